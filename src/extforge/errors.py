@@ -1,0 +1,21 @@
+"""The errors that a user can cause, and can mend."""
+
+
+class ExtforgeError(Exception):
+    """Its message names the cause and the place, and needs no traceback."""
+
+
+class ModuleError(ExtforgeError):
+    """A module that cannot be read, or is no module."""
+
+
+class StoreError(ExtforgeError):
+    """A store that cannot be opened or written."""
+
+
+class DamageError(StoreError):
+    """A stored file that is not what its checkpoint says."""
+
+
+class RankError(ExtforgeError):
+    """A failure on one rank, as every rank sees it."""

@@ -1,0 +1,1 @@
+"""Packed vectors and elimination over F_2."""

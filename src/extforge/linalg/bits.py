@@ -1,0 +1,91 @@
+"""Packed vectors over F_2: entry i is bit i % 64 of word i // 64."""
+
+import numpy as np
+
+from extforge.arrays import Bytes, Ints, Words
+from extforge.jit import helper, kernel
+from extforge.linalg.simd import VECTOR_WORDS, load, store
+
+ONE = np.uint64(1)
+
+
+def padded_words(bits: int) -> int:
+    """Words in a row of this many bits, rounded up to whole vectors."""
+    return -(-bits // (64 * VECTOR_WORDS)) * VECTOR_WORDS
+
+
+def pack(entries: Bytes) -> Words:
+    """Rows of zeros and ones, as packed rows of whole vectors."""
+    count, length = entries.shape
+    packed = np.zeros((count, 8 * padded_words(length)), np.uint8)
+    packed[:, : -(-length // 8)] = np.packbits(entries, axis=1, bitorder="little")
+    return packed.view(np.uint64)
+
+
+def unpack(rows: Words, length: int) -> Bytes:
+    octets = np.ascontiguousarray(rows).view(np.uint8)
+    return np.unpackbits(octets, axis=1, count=length, bitorder="little")
+
+
+@helper
+def bit(row: Words, at: int) -> np.uint64:
+    return np.uint64(row[np.uint64(at >> 6)] >> np.uint64(at & 63)) & ONE
+
+
+@helper
+def add_bit(row: Words, at: int, value: np.uint64) -> None:
+    row[np.uint64(at >> 6)] ^= value << np.uint64(at & 63)
+
+
+@helper
+def add_field(row: Words, at: int, value: np.uint64) -> None:
+    """Add up to 64 entries from position `at` on. The row needs a word after that position's."""
+    row[np.uint64(at >> 6)] ^= value << np.uint64(at & 63)
+    row[np.uint64((at >> 6) + 1)] ^= value >> ONE >> np.uint64(63 - (at & 63))
+
+
+@helper
+def low_bits(count: int) -> np.uint64:
+    """A word whose lowest `count` bits are set, for any integer `count`."""
+    if count >= 64:
+        return ~np.uint64(0)
+    return (ONE << np.uint64(max(count, 0))) - ONE
+
+
+@helper
+def add_row(target: Words, source: Words) -> None:
+    """Add two rows of whole vectors."""
+    for at in range(0, len(source), VECTOR_WORDS):
+        store(target, at, load(target, at) ^ load(source, at))
+
+
+@helper
+def _transpose_block(block: Words) -> None:
+    """Transpose 64 × 64 bits by swapping ever smaller off-diagonal squares."""
+    mask = np.uint64(0xFFFFFFFF)
+    for level in range(6):
+        half = 32 >> level
+        for first in range(0, 64, 2 * half):
+            for upper in range(first, first + half):
+                above, below = np.uint64(upper), np.uint64(upper + half)
+                swapped = ((block[above] >> np.uint64(half)) ^ block[below]) & mask
+                block[above] ^= swapped << np.uint64(half)
+                block[below] ^= swapped
+        mask ^= mask << np.uint64(half >> 1)
+
+
+@kernel
+def transpose_into(columns: Words, row_of_bit: Ints, rows: Words) -> None:
+    """Set entry c of the zeroed row `row_of_bit[i]` to entry i of `columns[c]`."""
+    block = np.empty(64, np.uint64)
+    for first in range(0, len(columns), 64):
+        height = min(64, len(columns) - first)
+        for word in range((len(row_of_bit) + 63) >> 6):
+            seen = np.uint64(0)
+            for i in range(64):
+                block[i] = columns[first + i, word] if i < height else np.uint64(0)
+                seen |= block[i]
+            if seen:
+                _transpose_block(block)
+                for i in range(min(64, len(row_of_bit) - 64 * word)):
+                    rows[row_of_bit[64 * word + i], first >> 6] = block[i]

@@ -1,0 +1,119 @@
+"""Word and 256-bit operations for kernels.
+
+They are written in LLVM's generic vector type, which LLVM lowers to whatever the CPU has. Arrays
+must be C-contiguous, and are indexed as if flat, with no wrap-around for negative indices.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from extforge.arrays import Words
+
+VECTOR_WORDS = 4
+
+_WORD = ir.IntType(64)
+_VECTOR = ir.VectorType(_WORD, VECTOR_WORDS)
+
+
+class Vector(Protocol):
+    """Four 64-bit words in a register. Shifts act on each word, by 0 to 63 places."""
+
+    def __xor__(self, other: "Vector") -> "Vector": ...
+    def __and__(self, other: "Vector") -> "Vector": ...
+    def __lshift__(self, places: int) -> "Vector": ...
+    def __rshift__(self, places: int) -> "Vector": ...
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_vector = _VectorType("extforge_vector")
+register_model(_VectorType)(lambda manager, type_: models.PrimitiveModel(manager, type_, _VECTOR))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    if numba.config.BOUNDSCHECK:
+        for end in (0, VECTOR_WORDS - 1):
+            cgutils.do_boundscheck(
+                context, builder, builder.add(args[1], _WORD(end)), array.nitems
+            )
+    return builder.bitcast(builder.gep(array.data, [args[1]]), _VECTOR.as_pointer())
+
+
+def _load(_: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=8)
+
+    return _vector(array, types.int64), emit
+
+
+def _store(_: Any, array: Any, at: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args), align=8)
+
+    return types.void(array, types.int64, _vector), emit
+
+
+def _spread(builder: Any, words: list[Any]) -> Any:
+    vector = _VECTOR(None)
+    for place, word in enumerate(words):
+        vector = builder.insert_element(vector, word, _WORD(place))
+    return vector
+
+
+def _from_words(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    signature = _vector(*[types.uint64] * VECTOR_WORDS)
+    return signature, lambda context, builder, signature, args: _spread(builder, args)
+
+
+def _define(operation: Any, instruction: str, right_type: Any) -> None:
+    def lower(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            other = args[1] if right_type == _vector else _spread(builder, [args[1]] * VECTOR_WORDS)
+            return getattr(builder, instruction)(args[0], other)
+
+        return _vector(_vector, right_type), emit
+
+    lower.__name__ = instruction
+    lowered = intrinsic(lower)
+
+    def choose(left: Any, right: Any) -> Any:
+        def apply(left: Any, right: Any) -> Any:
+            return lowered(left, right)
+
+        return apply if left == _vector else None
+
+    overload(operation, inline="always")(choose)
+
+
+_define(operator.xor, "xor", _vector)
+_define(operator.and_, "and_", _vector)
+_define(operator.lshift, "shl", types.int64)
+_define(operator.rshift, "lshr", types.int64)
+
+
+def _counter(instruction: str, *flags: Any) -> Any:
+    def lower(_: Any, word: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return getattr(builder, instruction)(args[0], *flags)
+
+        return types.int64(types.uint64), emit
+
+    return intrinsic(lower)
+
+
+load: Callable[[Words, int], Vector] = intrinsic(_load)
+store: Callable[[Words, int, Vector], None] = intrinsic(_store)
+from_words: Callable[[Any, Any, Any, Any], Vector] = intrinsic(_from_words)
+count_ones: Callable[[Any], int] = _counter("ctpop")
+trailing_zeros: Callable[[Any], int] = _counter("cttz", ir.IntType(1)(0))
+leading_zeros: Callable[[Any], int] = _counter("ctlz", ir.IntType(1)(0))

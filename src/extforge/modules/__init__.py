@@ -1,0 +1,1 @@
+"""Module descriptions: parsing, checking and actions."""

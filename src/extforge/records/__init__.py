@@ -1,0 +1,1 @@
+"""Results to and from bytes, and the read-only view of a saved resolution."""

@@ -1,0 +1,1 @@
+"""The pure steps that find the generators of one bidegree."""

@@ -1,0 +1,94 @@
+"""The part of a minimal resolution that one process knows, and the steps that extend it.
+
+Degrees count from the module's bottom class. With Q the quotient by the bidegree's subalgebra, the
+generators of (s, t) are the homology of Q at (s − 1, t). Finding them needs
+  * `reduce(s, t)`, only for the pivots of the image;
+  * `reduce(s − 1, t)`, for the cycles;
+  * the quasi-inverses of filtration s − 1 in the degrees just below t.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+
+from extforge.algebra.free import BATCH, decomposable_dimension, to_file_order
+from extforge.algebra.profiles import Profile
+from extforge.algebra.quotient import generator_rows, quotient_matrix
+from extforge.algebra.steenrod import SteenrodAlgebra
+from extforge.arrays import Ints
+from extforge.linalg.elimination import Echelon, QuasiInverse, blank_matrix, echelon
+from extforge.modules.finite import FiniteModule
+from extforge.resolution.augmentation import Augmentation
+from extforge.resolution.correction import Correction
+from extforge.resolution.rows import Generators, Row, blank_generators
+
+
+class Complex:
+    def __init__(self, module: FiniteModule, max_stem: int, max_degree: int) -> None:
+        # d d of a generator in stem n has coefficients of degree up to n + 2.
+        self.algebra = SteenrodAlgebra(max_stem + 2)
+        self.augmentation = Augmentation(module, self.algebra.basis)
+        self._module_top = module.top - module.bottom
+        self._rows: dict[int, Row] = defaultdict(lambda: Row(max_degree))
+
+    def add_count(self, s: int, t: int, count: int) -> None:
+        self._rows[s].counts[t] = count
+
+    def add_differentials(self, s: int, t: int, new: Generators) -> None:
+        """The generators of F_(s−1) below degree t must have been counted."""
+        if s > 0 and len(new.vectors):
+            self._rows[s].add_differentials(self.algebra.basis, self._rows[s - 1].counts, t, new)
+
+    def no_generators(self, s: int, t: int) -> Generators:
+        return blank_generators(0, self._decomposables(s - 1, t))
+
+    def _decomposables(self, s: int, t: int) -> int:
+        return decomposable_dimension(self.algebra.basis.dims, self._rows[s].counts, t)
+
+    def reduce(self, s: int, t: int, profile: Profile) -> Echelon:
+        """The map out of (s, t) on the quotient, without the generators of degree t."""
+        quotient, row = self.algebra.subalgebra(profile).quotient, self._rows[s]
+        if s > 0:
+            below = self._rows[s - 1].counts
+            return echelon(*quotient_matrix(self.algebra.basis, quotient, row.d, below, t))
+        if t <= self._module_top:
+            return self.augmentation.echelon(t)
+        return echelon(blank_matrix(decomposable_dimension(quotient.dims, row.counts, t), 0), 0)
+
+    def quasi_inverse(self, s: int, t: int, profile: Profile, reduced: Echelon) -> QuasiInverse:
+        """Complete `reduce(s, t, profile)` by the generators of degree t, for s ≥ 1."""
+        quotient, dims = self.algebra.subalgebra(profile).quotient, self.algebra.basis.dims
+        d, below = self._rows[s].d, self._rows[s - 1].counts
+        return reduced.quasi_inverse(generator_rows(dims, quotient, d, below, t, reduced.target_dim))
+
+    def new_generators(
+        self,
+        s: int,
+        t: int,
+        profile: Profile,
+        image_pivots: Ints,
+        outgoing: Echelon,
+        quasi_inverse: Callable[[int], QuasiInverse],
+        between_slices: Callable[[], None],
+    ) -> Generators:
+        """The generators of (s, t), for s ≥ 1. `between_slices` may raise, to abandon the work.
+
+        The cycle that ends at a dependent row is zero at all the others. So it is independent of
+        the image and of the cycles before it exactly when no boundary ends at that row.
+        """
+        is_new = outgoing.pivots < 0
+        is_new[image_pivots] = False
+        cycles = outgoing.kernel_vectors(np.flatnonzero(is_new))
+        source, target = self._rows[s - 1], self._rows[s - 2].counts
+        new = blank_generators(len(cycles), self._decomposables(s - 1, t))
+        subalgebra = self.algebra.subalgebra(profile)
+        for first in range(0, len(cycles), BATCH):
+            batch = slice(first, first + BATCH)
+            correction = Correction(subalgebra, source.d, target, t, cycles[batch], quasi_inverse)
+            while correction.solve():
+                correction.apply(range(t))
+                between_slices()
+            x = correction.result()
+            to_file_order(self.algebra.basis, source.counts, t, x, new.vectors[batch])
+        return new

@@ -1,0 +1,44 @@
+"""One free module of a resolution, with its differential, as far as it is known."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from extforge.algebra.free import PLANE, FreeMap, to_planes
+from extforge.algebra.milnor import MilnorBasis
+from extforge.arrays import Ints, Words
+
+
+class Generators(NamedTuple):
+    """The generators of one bidegree (s, t), by their images.
+
+    These are packed vectors in sseq's order: in the module at s = 0, and otherwise in F_(s−1)
+    without its generators of degree t.
+    """
+
+    length: int
+    vectors: Words
+
+
+def blank_generators(count: int, length: int) -> Generators:
+    return Generators(length, np.zeros((count, -(-length // 64)), np.uint64))
+
+
+class Row:
+    """F_s, and d on it where `add_differentials` was called."""
+
+    def __init__(self, max_degree: int) -> None:
+        self.counts, starts, lengths = np.zeros((3, max_degree + 1), np.int64)
+        self.d = FreeMap(self.counts, starts, lengths, np.zeros(0, np.uint8))
+        self._used = 0
+
+    def add_differentials(self, basis: MilnorBasis, below: Ints, t: int, new: Generators) -> None:
+        size = -(-len(new.vectors) // PLANE) * new.length
+        if self._used + size > len(self.d.planes):
+            planes = np.zeros(2 * (self._used + size), np.uint8)
+            planes[: self._used] = self.d.planes[: self._used]
+            self.d = self.d._replace(planes=planes)
+        self.d.starts[t], self.d.lengths[t] = self._used, new.length
+        room = self.d.planes[self._used : self._used + size]
+        to_planes(basis, below, t, new.vectors, room.reshape(-1, new.length))
+        self._used += size

@@ -1,0 +1,1 @@
+"""Tasks, their placement on ranks, resuming and signals."""

@@ -1,0 +1,1 @@
+"""Ownership, routing, epochs and barriers over MPI."""

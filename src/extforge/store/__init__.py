@@ -1,0 +1,1 @@
+"""The two-tier Zarr v3 layout: bytes under typed keys."""
