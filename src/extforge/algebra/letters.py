@@ -43,9 +43,32 @@ def left_tables(basis: MilnorBasis, letters: list[Letter]) -> LeftTables:
             degrees = np.arange(highest, letter.degree - 1, -period)
             spans[number, degrees, 0] = used
             spans[number, degrees, 1] = used + np.searchsorted(table[:, 0], basis.dims[degrees])
-            tables.append(table)
+            tables.append(_interleaved(table, basis.weights))
             used += len(table)
     return LeftTables(np.concatenate(tables), spans)
+
+
+@kernel
+def _interleaved(pairs: Indices, weights: Ints) -> Indices:
+    """Deal out the terms of each weight's outputs in turn, so that no addition waits for the last."""
+    dealt = np.empty_like(pairs)
+    waiting = np.empty(len(pairs), np.int64)
+    done = 0
+    while done < len(pairs):
+        count, at = 0, done
+        while at < len(pairs) and weights[pairs[at, 0]] == weights[pairs[done, 0]]:
+            waiting[count] = at
+            count += at == done or pairs[at, 0] != pairs[at - 1, 0]
+            at += 1
+        while count:
+            left = 0
+            for at in waiting[:count]:
+                dealt[done, 0], dealt[done, 1] = pairs[at, 0], pairs[at, 1]
+                done += 1
+                waiting[left] = at + 1
+                left += at + 1 < len(pairs) and pairs[at + 1, 0] == pairs[at, 0]
+            count = left
+    return dealt
 
 
 @helper

@@ -22,7 +22,7 @@ class SteenrodAlgebra:
         self.basis = milnor_basis(top)
         # This order decides how the quotient is lifted, so it is one of the canonical rules. The
         # rightmost letters act most often, and those of low power have the fewest terms.
-        self.letters = sorted(letters_up_to(top), key=lambda letter: -letter.degree)
+        self.letters = sorted(letters_up_to(top), reverse=True)
         self.tables = left_tables(self.basis, self.letters)
         self._subalgebras: dict[Profile, Subalgebra] = {}
 
