@@ -1,0 +1,33 @@
+"""Minimal resolutions over the Steenrod algebra. The names below are the public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from extforge.errors import DamageError, ExtforgeError, ModuleError, RankError, Stopped, StoreError
+
+if TYPE_CHECKING:
+    from extforge.api import Progress, Resolution, load, resolve
+
+__all__ = [
+    "DamageError",
+    "ExtforgeError",
+    "ModuleError",
+    "Progress",
+    "RankError",
+    "Resolution",
+    "Stopped",
+    "StoreError",
+    "load",
+    "resolve",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported late, so that the command catches signals from its first moment.
+    if name in __all__:
+        return getattr(import_module("extforge.api"), name)
+    raise AttributeError(f"module 'extforge' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

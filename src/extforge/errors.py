@@ -19,3 +19,7 @@ class DamageError(StoreError):
 
 class RankError(ExtforgeError):
     """A failure on one rank, as every rank sees it."""
+
+
+class Stopped(ExtforgeError):
+    """A signal ended the run after a checkpoint. The same call goes on from there."""

@@ -29,7 +29,9 @@ def cache_folder() -> Path | None:
     package = Path(__file__).parent
     target = cpu_target.target_context.codegen().magic_tuple()
     identity = hashlib.sha256(
-        repr((str(package), sys.version, numba.__version__, numba.config.BOUNDSCHECK, target)).encode()
+        repr(
+            (str(package), sys.version, numba.__version__, numba.config.BOUNDSCHECK, target)
+        ).encode()
     )
     for pattern in _KERNEL_SOURCES:
         for source in sorted(package.glob(pattern)):

@@ -94,7 +94,9 @@ def add_lifts(
             to_total = total.words[_row_start(total, degree, generator, count) :]
             for b in range(len(layers.keys)):
                 for i in range(size):
-                    solve_monomials(expansions, quotient, n, preimages[b * size + i], first, solution)
+                    solve_monomials(
+                        expansions, quotient, n, preimages[b * size + i], first, solution
+                    )
                     for place in range(dim):
                         value = bit(solution, lanes[place, 0])
                         add_bit(to_part, (lanes[place, 1] + b) * size + i, value)

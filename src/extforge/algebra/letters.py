@@ -50,7 +50,7 @@ def left_tables(basis: MilnorBasis, letters: list[Letter]) -> LeftTables:
 
 @kernel
 def _interleaved(pairs: Indices, weights: Ints) -> Indices:
-    """Deal out the terms of each weight's outputs in turn, so that no addition waits for the last."""
+    """Deal out the terms of one weight's outputs in turn, so no addition waits for the last."""
     dealt = np.empty_like(pairs)
     waiting = np.empty(len(pairs), np.int64)
     done = 0

@@ -88,7 +88,7 @@ def _expand(
         offset, lanes = outer.counts[m, 0, degree], outer.counts[m, 0, below]
         pairs = letter_pairs(basis, tails, degree, letters[m, 0], letters[m, 1], np.bool_(False))
         for i in range(len(pairs)):
-            row = _row_start(expansions, quotient, degree, np.int64(pairs[i, 0]))
+            row = _row_start(expansions, quotient, degree, pairs[i, 0])
             source = _row_start(expansions, quotient, below, place_of_tail[pairs[i, 1]])
             for word in range((lanes + 63) >> 6):
                 value = expansions.words[source + word] & low_bits(lanes - 64 * word)

@@ -41,9 +41,13 @@ def quotient_basis(basis: MilnorBasis, profile: Profile) -> QuotientBasis:
     for residue in range(moduli[1]):
         members = residues == residue
         ranks[members] = np.arange(members.sum())
-    kept = residues[basis.file_order] == np.repeat(np.arange(len(basis.dims)) % moduli[1], basis.dims)
+    kept = residues[basis.file_order] == np.repeat(
+        np.arange(len(basis.dims)) % moduli[1], basis.dims
+    )
     dims = np.add.reduceat(kept, basis.starts[:-1], dtype=np.int64)
-    return QuotientBasis(dims, np.concatenate([[0], np.cumsum(dims)]), basis.file_order[kept], ranks)
+    return QuotientBasis(
+        dims, np.concatenate([[0], np.cumsum(dims)]), basis.file_order[kept], ranks
+    )
 
 
 def quotient_matrix(

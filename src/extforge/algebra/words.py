@@ -46,7 +46,10 @@ def alphabet(numbers: list[int], degrees: list[int], weights: list[int], top: in
         counts[m + 1] = counts[m]
         counts[m + 1, weight:, degree:] += counts[m, : counts.shape[1] - weight, : top + 1 - degree]
     return Alphabet(
-        np.array(numbers, np.int64), np.array(degrees, np.int64), np.array(weights, np.int64), counts
+        np.array(numbers, np.int64),
+        np.array(degrees, np.int64),
+        np.array(weights, np.int64),
+        counts,
     )
 
 
@@ -76,7 +79,9 @@ def plan(letters: Alphabet, weight: int) -> Plan:
     degrees, weights = np.nonzero(reach.T >= 0)
     numbers = np.zeros_like(reach)
     numbers[weights, degrees] = np.arange(len(degrees))
-    nodes = np.stack([degrees, counts[reach[weights, degrees], weights, degrees], weights == weight])
+    nodes = np.stack(
+        [degrees, counts[reach[weights, degrees], weights, degrees], weights == weight]
+    )
     targets, sources = numbers.flat[edges[:, 0]], numbers.flat[edges[:, 2]]
     edges[:, 2] = sources
     order = np.argsort(targets, kind="stable")
@@ -90,14 +95,17 @@ def plan(letters: Alphabet, weight: int) -> Plan:
 
 @kernel
 def _list_edges(letters: Alphabet, reach: Ints) -> Ints:
-    """Rows (target, letter's number, source, first lane, lanes), with nodes as places in `reach`."""
+    """Rows (target, letter's number, source, first lane, lanes), by flat places in `reach`."""
     counts, span = letters.counts, reach.shape[1]
     edges = np.empty((counts.size, 5), np.int64)
     found = 0
     for last in range(len(letters.degrees) - 1, -1, -1):
         for weight in range(letters.weights[last], len(reach)):
             for degree in range(letters.degrees[last], span):
-                to_weight, to_degree = weight - letters.weights[last], degree - letters.degrees[last]
+                to_weight, to_degree = (
+                    weight - letters.weights[last],
+                    degree - letters.degrees[last],
+                )
                 lanes = counts[last, to_weight, to_degree]
                 if lanes and last < reach[weight, degree]:
                     reach[to_weight, to_degree] = max(reach[to_weight, to_degree], last)

@@ -37,6 +37,10 @@ class Echelon(NamedTuple):
     pivots: Ints
     target_dim: int
 
+    @property
+    def image_pivots(self) -> Ints:
+        return self.pivots[self.pivots >= 0]
+
     def kernel_vectors(self, which: Ints) -> Words:
         return np.ascontiguousarray(self.rows[which, padded_words(self.target_dim) :])
 
@@ -199,7 +203,7 @@ def _reduce_by(vectors: Words, rows: Words, pivots: Ints) -> None:
 def _section(
     old: Words, old_pivots: Ints, new: Words, new_pivots: Ints, split: int, target_dim: int
 ) -> tuple[Ints, Words]:
-    """The right halves of the pivot rows, by pivot, with the new pivots cleared from the old rows."""
+    """The pivot rows' right halves, by pivot, with the new pivots cleared from the old rows."""
     row_of_column = np.full(target_dim, -1, np.int64)
     for pivots in (old_pivots, new_pivots):
         for pivot in pivots:

@@ -43,9 +43,7 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, args[0])
     if numba.config.BOUNDSCHECK:
         for end in (0, VECTOR_WORDS - 1):
-            cgutils.do_boundscheck(
-                context, builder, builder.add(args[1], _WORD(end)), array.nitems
-            )
+            cgutils.do_boundscheck(context, builder, builder.add(args[1], _WORD(end)), array.nitems)
     return builder.bitcast(builder.gep(array.data, [args[1]]), _VECTOR.as_pointer())
 
 

@@ -62,8 +62,7 @@ class FiniteModule:
 
     def _composite(self, i: int, j: int, degree: int) -> Bytes:
         # Bytes wrap modulo 256, which keeps the parity.
-        product: Bytes = self.square(j, degree) @ self.square(i, degree + j) & 1
-        return product
+        return (self.square(j, degree) @ self.square(i, degree + j) & 1).astype(np.uint8)
 
     def check_relations(self) -> None:
         """Refuse a module on which an Adem relation fails.
@@ -78,7 +77,9 @@ class FiniteModule:
                     if degree + n in self._classes:
                         self._check(n, degree, relations)
 
-    def _check(self, n: int, degree: int, relations: list[tuple[int, list[tuple[int, int]]]]) -> None:
+    def _check(
+        self, n: int, degree: int, relations: list[tuple[int, list[tuple[int, int]]]]
+    ) -> None:
         composites = np.stack([self._composite(n - j, j, degree) for j in range(n)])
         for a, terms in relations:
             left = composites[n - a]
@@ -88,12 +89,14 @@ class FiniteModule:
                 raise ModuleError(
                     f"the relation Sq{a} Sq{n - a} = {admissible or 0} fails on "
                     f"{self.names[self.classes(degree)[row]]}: the left side gives "
-                    f"{self._spell(left[row], degree + n)} and the right side gives "
-                    f"{self._spell(right[row], degree + n)}"
+                    f"{self.spell(left[row], degree + n)} and the right side gives "
+                    f"{self.spell(right[row], degree + n)}"
                 )
 
-    def _spell(self, vector: Bytes, degree: int) -> str:
-        return " + ".join(self.names[self.classes(degree)[i]] for i in np.flatnonzero(vector)) or "0"
+    def spell(self, vector: Bytes, degree: int) -> str:
+        return (
+            " + ".join(self.names[self.classes(degree)[i]] for i in np.flatnonzero(vector)) or "0"
+        )
 
     def generators(self, degree: int) -> list[int]:
         """Places in this degree's basis whose classes generate it modulo the decomposables.

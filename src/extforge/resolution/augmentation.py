@@ -8,7 +8,7 @@ from extforge.arrays import Bytes
 from extforge.linalg.bits import pack
 from extforge.linalg.elimination import Echelon, blank_matrix, echelon
 from extforge.modules.finite import FiniteModule
-from extforge.resolution.rows import Generators
+from extforge.resolution.generators import Generators
 
 
 class Augmentation:
@@ -34,7 +34,9 @@ class Augmentation:
         for orbit in self._orbits[degree]:
             while len(orbit) <= n:
                 orbit.append(
-                    milnor_orbit(basis, len(orbit), orbit, lambda a, k: self._module.square(a, start + k))
+                    milnor_orbit(
+                        basis, len(orbit), orbit, lambda a, k: self._module.square(a, start + k)
+                    )
                 )
         order = basis.file_order[basis.starts[n] : basis.starts[n + 1]]
         return [orbit[n][order] for orbit in self._orbits[degree]]

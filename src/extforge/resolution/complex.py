@@ -21,7 +21,8 @@ from extforge.linalg.elimination import Echelon, QuasiInverse, blank_matrix, ech
 from extforge.modules.finite import FiniteModule
 from extforge.resolution.augmentation import Augmentation
 from extforge.resolution.correction import Correction
-from extforge.resolution.rows import Generators, Row, blank_generators
+from extforge.resolution.generators import Generators, blank_generators
+from extforge.resolution.rows import Row
 
 
 class Complex:
@@ -32,6 +33,9 @@ class Complex:
         self._module_top = module.top - module.bottom
         self._rows: dict[int, Row] = defaultdict(lambda: Row(max_degree))
 
+    def count(self, s: int, t: int) -> int:
+        return int(self._rows[s].counts[t]) if s >= 0 else 0
+
     def add_count(self, s: int, t: int, count: int) -> None:
         self._rows[s].counts[t] = count
 
@@ -39,6 +43,9 @@ class Complex:
         """The generators of F_(s−1) below degree t must have been counted."""
         if s > 0 and len(new.vectors):
             self._rows[s].add_differentials(self.algebra.basis, self._rows[s - 1].counts, t, new)
+
+    def forget_differentials(self, s: int) -> None:
+        self._rows[s].forget_differentials()
 
     def no_generators(self, s: int, t: int) -> Generators:
         return blank_generators(0, self._decomposables(s - 1, t))
@@ -60,7 +67,9 @@ class Complex:
         """Complete `reduce(s, t, profile)` by the generators of degree t, for s ≥ 1."""
         quotient, dims = self.algebra.subalgebra(profile).quotient, self.algebra.basis.dims
         d, below = self._rows[s].d, self._rows[s - 1].counts
-        return reduced.quasi_inverse(generator_rows(dims, quotient, d, below, t, reduced.target_dim))
+        return reduced.quasi_inverse(
+            generator_rows(dims, quotient, d, below, t, reduced.target_dim)
+        )
 
     def new_generators(
         self,

@@ -1,27 +1,11 @@
 """One free module of a resolution, with its differential, as far as it is known."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from extforge.algebra.free import PLANE, FreeMap, to_planes
 from extforge.algebra.milnor import MilnorBasis
-from extforge.arrays import Ints, Words
-
-
-class Generators(NamedTuple):
-    """The generators of one bidegree (s, t), by their images.
-
-    These are packed vectors in sseq's order: in the module at s = 0, and otherwise in F_(s−1)
-    without its generators of degree t.
-    """
-
-    length: int
-    vectors: Words
-
-
-def blank_generators(count: int, length: int) -> Generators:
-    return Generators(length, np.zeros((count, -(-length // 64)), np.uint64))
+from extforge.arrays import Ints
+from extforge.resolution.generators import Generators
 
 
 class Row:
@@ -42,3 +26,7 @@ class Row:
         room = self.d.planes[self._used : self._used + size]
         to_planes(basis, below, t, new.vectors, room.reshape(-1, new.length))
         self._used += size
+
+    def forget_differentials(self) -> None:
+        self.d.lengths[:] = 0
+        self.d, self._used = self.d._replace(planes=np.zeros(0, np.uint8)), 0

@@ -1,0 +1,5 @@
+import sys
+
+from extforge.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,147 @@
+"""Resolving and reading from Python."""
+
+import operator
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from extforge.errors import ExtforgeError
+from extforge.formats.tables import as_csv, as_grid
+from extforge.modules.spec import ModuleSource
+from extforge.records.regions import Region, region_for
+from extforge.records.saved import SavedResolution
+from extforge.records.usage import usage
+from extforge.run.progress import Progress as Progress
+from extforge.run.resolve import Job, run_job
+from extforge.run.settings import Settings
+from extforge.service.world import World
+from extforge.stopping import stop_on_signals
+from extforge.store.checkpoint import VERSION_ATTRIBUTE
+from extforge.store.snapshot import open_snapshot
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+STAGES = ("resolution",)
+
+
+class Resolution:
+    """A minimal resolution as of one checkpoint. Get one from `resolve` or `load`."""
+
+    def __init__(self, saved: SavedResolution, region: Region | None = None) -> None:
+        self._saved, self._region = saved, region
+        self._complete = saved.complete if region is None else [region]
+
+    @property
+    def coverage(self) -> str:
+        """The ranges in which the table is complete, in words."""
+        return " and for ".join(map(str, self._complete)) or "no range yet"
+
+    @property
+    def unfinished(self) -> list[str]:
+        """The ranges, in words, that a run on this store began and has not finished."""
+        return [str(region) for region in self._saved.unfinished]
+
+    def is_computed(self, n: int, s: int) -> bool:
+        """Whether (n, s) is in the table's range, or lies where Ext is zero by definition."""
+        below = n < self._saved.module.bottom or s < 0
+        return below or any(region.holds(n, s) for region in self._complete)
+
+    def dimension(self, n: int, s: int) -> int:
+        """dim Ext at stem n and filtration s. Outside the range this raises, and never says 0."""
+        if not self.is_computed(n, s):
+            raise ExtforgeError(
+                f"(n, s) = ({n}, {s}) is outside the computed range, {self.coverage}"
+            )
+        return self._saved.counts.get((n, s), 0)
+
+    def table(self) -> dict[tuple[int, int], int]:
+        """The nonzero dimensions by (n, s), sorted."""
+        counts = sorted(self._saved.counts.items())
+        return {place: dim for place, dim in counts if dim and self.is_computed(*place)}
+
+    def csv(self) -> str:
+        return as_csv(self.table())
+
+    def grid(self, width: int = 100) -> str:
+        bottom = self._saved.module.bottom
+        stems = range(bottom, max((region.stem for region in self._complete), default=bottom) + 1)
+        return as_grid(self.table(), stems, self.is_computed, width)
+
+    def digest(
+        self,
+        *,
+        stem: int | None = None,
+        max_t: int | None = None,
+        max_s: int | None = None,
+        stage: str | None = None,
+    ) -> str:
+        """SHA-256 of the mathematical content, or of one range of it, named as for `resolve`."""
+        if stage not in (None, *STAGES):
+            raise ExtforgeError(f"there is no stage {stage!r}; the stages are: {', '.join(STAGES)}")
+        if stem is not None or max_t is not None:
+            return self._saved.digest(region_for(self._saved.module.bottom, stem, max_t, max_s))
+        if max_s is not None:
+            raise ExtforgeError("a largest filtration needs a largest stem or internal degree t")
+        return self._saved.digest(self._region)
+
+    def status(self) -> dict[str, Any]:
+        """What `extforge status --json` prints. It describes the whole store."""
+        saved, attributes = self._saved, self._saved.snapshot.attributes
+        kinds = usage(saved.snapshot)
+
+        def ranges(regions: list[Region]) -> list[dict[str, Any]]:
+            return [{"range": str(region), **region._asdict()} for region in regions]
+
+        return {
+            "format_version": attributes[VERSION_ATTRIBUTE],
+            "module": saved.spec.name,
+            "module_spec": saved.spec.fields,
+            "prime": saved.spec.prime,
+            "basis": saved.spec.basis,
+            "complete": ranges(saved.complete),
+            "unfinished": ranges(saved.unfinished),
+            "bidegrees": len(saved.bidegrees),
+            "kinds": kinds,
+            "files": sum(kind["files"] for kind in kinds.values()),
+            "bytes": sum(kind["bytes"] for kind in kinds.values()),
+        }
+
+    def __repr__(self) -> str:
+        return f"Ext of {self._saved.spec.name}, complete for {self.coverage}"
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(f"{self!r}\n{self.grid()}")
+
+
+def resolve(
+    module: ModuleSource | None = None,
+    *,
+    stem: int | None = None,
+    max_t: int | None = None,
+    max_s: int | None = None,
+    store: str | os.PathLike[str] | None = None,
+    checkpoint_every: float = Settings.checkpoint_every,
+    qi_min_bytes: int = Settings.qi_min_bytes,
+    zstd_level: int = Settings.zstd_level,
+    comm: "Intracomm | None" = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> Resolution:
+    """Resolve a module, as `extforge resolve` does, and return the range that was asked for.
+
+    Every rank of `comm`, by default MPI's COMM_WORLD, must make the same call. `progress` is
+    called on rank 0 a few times a second. A signal raises `Stopped`, after a checkpoint.
+    """
+    stem, max_t, max_s = (
+        None if bound is None else operator.index(bound) for bound in (stem, max_t, max_s)
+    )
+    settings = Settings(checkpoint_every, qi_min_bytes, zstd_level)
+    job = Job(module, None if store is None else Path(store), stem, max_t, max_s, settings)
+    with stop_on_signals() as stop:
+        return Resolution(*run_job(World.of(comm), job, stop, progress))
+
+
+def load(store: str | os.PathLike[str]) -> Resolution:
+    """Read a store at its last checkpoint. It may be read-only, or in use by a job."""
+    return Resolution(SavedResolution(open_snapshot(store)))

@@ -1,0 +1,73 @@
+"""What each command does. Results go to stdout and everything else to stderr."""
+
+import json
+import logging
+import shutil
+import sys
+import time
+from argparse import Namespace
+
+from extforge import api
+from extforge.cli.display import ProgressDisplay, describe_status
+from extforge.formats.tables import UNKNOWN, ZERO
+from extforge.service.world import World
+
+_log = logging.getLogger("extforge")
+
+
+def resolve(options: Namespace, world: World) -> None:
+    """Compute a minimal resolution; run it again to resume or to extend it."""
+    began = time.monotonic()
+    with ProgressDisplay() as display:
+        resolution = api.resolve(
+            options.module,
+            stem=options.stem,
+            max_t=options.max_t,
+            max_s=options.max_s,
+            store=options.store,
+            checkpoint_every=options.checkpoint_every,
+            qi_min_bytes=options.qi_min_bytes,
+            zstd_level=options.zstd_level,
+            comm=world.comm,
+            progress=display.show,
+        )
+    if world.rank == 0:
+        if options.store is None:
+            sys.stdout.write(resolution.csv())
+        where = "" if options.store is None else f", is in {options.store}"
+        ranks = "1 rank" if world.size == 1 else f"{world.size} ranks"
+        _log.info("%r%s (%.1f s on %s)", resolution, where, time.monotonic() - began, ranks)
+
+
+def _warn_if_unfinished(resolution: api.Resolution) -> None:
+    for unfinished in resolution.unfinished:
+        _log.warning("warning: the run to %s is unfinished", unfinished)
+
+
+def table(options: Namespace, _: World) -> None:
+    """Print the nonzero dimensions of Ext, as CSV."""
+    resolution = api.load(options.store)
+    width = shutil.get_terminal_size((120, 0)).columns
+    sys.stdout.write(resolution.grid(width) if options.grid else resolution.csv())
+    sys.stdout.flush()
+    legend = f"{ZERO} is zero and {UNKNOWN} is" if options.grid else "anything outside that is"
+    _log.info("the table is complete for %s; %s not computed", resolution.coverage, legend)
+    _warn_if_unfinished(resolution)
+
+
+def status(options: Namespace, _: World) -> None:
+    """Show a store's module, the range that is done, and its size by kind."""
+    facts = api.load(options.store).status()
+    print(json.dumps(facts, indent=2) if options.json else describe_status(facts))
+
+
+def digest(options: Namespace, _: World) -> None:
+    """Print the SHA-256 of a store's mathematical content, or of one range of it."""
+    resolution = api.load(options.store)
+    print(
+        resolution.digest(
+            stem=options.stem, max_t=options.max_t, max_s=options.max_s, stage=options.stage
+        )
+    )
+    if options.stem is None and options.max_t is None:
+        _warn_if_unfinished(resolution)

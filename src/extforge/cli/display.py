@@ -1,0 +1,98 @@
+"""Progress and status, for people."""
+
+import logging
+import os
+import shutil
+import stat
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+from tqdm import tqdm
+
+from extforge.run.progress import Progress
+
+_FIRST_LINE_SECONDS = 2.0
+_LONGEST_SILENCE = 300.0
+_LAUNCHERS = ("mpiexec", "mpirun", "orterun", "prterun")
+_log = logging.getLogger("extforge")
+
+
+def _stderr_is_terminal() -> bool:
+    """mpiexec gives its ranks pipes, so under it we look at where its own stderr goes."""
+    with suppress(OSError, psutil.Error):
+        if stat.S_ISFIFO(os.fstat(sys.stderr.fileno()).st_mode):
+            for parent in psutil.Process().parents()[:2]:
+                if parent.name().startswith(_LAUNCHERS):
+                    device = Path(f"/proc/{parent.pid}/fd/2").readlink()
+                    return str(device).startswith(("/dev/pts/", "/dev/tty"))
+    return sys.stderr.isatty()
+
+
+class ProgressDisplay:
+    """A bar on a terminal. In a log, lines that grow rarer as the run goes on."""
+
+    def __init__(self) -> None:
+        self._bar: tqdm[Any] | None = None
+        self._began: float | None = None
+        self._next_line = _FIRST_LINE_SECONDS
+
+    def show(self, progress: Progress) -> None:
+        now = time.monotonic()
+        if self._began is None:
+            self._began = now
+            if _stderr_is_terminal():
+                self._bar = tqdm(
+                    total=1.0,
+                    bar_format="{percentage:3.0f}% |{bar}| {desc}",
+                    leave=False,
+                    ncols=shutil.get_terminal_size().columns - 1,
+                )
+        elapsed, left = now - self._began, progress.seconds_left
+        text = (
+            f"{progress.bidegrees_done}/{progress.bidegrees_total} bidegrees "
+            f"in {tqdm.format_interval(elapsed)}, "
+            + (
+                "time left not known yet"
+                if left is None
+                else f"about {tqdm.format_interval(left)} left"
+            )
+        )
+        if self._bar is not None:
+            self._bar.n = progress.fraction
+            self._bar.set_description_str(text)
+        elif elapsed >= self._next_line:
+            self._next_line = elapsed + min(_LONGEST_SILENCE, _FIRST_LINE_SECONDS + elapsed / 5)
+            _log.info("%d%% of the work: %s", 100 * progress.fraction, text)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+def size_text(size: float) -> str:
+    return tqdm.format_sizeof(size, "B") if size >= 1000 else f"{size:.0f}B"
+
+
+def describe_status(facts: dict[str, Any]) -> str:
+    def ranges(key: str) -> str:
+        return "; ".join(region["range"] for region in facts[key]) or "none"
+
+    lines = [
+        f"module      {facts['module']} (p = {facts['prime']}, {facts['basis']} basis)",
+        f"complete    {ranges('complete')}",
+        f"unfinished  {ranges('unfinished')}",
+        f"bidegrees   {facts['bidegrees']}",
+        f"format      version {facts['format_version']}",
+        "",
+        f"{'kind':<24}{'files':>8}{'size':>10}",
+    ]
+    for kind, used in [*facts["kinds"].items(), ("total", facts)]:
+        lines.append(f"{kind:<24}{used['files']:>8}{size_text(used['bytes']):>10}")
+    return "\n".join(lines)

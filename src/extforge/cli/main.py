@@ -1,0 +1,73 @@
+"""The `extforge` command: from arguments to an exit code."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from extforge.errors import ExtforgeError, Stopped
+from extforge.stopping import STOP_SIGNALS, StopRequest
+
+EXIT_ERROR = 1
+EXIT_USAGE = 2
+EXIT_STOPPED = 75
+"""EX_TEMPFAIL: run the same command again."""
+
+COLLECTIVE_COMMANDS = ("resolve",)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    is_collective = bool(words) and words[0] in COLLECTIVE_COMMANDS
+    if is_collective:
+        # Before the slow imports, and for good: a rank that a signal killed would end the rest.
+        request = StopRequest()
+        for number in STOP_SIGNALS:
+            signal.signal(number, request.make)
+    # Each rank has one core, and idle BLAS threads would spin on the others'.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+    from extforge.cli.arguments import UsageError, parse
+    from extforge.service.world import World
+
+    # Reading needs no MPI, which some login nodes cannot even start.
+    world = World.of() if is_collective and not {"-h", "--help"} & set(words) else World(None)
+    log = logging.getLogger("extforge")
+    log.setLevel(logging.INFO)
+    log.addHandler(handler := logging.StreamHandler())
+    handler.setFormatter(logging.Formatter("extforge: %(message)s"))
+    try:
+        options = parse(words)
+        options.command(options, world)
+        sys.stdout.flush()
+    except ExtforgeError as error:
+        code = {Stopped: EXIT_STOPPED, UsageError: EXIT_USAGE}.get(type(error), EXIT_ERROR)
+        if world.rank == 0:
+            log.error("%s%s", "" if code == EXIT_STOPPED else "error: ", error)
+        # Launchers end a job at the first rank that fails, so none leaves before rank 0 has spoken.
+        world.barrier()
+        return code
+    except OSError as error:
+        # Python would fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            log.error("error: %s", error)
+        return EXIT_ERROR
+    except MemoryError:
+        log.error("error: out of memory")
+        world.abort()
+        return EXIT_ERROR
+    except Exception:
+        # The other ranks would wait for this one for ever.
+        log.exception("error: a fault in extforge, on rank %d", world.rank)
+        world.abort()
+        return EXIT_ERROR
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    finally:
+        log.removeHandler(handler)
+        # Python's own exit would put the default, deadly handlers back while MPI still finalizes.
+        for number in STOP_SIGNALS if is_collective else ():
+            signal.signal(number, signal.SIG_IGN)
+    return 0

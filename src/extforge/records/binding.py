@@ -1,0 +1,79 @@
+"""The root attributes, which bind a store to its mathematics."""
+
+from typing import Any
+
+from extforge.errors import ModuleError, StoreError
+from extforge.modules.finite import FiniteModule
+from extforge.modules.parsing import build_module
+from extforge.modules.spec import ModuleSpec, quote
+from extforge.store.checkpoint import BINDING_ATTRIBUTES, LABEL_ATTRIBUTE, STEM_OFFSET_ATTRIBUTE
+from extforge.store.keys import DEFAULT_STEM_OFFSET
+from extforge.store.metadata import METADATA
+from extforge.store.shards import SIDE
+from extforge.store.snapshot import Snapshot, damage, read_attributes
+
+
+def _algebra(spec: ModuleSpec) -> dict[str, Any]:
+    family = 0 if spec.basis == "adem" else 0x8001 if "profile" in spec.fields else 0x8000
+    return {
+        "algebra_magic": spec.prime << 16 | family,
+        "prime": spec.prime,
+        "algebra_prefix": spec.basis,
+    }
+
+
+def root_attributes(spec: ModuleSpec, module: FiniteModule) -> dict[str, Any]:
+    offset = max(DEFAULT_STEM_OFFSET, -(module.bottom // SIDE) * SIDE)
+    labels = {"module_spec": spec.fields, LABEL_ATTRIBUTE: spec.name}
+    return _algebra(spec) | labels | {STEM_OFFSET_ATTRIBUTE: offset}
+
+
+def stored_spec(snapshot: Snapshot) -> ModuleSpec:
+    attributes = snapshot.attributes
+    if not isinstance(attributes.get("module_spec"), dict):
+        raise StoreError(f"{snapshot.files.name} holds no resolution: it records no module")
+    name = str(attributes.get(LABEL_ATTRIBUTE, snapshot.files.name))
+    return ModuleSpec(name, attributes["module_spec"], attributes.get("algebra_prefix", "milnor"))
+
+
+def identity(module: FiniteModule) -> list[Any]:
+    """The mathematics of a module, without its labels."""
+    return [module.degrees, [[*key, sorted(targets)] for key, targets in module.actions.items()]]
+
+
+def _spell_algebra(spec: ModuleSpec) -> str:
+    profile = f", profile {quote(spec.fields['profile'])}" if "profile" in spec.fields else ""
+    magic = _algebra(spec)["algebra_magic"]
+    return f"p = {spec.prime}, {spec.basis} basis{profile} (algebra_magic {magic})"
+
+
+def check_root(snapshot: Snapshot) -> None:
+    """A root that names other mathematics than the checkpoint is not mended without being asked."""
+    found = read_attributes(snapshot.files, METADATA)
+    for name, what in BINDING_ATTRIBUTES.items():
+        listed = snapshot.attributes.get(name)
+        if found.get(name, listed) != listed:
+            problem = f"it names a different {what}, with {name} {quote(found[name])}"
+            raise damage(
+                snapshot.files, METADATA, f"{problem} where the checkpoint has {quote(listed)}"
+            )
+
+
+def check_binding(snapshot: Snapshot, spec: ModuleSpec) -> None:
+    """Refuse to reopen a store with other mathematics than it was made with."""
+    stored, store = stored_spec(snapshot), snapshot.files.name
+    if _algebra(stored) != _algebra(spec):
+        raise StoreError(
+            f"{store} was made with a different algebra: it has {_spell_algebra(stored)}, "
+            f"but {spec.name} has {_spell_algebra(spec)}"
+        )
+    try:
+        if identity(build_module(stored)) == identity(build_module(spec)):
+            return
+    except ModuleError:
+        if "cofiber" not in spec.fields:
+            raise
+    raise StoreError(
+        f"{store} was made for a different complex: it has {stored.name} = {quote(stored.fields)}, "
+        f"but was opened with {spec.name} = {quote(spec.fields)}"
+    )

@@ -1,0 +1,82 @@
+"""Ranges of bidegrees: those asked for, and those that a store has."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from extforge.errors import ExtforgeError
+
+MAX_STEM_SPAN = 380
+MAX_FILTRATION = 2000
+
+
+class Region(NamedTuple):
+    """The bidegrees with bottom ≤ n ≤ stem, 0 ≤ s ≤ max_s and t ≤ max_t.
+
+    With (s, t) it holds (s, t − 1) and (s − 1, t − 1), which are all that (s, t) depends on.
+    """
+
+    bottom: int
+    stem: int
+    max_t: int
+    max_s: int
+
+    def last_stem(self, s: int) -> int:
+        return min(self.stem, self.max_t - s) if s <= self.max_s else self.bottom - 1
+
+    @property
+    def widths(self) -> list[int]:
+        """The number of bidegrees in each filtration."""
+        return [self.last_stem(s) - self.bottom + 1 for s in range(self.max_s + 1)]
+
+    def bidegrees(self) -> Iterator[tuple[int, int]]:
+        """Each as (n, s)."""
+        for s in range(self.max_s + 1):
+            for n in range(self.bottom, self.last_stem(s) + 1):
+                yield n, s
+
+    def holds(self, n: int, s: int) -> bool:
+        return self.bottom <= n <= self.last_stem(s) and s >= 0
+
+    def covers(self, other: "Region") -> bool:
+        return self.stem >= other.stem and self.max_t >= other.max_t and self.max_s >= other.max_s
+
+    def through(self, t: int) -> "Region":
+        return _tight(self.bottom, self.stem, min(t, self.max_t), self.max_s)
+
+    def __str__(self) -> str:
+        bounds = []
+        if self.stem < self.max_t:
+            bounds.append(f"n <= {self.stem}")
+        if self.max_t < self.stem + self.max_s or not bounds:
+            bounds.append(f"t <= {self.max_t}")
+        if self.max_s < self.max_t - self.bottom:
+            bounds.append(f"s <= {self.max_s}")
+        return ", ".join(bounds)
+
+
+def _tight(bottom: int, stem: int, max_t: int, max_s: int) -> Region:
+    """With each bound attained, regions compare bound by bound."""
+    return Region(bottom, min(stem, max_t), min(max_t, stem + max_s), min(max_s, max_t - bottom))
+
+
+def region_for(bottom: int, stem: int | None, max_t: int | None, max_s: int | None) -> Region:
+    """The range that the options name, for a module that begins in degree `bottom`."""
+    if max_s is not None and max_s < 0:
+        raise ExtforgeError(f"the largest filtration is {max_s}, but cannot be negative")
+    last = max_t if stem is None else stem
+    if last is None or (stem is not None and max_t is not None):
+        raise ExtforgeError("give either a largest stem or a largest internal degree t")
+    if last < bottom:
+        raise ExtforgeError(f"the range ends at {last}, below the module's bottom degree {bottom}")
+    if max_s is None:
+        # By stem: one past Adams' vanishing line, above which there are only h0-towers.
+        max_s = last - bottom if stem is None else (last - bottom + 3) // 2 + 1
+    region = _tight(bottom, last, last + max_s if max_t is None else max_t, max_s)
+    if region.stem - bottom > MAX_STEM_SPAN:
+        raise ExtforgeError(
+            f"stem {region.stem} is past the limit, which is {MAX_STEM_SPAN} above "
+            f"the module's bottom degree {bottom}"
+        )
+    if region.max_s > MAX_FILTRATION:
+        raise ExtforgeError(f"filtration {region.max_s} is past the limit of {MAX_FILTRATION}")
+    return region

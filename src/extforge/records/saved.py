@@ -1,0 +1,111 @@
+"""A saved resolution, as of one checkpoint."""
+
+import hashlib
+import json
+import struct
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+from extforge.errors import ExtforgeError
+from extforge.modules.finite import FiniteModule
+from extforge.modules.parsing import build_module
+from extforge.records.binding import identity, stored_spec
+from extforge.records.payloads import KINDS, generator_count, generators_key
+from extforge.records.regions import Region
+from extforge.store.snapshot import Snapshot
+
+REQUESTS_NOTE = "requested_ranges"
+RULES_NOTE = "rules_versions"
+
+Bidegree = tuple[int, int]
+"""(n, s)."""
+
+
+class SavedResolution:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.spec = stored_spec(snapshot)
+
+    @cached_property
+    def module(self) -> FiniteModule:
+        return build_module(self.spec)
+
+    @property
+    def requests(self) -> list[Region]:
+        """The ranges that runs were asked for, oldest first."""
+        return [Region(*bounds) for bounds in self.snapshot.checkpoint.notes.get(REQUESTS_NOTE, [])]
+
+    def _listed(self) -> Iterator[Bidegree]:
+        """In the order that reads each shard once."""
+        checkpoint = self.snapshot.checkpoint
+        for kind in KINDS:
+            for shard in self.snapshot.shards(kind):
+                for slot in checkpoint.shards[shard.path]:
+                    n, s = shard.coordinates(slot, checkpoint.stem_offset)
+                    if kind is KINDS[s > 0]:
+                        yield n, s
+
+    @cached_property
+    def bidegrees(self) -> frozenset[Bidegree]:
+        return frozenset(self._listed())
+
+    @cached_property
+    def widths(self) -> Counter[int]:
+        """For each filtration, how many stems are saved, from the bottom one without a gap."""
+        widths: Counter[int] = Counter()
+        for n, s in sorted(self.bidegrees):
+            widths[s] += n == self.module.bottom + widths[s]
+        return widths
+
+    def done_part(self, region: Region) -> Region | None:
+        """The region up to the largest t below which none of it is missing."""
+        gaps = [
+            s + self.widths[s] for s, width in enumerate(region.widths) if self.widths[s] < width
+        ]
+        if not gaps:
+            return region
+        return region.through(region.bottom + min(gaps) - 1) if min(gaps) else None
+
+    def has(self, region: Region) -> bool:
+        return self.done_part(region) == region
+
+    @cached_property
+    def complete(self) -> list[Region]:
+        """The ranges in which every bidegree is saved, none inside another."""
+        parts = dict.fromkeys(filter(None, map(self.done_part, self.requests)))
+        return [
+            part
+            for part in parts
+            if not any(other.covers(part) for other in parts if other != part)
+        ]
+
+    @property
+    def unfinished(self) -> list[Region]:
+        return [region for region in self.requests if not self.has(region)]
+
+    def payload(self, n: int, s: int) -> bytes:
+        payload = self.snapshot.get(generators_key(n, s))
+        if payload is None:
+            raise ExtforgeError(f"(n, s) = ({n}, {s}) has not been computed")
+        return payload
+
+    @cached_property
+    def counts(self) -> dict[Bidegree, int]:
+        """dim Ext at every saved bidegree. Reads, and so checks, every record."""
+        return {place: generator_count(self.payload(*place)) for place in self._listed()}
+
+    def digest(self, region: Region | None) -> str:
+        """SHA-256 of the module and of each record's own SHA-256, by s and then n."""
+        if region is not None and not self.has(region):
+            raise ExtforgeError(f"{self.snapshot.files.name} is not complete for {region}")
+        hashes = {
+            (s, n): hashlib.sha256(self.payload(n, s)).digest()
+            for n, s in self._listed()
+            if region is None or region.holds(n, s)
+        }
+        header = ["resolution", self.snapshot.attributes["algebra_magic"], *identity(self.module)]
+        total = hashlib.sha256(json.dumps(header, separators=(",", ":")).encode())
+        for place in sorted(hashes):
+            total.update(struct.pack("<qq", *place) + hashes[place])
+        return total.hexdigest()

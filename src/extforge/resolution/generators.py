@@ -1,0 +1,22 @@
+"""The result of one bidegree."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from extforge.arrays import Words
+
+
+class Generators(NamedTuple):
+    """The generators of one bidegree (s, t), by their images.
+
+    These are packed vectors in sseq's order: in the module at s = 0, and otherwise in F_(s−1)
+    without its generators of degree t.
+    """
+
+    length: int
+    vectors: Words
+
+
+def blank_generators(count: int, length: int) -> Generators:
+    return Generators(length, np.zeros((count, -(-length // 64)), np.uint64))

@@ -1,0 +1,88 @@
+"""How far a run is, and how long the rest should take."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from extforge.service.service import Service
+
+_REPORT_SECONDS = 0.25
+_MEMORY_FRACTION = 0.5
+"""The rate is taken over this latest part of the run, as early work says little of later work."""
+
+
+class Progress(NamedTuple):
+    bidegrees_done: int
+    bidegrees_total: int
+    fraction: float
+    """Of the estimated work, which lies mostly in the last few bidegrees."""
+    seconds_left: float | None
+
+
+class Advance(NamedTuple):
+    """To rank 0: what a rank has done since it last said."""
+
+    bidegrees: int
+    work: float
+
+
+class Meter:
+    """Every rank counts its bidegrees; rank 0 adds them up and reports.
+
+    `todo` has the estimated work of each bidegree that is not `done`.
+    """
+
+    def __init__(
+        self,
+        service: Service,
+        done: int,
+        todo: list[float],
+        report: Callable[[Progress], None] | None,
+    ) -> None:
+        self._service, self._report = service, report
+        self._total = Advance(done + len(todo), sum(todo))
+        self._done, self._unsaid = Advance(done, 0.0), Advance(0, 0.0)
+        self._history: deque[tuple[float, float]] = deque()
+        self._began = self._next_report = math.inf
+
+    def start(self) -> None:
+        self._began = self._next_report = time.monotonic()
+
+    def count(self, work: float) -> None:
+        self._unsaid = Advance(self._unsaid.bidegrees + 1, self._unsaid.work + work)
+
+    def add(self, advance: Advance) -> None:
+        self._done = Advance(
+            self._done.bidegrees + advance.bidegrees, self._done.work + advance.work
+        )
+
+    def tick(self) -> None:
+        now = time.monotonic()
+        if now < self._next_report:
+            return
+        self._next_report = now + _REPORT_SECONDS
+        if self._unsaid.bidegrees:
+            self._service.send(0, self._unsaid)
+            self._unsaid = Advance(0, 0.0)
+        if self._service.rank == 0 and self._report is not None:
+            fraction = min(1.0, self._done.work / self._total.work)
+            self._report(
+                Progress(
+                    self._done.bidegrees, self._total.bidegrees, fraction, self._time_left(now)
+                )
+            )
+
+    def _time_left(self, now: float) -> float | None:
+        self._history.append((now, self._done.work))
+        while now - self._history[0][0] > _MEMORY_FRACTION * (now - self._began) + _REPORT_SECONDS:
+            self._history.popleft()
+        then, work_then = self._history[0]
+        if now - self._began < 2 or self._done.work <= work_then:
+            return None
+        return (
+            max(0.0, self._total.work - self._done.work)
+            * (now - then)
+            / (self._done.work - work_then)
+        )

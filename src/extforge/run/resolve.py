@@ -1,0 +1,118 @@
+"""A whole run: check the store, take it, compute what is missing, and commit."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from extforge.errors import ExtforgeError, Stopped
+from extforge.modules.parsing import build_module
+from extforge.modules.spec import ModuleSource, ModuleSpec, find_spec
+from extforge.records.binding import check_binding, check_root, root_attributes, stored_spec
+from extforge.records.regions import Region, region_for
+from extforge.records.saved import REQUESTS_NOTE, RULES_NOTE, Bidegree, SavedResolution
+from extforge.resolution.rules import RULES_VERSION
+from extforge.run.assignment import assign
+from extforge.run.progress import Progress
+from extforge.run.settings import Settings
+from extforge.service.opening import open_for_writing
+from extforge.service.service import Service
+from extforge.service.world import World
+from extforge.stopping import StopRequest
+from extforge.store.checkpoint import LABEL_ATTRIBUTE, Checkpoint
+from extforge.store.snapshot import Snapshot, find_snapshot
+from extforge.store.upkeep import wrong_metadata
+
+
+@dataclass(frozen=True)
+class Job:
+    module: ModuleSource | None
+    store: Path | None
+    stem: int | None
+    max_t: int | None
+    max_s: int | None
+    settings: Settings
+
+
+def _examine(job: Job) -> tuple[ModuleSpec, Region, Snapshot | None]:
+    """The module, the range, and the store if it needs no writing."""
+    job.settings.check()
+    spec = None if job.module is None else find_spec(job.module)
+    found = None if job.store is None else find_snapshot(job.store)
+    if found is not None:
+        check_root(found)
+        spec = spec or stored_spec(found)
+        check_binding(found, spec)
+    if spec is None:
+        where = "" if job.store is None else f": there is no store at {job.store} to take it from"
+        raise ExtforgeError(f"name a module{where}")
+    region = region_for(build_module(spec).bottom, job.stem, job.max_t, job.max_s)
+    if found is None:
+        return spec, region, None
+    saved = SavedResolution(found)
+    is_done = saved.counts.keys() >= set(region.bidegrees())
+    return (
+        spec,
+        region,
+        found if is_done and not any(wrong_metadata(found.files, found.checkpoint)) else None,
+    )
+
+
+def _prepare(spec: ModuleSpec, region: Region, found: Snapshot | None) -> Checkpoint:
+    if found is None:
+        checkpoint, requests = Checkpoint.first(root_attributes(spec, build_module(spec))), []
+    else:
+        check_binding(found, spec)
+        checkpoint, requests = found.checkpoint, SavedResolution(found).requests
+    requests = [*(other for other in requests if other != region), region]
+    rules = sorted({*checkpoint.notes.get(RULES_NOTE, []), RULES_VERSION})
+    return replace(
+        checkpoint,
+        attributes=checkpoint.attributes | {LABEL_ATTRIBUTE: spec.name},
+        notes=checkpoint.notes | {REQUESTS_NOTE: list(map(list, requests)), RULES_NOTE: rules},
+    )
+
+
+def _counts(snapshot: Snapshot) -> dict[Bidegree, int]:
+    return SavedResolution(snapshot).counts
+
+
+def run_job(
+    world: World, job: Job, stop: StopRequest, report: Callable[[Progress], None] | None
+) -> tuple[SavedResolution, Region]:
+    """Collective. Raises Stopped if a stop came before the range was done."""
+    spec, region, snapshot = world.from_root(partial(_examine, job))
+    if snapshot is None:
+        snapshot = _extend(world, job, spec, region, stop, report)
+    saved = SavedResolution(snapshot)
+    if not saved.has(region):
+        done = saved.done_part(region)
+        if job.store is None:
+            raise Stopped("stopped; nothing was saved, because no store was named")
+        raise Stopped(
+            f"stopped, with {job.store} complete for {done or 'no range yet'}; "
+            "run the same again to go on"
+        )
+    return saved, region
+
+
+def _extend(
+    world: World,
+    job: Job,
+    spec: ModuleSpec,
+    region: Region,
+    stop: StopRequest,
+    report: Callable[[Progress], None] | None,
+) -> Snapshot:
+    settings, in_memory = job.settings, job.store is None
+    opened = open_for_writing(world, job.store, partial(_prepare, spec, region), stop, _counts)
+    counts = opened.survey
+    with Service(
+        world, opened, settings.checkpoint_every, settings.zstd_level, stop=stop
+    ) as service:
+        from extforge.run.engine import compute
+
+        min_bytes = math.inf if in_memory else settings.qi_min_bytes
+        compute(service, assign(build_module(spec), region.widths, counts, min_bytes), report)
+    return world.from_root(lambda: service.snapshot) if in_memory else service.snapshot

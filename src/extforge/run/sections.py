@@ -1,0 +1,89 @@
+"""The quotient's eliminations in one filtration: in memory while needed, and saved if large."""
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+
+from extforge.algebra.profiles import Profile, top_degree
+from extforge.errors import DamageError
+from extforge.linalg.bits import padded_words
+from extforge.linalg.elimination import Echelon, QuasiInverse
+from extforge.resolution.complex import Complex
+from extforge.service.service import Service
+from extforge.store.keys import StreamKey, StreamKind
+from extforge.store.streams import vector_bytes
+
+_log = logging.getLogger("extforge")
+
+
+class SectionPolicy(NamedTuple):
+    bottom: int
+    """The true degree of degree 0."""
+    min_bytes: float
+    """Smaller quasi-inverses are not saved."""
+
+
+class Sections:
+    """For the maps out of F_s."""
+
+    def __init__(self, known: Complex, s: int, service: Service, policy: SectionPolicy) -> None:
+        self._known, self._s, self._service, self._policy = known, s, service, policy
+        self._echelons: dict[tuple[int, Profile], Echelon] = {}
+        self._inverses: dict[tuple[int, Profile], QuasiInverse] = {}
+
+    def echelon(self, t: int, profile: Profile) -> Echelon:
+        if (t, profile) not in self._echelons:
+            self._echelons[t, profile] = self._known.reduce(self._s, t, profile)
+        return self._echelons[t, profile]
+
+    def quasi_inverse(self, t: int, profile: Profile) -> QuasiInverse:
+        """The generators of (s, t) must be known."""
+        if (t, profile) not in self._inverses:
+            key = StreamKey(
+                StreamKind.QUOTIENT_QI, self._policy.bottom + t - self._s, self._s, profile
+            )
+            inverse = self._load(key)
+            if inverse is None:
+                inverse = self._known.quasi_inverse(self._s, t, profile, self.echelon(t, profile))
+                self._save(key, inverse)
+            self._inverses[t, profile] = inverse
+        return self._inverses[t, profile]
+
+    def release(self, used_through: int, known_through: int) -> None:
+        """Drop what the next filtration no longer needs, now that it is done through one degree.
+
+        An elimination shrinks to its quasi-inverse once its own generators are known.
+        """
+        for t, profile in list(self._echelons):
+            if t <= min(used_through, known_through):
+                if profile and self._s > 0:
+                    self.quasi_inverse(t, profile)
+                del self._echelons[t, profile]
+        for t, profile in list(self._inverses):
+            if t + top_degree(profile) <= used_through:
+                del self._inverses[t, profile]
+
+    def _load(self, key: StreamKey) -> QuasiInverse | None:
+        stream = self._service.stream(key)
+        if stream is None:
+            return None
+        source_dim, first = stream.attributes["source_dim"], 0
+        rows = np.zeros((stream.attributes["image_dim"], padded_words(source_dim)), np.uint64)
+        try:
+            for block in stream.rows():
+                rows.view(np.uint8)[first : first + len(block), : block.shape[1]] = block
+                first += len(block)
+            return QuasiInverse(stream.pivots(), rows, source_dim)
+        except DamageError:
+            _log.warning("%s is damaged, so it is computed again", key.path)
+            return None
+
+    def _save(self, key: StreamKey, inverse: QuasiInverse) -> None:
+        width = vector_bytes(inverse.source_dim)
+        is_listed = key.path in self._service.snapshot.checkpoint.streams
+        if len(inverse.rows) * width > self._policy.min_bytes or is_listed:
+            with self._service.write_rows(
+                key, source_dim=inverse.source_dim, pivots=inverse.pivots
+            ) as writer:
+                writer.append(inverse.rows.view(np.uint8)[:, :width])

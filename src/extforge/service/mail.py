@@ -1,0 +1,74 @@
+"""Ordered messages between ranks. Any thread posts; one thread exchanges, and alone calls MPI."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from extforge.service.world import World
+
+_BUNDLE_BYTES = 1 << 24
+_GOODBYE = None
+
+
+class Mail:
+    def __init__(self, world: World) -> None:
+        self._rank, self._size = world.rank, world.size
+        self._told: set[int] = set()
+        self._goodbyes = 0
+        # A communicator of our own keeps the program's messages and ours apart.
+        self._comm = None if world.comm is None else world.comm.Dup()
+        self._outbox: deque[tuple[int, Any, int]] = deque()
+        self._sending: list[Any] = []
+
+    def post(self, rank: int, message: Any, size: int = 0) -> None:
+        """Messages to one rank arrive in the order of these calls. `size` is its bulk, in bytes."""
+        self._outbox.append((rank, message, size))
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._outbox or self._sending)
+
+    def exchange(self) -> list[Any]:
+        """Send what was posted, and return what has arrived."""
+        arrived: list[Any] = []
+        bundles: dict[int, list[Any]] = {self._rank: arrived}
+        bulk = 0
+        for _ in range(len(self._outbox)):
+            rank, message, size = self._outbox.popleft()
+            if rank not in self._told:
+                bundles.setdefault(rank, []).append(message)
+            if message is _GOODBYE:
+                self._told.add(rank)
+            bulk += size
+            if bulk > _BUNDLE_BYTES:
+                break
+        if self._comm is not None:
+            self._sending = [request for request in self._sending if not request.Test()]
+            for rank, bundle in bundles.items():
+                if rank != self._rank:
+                    self._sending.append(self._comm.isend(bundle, rank))
+            # MPICH's probe looks first and makes progress after, so one miss proves nothing.
+            while (waiting := self._comm.improbe() or self._comm.improbe()) is not None:
+                arrived += waiting.recv()
+        messages = [message for message in arrived if message is not _GOODBYE]
+        self._goodbyes += len(arrived) - len(messages)
+        return messages
+
+    def any_rank(self, flag: bool, wait_until: Callable[[Callable[[], bool]], None]) -> bool:
+        """A non-blocking barrier that also tells whether any rank raised its flag."""
+        if self._comm is None:
+            return flag
+        from mpi4py import MPI
+
+        own, agreed = bytearray([flag]), bytearray(1)
+        request = self._comm.Iallreduce([own, MPI.UINT8_T], [agreed, MPI.UINT8_T], MPI.MAX)
+        wait_until(request.Test)
+        return bool(agreed[0])
+
+    def close(self, wait_until: Callable[[Callable[[], bool]], None]) -> None:
+        """Collective. Leaves no message under way, and drops those that are posted later."""
+        for rank in range(self._size):
+            self.post(rank, _GOODBYE)
+        wait_until(lambda: self._goodbyes == len(self._told) == self._size and not self._sending)
+        if self._comm is not None:
+            self._comm.Free()

@@ -1,0 +1,92 @@
+"""Taking a store for writing: the lease, a first checkpoint, and clearing up after a kill."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from extforge.errors import StoreError
+from extforge.service.world import World
+from extforge.stopping import StopRequest
+from extforge.store.checkpoint import (
+    BINDING_ATTRIBUTES,
+    CHECKPOINT,
+    LABEL_ATTRIBUTE,
+    Checkpoint,
+    commit,
+)
+from extforge.store.files import DiskFiles, Files, MemoryFiles
+from extforge.store.lease import Lease
+from extforge.store.snapshot import Snapshot, find_snapshot
+from extforge.store.upkeep import tidy
+
+Survey = TypeVar("Survey")
+Prepare = Callable[[Snapshot | None], Checkpoint]
+"""Given the store's last checkpoint, or None for a new store, returns the one to go on from."""
+
+
+def bound_to(attributes: dict[str, Any]) -> Prepare:
+    """A new store gets these root attributes. An old one must have them, except for its label."""
+    wanted = json.loads(json.dumps(attributes))
+
+    def prepare(found: Snapshot | None) -> Checkpoint:
+        if found is None:
+            return Checkpoint.first(wanted)
+        for name, value in wanted.items():
+            if name != LABEL_ATTRIBUTE and found.attributes.get(name) != value:
+                what = BINDING_ATTRIBUTES.get(name, name)
+                raise StoreError(
+                    f"{found.files.name} belongs to a different {what}: its {name} is "
+                    f"{json.dumps(found.attributes.get(name))}, not {json.dumps(value)}"
+                )
+        return replace(found.checkpoint, attributes=found.attributes | wanted)
+
+    return prepare
+
+
+@dataclass(frozen=True)
+class Opened(Generic[Survey]):
+    snapshot: Snapshot
+    lease: Lease | None
+    """Only rank 0 has it, and must release it."""
+    survey: Survey
+
+
+def open_for_writing(
+    world: World,
+    root: Path | None,
+    prepare: Prepare,
+    stop: StopRequest,
+    survey: Callable[[Snapshot], Survey],
+) -> Opened[Survey]:
+    """Collective. Rank 0 runs `survey` once it holds the store. With no root, use memory."""
+    world.check_threads()
+    leases: list[Lease] = []
+
+    def take() -> tuple[Snapshot, Survey]:
+        files: Files = MemoryFiles()
+        found = None
+        if root is not None:
+            # Whatever can be refused is refused before the folder is touched.
+            prepare(find_snapshot(root))
+            leases.append(Lease(root, stop))
+            files, found = DiskFiles(root, leases[0].staging), find_snapshot(root)
+        checkpoint = prepare(found)
+        checkpoint = replace(checkpoint, number=checkpoint.number + 1)
+        commit(files, checkpoint)
+        tidy(files, checkpoint)
+        return Snapshot(files, checkpoint), survey(Snapshot(files, checkpoint))
+
+    def join() -> None:
+        if root is not None and not snapshot.files.children(CHECKPOINT):
+            raise StoreError(f"{root} is not the folder that rank 0 sees; use a shared file system")
+
+    try:
+        snapshot, surveyed = world.from_root(take)
+        world.gather(join)
+    except BaseException:
+        for lease in leases:
+            lease.release()
+        raise
+    return Opened(snapshot, next(iter(leases), None), surveyed)

@@ -1,0 +1,320 @@
+"""The writer service as a program sees it."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from queue import Empty
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from extforge.errors import DamageError, StoreError
+from extforge.service.epochs import Epochs
+from extforge.service.messages import (
+    Leaving,
+    Letter,
+    Put,
+    Reach,
+    StreamBegun,
+    StreamDeleted,
+    StreamPart,
+)
+from extforge.service.opening import Opened, bound_to, open_for_writing
+from extforge.service.owner import Owner
+from extforge.service.ownership import METADATA_OWNER, shard_owner, stream_owner
+from extforge.service.world import World
+from extforge.service.writers import CommandWriter, RowWriter, Sink
+from extforge.stopping import StopRequest
+from extforge.store.codecs import DEFAULT_ZSTD_LEVEL, ZSTD_LEVELS, Buffer, compress, fingerprint
+from extforge.store.files import MemoryFiles
+from extforge.store.keys import BidegreeKey, GeneratorKey, RecordKey, StreamKey, StreamKind
+from extforge.store.shards import MAX_RECORD_BYTES, Shard, locate, shape_for
+from extforge.store.snapshot import Snapshot, Stream
+from extforge.store.streams import CHUNK_BYTES, StreamLayout, commands_layout, rows_layout
+from extforge.store.upkeep import remove_unlisted
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+DEFAULT_INTERVAL = 60.0
+DEFAULT_BUFFER_BYTES = 1 << 28
+_RECORD_OVERHEAD = 300
+
+
+def open_service(
+    store: str | os.PathLike[str],
+    *,
+    comm: "Intracomm | None" = None,
+    attributes: Mapping[str, Any] | None = None,
+    checkpoint_every: float = DEFAULT_INTERVAL,
+    zstd_level: int = DEFAULT_ZSTD_LEVEL,
+    buffer_bytes: int = DEFAULT_BUFFER_BYTES,
+) -> "Service":
+    """Make or reopen a store for writing. Every rank of `comm` calls this, and later `close`."""
+    world, prepare = World.of(comm), bound_to(dict(attributes or {}))
+    world.gather(lambda: check_settings(checkpoint_every, zstd_level))
+    opened = open_for_writing(world, Path(store), prepare, StopRequest(), lambda _: None)
+    return Service(world, opened, checkpoint_every, zstd_level, buffer_bytes)
+
+
+def check_settings(interval: float, zstd_level: int) -> None:
+    if not interval > 0:
+        raise StoreError(f"the checkpoint interval is {interval} seconds, but must be positive")
+    if zstd_level not in ZSTD_LEVELS:
+        raise StoreError(f"the zstd level is {zstd_level}, but must be from 1 to {ZSTD_LEVELS[-1]}")
+
+
+class Service:
+    """One rank's handle on a store. Only opening and closing are collective.
+
+    Use it from one thread. After a failure on any rank, every call on every rank raises it.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        opened: Opened[Any],
+        interval: float = DEFAULT_INTERVAL,
+        zstd_level: int = DEFAULT_ZSTD_LEVEL,
+        buffer_bytes: int = DEFAULT_BUFFER_BYTES,
+        stop: StopRequest | None = None,
+        repairing: bool = False,
+    ) -> None:
+        snapshot, self._lease = opened.snapshot, opened.lease
+        self.rank, self.size = world.rank, world.size
+        self._world, self._zstd_level, self._stop = world, zstd_level, stop or StopRequest()
+        # Memory is not shared, so there one rank owns everything.
+        self._owners = 1 if isinstance(snapshot.files, MemoryFiles) else world.size
+        # Every rank may send to one owner, which holds at most two epochs.
+        self._allowance = max(1, buffer_bytes // world.size)
+        self._uncommitted: dict[int, dict[tuple[Shard, int], bytes]] = defaultdict(dict)
+        self._uncommitted_bytes: dict[int, int] = defaultdict(int)
+        self._shard_owners: dict[Shard, int] = {}
+        self._reached: set[tuple[str, tuple[int, ...]]] = set()
+        self._stream_epochs: dict[str, int] = {}
+        owner = Owner(snapshot.files, zstd_level, repairing)
+        self._epochs = Epochs(world, snapshot, owner, interval, self._stop)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """The last checkpoint."""
+        return self._epochs.snapshot
+
+    def put(self, key: RecordKey, payload: bytes) -> None:
+        """Save a record. Waits for a checkpoint if this rank has too much that is not yet saved."""
+        if not isinstance(key, BidegreeKey | GeneratorKey):
+            raise TypeError(f"{key!r} is not the key of a record")
+        size = memoryview(payload).nbytes
+        if size > MAX_RECORD_BYTES:
+            raise StoreError(
+                f"{key} has {size} bytes, past the limit of {MAX_RECORD_BYTES}; use a stream"
+            )
+        if not key.group.is_saved:
+            return
+        shard, slot = locate(key, self.snapshot.checkpoint.stem_offset)
+        payload, epochs = bytes(payload), self._epochs
+        self._make_room()
+        with epochs.lock:
+            epoch = epochs.current
+            if shard not in self._shard_owners:
+                self._shard_owners[shard] = shard_owner(shard, self._owners)
+            if payload:
+                self._reach(shard.array, shape_for(shard.cell))
+            epochs.mail.post(self._shard_owners[shard], Put(epoch, shard, slot, payload), size)
+        self._uncommitted[epoch][shard, slot] = payload
+        self._uncommitted_bytes[epoch] += size + _RECORD_OVERHEAD
+
+    def _reach(self, node: str, shape: list[int]) -> None:
+        if (node, tuple(shape)) not in self._reached:
+            self._reached.add((node, tuple(shape)))
+            self._epochs.mail.post(METADATA_OWNER, Reach(self._epochs.current, node, shape))
+
+    def _make_room(self) -> None:
+        """Back pressure. The service threads need nothing from any program to finish an epoch."""
+        self._forget_committed()
+        if sum(self._uncommitted_bytes.values()) >= self._allowance:
+            self._await(max(self._uncommitted))
+
+    def _forget_committed(self) -> None:
+        self.check()
+        committed = self.snapshot.checkpoint.number
+        while self._uncommitted and (oldest := next(iter(self._uncommitted))) <= committed:
+            del self._uncommitted[oldest], self._uncommitted_bytes[oldest]
+
+    def delete(self, key: RecordKey | StreamKey) -> None:
+        if not isinstance(key, StreamKey):
+            return self.put(key, b"")
+        self.check()
+        with self._epochs.lock:
+            epoch = self._stream_epochs[key.path] = self._epochs.current
+            self._epochs.mail.post(stream_owner(key, self._owners), StreamDeleted(epoch, key.path))
+        return None
+
+    def get(self, key: RecordKey) -> bytes | None:
+        """What this rank last put, or else what the last checkpoint holds, or else None."""
+        self._forget_committed()
+        if not key.group.is_saved:
+            return None
+        place = locate(key, self.snapshot.checkpoint.stem_offset)
+        for records in reversed(self._uncommitted.values()):
+            if place in records:
+                return records[place] or None
+        while True:
+            snapshot = self.snapshot
+            try:
+                return snapshot.get(key)
+            except DamageError:
+                # Its owner may have heard of a later checkpoint before this rank did.
+                self.checkpoint()
+                if self.snapshot.fingerprint(key) == snapshot.fingerprint(key):
+                    raise
+
+    def stream(self, key: StreamKey) -> Stream | None:
+        """A stream that the last checkpoint holds, or None."""
+        self.check()
+        return self.snapshot.stream(key)
+
+    def write_rows(
+        self, key: StreamKey, *, source_dim: int, pivots: ArrayLike, parts: int = 1
+    ) -> RowWriter:
+        """Begin a `res_qi` or `quotient_qi`, which has a row for each pivot that is not −1."""
+        if key.kind is StreamKind.NASSAU_QI:
+            raise TypeError(f"{key.kind} holds commands, not rows")
+        columns = np.asarray(pivots, np.int64).reshape(-1)
+        prime = self.snapshot.attributes.get("prime", 2)
+        layout = rows_layout(source_dim, len(columns), int((columns >= 0).sum()), prime)
+        if key.kind is StreamKind.QUOTIENT_QI:
+            layout.attributes["subalgebra_profile"] = list(key.profile)
+        return RowWriter(key.path, layout, columns, self._begin(key, layout, parts))
+
+    def write_commands(
+        self,
+        key: StreamKey,
+        *,
+        target_dim: int,
+        zero_mask_dim: int,
+        subalgebra_profile: Iterable[int],
+        parts: int = 1,
+    ) -> CommandWriter:
+        """Begin a `nassau_qi`."""
+        if key.kind is not StreamKind.NASSAU_QI:
+            raise TypeError(f"{key.kind} holds rows, not commands")
+        layout = commands_layout(target_dim, zero_mask_dim, subalgebra_profile)
+        return CommandWriter(key.path, layout, self._begin(key, layout, parts))
+
+    def _begin(self, key: StreamKey, layout: StreamLayout, parts: int) -> Sink:
+        epochs, path, owner = self._epochs, key.path, stream_owner(key, self._owners)
+        self._await(self._stream_epochs.pop(path, 0))
+        if path in self.snapshot.checkpoint.streams:
+            if parts > 1:
+                raise StoreError(
+                    f"{path} exists: delete it and checkpoint before several ranks write it"
+                )
+            self.delete(key)
+            self.checkpoint()
+        with epochs.lock:
+            self._reach("qi", [])
+            epochs.mail.post(owner, StreamBegun(path, layout))
+
+        def write_chunk(name: str, data: Buffer) -> str:
+            self.check()
+            chunk = compress(data, self._zstd_level)
+            job = partial(epochs.disk.files.write, f"{path}/{name}", chunk)
+            epochs.disk.submit_bulk(job, len(chunk), CHUNK_BYTES)
+            return fingerprint(chunk)
+
+        def close_part(items: range, files: dict[str, str]) -> None:
+            with epochs.lock:
+                epoch = self._stream_epochs[path] = epochs.current
+                epochs.mail.post(owner, StreamPart(epoch, path, layout, parts, items, files))
+
+        return Sink(write_chunk, close_part)
+
+    def checkpoint(self) -> None:
+        """Return once all that this rank has written is committed. No other rank need call it."""
+        self._await(self._epochs.current)
+
+    def _await(self, epoch: int) -> None:
+        epochs = self._epochs
+        with epochs.lock:
+            epochs.wanted = max(epochs.wanted, epoch)
+            if self.snapshot.checkpoint.number < epoch:
+                epochs.wake.set()
+            epochs.lock.wait_for(
+                lambda: self.snapshot.checkpoint.number >= epoch or epochs.failure or epochs.ended
+            )
+        self._forget_committed()
+
+    def check(self) -> None:
+        """Raise the failure of any rank."""
+        if self._epochs.failure is not None:
+            raise self._epochs.failure
+        if self._epochs.leaving:
+            raise StoreError(f"{self.snapshot.files.name} was used after it was closed")
+
+    def request_stop(self) -> None:
+        """Checkpoint now, and set `stopping` on every rank. A signal handler may call this."""
+        self._stop.made = True
+
+    @property
+    def stopping(self) -> bool:
+        return self._epochs.stopped or self._stop.made
+
+    def send(self, rank: int, content: Any, size: int = 0) -> None:
+        """Send a message that no checkpoint overtakes: see `epochs`."""
+        if rank == self.rank:
+            self._epochs.letters.put(Letter(content))
+        else:
+            self._epochs.mail.post(rank, Letter(content), size)
+
+    def receive(self, timeout: float) -> list[Any]:
+        """The messages that have come. With none, wait for one, for a stop or for the timeout."""
+        epochs, letters = self._epochs, []
+        if timeout and epochs.letters.empty():
+            epochs.program_is_waiting = True
+            epochs.wake.set()
+            with suppress(Empty):
+                letters.append(epochs.letters.get(timeout=timeout))
+            epochs.program_is_waiting = False
+        while not epochs.letters.empty():
+            letters.append(epochs.letters.get())
+        return [letter.content for letter in letters if letter is not None]
+
+    def close(self, error: BaseException | None = None) -> None:
+        """Commit, once every rank has called this. With an error, fail every rank instead."""
+        epochs = self._epochs
+        if epochs.leaving:
+            return
+        with epochs.lock:
+            if error is not None and epochs.failure is None:
+                epochs.own_failure = self._world.failure(error)
+            epochs.leaving = epochs.program_is_waiting = True
+            if not epochs.ended and epochs.failure is None:
+                epochs.mail.post(METADATA_OWNER, Leaving())
+        epochs.wake.set()
+        epochs.join()
+        epochs.disk.close()
+        self._world.from_root(self._release)
+        if epochs.failure is not None and (error is None or self.size > 1):
+            raise epochs.failure from error if error is not epochs.failure else None
+
+    def _release(self) -> None:
+        try:
+            if self._epochs.failure is None:
+                remove_unlisted(self.snapshot.files, self.snapshot.checkpoint)
+        finally:
+            if self._lease is not None:
+                self._lease.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        self.close(error)

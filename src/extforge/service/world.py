@@ -1,0 +1,95 @@
+"""The ranks of a job, and collectives that neither spin nor leave a rank behind on an error."""
+
+import socket
+import time
+import traceback
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from extforge.errors import ExtforgeError, RankError
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+Result = TypeVar("Result")
+
+POLL_SECONDS = 0.002
+
+
+def describe(error: BaseException) -> str:
+    """What a user should be told. Only a fault of the program comes with a traceback."""
+    if isinstance(error, ExtforgeError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    where = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+    return f"{type(error).__name__}: {error}\n{where}"
+
+
+class World:
+    """`comm` is None for one process without MPI."""
+
+    def __init__(self, comm: "Intracomm | None") -> None:
+        self.comm = comm if comm is not None and comm.size > 1 else None
+        self.rank, self.size = (0, 1) if comm is None else (comm.rank, comm.size)
+
+    @staticmethod
+    def of(comm: "Intracomm | None" = None) -> "World":
+        """By default MPI's COMM_WORLD, or this process alone if there is no MPI library."""
+        if comm is not None:
+            return World(comm)
+        try:
+            from mpi4py import MPI
+        except (ImportError, RuntimeError):
+            return World(None)
+        return World(MPI.COMM_WORLD)
+
+    def check_threads(self) -> None:
+        if self.comm is not None:
+            from mpi4py import MPI
+
+            if MPI.Query_thread() < MPI.THREAD_SERIALIZED:
+                raise ExtforgeError(
+                    "MPI was started without support for threads; "
+                    "extforge needs MPI_THREAD_SERIALIZED or MPI_THREAD_MULTIPLE"
+                )
+
+    def failure(self, error: BaseException) -> ExtforgeError:
+        """This rank's error, as every rank is to see it."""
+        if self.size == 1 and isinstance(error, ExtforgeError):
+            return error
+        return RankError(f"rank {self.rank} on {socket.gethostname()}: {describe(error)}")
+
+    def abort(self) -> None:
+        """End every rank at once. For a single process this does nothing."""
+        if self.comm is not None:
+            self.comm.Abort(1)
+
+    def barrier(self) -> None:
+        """MPI's blocking calls spin, so every collective waits here first."""
+        if self.comm is not None:
+            request = self.comm.Ibarrier()
+            while not request.Test():
+                time.sleep(POLL_SECONDS)
+
+    def gather(self, work: Callable[[], Result]) -> list[Result]:
+        """Run `work` on every rank and give each all results. If one raises, all do."""
+        if self.comm is None:
+            return [work()]
+        outcome: tuple[Any, ExtforgeError | None]
+        try:
+            outcome = work(), None
+        except Exception as error:
+            shared = self.rank == 0 and isinstance(error, ExtforgeError)
+            outcome = None, error if shared else self.failure(error)  # type: ignore[assignment]
+        self.barrier()
+        outcomes = self.comm.allgather(outcome)
+        for _, failure in outcomes:
+            if failure is not None:
+                raise failure
+        return [result for result, _ in outcomes]
+
+    def from_root(self, work: Callable[[], Result]) -> Result:
+        """Run `work` on rank 0 and give every rank its result, or its error."""
+        result: Any = self.gather(work if self.rank == 0 else lambda: None)[0]
+        return result  # type: ignore[no-any-return]

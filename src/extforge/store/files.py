@@ -1,0 +1,142 @@
+"""The files of a store, on disk or in memory. Paths are relative, with forward slashes."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Protocol
+
+from extforge.errors import StoreError
+from extforge.store.codecs import Buffer
+
+
+class Files(Protocol):
+    name: str
+
+    def read(self, path: str) -> bytes | None:
+        """None if there is no such file."""
+
+    def size(self, path: str) -> int | None: ...
+
+    def children(self, path: str) -> list[str]:
+        """The names in a folder; none if there is no such folder."""
+
+    def write(self, path: str, data: Buffer) -> None:
+        """Replace a file in one step."""
+
+    def remove(self, path: str) -> None:
+        """Remove a file or folder, if it exists."""
+
+    def sync(self) -> None:
+        """Make every write so far survive a loss of power."""
+
+
+_NOT_THERE = (FileNotFoundError, NotADirectoryError)
+
+
+class DiskFiles:
+    """Every change passes through `staging`, so removing that folder fences this process off."""
+
+    def __init__(self, root: Path, staging: Path | None = None) -> None:
+        # Absolute, as a program may change its working folder.
+        self.name, self.root = str(root), root.absolute()
+        self._staging = None if staging is None else staging.absolute()
+        self._unsynced: set[Path] = set()
+
+    @contextmanager
+    def explained(self, action: str, path: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if self._staging is not None and not self._staging.exists():
+                raise StoreError(f"another job has taken over {self.root}") from error
+            reason = error.strerror or error
+            raise StoreError(f"cannot {action} {self.root / path}: {reason}") from error
+
+    def read(self, path: str) -> bytes | None:
+        with self.explained("read", path), suppress(*_NOT_THERE, IsADirectoryError):
+            return (self.root / path).read_bytes()
+        return None
+
+    def size(self, path: str) -> int | None:
+        with self.explained("read", path), suppress(*_NOT_THERE):
+            return (self.root / path).stat().st_size
+        return None
+
+    def children(self, path: str) -> list[str]:
+        with self.explained("read", path), suppress(*_NOT_THERE):
+            return sorted(child.name for child in (self.root / path).iterdir())
+        return []
+
+    def _staged(self) -> Path:
+        if self._staging is None:
+            raise StoreError(f"{self.root} was opened for reading only")
+        return self._staging / uuid.uuid4().hex
+
+    def write(self, path: str, data: Buffer) -> None:
+        staged, target = self._staged(), self.root / path
+        with self.explained("write", path):
+            with staged.open("xb") as file:
+                file.write(data)  # type: ignore[arg-type, unused-ignore]
+                file.flush()
+                os.fsync(file.fileno())
+            target.parent.mkdir(parents=True, exist_ok=True)
+            staged.replace(target)
+        # Another rank may have made a folder on the way, and not have synced its parent yet.
+        self._unsynced.update(self.root / parent for parent in Path(path).parents)
+
+    def remove(self, path: str) -> None:
+        staged, target = self._staged(), self.root / path
+        with self.explained("remove", path):
+            if os.path.lexists(target):
+                staged.mkdir()
+                target.rename(staged / "removed")
+                shutil.rmtree(staged)
+
+    def sync(self) -> None:
+        with self.explained("sync", ""):
+            while self._unsynced:
+                # A folder may have been removed since.
+                with suppress(FileNotFoundError):
+                    sync_folder(self._unsynced.pop())
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class MemoryFiles:
+    name = "the store in memory"
+
+    def __init__(self) -> None:
+        self._files: dict[str, bytes] = {}
+
+    def read(self, path: str) -> bytes | None:
+        return self._files.get(path)
+
+    def size(self, path: str) -> int | None:
+        return len(self._files[path]) if path in self._files else None
+
+    def children(self, path: str) -> list[str]:
+        prefix = f"{path}/" if path else ""
+        inside = (
+            name.removeprefix(prefix) for name in list(self._files) if name.startswith(prefix)
+        )
+        return sorted({name.partition("/")[0] for name in inside})
+
+    def write(self, path: str, data: Buffer) -> None:
+        self._files[path] = bytes(data)
+
+    def remove(self, path: str) -> None:
+        for name in list(self._files):
+            if name == path or name.startswith(f"{path}/"):
+                del self._files[name]
+
+    def sync(self) -> None:
+        """Memory has nothing to survive."""

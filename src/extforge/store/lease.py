@@ -1,0 +1,175 @@
+"""One job for each store, by atomic mkdir and rename alone.
+
+Parallel file systems may lack `flock`, or keep it local to a node. So a job holds the store by
+owning the highest numbered folder under `jobs/`, and stages every write inside that folder. Its
+successor removes the folder before reading anything, so a surviving rank's renames fail.
+"""
+
+import errno
+import json
+import logging
+import os
+import shutil
+import socket
+import threading
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from extforge.errors import Stopped, StoreError
+from extforge.stopping import StopRequest
+from extforge.store.checkpoint import CHECKPOINT
+from extforge.store.files import DiskFiles, sync_folder
+from extforge.store.snapshot import read_document
+
+HEARTBEAT_SECONDS = 0.5
+LAPSE_SECONDS = 30.0
+HANDOVER_SECONDS = 600.0
+"""How long a requeued job waits for its earlier self, while that still beats."""
+
+_JOBS = f"{CHECKPOINT}/jobs"
+_log = logging.getLogger("extforge")
+
+
+def _process_space() -> str:
+    """Equal for two processes only if they see the same process ids."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot} {Path('/proc/self/ns/pid').readlink()}"
+    except OSError:
+        return f"{socket.gethostname()} {psutil.boot_time()}"
+
+
+def _this_holder() -> dict[str, Any]:
+    return {
+        "host": socket.gethostname(),
+        "pid": os.getpid(),
+        "process_space": _process_space(),
+        "since": time.strftime("%Y-%m-%d %H:%M:%S %Z"),
+        "slurm_job": os.environ.get("SLURM_JOB_ID"),
+        "slurm_restarts": os.environ.get("SLURM_RESTART_COUNT", "0"),
+    }
+
+
+def _is_dead(holder: dict[str, Any], this: dict[str, Any]) -> bool:
+    """Only what can be proved. If its process id was reused, the heartbeat decides."""
+    if holder.get("process_space") != this["process_space"]:
+        return False
+    try:
+        return bool(psutil.Process(holder["pid"]).status() == psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return True
+    except psutil.AccessDenied:
+        return False
+
+
+def _is_earlier_self(holder: dict[str, Any], this: dict[str, Any]) -> bool:
+    same_job = this["slurm_job"] is not None and holder.get("slurm_job") == this["slurm_job"]
+    return same_job and holder.get("slurm_restarts") != this["slurm_restarts"]
+
+
+def _describe(holder: dict[str, Any]) -> str:
+    job = f", SLURM job {holder['slurm_job']}" if holder.get("slurm_job") else ""
+    return f"process {holder.get('pid')} on {holder.get('host')}{job}, since {holder.get('since')}"
+
+
+class Lease:
+    """Takes the store, or raises StoreError."""
+
+    def __init__(self, root: Path, stop: StopRequest) -> None:
+        self._files, self._jobs = DiskFiles(root), root.absolute() / _JOBS
+        self._this, self._stop = _this_holder(), stop
+        self._token = uuid.uuid4().hex
+        with self._files.explained("write to", ""):
+            made = [folder for folder in (root, *root.parents) if not folder.exists()]
+            self._jobs.mkdir(parents=True, exist_ok=True)
+            for folder in made:
+                sync_folder(folder.parent)
+            while not self._take():
+                pass
+        self.staging = self._folder / self._token
+        self._released = threading.Event()
+        self._heart = threading.Thread(target=self._beat, name="extforge-lease", daemon=True)
+        self._heart.start()
+
+    def _newest(self) -> int:
+        return max(
+            (int(name) for name in self._files.children(_JOBS) if name.isdecimal()), default=0
+        )
+
+    def _take(self) -> bool:
+        """False if another job was quicker, and has to be looked at in its turn."""
+        newest = self._newest()
+        if newest:
+            self._outwait(newest)
+        candidate, self._folder = self._jobs / f"new-{self._token}", self._jobs / str(newest + 1)
+        try:
+            candidate.mkdir()
+            (candidate / self._token).mkdir()
+            (candidate / "holder.json").write_text(json.dumps(self._this))
+            candidate.rename(self._folder)
+        except OSError as error:
+            shutil.rmtree(candidate, ignore_errors=True)
+            if error.errno in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOENT):
+                return False
+            raise
+        if self._newest() != newest + 1:
+            self._discard(self._folder)
+            return False
+        for name in self._files.children(_JOBS):
+            if name != self._folder.name:
+                self._discard(self._jobs / name)
+        return True
+
+    def _outwait(self, number: int) -> None:
+        """Return once this holder is gone. Only our own clock is used, as nodes' clocks differ."""
+        holder_path, beat_path = f"{_JOBS}/{number}/holder.json", f"{_JOBS}/{number}/heartbeat"
+        holder = read_document(self._files, holder_path)
+        last_beat = self._files.read(beat_path)
+        began = heard = time.monotonic()
+        patience = HANDOVER_SECONDS if _is_earlier_self(holder, self._this) else 0
+        announced = False
+        while holder and not _is_dead(holder, self._this) and self._files.size(holder_path):
+            now, beat = time.monotonic(), self._files.read(beat_path)
+            if beat is not None and beat != last_beat:
+                last_beat, heard = beat, now
+                if now - began >= patience:
+                    raise StoreError(f"{self._files.name} is in use by {_describe(holder)}")
+            if now - heard > LAPSE_SECONDS:
+                return
+            if now - began > 4 * HEARTBEAT_SECONDS and not announced:
+                announced = True
+                _log.info("waiting for %s to give up %s", _describe(holder), self._files.name)
+            if self._stop.made:
+                raise Stopped(f"stopped while waiting for {self._files.name}")
+            time.sleep(HEARTBEAT_SECONDS / 5)
+
+    def _discard(self, folder: Path) -> None:
+        """Rename first: that fences at once, while a survivor could hold up the removal."""
+        doomed = self._jobs / f"old-{uuid.uuid4().hex}"
+        with suppress(FileNotFoundError):
+            folder.rename(doomed)
+        shutil.rmtree(doomed, ignore_errors=True)
+
+    def _beat(self) -> None:
+        # Written in place, as NFS shows changed content sooner than a changed name.
+        with suppress(OSError), (self.staging / ".." / "heartbeat").open("wb", buffering=0) as file:
+            count = 0
+            while not self._released.is_set():
+                count += 1
+                with suppress(OSError):
+                    os.pwrite(file.fileno(), b"%020d" % count, 0)
+                    os.fsync(file.fileno())
+                self._released.wait(HEARTBEAT_SECONDS)
+
+    def release(self) -> None:
+        self._released.set()
+        self._heart.join()
+        # The number may belong to a later job by now; the staging folder's name cannot.
+        with suppress(OSError):
+            if self.staging.exists():
+                self._discard(self._folder)

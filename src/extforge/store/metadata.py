@@ -1,0 +1,58 @@
+"""The `zarr.json` documents of groups and arrays."""
+
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from extforge.store.shards import SIDE
+
+METADATA = "zarr.json"
+VARIABLE_BYTES = "bytes"
+
+Document = dict[str, Any]
+
+
+def encode(document: Document) -> bytes:
+    # Keys keep their order: that of `gens` fixes the module's basis.
+    return json.dumps(document, indent=2).encode()
+
+
+def group_document(attributes: Mapping[str, Any]) -> Document:
+    return {"zarr_format": 3, "node_type": "group", "attributes": dict(attributes)}
+
+
+def array_document(
+    dtype: str, shape: Sequence[int], chunks: Sequence[int], zstd_level: int | None
+) -> Document:
+    """What zarr-python writes for an array: compressed, or with no level, in shards."""
+    # Importing zarr takes longer than a small run, and readers never need it.
+    import zarr
+    from zarr.codecs import Crc32cCodec, ZstdCodec
+    from zarr.dtype import VariableLengthBytes
+
+    compressors = [] if zstd_level is None else [ZstdCodec(level=zstd_level)]
+    files: dict[str, Any] = {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", zarr.errors.UnstableSpecificationWarning)
+        zarr.create_array(
+            files,
+            shape=tuple(shape),
+            dtype=VariableLengthBytes() if dtype == VARIABLE_BYTES else dtype,
+            chunks=tuple(chunks),
+            shards=(SIDE,) * len(shape) if zstd_level is None else None,
+            compressors=[*compressors, Crc32cCodec()],
+            zarr_format=3,
+        )
+    document: Document = json.loads(files[METADATA].to_bytes())
+    return document
+
+
+def shard_array_document(shape: Sequence[int]) -> Document:
+    return array_document(VARIABLE_BYTES, shape, [1] * len(shape), None)
+
+
+def ancestors(path: str) -> list[str]:
+    """The paths of the groups above a node, without the root."""
+    parts = path.split("/")
+    return ["/".join(parts[:end]) for end in range(1, len(parts))]

@@ -1,0 +1,145 @@
+"""The shard tier: where a record lies, and the bytes of a shard file."""
+
+import struct
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
+
+import google_crc32c
+import numpy as np
+
+from extforge.errors import StoreError
+from extforge.store.codecs import U32, fingerprint
+from extforge.store.keys import GeneratorKey, RecordKey
+from extforge.store.morton import morton_order
+
+SIDE = 8
+DEFAULT_SHAPE = (4096, 1024, 256)
+MAX_RECORD_BYTES = 1 << 30
+
+_HEADER = struct.Struct("<II")
+_ABSENT = (1 << 64) - 1
+
+Listing = dict[int, str]
+"""The fingerprint of the record in each slot of a shard. Slots count cells in C order."""
+
+
+class Shard(NamedTuple):
+    array: str
+    cell: tuple[int, ...]
+
+    @property
+    def path(self) -> str:
+        return "/".join([self.array, "c", *map(str, self.cell)])
+
+    @staticmethod
+    def at(path: str) -> "Shard":
+        array, _, cell = path.rpartition("/c/")
+        return Shard(array, tuple(map(int, cell.split("/"))))
+
+    def coordinates(self, slot: int, stem_offset: int) -> tuple[int, ...]:
+        """(n, s) or (n, s, idx) of a slot."""
+        index = []
+        for cell in reversed(self.cell):
+            slot, within = divmod(slot, SIDE)
+            index.append(cell * SIDE + within)
+        return index.pop() - stem_offset, *reversed(index)
+
+
+def locate(key: RecordKey, stem_offset: int) -> tuple[Shard, int]:
+    """The shard and slot of a record."""
+    n, s = int(key.n) + stem_offset, int(key.s)
+    if n < 0:
+        raise StoreError(f"{key} is past the limits: this store's lowest stem is {-stem_offset}")
+    cell: tuple[int, ...] = (n // SIDE, s // SIDE)
+    slot = n % SIDE * SIDE + s % SIDE
+    if isinstance(key, GeneratorKey):
+        cell, slot = (*cell, int(key.idx) // SIDE), slot * SIDE + int(key.idx) % SIDE
+    return Shard(key.group.prefix + key.kind, cell), slot
+
+
+def shape_for(cell: Iterable[int]) -> list[int]:
+    """sseq's shape, doubled along each axis until it holds this shard."""
+    return [
+        max(default, SIDE << coordinate.bit_length())
+        for coordinate, default in zip(cell, DEFAULT_SHAPE, strict=False)
+    ]
+
+
+@cache
+def _slots_in_order(rank: int) -> list[int]:
+    shape = (SIDE,) * rank
+    slots: list[int] = np.ravel_multi_index(tuple(morton_order(shape).T), shape).tolist()
+    return slots
+
+
+def _index_size(rank: int) -> int:
+    return 16 * len(_slots_in_order(rank)) + U32.size
+
+
+def _with_checksum(*parts: bytes) -> list[bytes]:
+    checksum = 0
+    for part in parts:
+        checksum = google_crc32c.extend(checksum, part)
+    return [*parts, U32.pack(checksum)]
+
+
+def encode_shard(
+    records: Mapping[int, bytes], rank: int, superseded: Iterable[bytes] = ()
+) -> bytes:
+    """A shard file. `superseded` records are kept in it, outside the index.
+
+    The last checkpoint may still list them, and must stay whole until the next one is committed.
+    """
+    order = _slots_in_order(rank)
+    index = [_ABSENT] * (2 * len(order))
+    parts: list[bytes] = []
+    offset = 0
+    for slot in order:
+        if slot in records:
+            parts += _with_checksum(_HEADER.pack(1, len(records[slot])), records[slot])
+            length = _HEADER.size + len(records[slot]) + U32.size
+            index[2 * slot : 2 * slot + 2] = offset, length
+            offset += length
+    for record in superseded:
+        parts += _with_checksum(_HEADER.pack(1, len(record)), record)
+    return b"".join(parts + _with_checksum(struct.pack(f"<{len(index)}Q", *index)))
+
+
+def _record_at(data: bytes, offset: int) -> bytes | None:
+    """The payload of the inner chunk that begins here, if its checksum holds."""
+    start = offset + _HEADER.size
+    if start > len(data):
+        return None
+    end = start + _HEADER.unpack_from(data, offset)[1]
+    _, record, checksum = _with_checksum(data[offset:start], data[start:end])
+    return record if checksum == data[end : end + U32.size] else None
+
+
+def _records_in_turn(data: bytes) -> Iterator[bytes]:
+    offset = 0
+    while (record := _record_at(data, offset)) is not None:
+        yield record
+        offset += _HEADER.size + len(record) + U32.size
+
+
+def _offsets(data: bytes, rank: int) -> tuple[int, ...] | None:
+    index, checksum = _with_checksum(data[-_index_size(rank) : -U32.size])
+    if len(data) < _index_size(rank) or checksum != data[-U32.size :]:
+        return None
+    return struct.unpack(f"<{len(index) // 8}Q", index)[::2]
+
+
+def decode_shard(data: bytes, rank: int, listing: Listing) -> tuple[dict[int, bytes], bool]:
+    """Those listed records that the file holds unharmed, and whether its index is sound."""
+    offsets = _offsets(data, rank)
+    records = {}
+    if offsets is not None:
+        for slot, expected in listing.items():
+            record = _record_at(data, offsets[slot])
+            if record is not None and fingerprint(record) == expected:
+                records[slot] = record
+    if len(records) < len(listing):
+        found = {fingerprint(record): record for record in _records_in_turn(data)}
+        records |= {slot: found[print_] for slot, print_ in listing.items() if print_ in found}
+    return records, offsets is not None

@@ -1,0 +1,174 @@
+"""Reading a store as of one checkpoint. It needs no lease and writes nothing."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from extforge.arrays import Bytes, Ints
+from extforge.errors import DamageError, StoreError
+from extforge.store.checkpoint import (
+    CHECKPOINT,
+    COPIES,
+    VERSION_ATTRIBUTE,
+    Checkpoint,
+    StreamEntry,
+    check_version,
+    read_copy,
+)
+from extforge.store.codecs import decompress, fingerprint, split_elements
+from extforge.store.files import DiskFiles, Files
+from extforge.store.keys import RecordKey, StreamKey
+from extforge.store.metadata import METADATA
+from extforge.store.morton import morton_code
+from extforge.store.shards import Shard, decode_shard, locate
+from extforge.store.streams import Command, decode_command
+
+
+def damage(files: Files, path: str, problem: str) -> DamageError:
+    return DamageError(
+        f"{files.name}/{path} is damaged: {problem}. Run: extforge verify --repair {files.name}"
+    )
+
+
+def read_document(files: Files, path: str) -> dict[str, Any]:
+    """A JSON object, or an empty one if the file holds none."""
+    with suppress(ValueError, RecursionError):
+        document = json.loads(files.read(path) or b"")
+        if isinstance(document, dict):
+            return document
+    return {}
+
+
+def read_attributes(files: Files, path: str) -> dict[str, Any]:
+    attributes = read_document(files, path).get("attributes")
+    return attributes if isinstance(attributes, dict) else {}
+
+
+def find_snapshot(root: Path) -> "Snapshot | None":
+    """The store's last checkpoint, or None where a store can be made. Anything else is refused."""
+    files = DiskFiles(root)
+    with files.explained("read", ""):
+        if root.exists() and not root.is_dir():
+            raise StoreError(f"{root} is a file, not a store")
+    # Looked at first, since a job that is making the store writes these only after a checkpoint.
+    begun = set(files.children("")) - {CHECKPOINT}
+    attributes = read_attributes(files, METADATA)
+    check_version(attributes, files.name)
+    for path in COPIES:
+        if checkpoint := read_copy(files, path):
+            return Snapshot(files, checkpoint)
+    if not begun:
+        return None
+    if VERSION_ATTRIBUTE in attributes:
+        raise DamageError(
+            f"{root}/{CHECKPOINT} is damaged: neither copy of the checkpoint can be read, so "
+            "nothing in the store can be trusted. Restore it from a backup, or start a new store"
+        )
+    raise StoreError(f"{root} is not an extforge store, and is not empty; it was left untouched")
+
+
+def open_snapshot(store: str | os.PathLike[str]) -> "Snapshot":
+    """Open a store for reading, at its last checkpoint."""
+    snapshot = find_snapshot(Path(store))
+    if snapshot is None:
+        raise StoreError(f"there is no store at {store}")
+    return snapshot
+
+
+class Snapshot:
+    def __init__(self, files: Files, checkpoint: Checkpoint) -> None:
+        self.files, self.checkpoint = files, checkpoint
+        self._last_read: tuple[Shard | None, dict[int, bytes]] = None, {}
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return self.checkpoint.attributes
+
+    def shards(self, array: str | None = None) -> list[Shard]:
+        """The shards of one array or of all, each array's in Morton order."""
+        shards = (Shard.at(path) for path in self.checkpoint.shards)
+        chosen = (shard for shard in shards if array in (None, shard.array))
+        return sorted(chosen, key=lambda shard: (shard.array, morton_code(shard.cell)))
+
+    def read_shard(self, shard: Shard) -> tuple[dict[int, bytes], bool]:
+        """Those of its listed records that are unharmed, and whether its index is sound."""
+        listing = self.checkpoint.shards.get(shard.path)
+        if listing is None:
+            return {}, True
+        return decode_shard(self.files.read(shard.path) or b"", len(shard.cell), listing)
+
+    def record_damage(self, shard: Shard, slot: int) -> DamageError:
+        place = shard.coordinates(slot, self.checkpoint.stem_offset)
+        names = ", ".join(["n", "s", "idx"][: len(place)])
+        return damage(
+            self.files, shard.path, f"the record at ({names}) = {place} is lost or altered"
+        )
+
+    def fingerprint(self, key: RecordKey) -> str | None:
+        shard, slot = locate(key, self.checkpoint.stem_offset)
+        return self.checkpoint.shards.get(shard.path, {}).get(slot)
+
+    def get(self, key: RecordKey) -> bytes | None:
+        """A record, or None if it was never saved. A damaged one raises DamageError."""
+        shard, slot = locate(key, self.checkpoint.stem_offset)
+        if slot not in self.checkpoint.shards.get(shard.path, ()):
+            return None
+        cached, records = self._last_read
+        if cached != shard:
+            records, _ = self.read_shard(shard)
+            self._last_read = shard, records
+        if slot not in records:
+            raise self.record_damage(shard, slot)
+        return records[slot]
+
+    def stream(self, key: StreamKey) -> "Stream | None":
+        """A stream, or None if it was never saved or is not finished."""
+        entry = self.checkpoint.streams.get(key.path)
+        if (
+            entry is None
+            or read_attributes(self.files, f"{key.path}/{METADATA}").get("finished") is not True
+        ):
+            return None
+        return Stream(self.files, key.path, entry)
+
+
+class Stream:
+    """A finished stream. Its iterators hold one chunk at a time."""
+
+    def __init__(self, files: Files, path: str, entry: StreamEntry) -> None:
+        self._files, self._path, self._entry = files, path, entry
+        self.attributes = entry.layout.attributes
+
+    def _chunks(self, name: str, length: int) -> Iterator[tuple[bytes, int]]:
+        """Each chunk that holds any of the first `length` items, with how many it holds."""
+        layout = self._entry.layout.arrays[name]
+        for number, start in enumerate(range(0, length, layout.chunk_length)):
+            path = layout.chunk_path(name, number)
+            chunk = self._files.read(f"{self._path}/{path}") or b""
+            if fingerprint(chunk) != self._entry.files[path]:
+                raise damage(self._files, f"{self._path}/{path}", "the chunk is lost or altered")
+            yield decompress(chunk), min(layout.chunk_length, length - start)
+
+    def _blocks(self, name: str, length: int) -> Iterator[NDArray[Any]]:
+        layout = self._entry.layout.arrays[name]
+        for data, count in self._chunks(name, length):
+            yield np.frombuffer(data, layout.dtype).reshape(-1, *layout.shape[1:])[:count]
+
+    def pivots(self) -> Ints:
+        blocks = self._blocks("pivots", self.attributes["target_dim"])
+        return np.concatenate([np.zeros(0, np.int64), *blocks])
+
+    def rows(self) -> Iterator[Bytes]:
+        """The rows, in blocks: two-dimensional arrays of bytes."""
+        return self._blocks("rows", self.attributes["image_dim"])
+
+    def commands(self) -> Iterator[Command]:
+        for data, count in self._chunks("commands", self.attributes["num_commands"]):
+            yield from map(decode_command, islice(split_elements(data), count))
