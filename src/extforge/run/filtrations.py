@@ -24,7 +24,7 @@ from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections
 from extforge.store.codecs import fingerprint
 
-_LEAD = 3
+_LEAD = 5
 
 
 class Begun(NamedTuple):

@@ -67,6 +67,8 @@ class Scheduler:
                     (self.meter.add if isinstance(message, Advance) else stage.receive)(message)
                 self.pause()
                 if self._ready:
+                    # What the messages set off must not wait for the end of a long task.
+                    self.service.flush()
                     heapq.heappop(self._ready)[2]()
                 elif stage.done:
                     return

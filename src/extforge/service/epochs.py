@@ -8,10 +8,9 @@ checkpoint that holds a result also holds the results that it was computed from.
 import threading
 import time
 import traceback
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from functools import partial
-from queue import SimpleQueue
 from typing import Any
 
 from extforge.errors import ExtforgeError
@@ -20,13 +19,12 @@ from extforge.service.mail import Mail
 from extforge.service.messages import Leaving, Letter, Marker, Report, StreamBegun
 from extforge.service.owner import Owner, Write
 from extforge.service.ownership import METADATA_OWNER
-from extforge.service.world import POLL_SECONDS, World
+from extforge.service.world import SHORTEST_PAUSE, World, longer
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import Changes, commit
 from extforge.store.snapshot import Snapshot
 
-_SHORTEST_PAUSE = 0.0001
-_BUSY_PAUSE = 0.005
+_IDLE_PAUSE = 0.05
 _LONE_PAUSE = 0.1
 
 
@@ -44,8 +42,8 @@ class Epochs:
         """The latest epoch whose commit the program is waiting for."""
         self.failure: ExtforgeError | None = None
         self.own_failure: ExtforgeError | None = None
-        self.leaving = self.stopped = self.ended = self.program_is_waiting = False
-        self.letters: SimpleQueue[Letter | None] = SimpleQueue()
+        self.leaving = self.stopped = self.ended = False
+        self.letters: deque[Any] = deque()
         self.wake = threading.Event()
         self.mail, self.disk = Mail(world), Disk(snapshot.files, self.wake.set)
 
@@ -55,6 +53,7 @@ class Epochs:
         self._reports: list[Report] = []
         self._committed: list[Report] = []
         self._left = 0
+        self._is_closing = False
         self._thread = threading.Thread(target=self._main, name="extforge-service", daemon=True)
         self._thread.start()
 
@@ -72,7 +71,6 @@ class Epochs:
         with self.lock:
             self.ended = True
             self.lock.notify_all()
-        self.letters.put(None)
 
     def _serve(self) -> None:
         while self._run_epoch(self.snapshot.checkpoint.number + 1):
@@ -83,7 +81,9 @@ class Epochs:
     def _run_epoch(self, epoch: int) -> bool:
         """Returns whether another follows."""
         deadline = time.monotonic() + self._interval
+        self._is_closing = False
         self._until(lambda: self._is_due(epoch) or time.monotonic() >= deadline)
+        self._is_closing = True
         self._end(epoch)
         self._until(lambda: len(self._markers[epoch]) == self._world.size)
         markers = self._markers.pop(epoch)
@@ -161,35 +161,44 @@ class Epochs:
         for rank in range(self._world.size):
             self.mail.post(rank, message)
 
-    def _until(self, condition: Callable[[], bool]) -> None:
-        """Move the mail until the condition holds. The longer it is quiet, the less we look."""
-        pause = _SHORTEST_PAUSE
-        while True:
-            woken = self.wake.is_set()
-            self.wake.clear()
+    def move_mail(self) -> bool:
+        """Returns whether anything came. A program that is between tasks may call this too.
+
+        That spares it the service thread's delay, and the service thread most of its waking.
+        """
+        with self.mail.lock:
             arrived = self.mail.exchange()
             for message in arrived:
                 self._take(message)
-            if condition():
-                return
+        return bool(arrived)
+
+    def _until(self, condition: Callable[[], bool]) -> None:
+        """Move the mail until the condition holds. The longer it is quiet, the less we look."""
+        pause = SHORTEST_PAUSE
+        while True:
+            woken = self.wake.is_set()
+            self.wake.clear()
+            arrived = self.move_mail()
+            with self.mail.lock:
+                if condition():
+                    return
             if self._world.size == 1:
                 pause = 0 if self.mail.busy else min(_LONE_PAUSE, self._interval)
-            elif self.program_is_waiting or self._markers or self.mail.busy:
-                pause = _SHORTEST_PAUSE if arrived or woken else min(1.5 * pause, POLL_SECONDS)
+            elif self._is_closing or self.leaving or self.mail.busy:
+                pause = SHORTEST_PAUSE if arrived or woken else longer(pause)
             else:
-                pause = _BUSY_PAUSE
+                pause = min(_IDLE_PAUSE, self._interval)
             self.wake.wait(pause)
 
     def _take(self, message: Any) -> None:
         match message:
             case Letter():
-                self.letters.put(message)
+                self.letters.append(message.content)
             case Marker(epoch, stop):
                 self._markers[epoch].append(message)
                 self._end(epoch)
-                if stop and not self.stopped:
-                    self.stopped = True
-                    self.letters.put(None)
+                self.stopped |= stop
+                self.wake.set()
             case StreamBegun():
                 self.disk.submit(partial(self._owner.begin_stream, message))
             case Report():

@@ -1,5 +1,6 @@
-"""Ordered messages between ranks. Any thread posts; one thread exchanges, and alone calls MPI."""
+"""Ordered messages between ranks. Any thread may post, and any that holds the lock may exchange."""
 
+import threading
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,8 @@ _GOODBYE = None
 class Mail:
     def __init__(self, world: World) -> None:
         self._rank, self._size = world.rank, world.size
+        self.lock = threading.Lock()
+        """Held around every call of MPI."""
         self._told: set[int] = set()
         self._goodbyes = 0
         # A communicator of our own keeps the program's messages and ours apart.
@@ -61,7 +64,8 @@ class Mail:
         from mpi4py import MPI
 
         own, agreed = bytearray([flag]), bytearray(1)
-        request = self._comm.Iallreduce([own, MPI.UINT8_T], [agreed, MPI.UINT8_T], MPI.MAX)
+        with self.lock:
+            request = self._comm.Iallreduce([own, MPI.UINT8_T], [agreed, MPI.UINT8_T], MPI.MAX)
         wait_until(request.Test)
         return bool(agreed[0])
 
@@ -70,5 +74,7 @@ class Mail:
         for rank in range(self._size):
             self.post(rank, _GOODBYE)
         wait_until(lambda: self._goodbyes == len(self._told) == self._size and not self._sending)
-        if self._comm is not None:
-            self._comm.Free()
+        with self.lock:
+            if self._comm is not None:
+                self._comm.Free()
+                self._comm = None

@@ -1,12 +1,11 @@
 """The writer service as a program sees it."""
 
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from queue import Empty
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -27,7 +26,7 @@ from extforge.service.messages import (
 from extforge.service.opening import Opened, bound_to, open_for_writing
 from extforge.service.owner import Owner
 from extforge.service.ownership import METADATA_OWNER, shard_owner, stream_owner
-from extforge.service.world import World
+from extforge.service.world import SHORTEST_PAUSE, World, longer
 from extforge.service.writers import CommandWriter, RowWriter, Sink
 from extforge.stopping import StopRequest
 from extforge.store.codecs import DEFAULT_ZSTD_LEVEL, ZSTD_LEVELS, Buffer, compress, fingerprint
@@ -268,22 +267,23 @@ class Service:
     def send(self, rank: int, content: Any, size: int = 0) -> None:
         """Send a message that no checkpoint overtakes: see `epochs`."""
         if rank == self.rank:
-            self._epochs.letters.put(Letter(content))
+            self._epochs.letters.append(content)
         else:
             self._epochs.mail.post(rank, Letter(content), size)
 
     def receive(self, timeout: float) -> list[Any]:
-        """The messages that have come. With none, wait for one, for a stop or for the timeout."""
-        epochs, letters = self._epochs, []
-        if timeout and epochs.letters.empty():
-            epochs.program_is_waiting = True
-            epochs.wake.set()
-            with suppress(Empty):
-                letters.append(epochs.letters.get(timeout=timeout))
-            epochs.program_is_waiting = False
-        while not epochs.letters.empty():
-            letters.append(epochs.letters.get())
-        return [letter.content for letter in letters if letter is not None]
+        """Send what is due, and return the messages that have come, waiting a while for one."""
+        letters, deadline, pause = self._epochs.letters, time.monotonic() + timeout, SHORTEST_PAUSE
+        self.flush()
+        while not letters and time.monotonic() < deadline:
+            time.sleep(pause := longer(pause))
+            self.flush()
+        return [letters.popleft() for _ in range(len(letters))]
+
+    def flush(self) -> None:
+        """Hand this rank's messages to MPI now."""
+        if self.size > 1:
+            self._epochs.move_mail()
 
     def close(self, error: BaseException | None = None) -> None:
         """Commit, once every rank has called this. With an error, fail every rank instead."""
@@ -293,7 +293,7 @@ class Service:
         with epochs.lock:
             if error is not None and epochs.failure is None:
                 epochs.own_failure = self._world.failure(error)
-            epochs.leaving = epochs.program_is_waiting = True
+            epochs.leaving = True
             if not epochs.ended and epochs.failure is None:
                 epochs.mail.post(METADATA_OWNER, Leaving())
         epochs.wake.set()

@@ -13,7 +13,13 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-POLL_SECONDS = 0.002
+SHORTEST_PAUSE = 0.0001
+_LONGEST_PAUSE = 0.004
+
+
+def longer(pause: float) -> float:
+    """The next pause of a rank that has waited in vain."""
+    return min(1.25 * pause, _LONGEST_PAUSE)
 
 
 def describe(error: BaseException) -> str:
@@ -68,9 +74,9 @@ class World:
     def barrier(self) -> None:
         """MPI's blocking calls spin, so every collective waits here first."""
         if self.comm is not None:
-            request = self.comm.Ibarrier()
+            request, pause = self.comm.Ibarrier(), SHORTEST_PAUSE
             while not request.Test():
-                time.sleep(POLL_SECONDS)
+                time.sleep(pause := longer(pause))
 
     def gather(self, work: Callable[[], Result]) -> list[Result]:
         """Run `work` on every rank and give each all results. If one raises, all do."""
