@@ -1,5 +1,6 @@
 """Letters P^s_t, and the finite sub-Hopf algebras that they span."""
 
+from functools import cache
 from typing import NamedTuple
 
 Profile = tuple[int, ...]
@@ -30,5 +31,6 @@ def letters_of(profile: Profile) -> list[Letter]:
     )
 
 
+@cache
 def top_degree(profile: Profile) -> int:
     return sum(letter.degree for letter in letters_of(profile))

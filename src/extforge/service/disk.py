@@ -1,7 +1,6 @@
 """A rank's one thread for writing files, so that neither computing nor routing waits for a disk."""
 
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -15,7 +14,6 @@ class Disk:
     def __init__(self, files: Files, on_done: Callable[[], None]) -> None:
         self.files = files
         self.error: Exception | None = None
-        self.cpu_seconds = 0.0
         self._on_done = on_done
         self._thread = ThreadPoolExecutor(1, "extforge-disk")
         self._room = threading.Condition()
@@ -32,7 +30,6 @@ class Disk:
                 job()
         except Exception as error:
             self.error = error
-        self.cpu_seconds = time.thread_time()
 
     def submit_bulk(self, job: Callable[[], Any], size: int, limit: int) -> None:
         """Like `submit`, but first wait until under `limit` bytes are queued."""

@@ -1,0 +1,144 @@
+"""The sphere at p = 2: speed beside the peers, two ranks against one, memory and size on disk.
+
+Run it on an idle machine. Each peer is timed only if its path is given.
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from measure import EXTFORGE, measure, on_ranks, report, spread
+
+import extforge
+
+
+def resolve(max_t, store):
+    return [*EXTFORGE, "resolve", "S_2", "--max-t", max_t, "--store", store]
+
+
+def against_peers(options, fresh):
+    max_t, table = options.peer_t, fresh()
+    ours, study = [], []
+    for _ in range(options.repeats):
+        ours.append(measure(resolve(max_t, store := fresh()), pin=True).cpu)
+        if options.study:
+            table.write_text(extforge.load(store).csv())
+            run = measure([sys.executable, options.study, max_t, table], pin=True)
+            if "match True" not in run.output:
+                sys.exit(f"the study's dimensions differ from ours: {run.output}")
+            study.append(run.cpu)
+    report(f"t <= {max_t}, one rank, CPU time", spread(ours, " s"))
+
+    def compare(name, seconds):
+        ratio = statistics.median(seconds) / statistics.median(ours)
+        report(f"  {name}", f"{spread(seconds, ' s')}, {ratio:.1f} times ours")
+
+    if study:
+        compare("the study, which saves nothing", study)
+    if options.lin:
+        (folder := fresh()).mkdir()
+        compare(
+            "Lin's Adams res", [measure([options.lin, "res", "S0", max_t], folder, pin=True).cpu]
+        )
+    if options.sseq:
+        run = measure([options.sseq, "S_2", "", max_t, max_t], pin=True)
+        compare("sseq, Nassau's algorithm, which saves nothing", [run.cpu])
+
+
+def scaling(options, fresh):
+    """Each round times both rank counts back to back, since a shared machine drifts."""
+    max_t = options.max_t
+    walls, ratios, ceilings, peaks = {1: [], 2: []}, [], [], []
+    for _ in range(options.repeats):
+        start_up, net = {}, {}
+        for ranks in (1, 2):
+            start_up[ranks] = measure(on_ranks(ranks, resolve(2, fresh()))).wall
+            run = measure(on_ranks(ranks, resolve(max_t, store := fresh())))
+            net[ranks] = run.wall - start_up[ranks]
+            walls[ranks].append(run.wall)
+            peaks.append(run.peak_mb)
+        ratios.append(net[1] / net[2])
+        with ThreadPoolExecutor(2) as pool:
+            pair = pool.map(measure, [on_ranks(1, resolve(max_t, fresh())) for _ in range(2)])
+        ceilings.append(sum(net[1] / (run.wall - start_up[1]) for run in pair))
+    for ranks, seconds in walls.items():
+        report(f"t <= {max_t}, {ranks} rank(s), wall time", spread(seconds, " s"))
+    report("  start-up, as the same command to t = 2, on two ranks", f"{start_up[2]:.1f} s")
+    report("  two ranks against one, start-up aside", spread(ratios, " times", 2))
+    report("  the machine's own limit: two separate runs at once", spread(ceilings, " times", 2))
+    report("  peak memory of a rank", f"{max(peaks):.0f} MB")
+    reruns = [measure(on_ranks(2, resolve(max_t, store))).wall for _ in range(options.repeats)]
+    report("  rerunning the finished job, on two ranks", spread(reruns, " s", 2))
+
+
+def size_on_disk(_, fresh):
+    measure(resolve(100, store := fresh()))
+    sizes = [path.stat().st_size for path in store.rglob("*") if path.is_file()]
+    report("t <= 100 on disk", f"{sum(sizes) / 1e6:.2f} MB in {len(sizes)} files")
+
+
+def saving(options, fresh):
+    """Wall time of the computing thread inside the store's calls, plus all other threads' CPU."""
+    from extforge.run import resolve as runs
+    from extforge.run.sections import Sections
+    from extforge.service.service import Service
+
+    spent = 0.0
+
+    def timed(function):
+        def wrapper(*args, **keywords):
+            nonlocal spent
+            began = time.perf_counter()
+            result = function(*args, **keywords)
+            spent += time.perf_counter() - began
+            return result
+
+        return wrapper
+
+    calls = [(runs, "open_for_writing"), (Service, "put"), (Service, "close"), (Sections, "_save")]
+    for owner, name in calls:
+        setattr(owner, name, timed(getattr(owner, name)))
+    began, others = time.perf_counter(), time.process_time() - time.thread_time()
+    extforge.resolve("S_2", max_t=options.max_t, store=fresh())
+    spent += time.process_time() - time.thread_time() - others
+    share = 100 * spent / (time.perf_counter() - began)
+    report(f"t <= {options.max_t}, saving", f"{spent:.2f} s, {share:.1f}% of the run")
+
+
+PARTS = {"peers": against_peers, "scaling": scaling, "size": size_on_disk, "saving": saving}
+
+
+def main():
+    def path(text):
+        return Path(text).resolve(strict=True)
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--study", type=path, help="a writable copy of the study, horner.py")
+    parser.add_argument("--lin", type=path, help="the binary Adams of SSeqCpp")
+    parser.add_argument("--sseq", type=path, help="sseq's example resolve, built with nassau")
+    parser.add_argument("--peer-t", type=int, default=120, help="the range for the peers")
+    parser.add_argument("--max-t", type=int, default=140, help="the range for the rest")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=".", suffix=".zarr") as scratch:
+        numbers = iter(range(1 << 20))
+
+        def fresh():
+            return Path(scratch, str(next(numbers))).resolve()
+
+        # Both programs compile their kernels on first use.
+        measure(resolve(20, store := fresh()))
+        if options.study:
+            (table := fresh()).write_text(extforge.load(store).csv())
+            measure([sys.executable, options.study, 20, table])
+        for name in options.only:
+            PARTS[name](options, fresh)
+
+
+if __name__ == "__main__":
+    main()
