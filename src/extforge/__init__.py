@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from extforge.errors import DamageError, ExtforgeError, ModuleError, RankError, Stopped, StoreError
 
 if TYPE_CHECKING:
-    from extforge.api import Progress, Resolution, load, resolve
+    from extforge.api import Progress, Resolution, Verdict, load, prune, resolve, verify
 
 __all__ = [
     "DamageError",
@@ -17,8 +17,11 @@ __all__ = [
     "Resolution",
     "Stopped",
     "StoreError",
+    "Verdict",
     "load",
+    "prune",
     "resolve",
+    "verify",
 ]
 
 

@@ -3,6 +3,7 @@
 import operator
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,12 @@ from extforge.modules.spec import ModuleSource
 from extforge.records.regions import Region, region_for
 from extforge.records.saved import SavedResolution
 from extforge.records.usage import usage
+from extforge.run.mending import prune_store, repair_store
 from extforge.run.progress import Progress as Progress
 from extforge.run.resolve import Job, run_job
 from extforge.run.settings import Settings
+from extforge.run.verifying import Verdict as Verdict
+from extforge.run.verifying import verify_store
 from extforge.service.world import World
 from extforge.stopping import stop_on_signals
 from extforge.store.checkpoint import VERSION_ATTRIBUTE
@@ -123,6 +127,7 @@ def resolve(
     max_s: int | None = None,
     store: str | os.PathLike[str] | None = None,
     checkpoint_every: float = Settings.checkpoint_every,
+    qi: str = Settings.qi,
     qi_min_bytes: int = Settings.qi_min_bytes,
     zstd_level: int = Settings.zstd_level,
     comm: "Intracomm | None" = None,
@@ -136,7 +141,7 @@ def resolve(
     stem, max_t, max_s = (
         None if bound is None else operator.index(bound) for bound in (stem, max_t, max_s)
     )
-    settings = Settings(checkpoint_every, qi_min_bytes, zstd_level)
+    settings = Settings(checkpoint_every, qi, qi_min_bytes, zstd_level)
     job = Job(module, None if store is None else Path(store), stem, max_t, max_s, settings)
     with stop_on_signals() as stop:
         return Resolution(*run_job(World.of(comm), job, stop, progress))
@@ -145,3 +150,32 @@ def resolve(
 def load(store: str | os.PathLike[str]) -> Resolution:
     """Read a store at its last checkpoint. It may be read-only, or in use by a job."""
     return Resolution(SavedResolution(open_snapshot(store)))
+
+
+def verify(
+    store: str | os.PathLike[str],
+    *,
+    deep: bool = False,
+    repair: bool = False,
+    force: bool = False,
+    comm: "Intracomm | None" = None,
+) -> Verdict:
+    """Check a store, as `extforge verify` does. Every rank of `comm` must make the same call.
+
+    After a repair, the verdict is that of the repaired store, and lists what was mended.
+    """
+    if force and not repair:
+        raise ExtforgeError("force applies only to a repair")
+    world, root = World.of(comm), Path(store)
+    with stop_on_signals() as stop:
+        verdict = verify_store(world, root, deep, stop)
+        if not (repair and verdict.problems):
+            return verdict
+        repair_store(world, root, verdict, force, stop)
+        return replace(verify_store(world, root, deep, stop), repaired=verdict.problems)
+
+
+def prune(store: str | os.PathLike[str], *, comm: "Intracomm | None" = None) -> int:
+    """Drop the streams that extforge can compute again, and return how many bytes they took."""
+    with stop_on_signals() as stop:
+        return World.of(comm).from_root(lambda: prune_store(Path(store), stop))

@@ -9,7 +9,7 @@ from extforge.api import STAGES
 from extforge.cli import commands
 from extforge.errors import ExtforgeError
 from extforge.modules.library import LIBRARY
-from extforge.run.settings import Settings
+from extforge.run.settings import QI_CHOICES, Settings
 
 
 class UsageError(ExtforgeError):
@@ -68,6 +68,14 @@ def _add_resolve(parser: argparse.ArgumentParser) -> None:
         help="the most work that a kill can lose (default: %(default)g)",
     )
     parser.add_argument(
+        "--qi",
+        choices=QI_CHOICES,
+        type=str.lower,
+        default=Settings.qi,
+        help="which quasi-inverses to save: none, the large ones of the quotient, "
+        "or also the full ones that sseq reads (default: %(default)s)",
+    )
+    parser.add_argument(
         "--qi-min-bytes",
         type=int,
         default=Settings.qi_min_bytes,
@@ -103,4 +111,13 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     digest = add(commands.digest)
     _add_range(digest, required=False)
     digest.add_argument("--stage", choices=STAGES, help="only this stage (default: all)")
+    verify = add(commands.verify)
+    verify.add_argument("--deep", action="store_true", help="also check the mathematics")
+    verify.add_argument("--repair", action="store_true", help="compute again what is damaged")
+    verify.add_argument(
+        "--force",
+        action="store_true",
+        help="let a repair discard what depends on a record that it cannot reproduce",
+    )
+    add(commands.prune)
     return parser.parse_args(words)

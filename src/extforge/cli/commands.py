@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shlex
 import shutil
 import sys
 import time
@@ -9,7 +10,8 @@ from argparse import Namespace
 
 from extforge import api
 from extforge.cli.display import ProgressDisplay, describe_status
-from extforge.formats.tables import UNKNOWN, ZERO
+from extforge.errors import DamageError
+from extforge.formats.tables import UNKNOWN, ZERO, size_text
 from extforge.service.world import World
 
 _log = logging.getLogger("extforge")
@@ -26,6 +28,7 @@ def resolve(options: Namespace, world: World) -> None:
             max_s=options.max_s,
             store=options.store,
             checkpoint_every=options.checkpoint_every,
+            qi=options.qi,
             qi_min_bytes=options.qi_min_bytes,
             zstd_level=options.zstd_level,
             comm=world.comm,
@@ -71,3 +74,33 @@ def digest(options: Namespace, _: World) -> None:
     )
     if options.stem is None and options.max_t is None:
         _warn_if_unfinished(resolution)
+
+
+def verify(options: Namespace, world: World) -> None:
+    """Check every checksum, and that nothing committed is missing."""
+    verdict = api.verify(
+        options.store,
+        deep=options.deep,
+        repair=options.repair,
+        force=options.force,
+        comm=world.comm,
+    )
+    if world.rank == 0:
+        for label, problems in (("repaired", verdict.repaired), ("damaged", verdict.problems)):
+            for problem in problems:
+                print(f"{label}: {problem}")
+        if not verdict.problems:
+            print(f"{options.store} is sound: {verdict.summary}")
+        sys.stdout.flush()
+    if verdict.problems:
+        again = shlex.join(
+            ["extforge", "verify", *["--deep"] * options.deep, "--repair", options.store]
+        )
+        raise DamageError(f"{options.store} has {len(verdict.problems)} fault(s). Run: {again}")
+
+
+def prune(options: Namespace, world: World) -> None:
+    """Free space by dropping the quasi-inverses, which can be computed again."""
+    freed = api.prune(options.store, comm=world.comm)
+    if world.rank == 0:
+        _log.info("freed %s in %s", size_text(freed), options.store)

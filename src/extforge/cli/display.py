@@ -13,6 +13,7 @@ from typing import Any, Self
 import psutil
 from tqdm import tqdm
 
+from extforge.formats.tables import size_text
 from extforge.run.progress import Progress
 
 _FIRST_LINE_SECONDS = 2.0
@@ -74,10 +75,6 @@ class ProgressDisplay:
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
             self._bar.close()
-
-
-def size_text(size: float) -> str:
-    return tqdm.format_sizeof(size, "B") if size >= 1000 else f"{size:.0f}B"
 
 
 def describe_status(facts: dict[str, Any]) -> str:

@@ -14,7 +14,7 @@ EXIT_USAGE = 2
 EXIT_STOPPED = 75
 """EX_TEMPFAIL: run the same command again."""
 
-COLLECTIVE_COMMANDS = ("resolve",)
+COLLECTIVE_COMMANDS = ("resolve", "verify", "prune")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,10 +5,10 @@ import struct
 
 import numpy as np
 
+from extforge.errors import DamageError
 from extforge.resolution.generators import Generators
 from extforge.store.keys import BidegreeKey, BidegreeKind
 
-_COUNT = struct.Struct("<Q")
 _DIFFERENTIAL = struct.Struct("<QQ")
 _AUGMENTATION = struct.Struct("<QQQ")
 
@@ -30,11 +30,13 @@ def encode_generators(s: int, generators: Generators) -> bytes:
 
 
 def generator_count(payload: bytes) -> int:
-    return int(_COUNT.unpack_from(payload)[0])
+    return int.from_bytes(payload[:8], "little")
 
 
 def decode_generators(s: int, payload: bytes) -> Generators:
     header = _DIFFERENTIAL if s else _AUGMENTATION
-    count, *_, length = header.unpack_from(payload)
+    count, *_, length = header.unpack_from(payload.ljust(header.size))
+    if len(payload) != header.size + 8 * count * -(-length // 64):
+        raise DamageError(f"a record of filtration {s} is not as long as its header says")
     vectors = np.frombuffer(payload, "<u8", offset=header.size).astype(np.uint64)
     return Generators(length, vectors.reshape(count, -(-length // 64)))

@@ -27,6 +27,11 @@ class SavedResolution:
         self.snapshot = snapshot
         self.spec = stored_spec(snapshot)
 
+    @staticmethod
+    def is_in(snapshot: Snapshot) -> bool:
+        """Whether extforge has resolved into this store. Other programs use the service too."""
+        return REQUESTS_NOTE in snapshot.checkpoint.notes
+
     @cached_property
     def module(self) -> FiniteModule:
         return build_module(self.spec)
@@ -36,7 +41,7 @@ class SavedResolution:
         """The ranges that runs were asked for, oldest first."""
         return [Region(*bounds) for bounds in self.snapshot.checkpoint.notes.get(REQUESTS_NOTE, [])]
 
-    def _listed(self) -> Iterator[Bidegree]:
+    def listed(self) -> Iterator[Bidegree]:
         """In the order that reads each shard once."""
         checkpoint = self.snapshot.checkpoint
         for kind in KINDS:
@@ -48,7 +53,7 @@ class SavedResolution:
 
     @cached_property
     def bidegrees(self) -> frozenset[Bidegree]:
-        return frozenset(self._listed())
+        return frozenset(self.listed())
 
     @cached_property
     def widths(self) -> Counter[int]:
@@ -57,6 +62,11 @@ class SavedResolution:
         for n, s in sorted(self.bidegrees):
             widths[s] += n == self.module.bottom + widths[s]
         return widths
+
+    @property
+    def ends(self) -> list[int]:
+        """`widths` as a list, which ends at the last filtration that has any."""
+        return [self.widths[s] for s in range(max(self.widths, default=-1) + 1)]
 
     def done_part(self, region: Region) -> Region | None:
         """The region up to the largest t below which none of it is missing."""
@@ -93,7 +103,7 @@ class SavedResolution:
     @cached_property
     def counts(self) -> dict[Bidegree, int]:
         """dim Ext at every saved bidegree. Reads, and so checks, every record."""
-        return {place: generator_count(self.payload(*place)) for place in self._listed()}
+        return {place: generator_count(self.payload(*place)) for place in self.listed()}
 
     def digest(self, region: Region | None) -> str:
         """SHA-256 of the module and of each record's own SHA-256, by s and then n."""
@@ -101,7 +111,7 @@ class SavedResolution:
             raise ExtforgeError(f"{self.snapshot.files.name} is not complete for {region}")
         hashes = {
             (s, n): hashlib.sha256(self.payload(n, s)).digest()
-            for n, s in self._listed()
+            for n, s in self.listed()
             if region is None or region.holds(n, s)
         }
         header = ["resolution", self.snapshot.attributes["algebra_magic"], *identity(self.module)]

@@ -4,8 +4,8 @@ import numpy as np
 
 from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.squares import milnor_orbit
-from extforge.arrays import Bytes
-from extforge.linalg.bits import pack
+from extforge.arrays import Bytes, Words
+from extforge.linalg.bits import pack, unpack
 from extforge.linalg.elimination import Echelon, blank_matrix, echelon
 from extforge.modules.finite import FiniteModule
 from extforge.resolution.generators import Generators
@@ -41,11 +41,21 @@ class Augmentation:
         order = basis.file_order[basis.starts[n] : basis.starts[n + 1]]
         return [orbit[n][order] for orbit in self._orbits[degree]]
 
-    def echelon(self, t: int) -> Echelon:
-        """The map from the decomposables of degree t, reduced."""
+    def _matrix(self, t: int) -> Bytes:
+        """The map from the decomposables of degree t."""
         dim = len(self._module.classes(t + self._module.bottom))
         blocks = [rows for degree in range(t) for rows in self._rows(degree, t - degree)]
-        images = pack(np.concatenate([np.zeros((0, dim), np.uint8), *blocks]))
-        matrix = blank_matrix(len(images), dim)
+        return np.concatenate([np.zeros((0, dim), np.uint8), *blocks])
+
+    def apply(self, t: int, vectors: Words) -> Bytes:
+        """The images of packed decomposable vectors."""
+        if not self._module.classes(t + self._module.bottom):
+            return np.zeros((len(vectors), 0), np.uint8)
+        matrix = self._matrix(t)
+        return (unpack(vectors, len(matrix)) @ matrix & 1).astype(np.uint8)
+
+    def echelon(self, t: int) -> Echelon:
+        entries = self._matrix(t)
+        matrix, images = blank_matrix(*entries.shape), pack(entries)
         matrix[:, : images.shape[1]] = images
-        return echelon(matrix, dim)
+        return echelon(matrix, entries.shape[1])

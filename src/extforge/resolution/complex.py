@@ -13,10 +13,13 @@ from collections.abc import Callable
 import numpy as np
 
 from extforge.algebra.free import BATCH, decomposable_dimension, to_file_order
+from extforge.algebra.horner import add_image, zero_coefficients
+from extforge.algebra.layers import add_lifts
 from extforge.algebra.profiles import Profile
 from extforge.algebra.quotient import generator_rows, quotient_matrix
 from extforge.algebra.steenrod import SteenrodAlgebra
-from extforge.arrays import Ints
+from extforge.arrays import Ints, Words
+from extforge.errors import DamageError
 from extforge.linalg.elimination import Echelon, QuasiInverse, blank_matrix, echelon
 from extforge.modules.finite import FiniteModule
 from extforge.resolution.augmentation import Augmentation
@@ -30,8 +33,12 @@ class Complex:
         # d d of a generator in stem n has coefficients of degree up to n + 2.
         self.algebra = SteenrodAlgebra(max_stem + 2)
         self.augmentation = Augmentation(module, self.algebra.basis)
-        self._module_top = module.top - module.bottom
+        self.module_top = module.top - module.bottom
+        self.cells = [degree - module.bottom for degree in module.cells]
         self._rows: dict[int, Row] = defaultdict(lambda: Row(max_degree))
+
+    def counts(self, s: int) -> Ints:
+        return self._rows[s].counts
 
     def count(self, s: int, t: int) -> int:
         return int(self._rows[s].counts[t]) if s >= 0 else 0
@@ -42,16 +49,40 @@ class Complex:
     def add_differentials(self, s: int, t: int, new: Generators) -> None:
         """The generators of F_(s−1) below degree t must have been counted."""
         if s > 0 and len(new.vectors):
+            if new.length != self.decomposables(s - 1, t):
+                raise DamageError(f"a differential of filtration {s} has the wrong length")
             self._rows[s].add_differentials(self.algebra.basis, self._rows[s - 1].counts, t, new)
 
     def forget_differentials(self, s: int) -> None:
         self._rows[s].forget_differentials()
 
     def no_generators(self, s: int, t: int) -> Generators:
-        return blank_generators(0, self._decomposables(s - 1, t))
+        return blank_generators(0, self.decomposables(s - 1, t))
 
-    def _decomposables(self, s: int, t: int) -> int:
+    def decomposables(self, s: int, t: int) -> int:
         return decomposable_dimension(self.algebra.basis.dims, self._rows[s].counts, t)
+
+    def apply(self, s: int, t: int, vectors: Words) -> Words:
+        """d of packed vectors of F_(s,t), its own generators included, for s ≥ 1."""
+        algebra, d, target = self.algebra, self._rows[s].d, self._rows[s - 1].counts
+        images = blank_generators(len(vectors), self.decomposables(s - 1, t)).vectors
+        if not d.counts[: t + 1].any():
+            return images
+        # Modulo the trivial subalgebra a vector is its own lift.
+        b = algebra.subalgebra(())
+        plan, (layers,) = b.rounds[0]
+        expansions = b.expansions(t - int(np.flatnonzero(d.counts)[0]))
+        for first in range(0, len(vectors), BATCH):
+            batch = np.ascontiguousarray(vectors[first : first + BATCH])
+            x, unused = (zero_coefficients(plan, d.counts, t, len(batch)) for _ in range(2))
+            add_lifts(
+                b.quotient, expansions, b.weighted, b.unweighted, 0, layers, d.counts, t + 1,
+                batch, x, unused,
+            )  # fmt: skip
+            y = np.zeros(self.decomposables(s - 1, t), np.uint64)
+            add_image(algebra.basis.dims, algebra.tables, plan, d, target, x, 0, t, y)
+            to_file_order(algebra.basis, target, t, y, images[first : first + BATCH])
+        return images
 
     def reduce(self, s: int, t: int, profile: Profile) -> Echelon:
         """The map out of (s, t) on the quotient, without the generators of degree t."""
@@ -59,7 +90,7 @@ class Complex:
         if s > 0:
             below = self._rows[s - 1].counts
             return echelon(*quotient_matrix(self.algebra.basis, quotient, row.d, below, t))
-        if t <= self._module_top:
+        if t <= self.module_top:
             return self.augmentation.echelon(t)
         return echelon(blank_matrix(decomposable_dimension(quotient.dims, row.counts, t), 0), 0)
 
@@ -90,7 +121,7 @@ class Complex:
         is_new[image_pivots] = False
         cycles = outgoing.kernel_vectors(np.flatnonzero(is_new))
         source, target = self._rows[s - 1], self._rows[s - 2].counts
-        new = blank_generators(len(cycles), self._decomposables(s - 1, t))
+        new = blank_generators(len(cycles), self.decomposables(s - 1, t))
         subalgebra = self.algebra.subalgebra(profile)
         for first in range(0, len(cycles), BATCH):
             batch = slice(first, first + BATCH)

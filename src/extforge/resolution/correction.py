@@ -60,7 +60,7 @@ class Correction:
                 )  # fmt: skip
             add_lifts(
                 b.quotient, expansions, b.weighted, b.unweighted, len(b.inner), layers,
-                self._d.counts, preimages, self._part, self.x,
+                self._d.counts, t, preimages, self._part, self.x,
             )  # fmt: skip
         return True
 

@@ -31,18 +31,31 @@ def _slope_and_top(profile: Profile) -> tuple[int, int]:
     return max(letter.degree for letter in letters_of(profile)), top_degree(profile)
 
 
-def subalgebra_for(s: int, t: int, module_top: int) -> Profile:
-    """B for the generators of (s, t), with s ≥ 1.
+def is_valid(profile: Profile, s: int, t: int, module_top: int) -> bool:
+    """Whether the generators of (s, t), for s ≥ 1, can be found modulo this subalgebra.
 
     The quotient's homology is Tor^B(F_2, M), which in filtration i ends by degree
     module_top + i·slope. It must vanish in filtrations below s, from degree t − top(B) on
     (Nassau, arXiv:1910.04063). With any other B, classes are lost and nothing notices.
     """
+    if not profile:
+        return True
+    slope, top = _slope_and_top(profile)
+    return t - top > module_top + slope * (s - 1)
+
+
+def subalgebra_for(s: int, t: int, module_top: int) -> Profile:
     for profile, first_stem in reversed(_PROFILES):
-        slope, top = _slope_and_top(profile)
-        if t - s >= first_stem and t - top > module_top + slope * (s - 1):
+        if t - s >= first_stem and is_valid(profile, s, t, module_top):
             return profile
     return ()
+
+
+def other_subalgebras(s: int, t: int, module_top: int) -> list[Profile]:
+    """Those that (s, t) could also be found with: the next smaller, then the next larger."""
+    valid = [(), *(profile for profile, _ in _PROFILES if is_valid(profile, s, t, module_top))]
+    used = valid.index(subalgebra_for(s, t, module_top))
+    return valid[:used][-1:] + valid[used + 1 :][:1]
 
 
 def must_vanish(s: int, t: int, cells: list[int]) -> bool:

@@ -14,8 +14,8 @@ class Assignment:
     module: FiniteModule
     starts: list[int]
     ends: list[int]
-    counts: dict[tuple[int, int], int]
-    """The nonzero dimensions that the store holds, by (s, t)."""
+    sound: dict[tuple[int, int], int]
+    """The dimension at each true (n, s) whose record can be used."""
     qi_min_bytes: float
 
     @property
@@ -25,18 +25,19 @@ class Assignment:
 
 
 def assign(
-    module: FiniteModule, ends: list[int], saved: dict[tuple[int, int], int], qi_min_bytes: float
+    module: FiniteModule,
+    ends: list[int],
+    sound: dict[tuple[int, int], int],
+    qi_min_bytes: float = math.inf,
 ) -> Assignment:
-    """`saved` has the dimension of each sound record, by its true (n, s)."""
     bottom = module.bottom
     gaps = (
-        next((n for n in range(end) if (bottom + n, s) not in saved), end)
+        next((n for n in range(end) if (bottom + n, s) not in sound), end)
         for s, end in enumerate(ends)
     )
     # What lies beyond a gap, in its filtration or above, is gone through again after the gap.
     starts = list(accumulate(gaps, min))
-    counts = {(s, n - bottom + s): count for (n, s), count in saved.items() if count}
-    return Assignment(module, starts, ends, counts, qi_min_bytes)
+    return Assignment(module, starts, ends, sound, qi_min_bytes)
 
 
 def estimated_work(n: int, s: int) -> float:

@@ -9,22 +9,23 @@ from functools import partial
 from typing import NamedTuple
 
 from extforge.arrays import Ints
-from extforge.errors import DamageError
 from extforge.records.payloads import (
     decode_generators,
     encode_generators,
     generator_count,
     generators_key,
 )
-from extforge.resolution.complex import Complex
+from extforge.records.saved import SavedResolution
 from extforge.resolution.generators import Generators
 from extforge.resolution.rules import must_vanish, subalgebra_for
 from extforge.run.assignment import Assignment, estimated_work
+from extforge.run.loading import counted_complex, load_differentials
 from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections
 from extforge.store.codecs import fingerprint
 
 _LEAD = 5
+"""Another filtration waits for pivots, so they go before generators this many degrees lower."""
 
 
 class Begun(NamedTuple):
@@ -59,21 +60,16 @@ class ResolutionStage:
         self, assignment: Assignment, scheduler: Scheduler, changed: list[tuple[int, int]]
     ) -> None:
         self.assignment, self.scheduler, self.changed = assignment, scheduler, changed
-        self.service, module = scheduler.service, assignment.module
-        self.saved = self.service.snapshot
-        self.cells = [degree - module.bottom for degree in module.cells]
-        self.module_top = module.top - module.bottom
-        top = max(s + end for s, end in enumerate(assignment.ends))
-        self.known = Complex(module, max(assignment.ends) - 1, top)
-        for (s, t), count in assignment.counts.items():
-            if s < len(assignment.starts) and t - s < assignment.starts[s]:
-                self.known.add_count(s, t, count)
+        self.service = scheduler.service
+        self.saved = SavedResolution(self.service.snapshot)
+        scheduler.meter.expect(sum(assignment.starts), assignment.work)
+        self.known = counted_complex(assignment)
         own = range(self.service.rank, len(assignment.ends) + 1, self.service.size)
         self._active = {
             s: Filtration(self, s) for s in own if self.has_work(s) or self.has_work(s - 1)
         }
         for filtration in list(self._active.values()):
-            filtration.load()
+            load_differentials(self.known, self.saved, assignment, filtration.s - 1)
             scheduler.pause()
             filtration.advance()
 
@@ -103,7 +99,7 @@ class ResolutionStage:
 
 class Filtration:
     def __init__(self, stage: ResolutionStage, s: int) -> None:
-        self._stage, self._s, self._known = stage, s, stage.known
+        self._stage, self.s, self._known = stage, s, stage.known
         self._bottom = stage.assignment.module.bottom
         own, below = stage.degrees(s), stage.degrees(s - 1)
         self._t, self._end = own.start, own.stop
@@ -115,23 +111,14 @@ class Filtration:
         policy = SectionPolicy(self._bottom, stage.assignment.qi_min_bytes)
         self._sections = Sections(self._known, s - 1, stage.service, policy)
 
-    def load(self) -> None:
-        s = self._s - 1
-        for t in range(s, self._below_found + 1):
-            if s > 0 and (s, t) in self._stage.assignment.counts:
-                payload = self._stage.saved.get(generators_key(self._bottom + t - s, s))
-                assert payload is not None
-                self._known.add_differentials(s, t, decode_generators(s, payload))
-
     def receive(self, message: Begun | Found | Pivots) -> None:
-        s = self._s - 1
+        s = self.s - 1
         match message:
             case Begun(_, t, count_below, wants_pivots):
                 self._below_begun = t
                 if count_below:
                     self._known.add_count(s - 1, t - 1, count_below)
                 if wants_pivots:
-                    # Another filtration is waiting, so this goes before the generators of t − 1.
                     self._stage.scheduler.post(t - _LEAD, partial(self._send_pivots, t))
             case Found(_, t, payload):
                 self._below_found = t
@@ -144,9 +131,9 @@ class Filtration:
         self.advance()
 
     def _send_pivots(self, t: int) -> None:
-        profile = subalgebra_for(self._s - 1, t, self._stage.module_top)
+        profile = subalgebra_for(self.s - 1, t, self._known.module_top)
         columns = self._sections.echelon(t, profile).image_pivots
-        self._stage.send(Pivots(self._s - 1, t, columns), columns.nbytes)
+        self._stage.send(Pivots(self.s - 1, t, columns), columns.nbytes)
 
     def _release(self) -> None:
         is_over = self._t >= self._end
@@ -154,7 +141,7 @@ class Filtration:
 
     def advance(self) -> None:
         """Go as far as can be gone without computing."""
-        stage, s = self._stage, self._s
+        stage, s = self._stage, self.s
         while (
             not self._running
             and self._t < self._end
@@ -167,7 +154,7 @@ class Filtration:
                 self._pass_on(self._stored)
             elif s == 0:
                 self._save(self._known.augmentation.generators(t))
-            elif must_vanish(s, t, stage.cells):
+            elif must_vanish(s, t, self._known.cells):
                 self._save(self._known.no_generators(s, t))
             elif self._pivots is not None and (self._below_begun >= t or t >= self._below_end):
                 # Waiting for (s − 1, t) to begin gives its matrix the columns that it will need.
@@ -179,18 +166,16 @@ class Filtration:
             stage.retire(s)
 
     def _begin(self) -> None:
-        stage, s, t = self._stage, self._s, self._t
-        try:
-            self._stored = stage.saved.get(generators_key(self._bottom + t - s, s))
-        except DamageError:
-            self._stored = None
-        wants_pivots = self._stored is None and s > 0 and not must_vanish(s, t, stage.cells)
+        stage, s, t = self._stage, self.s, self._t
+        place = self._bottom + t - s, s
+        self._stored = stage.saved.payload(*place) if place in stage.assignment.sound else None
+        wants_pivots = self._stored is None and s > 0 and not must_vanish(s, t, self._known.cells)
         stage.send(Begun(s + 1, t, self._known.count(s - 1, t - 1), wants_pivots))
         self._begun = True
 
     def _compute(self, pivots: Ints) -> None:
-        s, t = self._s, self._t
-        profile = subalgebra_for(s, t, self._stage.module_top)
+        s, t = self.s, self._t
+        profile = subalgebra_for(s, t, self._known.module_top)
         generators = self._known.new_generators(
             s, t, profile, pivots, self._sections.echelon(t, profile),
             partial(self._sections.quasi_inverse, profile=profile), self._stage.scheduler.pause,
@@ -201,9 +186,9 @@ class Filtration:
         self.advance()
 
     def _save(self, generators: Generators) -> None:
-        key = generators_key(self._bottom + self._t - self._s, self._s)
-        payload = encode_generators(self._s, generators)
-        if self._stage.saved.fingerprint(key) not in (None, fingerprint(payload)):
+        key = generators_key(self._bottom + self._t - self.s, self.s)
+        payload = encode_generators(self.s, generators)
+        if self._stage.saved.snapshot.fingerprint(key) not in (None, fingerprint(payload)):
             self._stage.changed.append((key.n, key.s))
             self._stage.service.request_stop()
             self._stage.scheduler.pause()
@@ -211,7 +196,7 @@ class Filtration:
         self._pass_on(payload)
 
     def _pass_on(self, payload: bytes) -> None:
-        self._stage.send(Found(self._s + 1, self._t, payload), len(payload))
-        self._stage.scheduler.meter.count(estimated_work(self._t - self._s, self._s))
+        self._stage.send(Found(self.s + 1, self._t, payload), len(payload))
+        self._stage.scheduler.meter.count(estimated_work(self._t - self.s, self.s))
         self._t += 1
         self._begun, self._pivots = False, None

@@ -29,23 +29,17 @@ class Advance(NamedTuple):
 
 
 class Meter:
-    """Every rank counts its bidegrees; rank 0 adds them up and reports.
+    """Every rank counts its bidegrees; rank 0 adds them up and reports."""
 
-    `todo` has the estimated work of each bidegree that is not `done`.
-    """
-
-    def __init__(
-        self,
-        service: Service,
-        done: int,
-        todo: list[float],
-        report: Callable[[Progress], None] | None,
-    ) -> None:
+    def __init__(self, service: Service, report: Callable[[Progress], None] | None) -> None:
         self._service, self._report = service, report
-        self._total = Advance(done + len(todo), sum(todo))
-        self._done, self._unsaid = Advance(done, 0.0), Advance(0, 0.0)
+        self._total = self._done = self._unsaid = Advance(0, 0.0)
         self._history: deque[tuple[float, float]] = deque()
         self._began = self._next_report = math.inf
+
+    def expect(self, done: int, todo: list[float]) -> None:
+        """`todo` has the estimated work of each bidegree that is not `done`."""
+        self._total, self._done = Advance(done + len(todo), sum(todo)), Advance(done, 0.0)
 
     def start(self) -> None:
         self._began = self._next_report = time.monotonic()
@@ -58,10 +52,12 @@ class Meter:
             self._done.bidegrees + advance.bidegrees, self._done.work + advance.work
         )
 
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._next_report
+
     def tick(self) -> None:
         now = time.monotonic()
-        if now < self._next_report:
-            return
         self._next_report = now + _REPORT_SECONDS
         if self._unsaid.bidegrees:
             self._service.send(0, self._unsaid)

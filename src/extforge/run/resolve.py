@@ -17,12 +17,14 @@ from extforge.run.assignment import assign
 from extforge.run.progress import Progress
 from extforge.run.settings import Settings
 from extforge.service.opening import open_for_writing
-from extforge.service.service import Service
 from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import LABEL_ATTRIBUTE, Checkpoint
+from extforge.store.keys import StreamKey, StreamKind
 from extforge.store.snapshot import Snapshot, find_snapshot
 from extforge.store.upkeep import wrong_metadata
+
+_GO_ON = "run the same again to go on"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Job:
 def _examine(job: Job) -> tuple[ModuleSpec, Region, Snapshot | None]:
     """The module, the range, and the store if it needs no writing."""
     job.settings.check()
+    if job.settings.qi == "full" and job.store is None:
+        raise ExtforgeError("full quasi-inverses are only for saving, so they need a store")
     spec = None if job.module is None else find_spec(job.module)
     found = None if job.store is None else find_snapshot(job.store)
     if found is not None:
@@ -86,14 +90,15 @@ def run_job(
     if snapshot is None:
         snapshot = _extend(world, job, spec, region, stop, report)
     saved = SavedResolution(snapshot)
+    if job.settings.qi == "full" and saved.has(region) and _missing_streams(snapshot, region):
+        saved = SavedResolution(_add_streams(world, job, spec, region, stop, report))
+        if _missing_streams(saved.snapshot, region):
+            raise Stopped(f"stopped, with some nassau_qi missing from {job.store}; {_GO_ON}")
     if not saved.has(region):
         done = saved.done_part(region)
         if job.store is None:
             raise Stopped("stopped; nothing was saved, because no store was named")
-        raise Stopped(
-            f"stopped, with {job.store} complete for {done or 'no range yet'}; "
-            "run the same again to go on"
-        )
+        raise Stopped(f"stopped, with {job.store} complete for {done or 'no range yet'}; {_GO_ON}")
     return saved, region
 
 
@@ -108,11 +113,34 @@ def _extend(
     settings, in_memory = job.settings, job.store is None
     opened = open_for_writing(world, job.store, partial(_prepare, spec, region), stop, _counts)
     counts = opened.survey
-    with Service(
-        world, opened, settings.checkpoint_every, settings.zstd_level, stop=stop
-    ) as service:
+    with settings.serve(world, opened, stop) as service:
         from extforge.run.engine import compute
 
-        min_bytes = math.inf if in_memory else settings.qi_min_bytes
+        min_bytes = math.inf if in_memory or settings.qi == "none" else settings.qi_min_bytes
         compute(service, assign(build_module(spec), region.widths, counts, min_bytes), report)
     return world.from_root(lambda: service.snapshot) if in_memory else service.snapshot
+
+
+def _missing_streams(snapshot: Snapshot, region: Region) -> list[StreamKey]:
+    keys = (StreamKey(StreamKind.NASSAU_QI, n, s) for n, s in region.bidegrees() if s > 0)
+    return [key for key in keys if snapshot.stream(key) is None]
+
+
+def _add_streams(
+    world: World,
+    job: Job,
+    spec: ModuleSpec,
+    region: Region,
+    stop: StopRequest,
+    report: Callable[[Progress], None] | None,
+) -> Snapshot:
+    def survey(snapshot: Snapshot) -> tuple[dict[Bidegree, int], list[StreamKey]]:
+        return _counts(snapshot), _missing_streams(snapshot, region)
+
+    opened = open_for_writing(world, job.store, partial(_prepare, spec, region), stop, survey)
+    counts, keys = opened.survey
+    with job.settings.serve(world, opened, stop) as service:
+        from extforge.run.engine import write_streams
+
+        write_streams(service, assign(build_module(spec), region.widths, counts), keys, report)
+    return service.snapshot

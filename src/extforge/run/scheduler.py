@@ -6,6 +6,7 @@ what they have found.
 
 import heapq
 import itertools
+from collections import deque
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -32,7 +33,7 @@ class Scheduler:
         self.service, self.meter = service, meter
         self._ready: list[tuple[float, int, Callable[[], None]]] = []
         self._arrivals = itertools.count()
-        self._early: list[Any] = []
+        self._inbox: deque[Any] = deque()
 
     def post(self, priority: float, task: Callable[[], None]) -> None:
         """The lowest priority runs first."""
@@ -43,7 +44,16 @@ class Scheduler:
         self.service.check()
         if self.service.stopping:
             raise _Abandoned
-        self.meter.tick()
+        if self.meter.is_due:
+            self._collect(0)
+            self.meter.tick()
+
+    def _collect(self, timeout: float) -> None:
+        for message in self.service.receive(timeout):
+            if isinstance(message, Advance):
+                self.meter.add(message)
+            else:
+                self._inbox.append(message)
 
     def after_root(self, work: Callable[[], None]) -> None:
         """Let rank 0 do something before the others go on."""
@@ -51,10 +61,10 @@ class Scheduler:
             work()
             for rank in range(self.service.size):
                 self.service.send(rank, None)
-        while None not in self._early:
+        while None not in self._inbox:
             self.pause()
-            self._early += self.service.receive(_WAIT_SECONDS)
-        self._early.remove(None)
+            self._collect(_WAIT_SECONDS)
+        self._inbox.remove(None)
 
     def run(self, begin: Callable[[], Stage]) -> None:
         """Run a stage until this rank's part is done, or a stop is requested."""
@@ -62,17 +72,16 @@ class Scheduler:
             stage = begin()
             self.meter.start()
             while True:
-                messages, self._early = self._early + self.service.receive(0), []
-                for message in messages:
-                    (self.meter.add if isinstance(message, Advance) else stage.receive)(message)
                 self.pause()
-                if self._ready:
-                    # What the messages set off must not wait for the end of a long task.
-                    self.service.flush()
+                self._collect(0)
+                if self._inbox:
+                    while self._inbox:
+                        stage.receive(self._inbox.popleft())
+                elif self._ready:
                     heapq.heappop(self._ready)[2]()
                 elif stage.done:
                     return
                 else:
-                    self._early = self.service.receive(_WAIT_SECONDS)
+                    self._collect(_WAIT_SECONDS)
         except _Abandoned:
             return

@@ -17,6 +17,11 @@ from extforge.store.streams import vector_bytes
 _log = logging.getLogger("extforge")
 
 
+def write_section(service: Service, key: StreamKey, inverse: QuasiInverse) -> None:
+    with service.write_rows(key, source_dim=inverse.source_dim, pivots=inverse.pivots) as writer:
+        writer.append(inverse.rows.view(np.uint8)[:, : vector_bytes(inverse.source_dim)])
+
+
 class SectionPolicy(NamedTuple):
     bottom: int
     """The true degree of degree 0."""
@@ -80,10 +85,9 @@ class Sections:
             return None
 
     def _save(self, key: StreamKey, inverse: QuasiInverse) -> None:
-        width = vector_bytes(inverse.source_dim)
         is_listed = key.path in self._service.snapshot.checkpoint.streams
-        if len(inverse.rows) * width > self._policy.min_bytes or is_listed:
-            with self._service.write_rows(
-                key, source_dim=inverse.source_dim, pivots=inverse.pivots
-            ) as writer:
-                writer.append(inverse.rows.view(np.uint8)[:, :width])
+        if (
+            is_listed
+            or len(inverse.rows) * vector_bytes(inverse.source_dim) > self._policy.min_bytes
+        ):
+            write_section(self._service, key, inverse)

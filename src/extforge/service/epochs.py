@@ -42,7 +42,7 @@ class Epochs:
         """The latest epoch whose commit the program is waiting for."""
         self.failure: ExtforgeError | None = None
         self.own_failure: ExtforgeError | None = None
-        self.leaving = self.stopped = self.ended = False
+        self.leaving = self.stop_requested = self.stopped = self.ended = False
         self.letters: deque[Any] = deque()
         self.wake = threading.Event()
         self.mail, self.disk = Mail(world), Disk(snapshot.files, self.wake.set)
@@ -56,6 +56,10 @@ class Epochs:
         self._is_closing = False
         self._thread = threading.Thread(target=self._main, name="extforge-service", daemon=True)
         self._thread.start()
+
+    @property
+    def wants_stop(self) -> bool:
+        return self.stop_requested or self._stop.made
 
     def join(self) -> None:
         self._thread.join()
@@ -100,7 +104,7 @@ class Epochs:
             or self.wanted >= epoch
             or self._left == self._world.size
             or self._local_failure() is not None
-            or (self._stop.made and not self.stopped)
+            or (self.wants_stop and not self.stopped)
         )
 
     def _disk_failure(self) -> ExtforgeError | None:
@@ -113,7 +117,7 @@ class Epochs:
         with self.lock:
             if self.current == epoch:
                 self.current += 1
-                self._tell_all(Marker(epoch, self._stop.made, self.leaving, self._local_failure()))
+                self._tell_all(Marker(epoch, self.wants_stop, self.leaving, self._local_failure()))
 
     def _checkpoint(self, epoch: int) -> ExtforgeError | None:
         changes = Changes()

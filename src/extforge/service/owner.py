@@ -90,7 +90,7 @@ class Owner:
         self, shard: Shard, new: dict[int, bytes], before: Snapshot, changes: Changes
     ) -> None:
         listing = before.checkpoint.shards.get(shard.path, {})
-        old, _ = before.read_shard(shard)
+        old = before.read_shard(shard)
         for slot in sorted(listing.keys() - old.keys() - new.keys()):
             if not self._repairing:
                 raise before.record_damage(shard, slot)
@@ -144,7 +144,7 @@ class Owner:
         while self._with_superseded:
             shard = self._with_superseded.pop()
             if shard.path in committed.checkpoint.shards:
-                records, _ = committed.read_shard(shard)
+                records = committed.read_shard(shard)
                 self._files.write(shard.path, encode_shard(records, len(shard.cell)))
             else:
                 self._files.remove(shard.path)

@@ -86,7 +86,7 @@ class Service:
     ) -> None:
         snapshot, self._lease = opened.snapshot, opened.lease
         self.rank, self.size = world.rank, world.size
-        self._world, self._zstd_level, self._stop = world, zstd_level, stop or StopRequest()
+        self._world, self._zstd_level = world, zstd_level
         # Memory is not shared, so there one rank owns everything.
         self._owners = 1 if isinstance(snapshot.files, MemoryFiles) else world.size
         # Every rank may send to one owner, which holds at most two epochs.
@@ -97,7 +97,7 @@ class Service:
         self._reached: set[tuple[str, tuple[int, ...]]] = set()
         self._stream_epochs: dict[str, int] = {}
         owner = Owner(snapshot.files, zstd_level, repairing)
-        self._epochs = Epochs(world, snapshot, owner, interval, self._stop)
+        self._epochs = Epochs(world, snapshot, owner, interval, stop or StopRequest())
 
     @property
     def snapshot(self) -> Snapshot:
@@ -258,11 +258,11 @@ class Service:
 
     def request_stop(self) -> None:
         """Checkpoint now, and set `stopping` on every rank. A signal handler may call this."""
-        self._stop.made = True
+        self._epochs.stop_requested = True
 
     @property
     def stopping(self) -> bool:
-        return self._epochs.stopped or self._stop.made
+        return self._epochs.stopped or self._epochs.wants_stop
 
     def send(self, rank: int, content: Any, size: int = 0) -> None:
         """Send a message that no checkpoint overtakes: see `epochs`."""
@@ -274,16 +274,12 @@ class Service:
     def receive(self, timeout: float) -> list[Any]:
         """Send what is due, and return the messages that have come, waiting a while for one."""
         letters, deadline, pause = self._epochs.letters, time.monotonic() + timeout, SHORTEST_PAUSE
-        self.flush()
-        while not letters and time.monotonic() < deadline:
-            time.sleep(pause := longer(pause))
-            self.flush()
-        return [letters.popleft() for _ in range(len(letters))]
-
-    def flush(self) -> None:
-        """Hand this rank's messages to MPI now."""
         if self.size > 1:
             self._epochs.move_mail()
+        while not letters and time.monotonic() < deadline:
+            time.sleep(pause := longer(pause))
+            self._epochs.move_mail()
+        return [letters.popleft() for _ in range(len(letters))]
 
     def close(self, error: BaseException | None = None) -> None:
         """Commit, once every rank has called this. With an error, fail every rank instead."""

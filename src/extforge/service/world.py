@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from extforge.errors import ExtforgeError, RankError
+from extforge.errors import ExtforgeError, RankError, Stopped
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -86,7 +86,7 @@ class World:
         try:
             outcome = work(), None
         except Exception as error:
-            shared = self.rank == 0 and isinstance(error, ExtforgeError)
+            shared = isinstance(error, ExtforgeError if self.rank == 0 else Stopped)
             outcome = None, error if shared else self.failure(error)  # type: ignore[assignment]
         self.barrier()
         outcomes = self.comm.allgather(outcome)

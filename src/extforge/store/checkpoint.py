@@ -5,6 +5,7 @@ cannot be trusted: what is not listed here is absent, and what is listed but dif
 """
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from extforge.store.codecs import (
     split_elements,
 )
 from extforge.store.files import Files
-from extforge.store.keys import DEFAULT_STEM_OFFSET
+from extforge.store.keys import DEFAULT_STEM_OFFSET, RecordKey, StreamKey
 from extforge.store.metadata import (
     METADATA,
     VARIABLE_BYTES,
@@ -27,7 +28,7 @@ from extforge.store.metadata import (
     array_document,
     group_document,
 )
-from extforge.store.shards import Listing
+from extforge.store.shards import Listing, locate
 from extforge.store.streams import ArrayLayout, StreamLayout
 
 FORMAT_VERSION = 1
@@ -95,6 +96,13 @@ class Checkpoint:
             shards={path: listing for path, listing in shards.items() if listing},
             streams={path: entry for path, entry in streams.items() if entry},
         )
+
+    def without(self, records: Iterable[RecordKey], streams: Iterable[StreamKey]) -> "Checkpoint":
+        changes = Changes(streams=dict.fromkeys(key.path for key in streams))
+        for key in records:
+            shard, slot = locate(key, self.stem_offset)
+            changes.shards.setdefault(shard.path, dict(self.shards[shard.path])).pop(slot, None)
+        return self.after(changes)
 
     def documents(self) -> dict[str, Document]:
         """Every metadata file outside the streams' own groups, by path."""

@@ -4,6 +4,7 @@ import operator
 import re
 from dataclasses import dataclass
 from enum import StrEnum
+from urllib.parse import unquote
 
 from extforge.errors import StoreError
 
@@ -67,6 +68,11 @@ class Group:
     @staticmethod
     def homotopy(left: str, right: str) -> "Group":
         return Group((left, right))
+
+    @staticmethod
+    def at(path: str) -> "Group":
+        names = path.partition("/")[2].split("__") if path else []
+        return Group(tuple(unquote(name, errors="surrogatepass") for name in names))
 
     @property
     def is_saved(self) -> bool:

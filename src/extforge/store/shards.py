@@ -10,7 +10,14 @@ import numpy as np
 
 from extforge.errors import StoreError
 from extforge.store.codecs import U32, fingerprint
-from extforge.store.keys import GeneratorKey, RecordKey
+from extforge.store.keys import (
+    BidegreeKey,
+    BidegreeKind,
+    GeneratorKey,
+    GeneratorKind,
+    Group,
+    RecordKey,
+)
 from extforge.store.morton import morton_order
 
 SIDE = 8
@@ -36,6 +43,13 @@ class Shard(NamedTuple):
     def at(path: str) -> "Shard":
         array, _, cell = path.rpartition("/c/")
         return Shard(array, tuple(map(int, cell.split("/"))))
+
+    def key(self, slot: int, stem_offset: int) -> RecordKey:
+        prefix, _, kind = self.array.rpartition("/")
+        n, s, *idx = self.coordinates(slot, stem_offset)
+        if idx:
+            return GeneratorKey(GeneratorKind(kind), n, s, idx[0], Group.at(prefix))
+        return BidegreeKey(BidegreeKind(kind), n, s, Group.at(prefix))
 
     def coordinates(self, slot: int, stem_offset: int) -> tuple[int, ...]:
         """(n, s) or (n, s, idx) of a slot."""
@@ -116,9 +130,9 @@ def _record_at(data: bytes, offset: int) -> bytes | None:
     return record if checksum == data[end : end + U32.size] else None
 
 
-def _records_in_turn(data: bytes) -> Iterator[bytes]:
+def _records_in_turn(data: bytes, end: int) -> Iterator[bytes]:
     offset = 0
-    while (record := _record_at(data, offset)) is not None:
+    while offset < end and (record := _record_at(data, offset)) is not None:
         yield record
         offset += _HEADER.size + len(record) + U32.size
 
@@ -130,8 +144,15 @@ def _offsets(data: bytes, rank: int) -> tuple[int, ...] | None:
     return struct.unpack(f"<{len(index) // 8}Q", index)[::2]
 
 
-def decode_shard(data: bytes, rank: int, listing: Listing) -> tuple[dict[int, bytes], bool]:
-    """Those listed records that the file holds unharmed, and whether its index is sound."""
+def is_intact(data: bytes, rank: int) -> bool:
+    """Whether every checksum in the file holds, also those of records that are not listed."""
+    end = len(data) - _index_size(rank)
+    used = sum(_HEADER.size + len(record) + U32.size for record in _records_in_turn(data, end))
+    return _offsets(data, rank) is not None and used == end
+
+
+def decode_shard(data: bytes, rank: int, listing: Listing) -> dict[int, bytes]:
+    """Those listed records that the file holds unharmed."""
     offsets = _offsets(data, rank)
     records = {}
     if offsets is not None:
@@ -140,6 +161,6 @@ def decode_shard(data: bytes, rank: int, listing: Listing) -> tuple[dict[int, by
             if record is not None and fingerprint(record) == expected:
                 records[slot] = record
     if len(records) < len(listing):
-        found = {fingerprint(record): record for record in _records_in_turn(data)}
+        found = {fingerprint(record): record for record in _records_in_turn(data, len(data))}
         records |= {slot: found[print_] for slot, print_ in listing.items() if print_ in found}
-    return records, offsets is not None
+    return records

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -33,7 +34,8 @@ from extforge.store.streams import Command, decode_command
 
 def damage(files: Files, path: str, problem: str) -> DamageError:
     return DamageError(
-        f"{files.name}/{path} is damaged: {problem}. Run: extforge verify --repair {files.name}"
+        f"{files.name}/{path} is damaged: {problem}. "
+        f"Run: extforge verify --repair {shlex.quote(files.name)}"
     )
 
 
@@ -97,11 +99,20 @@ class Snapshot:
         chosen = (shard for shard in shards if array in (None, shard.array))
         return sorted(chosen, key=lambda shard: (shard.array, morton_code(shard.cell)))
 
-    def read_shard(self, shard: Shard) -> tuple[dict[int, bytes], bool]:
-        """Those of its listed records that are unharmed, and whether its index is sound."""
+    def keys(self) -> Iterator[RecordKey]:
+        """The key of every record, in an order in which `get` reads each shard once."""
+        for shard in self.shards():
+            for slot in sorted(self.checkpoint.shards[shard.path]):
+                yield shard.key(slot, self.checkpoint.stem_offset)
+
+    def stream_keys(self) -> list[StreamKey]:
+        return [StreamKey.at(path) for path in sorted(self.checkpoint.streams)]
+
+    def read_shard(self, shard: Shard) -> dict[int, bytes]:
+        """Those of its listed records that are unharmed."""
         listing = self.checkpoint.shards.get(shard.path)
         if listing is None:
-            return {}, True
+            return {}
         return decode_shard(self.files.read(shard.path) or b"", len(shard.cell), listing)
 
     def record_damage(self, shard: Shard, slot: int) -> DamageError:
@@ -117,12 +128,14 @@ class Snapshot:
 
     def get(self, key: RecordKey) -> bytes | None:
         """A record, or None if it was never saved. A damaged one raises DamageError."""
+        if not key.group.is_saved:
+            return None
         shard, slot = locate(key, self.checkpoint.stem_offset)
         if slot not in self.checkpoint.shards.get(shard.path, ()):
             return None
         cached, records = self._last_read
         if cached != shard:
-            records, _ = self.read_shard(shard)
+            records = self.read_shard(shard)
             self._last_read = shard, records
         if slot not in records:
             raise self.record_damage(shard, slot)

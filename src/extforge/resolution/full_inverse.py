@@ -1,0 +1,74 @@
+"""The quasi-inverse of d itself, signature by signature, as sseq's Nassau algorithm keeps it.
+
+Each signature's block of d is the quotient's map in a lower degree, so the lifts are rows of the
+quotient's quasi-inverses. Only their full images have to be computed.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import islice, product
+from typing import NamedTuple
+
+import numpy as np
+
+from extforge.algebra.free import BATCH
+from extforge.algebra.milnor import MilnorBasis, slot_degree
+from extforge.algebra.profiles import Profile
+from extforge.arrays import Ints, Words
+from extforge.linalg.bits import pack, unpack
+from extforge.linalg.elimination import QuasiInverse
+from extforge.resolution.complex import Complex
+
+
+class Lift(NamedTuple):
+    signature: tuple[int, ...]
+    column: int
+    """In the whole basis of the target."""
+    source: Words
+    """Over the basis elements of this signature."""
+    image: Words
+
+
+def signature_numbers(basis: MilnorBasis, counts: Ints, t: int, profile: Profile) -> Ints:
+    """For each basis element in degree t, the place of its signature in counting order."""
+    parts = [np.zeros(0, np.int64)]
+    for degree in np.flatnonzero(counts[: t + 1]):
+        tails = basis.file_order[basis.starts[t - degree] : basis.starts[t - degree + 1]]
+        numbers = np.zeros(len(tails), np.int64)
+        for slot, bound in enumerate(profile[: len(basis.strides) - 1], 1):
+            exponents = (
+                basis.exponents[tails, slot] if slot > 1 else t - degree - basis.weights[tails]
+            )
+            numbers += exponents % (1 << bound) << sum(profile[: slot - 1])
+        parts.append(np.tile(numbers, counts[degree]))
+    return np.concatenate(parts)
+
+
+def full_lifts(
+    known: Complex, s: int, t: int, profile: Profile, quasi_inverse: Callable[[int], QuasiInverse]
+) -> Iterator[Lift]:
+    """Signatures come with the first entry counting fastest, which d can only increase."""
+    sources, targets = (
+        signature_numbers(known.algebra.basis, known.counts(row), t, profile) for row in (s, s - 1)
+    )
+
+    def unmapped() -> Iterator[tuple[tuple[int, ...], int, Words, Ints]]:
+        backwards = product(*(range(1 << bound) for bound in reversed(profile)))
+        for number, entries in enumerate(backwards):
+            mask = np.flatnonzero(sources == number)
+            if len(mask):
+                signature = entries[::-1]
+                degree = sum(r * slot_degree(slot) for slot, r in enumerate(signature, 1))
+                pivots, rows, _ = quasi_inverse(t - degree)
+                columns = np.flatnonzero(targets == number)[np.flatnonzero(pivots >= 0)]
+                for column, row in zip(columns.tolist(), rows, strict=True):
+                    yield signature, column, row[: -(-len(mask) // 64)], mask
+
+    pending = unmapped()
+    while batch := list(islice(pending, BATCH)):
+        vectors = np.zeros((len(batch), len(sources)), np.uint8)
+        for vector, (_, _, row, mask) in zip(vectors, batch, strict=True):
+            vector[mask] = unpack(row[np.newaxis], len(mask))[0]
+        for (signature, column, row, _), image in zip(
+            batch, known.apply(s, t, pack(vectors)), strict=True
+        ):
+            yield Lift(signature, column, row, image)

@@ -1,0 +1,96 @@
+"""Checking the mathematics of a saved resolution. Filtration s is checked on rank s mod size."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from extforge.algebra.profiles import Profile
+from extforge.errors import DamageError
+from extforge.records.payloads import decode_generators, generators_key
+from extforge.records.saved import Bidegree, SavedResolution
+from extforge.resolution.checks import checking_subalgebra, fault, shape_fault
+from extforge.resolution.rules import must_vanish, subalgebra_for
+from extforge.run.assignment import assign
+from extforge.run.kernels import fill_cache, load_kernels
+from extforge.run.loading import counted_complex, load_differentials
+from extforge.service.world import World
+from extforge.store.audit import Problem
+from extforge.store.shards import locate
+
+
+class Findings(NamedTuple):
+    problems: list[Problem]
+    eliminated: int
+    """The bidegrees whose exactness was computed, as no theorem settles them."""
+    independently: int
+    """Those of them for which another subalgebra than the run's was used."""
+
+
+def _problem(saved: SavedResolution, place: Bidegree, what: str) -> Problem:
+    key = generators_key(*place)
+    return Problem(locate(key, saved.snapshot.checkpoint.stem_offset)[0].path, what, (key,))
+
+
+def _misshapen(
+    saved: SavedResolution, sound: dict[Bidegree, int], pause: Callable[[], None]
+) -> list[Problem]:
+    done = assign(saved.module, saved.ends, sound)
+    known, problems = counted_complex(done), []
+    for n, s in sound:
+        stem = n - saved.module.bottom
+        if s < len(done.starts) and 0 <= stem < done.starts[s]:
+            pause()
+            try:
+                what = shape_fault(known, s, stem + s, decode_generators(s, saved.payload(n, s)))
+            except DamageError as error:
+                what = str(error)
+            if what:
+                problems.append(_problem(saved, (n, s), what))
+    return problems
+
+
+def _check_filtrations(
+    world: World, saved: SavedResolution, sound: dict[Bidegree, int], pause: Callable[[], None]
+) -> Findings:
+    done = assign(saved.module, saved.ends, sound)
+    known, problems, eliminated, independently = counted_complex(done), [], 0, 0
+    load_kernels(pause)
+    for s in range(world.rank, len(done.starts), world.size):
+        for row in (s - 1, s):
+            load_differentials(known, saved, done, row)
+        for stem in range(done.starts[s]):
+            pause()
+            t, place = stem + s, (saved.module.bottom + stem, s)
+            profile: Profile = ()
+            if s > 0 and not must_vanish(s, t, known.cells):
+                profile = checking_subalgebra(known, s, t)
+                eliminated += 1
+                independently += profile != subalgebra_for(s, t, known.module_top)
+            if what := fault(known, s, t, decode_generators(s, saved.payload(*place)), profile):
+                problems.append(_problem(saved, place, what))
+                # Everything further along was computed from this.
+                break
+        for row in (s - 1, s):
+            known.forget_differentials(row)
+    return Findings(problems, eliminated, independently)
+
+
+def check_deeply(
+    world: World, saved: SavedResolution, sound: dict[Bidegree, int], pause: Callable[[], None]
+) -> Findings:
+    """Collective. Covers each bidegree that depends only on `sound` ones."""
+    world.from_root(lambda: fill_cache(pause))
+    problems = world.from_root(lambda: _misshapen(saved, sound, pause))
+    misshapen = {(key.n, key.s) for problem in problems for key in problem.records}
+    sound = {place: count for place, count in sound.items() if place not in misshapen}
+    parts = world.gather(lambda: _check_filtrations(world, saved, sound, pause))
+    problems += [problem for part in parts for problem in part.problems]
+    # A fault shows again in what was computed from it, so only the first ones are named.
+    places = [problem.records[0] for problem in problems]
+    first = [
+        problem
+        for problem, key in zip(problems, places, strict=True)
+        if not any(other != key and other.n <= key.n and other.s <= key.s for other in places)
+    ]
+    return Findings(
+        first, sum(part.eliminated for part in parts), sum(part.independently for part in parts)
+    )

@@ -1,0 +1,185 @@
+"""Repairing and pruning a store."""
+
+import errno
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from extforge.errors import DamageError, Stopped, StoreError
+from extforge.records.payloads import generators_key
+from extforge.records.saved import Bidegree, SavedResolution
+from extforge.records.usage import usage
+from extforge.run.assignment import assign
+from extforge.run.settings import Settings
+from extforge.run.verifying import Verdict, sound_counts
+from extforge.service.opening import Opened, open_for_writing
+from extforge.service.service import Service
+from extforge.service.world import World
+from extforge.stopping import StopRequest
+from extforge.store.checkpoint import Checkpoint
+from extforge.store.keys import RecordKey, StreamKey, StreamKind
+from extforge.store.snapshot import Snapshot, open_snapshot
+
+RECOMPUTABLE = (StreamKind.QUOTIENT_QI, StreamKind.NASSAU_QI)
+
+
+def _own_records(snapshot: Snapshot) -> set[RecordKey]:
+    """Those that belong to a resolution of ours, and so can be computed again."""
+    if not SavedResolution.is_in(snapshot):
+        return set()
+    return {generators_key(*place) for place in SavedResolution(snapshot).listed()}
+
+
+def _own_streams(snapshot: Snapshot) -> list[StreamKey]:
+    places = {(key.n, key.s) for key in _own_records(snapshot) if key.s > 0}
+    return [
+        key
+        for key in snapshot.stream_keys()
+        if key.kind in RECOMPUTABLE and (key.n, key.s) in places
+    ]
+
+
+@dataclass(frozen=True)
+class _Discard:
+    """What to strike from the checkpoint that a store is known to be at."""
+
+    number: int
+    records: Sequence[RecordKey]
+    streams: Sequence[StreamKey]
+
+    def __call__(self, found: Snapshot | None) -> Checkpoint:
+        if found is None or found.checkpoint.number != self.number:
+            raise StoreError("another job changed the store meanwhile; try again when it has ended")
+        return found.checkpoint.without(self.records, self.streams)
+
+
+def prune_store(root: Path, stop: StopRequest) -> int:
+    """On one rank. Returns the number of bytes freed."""
+    snapshot = open_snapshot(root)
+    streams = _own_streams(SavedResolution(snapshot).snapshot)
+    if not streams:
+        return 0
+    before = sum(usage(snapshot).get(kind, {}).get("bytes", 0) for kind in RECOMPUTABLE)
+    discard = _Discard(snapshot.checkpoint.number, [], streams)
+
+    def strike() -> Opened[None]:
+        return open_for_writing(World(None), root, discard, stop, lambda _: None)
+
+    try:
+        opened = strike()
+    except StoreError as error:
+        if getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        # There is no room even for a checkpoint. A stream without its files counts as missing.
+        for key in streams:
+            shutil.rmtree(root / key.path, ignore_errors=True)
+        discard = _Discard(open_snapshot(root).checkpoint.number, [], streams)
+        opened = strike()
+    if opened.lease is not None:
+        opened.lease.release()
+    return before - sum(
+        usage(opened.snapshot).get(kind, {}).get("bytes", 0) for kind in RECOMPUTABLE
+    )
+
+
+def _dependents(snapshot: Snapshot, changed: list[Bidegree]) -> _Discard:
+    """All that may have been computed from these bidegrees. Other kinds' inputs are not known."""
+
+    def follows(key: RecordKey | StreamKey) -> bool:
+        return any(key.n >= n and key.s >= s for n, s in changed)
+
+    own = _own_records(snapshot)
+    records = [key for key in snapshot.keys() if key not in own or follows(key)]  # noqa: SIM118
+    return _Discard(
+        snapshot.checkpoint.number, records, list(filter(follows, snapshot.stream_keys()))
+    )
+
+
+def _refusal(root: Path, cause: str, loss: str) -> DamageError:
+    return DamageError(
+        f"{root} cannot be repaired as it was: {cause}. Add --force to discard {loss}"
+    )
+
+
+def repair_store(
+    world: World, root: Path, verdict: Verdict, force: bool, stop: StopRequest
+) -> None:
+    """Collective. A record is replaced only by the very bytes that the checkpoint lists."""
+    snapshot = world.from_root(lambda: open_snapshot(root))
+    own, own_streams = _own_records(snapshot), set(_own_streams(snapshot))
+    records = [key for problem in verdict.problems for key in problem.records]
+    streams = sorted({problem.stream for problem in verdict.problems if problem.stream}, key=str)
+    foreign = [key for key in records if key not in own]
+    lost = [*foreign, *(key for key in streams if key not in own_streams)]
+    if lost and not force:
+        cause = f"extforge cannot compute {lost[0].kind} at (n, s) = ({lost[0].n}, {lost[0].s})"
+        raise _refusal(root, cause, f"the {len(lost)} such damaged record(s) or stream(s)")
+    discard = _Discard(verdict.checkpoint_number, foreign, streams)
+    ends = SavedResolution(snapshot).ends if own else []
+    wanted = [key for key in streams if key in own_streams]
+    while changed := _recompute(world, root, discard, verdict, ends, stop):
+        snapshot = world.from_root(lambda: open_snapshot(root))
+        discard = _dependents(snapshot, changed)
+        if not force:
+            n, s = changed[0]
+            raise _refusal(
+                root,
+                f"the record at (n, s) = ({n}, {s}) comes out differently when computed again",
+                f"and compute again everything with n >= {n} and s >= {s}, which invalidates "
+                f"{len(discard.records)} records and {len(discard.streams)} streams; "
+                "classes there may change their meaning",
+            )
+    if wanted:
+        _rewrite_streams(world, root, wanted, stop)
+    if any(world.gather(lambda: stop.made)):
+        raise Stopped(f"stopped before {root} was repaired")
+
+
+def _rewrite_bad_shards(service: Service, verdict: Verdict) -> None:
+    """Putting back any sound record makes a shard's owner write it afresh."""
+    snapshot, paths = service.snapshot, {problem.path for problem in verdict.problems}
+    for shard in snapshot.shards():
+        if shard.path in paths:
+            for slot, payload in list(snapshot.read_shard(shard).items())[:1]:
+                service.put(shard.key(slot, snapshot.checkpoint.stem_offset), payload)
+
+
+def _recompute(
+    world: World,
+    root: Path,
+    discard: _Discard,
+    verdict: Verdict,
+    ends: list[int],
+    stop: StopRequest,
+) -> list[Bidegree]:
+    """Returns the bidegrees that could not be reproduced."""
+
+    def survey(snapshot: Snapshot) -> dict[Bidegree, int]:
+        return sound_counts(SavedResolution(snapshot), verdict.problems) if ends else {}
+
+    opened, changed = open_for_writing(world, root, discard, stop, survey), []
+    with Settings().serve(world, opened, stop, repairing=True) as service:
+        if world.rank == 0:
+            _rewrite_bad_shards(service, verdict)
+        if len(opened.survey) < sum(ends):
+            from extforge.run.engine import compute
+
+            module = SavedResolution(opened.snapshot).module
+            changed = compute(service, assign(module, ends, opened.survey), None)
+    return sorted(place for part in world.gather(lambda: changed) for place in part)
+
+
+def _rewrite_streams(world: World, root: Path, keys: list[StreamKey], stop: StopRequest) -> None:
+    def unchanged(found: Snapshot | None) -> Checkpoint:
+        return (found or open_snapshot(root)).checkpoint
+
+    opened = open_for_writing(
+        world, root, unchanged, stop, lambda found: SavedResolution(found).counts
+    )
+    saved = SavedResolution(opened.snapshot)
+    with Settings().serve(world, opened, stop) as service:
+        from extforge.run.engine import write_streams
+
+        keys = [key for key in keys if (key.n, key.s) in saved.bidegrees]
+        write_streams(service, assign(saved.module, saved.ends, opened.survey), keys, None)

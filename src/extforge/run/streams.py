@@ -1,0 +1,96 @@
+"""The tasks that write the quasi-inverses of a finished range. None depends on another."""
+
+import logging
+import math
+from collections import defaultdict
+from functools import partial
+
+from extforge.formats.tables import size_text
+from extforge.records.saved import SavedResolution
+from extforge.resolution.full_inverse import full_lifts, signature_numbers
+from extforge.resolution.rules import subalgebra_for
+from extforge.run.assignment import Assignment
+from extforge.run.loading import counted_complex, load_differentials
+from extforge.run.scheduler import Scheduler
+from extforge.run.sections import SectionPolicy, Sections, write_section
+from extforge.store.keys import StreamKey, StreamKind
+from extforge.store.streams import Pivot, Signature
+
+_PIVOT_OVERHEAD = 16
+_METADATA_BYTES = 1000
+_log = logging.getLogger("extforge")
+
+
+class StreamStage:
+    """Filtration s lives on rank s mod size."""
+
+    done = True
+
+    def __init__(self, assignment: Assignment, scheduler: Scheduler, keys: list[StreamKey]) -> None:
+        self._assignment, self._scheduler, self._service = assignment, scheduler, scheduler.service
+        self._bottom = assignment.module.bottom
+        self._known = counted_complex(assignment)
+        self._sizes = {key: self._estimated_bytes(key) for key in keys}
+        scheduler.meter.expect(0, list(self._sizes.values()))
+        full = [size for key, size in self._sizes.items() if key.kind is StreamKind.NASSAU_QI]
+        if full and self._service.rank == 0:
+            _log.info(
+                "writing %d nassau_qi streams: an estimated %s before compression, in %d files",
+                len(full), size_text(sum(full)), 4 * len(full),
+            )  # fmt: skip
+        by_filtration = defaultdict(list)
+        for key in sorted(keys, key=lambda key: key.n):
+            by_filtration[key.s].append(key)
+        for s, own in by_filtration.items():
+            if s % self._service.size == self._service.rank:
+                scheduler.post(s, partial(self._write_filtration, s, own))
+
+    def receive(self, message: object) -> None:
+        raise TypeError(f"no message is expected, but {message!r} came")
+
+    def _degree(self, key: StreamKey) -> int:
+        return key.n - self._bottom + key.s
+
+    def _estimated_bytes(self, key: StreamKey) -> float:
+        """A command for each pivot. Exactness makes the rank nearly dim F_(s−1)·r / (1 + r),
+        where r is the ratio of dim F_s to dim F_(s−1)."""
+        s, t = key.s, self._degree(key)
+        source, target = (self._known.decomposables(row, t) for row in (s, s - 1))
+        order = 2 ** sum(subalgebra_for(s, t, self._known.module_top))
+        rank = source * target / max(1, source + target)
+        return float(_METADATA_BYTES + rank * (_PIVOT_OVERHEAD + (target + source / order) / 8))
+
+    def _write_filtration(self, s: int, keys: list[StreamKey]) -> None:
+        load_differentials(
+            self._known, SavedResolution(self._service.snapshot), self._assignment, s
+        )
+        sections = Sections(self._known, s, self._service, SectionPolicy(self._bottom, math.inf))
+        for key in keys:
+            t = self._degree(key)
+            if key.kind is StreamKind.NASSAU_QI:
+                self._write_full(key, t, sections)
+            else:
+                write_section(self._service, key, sections.quasi_inverse(t, key.profile))
+            sections.release(t, t)
+            self._scheduler.meter.count(self._sizes[key])
+            self._scheduler.pause()
+        self._known.forget_differentials(s)
+
+    def _write_full(self, key: StreamKey, t: int, sections: Sections) -> None:
+        known, s = self._known, key.s
+        profile = subalgebra_for(s, t, known.module_top)
+        numbers = signature_numbers(known.algebra.basis, known.counts(s), t, profile)
+        with self._service.write_commands(
+            key,
+            target_dim=known.decomposables(s - 1, t),
+            zero_mask_dim=int((numbers == 0).sum()),
+            subalgebra_profile=profile,
+        ) as writer:
+            signature = (0,) * len(profile)
+            for lift in full_lifts(
+                known, s, t, profile, partial(sections.quasi_inverse, profile=profile)
+            ):
+                if lift.signature != signature:
+                    writer.append(Signature(signature := lift.signature))
+                writer.append(Pivot(lift.column, lift.source.tobytes(), lift.image.tobytes()))
+                self._scheduler.pause()

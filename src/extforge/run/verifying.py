@@ -1,0 +1,73 @@
+"""Verifying a store on all ranks. It writes nothing, so the store may be live or read-only."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from extforge.errors import Stopped
+from extforge.records.payloads import generator_count, generators_key
+from extforge.records.saved import Bidegree, SavedResolution
+from extforge.service.world import World
+from extforge.stopping import StopRequest
+from extforge.store.audit import Problem, audit
+from extforge.store.snapshot import Snapshot, open_snapshot
+
+_LIVE_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    problems: list[Problem]
+    """Empty for a sound store. Each prints as a line that names its file and bidegrees."""
+    summary: str
+    """What was checked, in words."""
+    checkpoint_number: int
+    repaired: list[Problem] = field(default_factory=list)
+
+
+def sound_counts(saved: SavedResolution, problems: Iterable[Problem]) -> dict[Bidegree, int]:
+    """The dimension at each saved bidegree that no problem names."""
+    bad = {key for problem in problems for key in problem.records}
+    places = (place for place in saved.listed() if generators_key(*place) not in bad)
+    return {place: generator_count(saved.payload(*place)) for place in places}
+
+
+def verify_store(world: World, root: Path, deep: bool, stop: StopRequest) -> Verdict:
+    """Collective."""
+
+    def pause() -> None:
+        if stop.made:
+            raise Stopped(f"stopped before {root} was verified")
+
+    def audit_all(snapshot: Snapshot) -> list[Problem]:
+        def own_part() -> list[Problem]:
+            problems = []
+            for found in audit(snapshot, world.rank, world.size):
+                pause()
+                problems += found
+            return problems
+
+        return sorted((problem for part in world.gather(own_part) for problem in part), key=str)
+
+    latest = world.from_root(lambda: open_snapshot(root))
+    for _ in range(_LIVE_ATTEMPTS):
+        snapshot, problems = latest, audit_all(latest)
+        # A live job may have deleted what an older checkpoint listed.
+        latest = world.from_root(lambda: open_snapshot(root))
+        if not problems or latest.checkpoint.number == snapshot.checkpoint.number:
+            break
+    checkpoint = snapshot.checkpoint
+    records = sum(map(len, checkpoint.shards.values()))
+    summary = f"{records} records in {len(checkpoint.shards)} shards, "
+        f"and {len(checkpoint.streams)} streams"
+    if deep and (saved := SavedResolution(snapshot)).bidegrees:
+        from extforge.run.deep import check_deeply
+
+        sound = world.from_root(lambda: sound_counts(saved, problems))
+        findings = check_deeply(world, saved, sound, pause)
+        problems += findings.problems
+        summary += (
+            f"; d d = 0, minimality and exactness at {findings.eliminated} bidegrees, "
+            f"{findings.independently} of them modulo another subalgebra than the run's"
+        )
+    return Verdict(problems, summary, checkpoint.number)

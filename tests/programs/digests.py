@@ -1,0 +1,17 @@
+"""Print the digests of a few resolutions that between them take every path through the kernels."""
+
+import sys
+
+import extforge
+
+WEDGE = {
+    "p": 2,
+    "type": "finite dimensional module",
+    "gens": dict.fromkeys("abcdefghijk", 0),
+    "actions": [],
+}
+
+print(extforge.resolve("S_2", max_t=80).digest())
+print(extforge.resolve(WEDGE, stem=32, max_s=6).digest())
+print(extforge.resolve("Joker[-3]", stem=24, store=sys.argv[1], qi="full").digest())
+print(extforge.verify(sys.argv[1], deep=True).problems)

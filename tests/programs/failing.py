@@ -1,0 +1,30 @@
+"""The command, with rank 1 failing part of the way through. Usage: compute|disk ARGUMENT..."""
+
+import errno
+import itertools
+import os
+import sys
+
+from mpi4py import MPI
+
+from extforge.cli.main import main
+from extforge.resolution.complex import Complex
+
+
+def failing_after(calls, function, error):
+    counter = itertools.count()
+
+    def wrapper(*args):
+        if next(counter) >= calls:
+            raise error
+        return function(*args)
+
+    return wrapper
+
+
+if MPI.COMM_WORLD.rank == 1:
+    if sys.argv[1] == "compute":
+        Complex.new_generators = failing_after(200, Complex.new_generators, MemoryError())
+    else:
+        os.fsync = failing_after(30, os.fsync, OSError(errno.EDQUOT, os.strerror(errno.EDQUOT)))
+sys.exit(main(sys.argv[2:]))

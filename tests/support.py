@@ -1,0 +1,117 @@
+"""Running the command and other programs as a user would."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import extforge
+
+PROJECT = Path(__file__).parent.parent
+PROGRAMS = PROJECT / "tests" / "programs"
+EXTFORGE = [sys.executable, "-m", "extforge"]
+TIMEOUT = 300
+
+
+def shared(path):
+    """Reference data that lies beside the project, and is not part of it."""
+    found = PROJECT.parent / "shared" / path
+    if not found.exists():
+        pytest.skip(f"../shared/{path} is absent")
+    return found
+
+
+def launcher(ranks):
+    """For one rank, none. EXTFORGE_TEST_MPIEXEC names another launcher than this environment's."""
+    if ranks == 1:
+        return []
+    search = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    words = os.environ.get("EXTFORGE_TEST_MPIEXEC") or shutil.which("mpiexec", path=search)
+    if not words:
+        pytest.skip("there is no mpiexec")
+    return [*words.split(), "-n", str(ranks)]
+
+
+def start(*words, ranks=1, program=EXTFORGE, env=None, **options):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    command = list(map(str, [*launcher(ranks), *program, *words]))
+    return subprocess.Popen(command, text=True, env=os.environ | (env or {}), **(pipes | options))
+
+
+def finish(process, code=0):
+    try:
+        out, err = process.communicate(timeout=TIMEOUT)
+    finally:
+        process.kill()
+    assert code is None or process.returncode == code, f"exit {process.returncode}\n{out}\n{err}"
+    return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+
+def run(*words, code=0, **options):
+    return finish(start(*words, **options), code)
+
+
+def python(name):
+    return [sys.executable, PROGRAMS / name]
+
+
+def refusal(*words, code=1, **options):
+    """The one message with which the command refuses."""
+    result = run(*words, code=code, **options)
+    assert "Traceback" not in result.stderr
+    errors = [line for line in result.stderr.splitlines() if line.startswith("extforge: error: ")]
+    assert len(errors) == 1, result.stderr
+    assert result.stdout == ""
+    return errors[0]
+
+
+def wait_for(condition, process=None):
+    deadline = time.monotonic() + TIMEOUT
+    while not (result := condition()):
+        assert process is None or process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
+def saved_bidegrees(store):
+    try:
+        return extforge.load(store).status()["bidegrees"]
+    except extforge.StoreError:
+        return 0
+
+
+def rank_processes(process):
+    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    return [member for member in family if member.cmdline()[:1] == [sys.executable]]
+
+
+def contents(folder):
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def module(gens, *actions, **fields):
+    return {
+        "p": 2,
+        "type": "finite dimensional module",
+        "gens": gens,
+        "actions": list(actions),
+    } | fields
+
+
+def write_module(path, *parts, **fields):
+    path.write_text(json.dumps(module(*parts, **fields)))
+    return path
+
+
+def read_table(text):
+    header, *lines = text.splitlines()
+    assert header == "n,s,dim"
+    return {(n, s): dim for n, s, dim in (map(int, line.split(",")) for line in lines)}

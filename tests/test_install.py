@@ -1,0 +1,86 @@
+"""The kernel cache, other CPUs, and the package as it is installed."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import pytest
+from support import PROJECT, contents, finish, python, run, start
+
+import extforge
+
+SMALL = ["resolve", "Joker", "--stem", 25]
+
+
+@pytest.fixture(scope="module")
+def table():
+    return extforge.resolve("Joker", stem=25).csv()
+
+
+def test_ranks_that_start_together_compile_once_and_a_damaged_cache_heals(table, tmp_path):
+    env = {"EXTFORGE_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
+    first = run(*SMALL, "--store", tmp_path / "store", "--qi", "full", ranks=4, env=env)
+    assert first.stderr.count("compiling the kernels") == 1
+    (cache,) = tmp_path.glob("kernels-*")
+    # One variant of each kernel, saved once: nothing is compiled later, or by another rank.
+    assert first.stdout.count("data saved") == len(list(cache.rglob("*.nbi"))) > 10
+    assert extforge.load(tmp_path / "store").csv() == table
+
+    before = contents(cache)
+    assert "compiling" not in run("verify", "--deep", tmp_path / "store", env=env).stderr
+    assert contents(cache) == before
+
+    next(cache.rglob("*.nbc")).write_bytes(b"")
+    env.pop("NUMBA_DEBUG_CACHE")
+    healed = [start(*SMALL, env=env) for _ in range(2)]
+    assert [finish(process).stdout for process in healed] == [table, table]
+
+
+def test_without_simd_and_with_every_index_checked(tmp_path):
+    """Also with nowhere to cache."""
+    (tmp_path / "file").touch()
+    env = {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_BOUNDSCHECK": "1",
+        "EXTFORGE_CACHE_DIR": str(tmp_path / "file"),
+    }
+    result = run(tmp_path / "store", program=python("digests.py"), env=env)
+    assert "cannot be cached" in result.stderr
+    assert result.stdout == run(tmp_path / "native", program=python("digests.py")).stdout
+
+
+def test_with_no_mpi_library_it_runs_as_one_process(table):
+    assert run(*SMALL, env={"MPI4PY_LIBMPI": "/nonexistent/libmpi.so"}).stdout == table
+
+
+def test_the_wheel_works_outside_the_checkout_and_writes_nothing_there(table, tmp_path):
+    """The dependencies are borrowed from this environment, so that no index is needed."""
+    source = shutil.copytree(PROJECT / "src", tmp_path / "source" / "src").parent
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(PROJECT / name, source)
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=source, check=True
+    )
+    venv.create(home := tmp_path / "environment")
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        home / "bin/python",
+        "install",
+        "--no-deps",
+        "--no-index",
+    ]
+    subprocess.run([*pip, *source.glob("dist/*.whl")], check=True, capture_output=True)
+    shutil.rmtree(source)
+    (packages,) = home.glob("lib/python*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+
+    before = contents(packages / "extforge")
+    env = {"EXTFORGE_CACHE_DIR": str(tmp_path / "cache")}
+    assert run(*SMALL, program=[home / "bin/extforge"], cwd=tmp_path, env=env).stdout == table
+    assert contents(packages / "extforge") == before
+    assert "py.typed" in before

@@ -1,0 +1,113 @@
+"""Who writes what and when, and what a crash at any step leaves."""
+
+import json
+import random
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+from disk_model import Disk, materialise
+from support import python, run
+
+import extforge
+from extforge.service import BidegreeKey, BidegreeKind, StreamKey, StreamKind, open_service
+
+pytestmark = pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="tracing needs /proc")
+
+
+def trace(folder, job, *sabotage):
+    log, store = folder / "log", folder / "store"
+    run(
+        log,
+        store,
+        job,
+        *sabotage,
+        program=python("traced.py"),
+        ranks=2,
+        code=None if sabotage else 0,
+    )
+    return Disk(store), log
+
+
+def violations(disk, log):
+    writers, found, chunks = defaultdict(set), set(), defaultdict(set)
+    for _, path in Disk(disk.store).replay(log):
+        if path and "/c/" in str(path) and "qi" in path.parts:
+            name = str(path.relative_to(disk.store))
+            chunks["/".join(name.split("/")[:3])].add(name)
+    for rank, path in disk.replay(log):
+        if path is not None:
+            name, data = str(path.relative_to(disk.store)), disk.visible[path][0]
+            writers[name].add(rank)
+            if path.name == "zarr.json" and json.loads(data).get("attributes", {}).get("finished"):
+                safe, now = disk.after_power_loss(), disk.after_kill()
+                stream = chunks[name.removesuffix("/zarr.json")]
+                assert stream
+                if any(chunk not in safe or safe[chunk] != now.get(chunk) for chunk in stream):
+                    found.add("finished too early")
+    shard_writers = [
+        ranks
+        for name, ranks in writers.items()
+        if "/c/" in name and not name.startswith(("qi", "ext"))
+    ]
+    assert set().union(*shard_writers) == {0, 1}
+    return found | {"two writers" for ranks in writers.values() if len(ranks) > 1}
+
+
+@pytest.mark.parametrize("job", ["resolve", "service"])
+def test_each_file_has_one_writer_and_finished_comes_last(job, tmp_path):
+    assert violations(*trace(tmp_path, job)) == set()
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "seen"), [("no-routing", "two writers"), ("no-barrier", "finished too early")]
+)
+def test_that_check_fails_without_the_protocol(sabotage, seen, tmp_path):
+    assert seen in violations(*trace(tmp_path, "service", sabotage))
+
+
+def crashed_stores(disk, log, folder):
+    chance, seen = random.Random(0), []
+    for _ in disk.replay(log):
+        for files in (disk.after_kill(), disk.after_power_loss(), disk.after_power_loss(chance)):
+            if files not in seen:
+                seen.append(files)
+                yield materialise(files, folder / str(len(seen)))
+    assert len(seen) > 60
+    # Once the job has returned, a loss of power takes nothing that it wrote.
+    assert disk.after_kill().items() <= disk.after_power_loss().items()
+
+
+def test_two_ranks_resume_from_a_kill_or_power_loss_at_any_step(tmp_path):
+    clean = extforge.resolve("C2", max_t=18, max_s=9).digest()
+    for store in crashed_stores(*trace(tmp_path, "resolve"), tmp_path):
+        if (store / "extforge_checkpoint/c/0").exists():
+            assert extforge.verify(store).problems == []
+        assert extforge.resolve("C2", max_t=18, max_s=9, store=store).digest() == clean
+        assert extforge.verify(store).problems == []
+
+
+def test_replacing_and_deleting_is_all_or_nothing_at_any_step(tmp_path):
+    states = [
+        [None] * 12,
+        [b"1 %d" % n for n in range(12)],
+        [b"2 %d" % n for n in range(7)] + [None] * 5,
+    ]
+    reached = set()
+    for store in crashed_stores(*trace(tmp_path, "service"), tmp_path):
+        with open_service(store) as service:
+            records = [service.get(BidegreeKey(BidegreeKind.KERNEL, n, 0)) for n in range(12)]
+            stream = service.stream(StreamKey(StreamKind.RES_QI, 0, 0))
+            rows = stream and {byte for block in stream.rows() for byte in block.tobytes()}
+        reached.add((states.index(records), rows and min(rows)))
+        assert rows in (None, {1}, {2})
+        assert extforge.verify(store).problems == []
+    assert reached == {(0, None), (1, None), (1, 1), (2, None), (2, 2)}
+
+
+def test_a_process_that_really_dies_at_each_step_resumes(tmp_path):
+    clean = extforge.resolve("C2", max_t=13, max_s=9).digest()
+    *crashes, last = run(tmp_path, program=python("crashing.py")).stdout.splitlines()
+    assert len(crashes) > 100
+    assert set(crashes) == {f"9 {clean} 0"}
+    assert last == f"0 {clean} 0"
