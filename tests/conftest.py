@@ -1,20 +1,14 @@
-import os
 import shutil
 
 import pytest
 
 import extforge
-from extforge.service.world import World
-
-# Starting MPI in a process that is not a rank would confuse the launchers that the tests start.
-if not {"PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK"} & set(os.environ):
-    World.of = staticmethod(lambda comm=None: World(comm))
 
 
 @pytest.fixture(scope="session")
 def _small_store(tmp_path_factory):
     store = tmp_path_factory.mktemp("small") / "joker.zarr"
-    extforge.resolve("Joker", max_t=36, max_s=11, store=store, qi_min_bytes=1200)
+    extforge.resolve("Joker", max_t=36, max_s=11, store=store, qi_min_bytes=150)
     return store
 
 

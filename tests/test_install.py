@@ -52,7 +52,9 @@ def test_without_simd_and_with_every_index_checked(tmp_path):
 
 
 def test_with_no_mpi_library_it_runs_as_one_process(table):
-    assert run(*SMALL, env={"MPI4PY_LIBMPI": "/nonexistent/libmpi.so"}).stdout == table
+    missing = {"MPI4PY_LIBMPI": "/nonexistent/libmpi.so"}
+    for launched in ({}, {"SLURM_PROCID": "0"}):
+        assert run(*SMALL, env=missing | launched).stdout == table
 
 
 def test_the_wheel_works_outside_the_checkout_and_writes_nothing_there(table, tmp_path):

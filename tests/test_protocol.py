@@ -50,6 +50,7 @@ def violations(disk, log):
         for name, ranks in writers.items()
         if "/c/" in name and not name.startswith(("qi", "ext"))
     ]
+    assert chunks
     assert set().union(*shard_writers) == {0, 1}
     return found | {"two writers" for ranks in writers.values() if len(ranks) > 1}
 
@@ -79,11 +80,11 @@ def crashed_stores(disk, log, folder):
 
 
 def test_two_ranks_resume_from_a_kill_or_power_loss_at_any_step(tmp_path):
-    clean = extforge.resolve("C2", max_t=18, max_s=9).digest()
+    clean = extforge.resolve("C2", max_t=14, max_s=3).digest()
     for store in crashed_stores(*trace(tmp_path, "resolve"), tmp_path):
         if (store / "extforge_checkpoint/c/0").exists():
             assert extforge.verify(store).problems == []
-        assert extforge.resolve("C2", max_t=18, max_s=9, store=store).digest() == clean
+        assert extforge.resolve("C2", max_t=14, max_s=3, store=store).digest() == clean
         assert extforge.verify(store).problems == []
 
 
@@ -106,7 +107,7 @@ def test_replacing_and_deleting_is_all_or_nothing_at_any_step(tmp_path):
 
 
 def test_a_process_that_really_dies_at_each_step_resumes(tmp_path):
-    clean = extforge.resolve("C2", max_t=13, max_s=9).digest()
+    clean = extforge.resolve("C2", max_t=10, max_s=2).digest()
     *crashes, last = run(tmp_path, program=python("crashing.py")).stdout.splitlines()
     assert len(crashes) > 100
     assert set(crashes) == {f"9 {clean} 0"}

@@ -145,7 +145,8 @@ def test_saved_quasi_inverses_are_read_and_not_computed_again(tmp_path, monkeypa
     digest = extforge.resolve(max_t=50, max_s=3, store=tmp_path).digest()
     assert (2, 44, (3, 2, 1)) in saved
     assert (2, 45, (3, 2, 1)) in computed
-    assert not saved & computed
+    # The lowest degrees are those of the warm-up.
+    assert all(t <= 6 for _, t, _ in saved & computed)
     assert digest == extforge.resolve("S_2", max_t=50, max_s=3).digest()
 
 

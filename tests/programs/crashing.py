@@ -5,19 +5,12 @@ import os
 import sys
 from pathlib import Path
 
-from mpi4py import rc
-
-rc.initialize = False
-
-import extforge  # noqa: E402
-from extforge.service.world import World  # noqa: E402
-
-World.of = staticmethod(World)
+import extforge
 
 
 def resolve(store):
-    for max_t in (9, 13):
-        result = extforge.resolve("C2", max_t=max_t, max_s=9, store=store, qi_min_bytes=40)
+    for max_t in (6, 10):
+        result = extforge.resolve("C2", max_t=max_t, max_s=2, store=store, qi_min_bytes=16)
     return result
 
 

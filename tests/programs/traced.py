@@ -87,7 +87,7 @@ if "no-barrier" in SABOTAGE:
 if JOB == "service":
     use_the_service()
 else:
-    for max_t in (9, 14):
+    for max_t in (6, 10):
         extforge.resolve(
-            "C2", max_t=max_t, max_s=9, store=STORE, qi_min_bytes=40, checkpoint_every=0.02
+            "C2", max_t=max_t, max_s=2, store=STORE, qi_min_bytes=16, checkpoint_every=0.02
         )

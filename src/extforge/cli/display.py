@@ -50,6 +50,7 @@ class ProgressDisplay:
                     total=1.0,
                     bar_format="{percentage:3.0f}% |{bar}| {desc}",
                     leave=False,
+                    nrows=shutil.get_terminal_size().lines,
                     ncols=shutil.get_terminal_size().columns - 1,
                 )
         elapsed, left = now - self._began, progress.seconds_left

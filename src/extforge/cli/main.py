@@ -31,7 +31,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     from extforge.cli.arguments import UsageError, parse
     from extforge.service.world import World
 
-    # Reading needs no MPI, which some login nodes cannot even start.
     world = World.of() if is_collective and not {"-h", "--help"} & set(words) else World(None)
     log = logging.getLogger("extforge")
     log.setLevel(logging.INFO)

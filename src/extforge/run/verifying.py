@@ -58,8 +58,10 @@ def verify_store(world: World, root: Path, deep: bool, stop: StopRequest) -> Ver
             break
     checkpoint = snapshot.checkpoint
     records = sum(map(len, checkpoint.shards.values()))
-    summary = f"{records} records in {len(checkpoint.shards)} shards, "
+    summary = (
+        f"{records} records in {len(checkpoint.shards)} shards, "
         f"and {len(checkpoint.streams)} streams"
+    )
     if deep and (saved := SavedResolution(snapshot)).bidegrees:
         from extforge.run.deep import check_deeply
 
