@@ -46,7 +46,7 @@ def test_table_status_and_digest(small_store):
 
     whole = run("digest", small_store).stdout
     assert re.fullmatch(r"[0-9a-f]{64}\n", whole)
-    assert run("digest", small_store, "--stage", "resolution").stdout == whole
+    assert run("digest", small_store, "--stage", "resolve").stdout == whole
     part = run("digest", small_store, "--stem", 9, "--max-s", 4).stdout.strip()
     assert part == extforge.resolve("Joker", stem=9, max_s=4).digest() != whole.strip()
     assert "not complete for t <= 37" in refusal("digest", small_store, "--max-t", 37)

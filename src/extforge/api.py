@@ -27,7 +27,7 @@ from extforge.store.snapshot import open_snapshot
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-STAGES = ("resolution",)
+STAGES = ("resolve",)
 
 
 class Resolution:
