@@ -41,6 +41,7 @@ def test_table_status_and_digest(small_store):
         "nassau_differential",
         "quotient_qi",
         "metadata",
+        "run_log",
     }
     assert re.search(r"complete +t <= 36, s <= 11", run("status", small_store).stdout)
 
@@ -134,7 +135,8 @@ def test_a_folder_that_is_no_store_is_left_untouched(name, tmp_path):
         ("S_2 --stem 3 --max-s -1", 1, "cannot be negative"),
         ("S_2 --max-t 100000000", 1, "past the limit"),
         ("S_2 --stem 3 --max-s 9999", 1, "past the limit"),
-        ("S_2 --stem 3 --checkpoint-every nan", 1, "must be positive"),
+        ("S_2 --stem 3 --checkpoint-every nan", 2, "no positive duration"),
+        ("S_2 --stem 3 --memory 4000", 2, "give a unit"),
         ("S_2 --stem 3 --zstd-level 23", 1, "from 1 to 22"),
         ("S_2[ --stem 3", 1, "not closed"),
     ],

@@ -15,8 +15,8 @@ import extforge
 from extforge import DamageError, ExtforgeError
 from extforge.records.payloads import decode_generators, encode_generators, generators_key
 from extforge.resolution import rules
-from extforge.resolution.complex import Complex
 from extforge.resolution.generators import Generators
+from extforge.run.worker import KernelWorker
 from extforge.service import BidegreeKey, BidegreeKind, open_service, open_snapshot
 
 RANGE = {"max_t": 36, "max_s": 11}
@@ -71,7 +71,10 @@ def test_harm_to_any_file_is_found_never_misleads_and_is_repaired(harm, small_st
         assert extforge.load(small_store).digest() == digest
         repaired = contents(small_store)
         assert [
-            path for path in files if files[path] != repaired[path] and "checkpoint/c" not in path
+            path
+            for path in files
+            if not path.startswith(("run_log/c", "extforge_checkpoint/c"))
+            and files[path] != repaired[path]
         ] == []
 
 
@@ -108,12 +111,10 @@ def test_verify_and_repair_on_ranks_compute_only_what_is_damaged(small_store, mo
     assert "is sound" in run("verify", "--repair", "--deep", copy, ranks=3).stdout
     assert extforge.load(copy).digest() == digest
 
-    computed, compute = [], Complex.new_generators
-    monkeypatch.setattr(
-        Complex, "new_generators", lambda *a: computed.append(a[1:3]) or compute(*a)
-    )
+    computed, compute = [], KernelWorker.begin
+    monkeypatch.setattr(KernelWorker, "begin", lambda *a: computed.append(a[1:3]) or compute(*a))
     extforge.verify(small_store, repair=True)
-    assert [(s, t) for s, t in computed if t > 6] == [(4, 18)]
+    assert computed == [(4, 18)]
 
 
 def test_with_no_checkpoint_nothing_is_trusted_or_touched(small_store):

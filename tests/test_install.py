@@ -53,7 +53,7 @@ def test_without_simd_and_with_every_index_checked(tmp_path):
 
 def test_with_no_mpi_library_it_runs_as_one_process(table):
     missing = {"MPI4PY_LIBMPI": "/nonexistent/libmpi.so"}
-    for launched in ({}, {"SLURM_PROCID": "0"}):
+    for launched in ({}, {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "1"}):
         assert run(*SMALL, env=missing | launched).stdout == table
 
 

@@ -188,7 +188,8 @@ def one_record(comm, options, folder):
     theirs = zarr_element_seconds(folder / "zarr-full", payload, 100)
     report(
         "one record of 1 KiB into a full shard, with its commit",
-        f"{1000 * statistics.median(seconds):.1f} ms; zarr-python, with no fsync, {1000 * theirs:.1f} ms",
+        f"{1000 * statistics.median(seconds):.1f} ms; "
+        f"zarr-python, with no fsync, {1000 * theirs:.1f} ms",
     )
 
 

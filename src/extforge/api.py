@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from extforge.errors import ExtforgeError
 from extforge.formats.tables import as_csv, as_grid
+from extforge.formats.timeline import draw_timeline, summarise
 from extforge.modules.spec import ModuleSource
 from extforge.records.regions import Region, region_for
 from extforge.records.saved import SavedResolution
+from extforge.records.scratch import read_logs
 from extforge.records.usage import usage
 from extforge.run.mending import prune_store, repair_store
 from extforge.run.progress import Progress as Progress
@@ -107,10 +109,15 @@ class Resolution:
             "complete": ranges(saved.complete),
             "unfinished": ranges(saved.unfinished),
             "bidegrees": len(saved.bidegrees),
+            "runs": [summarise(logs) for logs in read_logs(saved.snapshot).values()],
             "kinds": kinds,
             "files": sum(kind["files"] for kind in kinds.values()),
             "bytes": sum(kind["bytes"] for kind in kinds.values()),
         }
+
+    def timeline(self) -> str:
+        """What each rank did in the latest runs, as SVG."""
+        return draw_timeline(self._saved.spec.name, read_logs(self._saved.snapshot))
 
     def __repr__(self) -> str:
         return f"Ext of {self._saved.spec.name}, complete for {self.coverage}"
@@ -130,20 +137,25 @@ def resolve(
     qi: str = Settings.qi,
     qi_min_bytes: int = Settings.qi_min_bytes,
     zstd_level: int = Settings.zstd_level,
+    time_limit: float | None = None,
+    memory: int | None = None,
     comm: "Intracomm | None" = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> Resolution:
     """Resolve a module, as `extforge resolve` does, and return the range that was asked for.
 
     Every rank of `comm`, by default MPI's COMM_WORLD, must make the same call. `progress` is
-    called on rank 0 a few times a second. A signal raises `Stopped`, after a checkpoint.
+    called on rank 0 a few times a second. A signal or the time limit raises `Stopped`, after a
+    checkpoint.
     """
     stem, max_t, max_s = (
         None if bound is None else operator.index(bound) for bound in (stem, max_t, max_s)
     )
-    settings = Settings(checkpoint_every, qi, qi_min_bytes, zstd_level)
+    settings = Settings(checkpoint_every, qi, qi_min_bytes, zstd_level, memory)
     job = Job(module, None if store is None else Path(store), stem, max_t, max_s, settings)
     with stop_on_signals() as stop:
+        if time_limit is not None:
+            stop.before(time_limit)
         return Resolution(*run_job(World.of(comm), job, stop, progress))
 
 

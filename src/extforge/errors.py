@@ -23,3 +23,7 @@ class RankError(ExtforgeError):
 
 class Stopped(ExtforgeError):
     """A signal ended the run after a checkpoint. The same call goes on from there."""
+
+
+class Irreproducible(DamageError):
+    """A damaged record, at (n, s) = `args`, that comes out differently when computed again."""

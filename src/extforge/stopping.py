@@ -1,20 +1,36 @@
 """Turning signals into a request to stop."""
 
+import math
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 
 
-class StopRequest:
-    """A plain flag, because a signal handler must take no lock."""
+_LONGEST_MARGIN = 120.0
 
-    made = False
+
+class StopRequest:
+    """Plain attributes, because a signal handler must take no lock."""
+
+    def __init__(self) -> None:
+        self._signalled = False
+        self._deadline = math.inf
+
+    @property
+    def made(self) -> bool:
+        return self._signalled or time.monotonic() >= self._deadline
 
     def make(self, *_: object) -> None:
-        self.made = True
+        self._signalled = True
+
+    def before(self, seconds: float) -> None:
+        """Make the request early enough for a checkpoint to close within this time."""
+        margin = min(_LONGEST_MARGIN, 1 + seconds / 10)
+        self._deadline = min(self._deadline, time.monotonic() + seconds - margin)
 
 
 @contextmanager

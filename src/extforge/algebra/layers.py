@@ -66,20 +66,20 @@ def _row_start(x: Coefficients, degree: int, generator: int, count: int) -> int:
 @kernel
 def add_lifts(
     quotient: QuotientBasis, expansions: Expansions, weighted: Alphabet, unweighted: Alphabet,
-    inner: int, layers: Layers, counts: Ints, below: int, preimages: Words, part: Coefficients,
+    inner: int, layers: Layers, counts: Ints, preimages: Words, part: Coefficients,
     total: Coefficients,
 ) -> None:  # fmt: skip
     """Add Σ b·z̃ to `part` and `total`, for preimages z as `solve_layers` gives them.
 
     z̃ is the combination of monomials outside B that reduces to z. The alphabets, one for each
-    sum, begin with B's `inner` letters. z involves the generators of degree less than `below`.
+    sum, begin with B's `inner` letters.
     """
     t, size = part.t, part.size
     room = quotient.dims.max()
     solution = np.empty((room >> 6) + 1, np.uint64)
     lanes = np.empty((room, 3), np.int64)
     first = 0
-    for degree in range(min(below, t - layers.degree + 1)):
+    for degree in range(t - layers.degree + 1):
         count, n = counts[degree], t - layers.degree - degree
         if count == 0 or quotient.dims[n] == 0:
             continue

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from extforge.algebra.horner import state_words
 from extforge.algebra.layers import Layers
 from extforge.algebra.letters import left_tables
 from extforge.algebra.milnor import milnor_basis
@@ -44,6 +45,7 @@ class Subalgebra:
         self.weighted = self._alphabet(self.inner + self._outer, weighted=True)
         self.unweighted = self._alphabet(self.inner + self._outer, weighted=False)
         self._expansions = no_expansions()
+        self._product_bytes: dict[tuple[int, int], int] = {}
 
     def _alphabet(self, letters: list[Letter], weighted: bool) -> Alphabet:
         return alphabet(
@@ -65,6 +67,25 @@ class Subalgebra:
                 min(self.algebra.top, degree + _EXPANSION_STEP),
             )
         return self._expansions
+
+    def expansion_bytes(self, degree: int) -> int:
+        """The memory that `expansions(degree)` would newly take."""
+        if degree < len(self._expansions.starts) - 1:
+            return 0
+        dims = self.quotient.dims[: degree + _EXPANSION_STEP + 1]
+        return int(dims @ (dims // 8 + 32))
+
+    def product_bytes(self, size: int, degree: int) -> int:
+        """The most memory of Horner's rule, for a batch with values of this degree."""
+        if (size, degree) not in self._product_bytes:
+            plans, dims = (
+                [self.whole_plan, *(plan for plan, _ in self.rounds)],
+                self.algebra.basis.dims,
+            )
+            self._product_bytes[size, degree] = 8 * max(
+                state_words(dims, p, size, degree) for p in plans
+            )
+        return self._product_bytes[size, degree]
 
     @cached_property
     def whole_plan(self) -> Plan:

@@ -3,13 +3,16 @@
 import argparse
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NoReturn
 
 from extforge.api import STAGES
-from extforge.cli import commands
+from extforge.cli import commands, job_commands, quantities
 from extforge.errors import ExtforgeError
 from extforge.modules.library import LIBRARY
 from extforge.run.settings import QI_CHOICES, Settings
+
+_Add = Callable[[Callable[..., None], str | None], argparse.ArgumentParser]
 
 
 class UsageError(ExtforgeError):
@@ -30,6 +33,31 @@ def _folder(text: str) -> str:
     if not text:
         raise argparse.ArgumentTypeError("the path is empty")
     return text
+
+
+def _quantity(read: Callable[[str], Any]) -> Callable[[str], Any]:
+    def convert(text: str) -> Any:
+        try:
+            return read(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from error
+
+    return convert
+
+
+def _add_limits(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--time-limit",
+        type=_quantity(quantities.duration),
+        metavar="TIME",
+        help="checkpoint and exit within this time, such as 90s or 12h (default: SLURM's)",
+    )
+    parser.add_argument(
+        "--memory",
+        type=_quantity(quantities.memory),
+        metavar="SIZE",
+        help="the most for each rank, such as 4G (default: an equal share of the allocation)",
+    )
 
 
 def _add_range(parser: argparse.ArgumentParser, required: bool) -> None:
@@ -54,6 +82,7 @@ def _add_resolve(parser: argparse.ArgumentParser) -> None:
         "(default: the store's module)",
     )
     _add_range(parser, required=True)
+    _add_limits(parser)
     parser.add_argument(
         "--store",
         type=_folder,
@@ -62,7 +91,7 @@ def _add_resolve(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--checkpoint-every",
-        type=float,
+        type=_quantity(quantities.duration),
         default=Settings.checkpoint_every,
         metavar="SECONDS",
         help="the most work that a kill can lose (default: %(default)g)",
@@ -77,7 +106,7 @@ def _add_resolve(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--qi-min-bytes",
-        type=int,
+        type=_quantity(quantities.size),
         default=Settings.qi_min_bytes,
         metavar="BYTES",
         help="save the quasi-inverses that are larger than this (default: %(default)d)",
@@ -91,27 +120,16 @@ def _add_resolve(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def parse(words: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(prog="extforge", description="Minimal resolutions over the Steenrod algebra.")
-    parser.add_argument("--version", action="version", version=f"extforge {version('extforge')}")
-    choices = parser.add_subparsers(metavar="COMMAND", required=True)
-
-    def add(command: Callable[..., None], on_store: bool = True) -> argparse.ArgumentParser:
-        chosen = choices.add_parser(
-            command.__name__, help=command.__doc__, description=command.__doc__
-        )
-        chosen.set_defaults(command=command)
-        if on_store:
-            chosen.add_argument("store", type=_folder, metavar="STORE")
-        return chosen
-
-    _add_resolve(add(commands.resolve, on_store=False))
-    add(commands.table).add_argument("--grid", action="store_true", help="draw it instead")
-    add(commands.status).add_argument("--json", action="store_true", help="for programs")
-    digest = add(commands.digest)
+def _add_store_commands(add: _Add) -> None:
+    _add_resolve(add(commands.resolve, None))
+    add(commands.table, "store").add_argument("--grid", action="store_true", help="draw it instead")
+    status = add(commands.status, "store")
+    status.add_argument("--json", action="store_true", help="for programs")
+    status.add_argument("--timeline", type=Path, metavar="OUT.svg", help="draw what each rank did")
+    digest = add(commands.digest, "store")
     _add_range(digest, required=False)
     digest.add_argument("--stage", choices=STAGES, help="only this stage (default: all)")
-    verify = add(commands.verify)
+    verify = add(commands.verify, "store")
     verify.add_argument("--deep", action="store_true", help="also check the mathematics")
     verify.add_argument("--repair", action="store_true", help="compute again what is damaged")
     verify.add_argument(
@@ -119,5 +137,46 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         action="store_true",
         help="let a repair discard what depends on a record that it cannot reproduce",
     )
-    add(commands.prune)
+    add(commands.prune, "store")
+
+
+def _add_job_commands(add: _Add) -> None:
+    run = add(job_commands.run, "job")
+    _add_limits(run)
+    run.add_argument("--index", type=int, help="only this one of a list of modules, from 0")
+    submit = add(job_commands.submit, "job")
+    submit.add_argument("--dry-run", action="store_true", help="print the batch script instead")
+    plan = add(job_commands.plan, "job")
+    plan.add_argument("--ranks", type=int, metavar="N", help="(default: the [slurm] table's, or 1)")
+    plan.add_argument(
+        "--fit", metavar="STORE", help="take this machine's speed from a store's runs"
+    )
+    plan.add_argument("--json", action="store_true", help="for programs")
+    add(job_commands.doctor, None).add_argument(
+        "folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="where stores will be"
+    )
+    add(job_commands.batch_mark, "job")
+    question = add(job_commands.batch_continue, "job")
+    question.add_argument("code", type=int, help="the exit code of the run")
+    question.add_argument("mark", help="what batch-mark printed before it")
+    question.add_argument("restarts_left", type=int)
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="extforge", description="Minimal resolutions over the Steenrod algebra.")
+    parser.add_argument("--version", action="version", version=f"extforge {version('extforge')}")
+    choices = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def add(command: Callable[..., None], subject: str | None) -> argparse.ArgumentParser:
+        name, purpose = command.__name__.replace("_", "-"), command.__doc__
+        chosen = choices.add_parser(name, help=purpose, description=purpose)
+        chosen.set_defaults(command=command)
+        if subject == "store":
+            chosen.add_argument("store", type=_folder, metavar="STORE")
+        elif subject == "job":
+            chosen.add_argument("job", type=Path, metavar="JOB.toml")
+        return chosen
+
+    _add_store_commands(add)
+    _add_job_commands(add)
     return parser.parse_args(words)

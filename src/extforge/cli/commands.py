@@ -7,37 +7,54 @@ import shutil
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from pathlib import Path
 
 from extforge import api
+from extforge.cli.allocation import memory_for_a_rank, seconds_left
 from extforge.cli.display import ProgressDisplay, describe_status
 from extforge.errors import DamageError
 from extforge.formats.tables import UNKNOWN, ZERO, size_text
+from extforge.run.resolve import Job, run_job
+from extforge.run.settings import Settings
 from extforge.service.world import World
+from extforge.stopping import stop_on_signals
 
 _log = logging.getLogger("extforge")
 
 
+@contextmanager
+def limited_in_time(world: World, time_limit: float | None) -> Iterator[None]:
+    """Collective. Whatever runs inside stops in time for this limit, and for SLURM's."""
+    with stop_on_signals() as stop:
+        if (seconds := world.from_root(lambda: seconds_left(time_limit))) is not None:
+            stop.before(seconds)
+        yield
+
+
 def resolve(options: Namespace, world: World) -> None:
     """Compute a minimal resolution; run it again to resume or to extend it."""
-    began = time.monotonic()
-    with ProgressDisplay() as display:
-        resolution = api.resolve(
-            options.module,
-            stem=options.stem,
-            max_t=options.max_t,
-            max_s=options.max_s,
-            store=options.store,
-            checkpoint_every=options.checkpoint_every,
-            qi=options.qi,
-            qi_min_bytes=options.qi_min_bytes,
-            zstd_level=options.zstd_level,
-            comm=world.comm,
-            progress=display.show,
+    settings = Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
+    store = None if options.store is None else Path(options.store)
+    with limited_in_time(world, options.time_limit):
+        run_resolve(
+            Job(options.module, store, options.stem, options.max_t, options.max_s, settings), world
         )
+
+
+def run_resolve(job: Job, world: World) -> None:
+    began = time.monotonic()
+    job = replace(
+        job, settings=replace(job.settings, memory=job.settings.memory or memory_for_a_rank(world))
+    )
+    with ProgressDisplay() as display, stop_on_signals() as stop:
+        resolution = api.Resolution(*run_job(world, job, stop, display.show))
     if world.rank == 0:
-        if options.store is None:
+        if job.store is None:
             sys.stdout.write(resolution.csv())
-        where = "" if options.store is None else f", is in {options.store}"
+        where = "" if job.store is None else f", is in {job.store}"
         ranks = "1 rank" if world.size == 1 else f"{world.size} ranks"
         _log.info("%r%s (%.1f s on %s)", resolution, where, time.monotonic() - began, ranks)
 
@@ -60,7 +77,10 @@ def table(options: Namespace, _: World) -> None:
 
 def status(options: Namespace, _: World) -> None:
     """Show a store's module, the range that is done, and its size by kind."""
-    facts = api.load(options.store).status()
+    resolution = api.load(options.store)
+    if options.timeline is not None:
+        options.timeline.write_text(resolution.timeline(), encoding="utf-8")
+    facts = resolution.status()
     print(json.dumps(facts, indent=2) if options.json else describe_status(facts))
 
 

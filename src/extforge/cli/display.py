@@ -82,15 +82,32 @@ def describe_status(facts: dict[str, Any]) -> str:
     def ranges(key: str) -> str:
         return "; ".join(region["range"] for region in facts[key]) or "none"
 
+    spent = tqdm.format_interval(sum(run["seconds"] for run in facts["runs"]))
     lines = [
         f"module      {facts['module']} (p = {facts['prime']}, {facts['basis']} basis)",
         f"complete    {ranges('complete')}",
         f"unfinished  {ranges('unfinished')}",
         f"bidegrees   {facts['bidegrees']}",
+        f"runs        {len(facts['runs'])}, of {spent} in all",
         f"format      version {facts['format_version']}",
         "",
         f"{'kind':<24}{'files':>8}{'size':>10}",
     ]
     for kind, used in [*facts["kinds"].items(), ("total", facts)]:
         lines.append(f"{kind:<24}{used['files']:>8}{size_text(used['bytes']):>10}")
+    return "\n".join(lines)
+
+
+def describe_plan(facts: dict[str, Any]) -> str:
+    interval = tqdm.format_interval
+    lines = [
+        f"Predicted for {facts['module']}, {facts['range']}, on {facts['ranks']} rank(s):",
+        f"bidegrees left  {facts['bidegrees_left']}",
+        f"wall time       {interval(facts['seconds'])}",
+        f"CPU time        {interval(facts['cpu_seconds'])}",
+        f"efficiency      {facts['efficiency']:.0%}",
+        f"busiest rank    {interval(facts['busiest_rank_seconds'])} of work",
+        f"memory a rank   {size_text(facts['memory_bytes'])}",
+        f"store           {size_text(facts['store_bytes'])} in {facts['store_files']} files",
+    ]
     return "\n".join(lines)

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+import time
 from collections.abc import Sequence
 
 from extforge.errors import ExtforgeError, Stopped
@@ -14,13 +15,14 @@ EXIT_USAGE = 2
 EXIT_STOPPED = 75
 """EX_TEMPFAIL: run the same command again."""
 
-COLLECTIVE_COMMANDS = ("resolve", "verify", "prune")
+COLLECTIVE_COMMANDS = ("resolve", "verify", "prune", "run", "doctor")
+_SPEAKING_SECONDS = 3
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     is_collective = bool(words) and words[0] in COLLECTIVE_COMMANDS
-    if is_collective:
+    if is_collective and words[0] != "doctor":
         # Before the slow imports, and for good: a rank that a signal killed would end the rest.
         request = StopRequest()
         for number in STOP_SIGNALS:
@@ -29,21 +31,32 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
     from extforge.cli.arguments import UsageError, parse
+    from extforge.cli.job_commands import Declined
+    from extforge.service.launch import LaunchError, announced_launch
     from extforge.service.world import World
 
-    world = World.of() if is_collective and not {"-h", "--help"} & set(words) else World(None)
+    world = World(None)
     log = logging.getLogger("extforge")
     log.setLevel(logging.INFO)
     log.addHandler(handler := logging.StreamHandler())
     handler.setFormatter(logging.Formatter("extforge: %(message)s"))
     try:
+        if is_collective and not {"-h", "--help"} & set(words):
+            world = World.of()
         options = parse(words)
         options.command(options, world)
         sys.stdout.flush()
+    except LaunchError as error:
+        if announced_launch().rank == 0:
+            log.error("error: %s", error)
+        else:
+            # There is no barrier to wait at, and an early exit would end the first process too.
+            time.sleep(_SPEAKING_SECONDS)
+        return EXIT_ERROR
     except ExtforgeError as error:
         code = {Stopped: EXIT_STOPPED, UsageError: EXIT_USAGE}.get(type(error), EXIT_ERROR)
         if world.rank == 0:
-            log.error("%s%s", "" if code == EXIT_STOPPED else "error: ", error)
+            log.error("%s%s", "" if isinstance(error, Stopped | Declined) else "error: ", error)
         # Launchers end a job at the first rank that fails, so none leaves before rank 0 has spoken.
         world.barrier()
         return code

@@ -44,6 +44,16 @@ class Echelon(NamedTuple):
     def kernel_vectors(self, which: Ints) -> Words:
         return np.ascontiguousarray(self.rows[which, padded_words(self.target_dim) :])
 
+    def homology(self, image_pivots: Ints) -> Words:
+        """The first kernel vectors that are independent of an image with these pivots.
+
+        The one that ends at a dependent row is zero at all the others. So it is independent of the
+        image and of those before it exactly when nothing in the image ends at that row.
+        """
+        is_new = self.pivots < 0
+        is_new[image_pivots] = False
+        return self.kernel_vectors(np.flatnonzero(is_new))
+
     def quasi_inverse(self, more_rows: Words) -> QuasiInverse:
         """The section of the matrix that has `more_rows` below the rows of this one."""
         split, known = padded_words(self.target_dim), len(self.rows)

@@ -78,10 +78,22 @@ def find_spec(source: ModuleSource) -> ModuleSpec:
     return spec
 
 
+def _file_for(name: str, folder: Path) -> Path | None:
+    paths = (folder / path for path in (name, f"{name}.json", f"steenrod_modules/{name}.json"))
+    return next(filter(os.path.isfile, paths), None)
+
+
+def beside(folder: Path, text: str) -> str:
+    """The name of a module, with the path of its file if that is to be found from this folder."""
+    parts = _NAME.fullmatch(text)
+    assert parts is not None
+    path = _file_for(os.path.expanduser(parts["name"]), folder)  # noqa: PTH111 (never raises)
+    return text if path is None else f"{path}{text[parts.end('name') :]}"
+
+
 def _look_up(label: str, name: str) -> ModuleSpec:
-    for path in (name, f"{name}.json", f"steenrod_modules/{name}.json"):
-        if os.path.isfile(path):  # noqa: PTH113
-            return _read(label, Path(path))
+    if (path := _file_for(name, Path())) is not None:
+        return _read(label, path)
     for known, fields in LIBRARY.items():
         if known.lower() == name.lower():
             return ModuleSpec(label, dict(fields))

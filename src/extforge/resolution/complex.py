@@ -8,12 +8,11 @@ generators of (s, t) are the homology of Q at (s − 1, t). Finding them needs
 """
 
 from collections import defaultdict
-from collections.abc import Callable
 
 import numpy as np
 
-from extforge.algebra.free import BATCH, decomposable_dimension, to_file_order
-from extforge.algebra.horner import add_image, zero_coefficients
+from extforge.algebra.free import BATCH, FreeMap, decomposable_dimension, to_file_order
+from extforge.algebra.horner import image, zero_coefficients
 from extforge.algebra.layers import add_lifts
 from extforge.algebra.profiles import Profile
 from extforge.algebra.quotient import generator_rows, quotient_matrix
@@ -23,7 +22,6 @@ from extforge.errors import DamageError
 from extforge.linalg.elimination import Echelon, QuasiInverse, blank_matrix, echelon
 from extforge.modules.finite import FiniteModule
 from extforge.resolution.augmentation import Augmentation
-from extforge.resolution.correction import Correction
 from extforge.resolution.generators import Generators, blank_generators
 from extforge.resolution.rows import Row
 
@@ -39,6 +37,13 @@ class Complex:
 
     def counts(self, s: int) -> Ints:
         return self._rows[s].counts
+
+    def differential(self, s: int, below: int) -> FreeMap:
+        """d on the generators of degree less than `below`, whatever is learnt later."""
+        row = self._rows[s]
+        counts = row.counts.copy()
+        counts[below:] = 0
+        return FreeMap(counts, *row.d[1:])
 
     def count(self, s: int, t: int) -> int:
         return int(self._rows[s].counts[t]) if s >= 0 else 0
@@ -64,9 +69,9 @@ class Complex:
 
     def apply(self, s: int, t: int, vectors: Words) -> Words:
         """d of packed vectors of F_(s,t), its own generators included, for s ≥ 1."""
-        algebra, d, target = self.algebra, self._rows[s].d, self._rows[s - 1].counts
+        algebra, d, target = self.algebra, self.differential(s, t + 1), self._rows[s - 1].counts
         images = blank_generators(len(vectors), self.decomposables(s - 1, t)).vectors
-        if not d.counts[: t + 1].any():
+        if not d.counts.any():
             return images
         # Modulo the trivial subalgebra a vector is its own lift.
         b = algebra.subalgebra(())
@@ -76,13 +81,28 @@ class Complex:
             batch = np.ascontiguousarray(vectors[first : first + BATCH])
             x, unused = (zero_coefficients(plan, d.counts, t, len(batch)) for _ in range(2))
             add_lifts(
-                b.quotient, expansions, b.weighted, b.unweighted, 0, layers, d.counts, t + 1,
-                batch, x, unused,
-            )  # fmt: skip
-            y = np.zeros(self.decomposables(s - 1, t), np.uint64)
-            add_image(algebra.basis.dims, algebra.tables, plan, d, target, x, 0, t, y)
+                b.quotient,
+                expansions,
+                b.weighted,
+                b.unweighted,
+                0,
+                layers,
+                d.counts,
+                batch,
+                x,
+                unused,
+            )
+            _, y = image(algebra.basis.dims, algebra.tables, plan, d, target, x, 0, t)
             to_file_order(algebra.basis, target, t, y, images[first : first + BATCH])
         return images
+
+    def reduce_bytes(self, s: int, t: int, profile: Profile) -> int:
+        """The memory that `reduce` and then `quasi_inverse` take."""
+        dims = self.algebra.subalgebra(profile).quotient.dims
+        rows, columns = (
+            decomposable_dimension(dims, self.counts(row), t) + 256 for row in (s, s - 1)
+        )
+        return (rows + 1024) * (rows + 2 * columns) // 8
 
     def reduce(self, s: int, t: int, profile: Profile) -> Echelon:
         """The map out of (s, t) on the quotient, without the generators of degree t."""
@@ -101,34 +121,3 @@ class Complex:
         return reduced.quasi_inverse(
             generator_rows(dims, quotient, d, below, t, reduced.target_dim)
         )
-
-    def new_generators(
-        self,
-        s: int,
-        t: int,
-        profile: Profile,
-        image_pivots: Ints,
-        outgoing: Echelon,
-        quasi_inverse: Callable[[int], QuasiInverse],
-        between_slices: Callable[[], None],
-    ) -> Generators:
-        """The generators of (s, t), for s ≥ 1. `between_slices` may raise, to abandon the work.
-
-        The cycle that ends at a dependent row is zero at all the others. So it is independent of
-        the image and of the cycles before it exactly when no boundary ends at that row.
-        """
-        is_new = outgoing.pivots < 0
-        is_new[image_pivots] = False
-        cycles = outgoing.kernel_vectors(np.flatnonzero(is_new))
-        source, target = self._rows[s - 1], self._rows[s - 2].counts
-        new = blank_generators(len(cycles), self.decomposables(s - 1, t))
-        subalgebra = self.algebra.subalgebra(profile)
-        for first in range(0, len(cycles), BATCH):
-            batch = slice(first, first + BATCH)
-            correction = Correction(subalgebra, source.d, target, t, cycles[batch], quasi_inverse)
-            while correction.solve():
-                correction.apply(range(t))
-                between_slices()
-            x = correction.result()
-            to_file_order(self.algebra.basis, source.counts, t, x, new.vectors[batch])
-        return new

@@ -20,3 +20,13 @@ class Generators(NamedTuple):
 
 def blank_generators(count: int, length: int) -> Generators:
     return Generators(length, np.zeros((count, -(-length // 64)), np.uint64))
+
+
+class SearchState(NamedTuple):
+    """A bidegree between two rounds: the differentials that are finished, and the batch in hand."""
+
+    batch_size: int
+    rounds_done: int
+    finished: Words
+    x: Words
+    y: Words

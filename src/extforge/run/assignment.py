@@ -1,10 +1,15 @@
-"""What a run has to compute. Stems and degrees count from the module's bottom class."""
+"""What a run has to compute, and on which ranks. Stems count from the module's bottom class."""
 
-import math
-from dataclasses import dataclass
+import heapq
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from extforge.modules.finite import FiniteModule
+from extforge.run.forecast import RATES, ROUTING_SECONDS, RowForecast, forecast
+
+_LARGEST_TEAM = 16
+_TEAMS_FOR_A_RANK = 3
+"""Filtrations are heavy at different times, so a rank helps several."""
 
 
 @dataclass(frozen=True)
@@ -16,32 +21,50 @@ class Assignment:
     ends: list[int]
     sound: dict[tuple[int, int], int]
     """The dimension at each true (n, s) whose record can be used."""
-    qi_min_bytes: float
+    work: list[list[float]] = field(default_factory=list)
+    """The estimated seconds of each bidegree to do."""
+    teams: list[list[int]] = field(default_factory=list)
+    """For each filtration and the one above them, its leader's rank and then its helpers'."""
 
-    @property
-    def work(self) -> list[float]:
-        rows = enumerate(zip(self.starts, self.ends, strict=True))
-        return [estimated_work(n, s) for s, (start, end) in rows for n in range(start, end)]
+    def forecast(self) -> list[RowForecast]:
+        return forecast([degree - self.module.bottom for degree in self.module.degrees], self.ends)
+
+    def placed(self, ranks: int) -> "Assignment":
+        """Call this on one rank only: rounding may differ between CPUs."""
+        work, loads = [], [0.0] * (len(self.ends) + 1)
+        shareable = loads.copy()
+        for s, (row, start) in enumerate(zip(self.forecast(), self.starts, strict=True)):
+            eliminate, solve, multiply = (seconds[start:] for seconds in row.seconds(RATES))
+            work.append((eliminate + solve + multiply + ROUTING_SECONDS).tolist())
+            shareable[s] = multiply.sum()
+            loads[s] += (solve + ROUTING_SECONDS).sum()
+            loads[s + 1] += eliminate.sum()
+        return replace(self, work=work, teams=_teams(loads, shareable, ranks))
 
 
-def assign(
-    module: FiniteModule,
-    ends: list[int],
-    sound: dict[tuple[int, int], int],
-    qi_min_bytes: float = math.inf,
-) -> Assignment:
+def _teams(loads: list[float], shareable: list[float], ranks: int) -> list[list[int]]:
+    """The heaviest filtration first, each to the ranks that have least so far."""
+    total = sum(loads) + sum(shareable) or 1
+    teams: list[list[int]] = [[] for _ in loads]
+    lightest = [(0.0, rank) for rank in range(ranks)]
+    for s in sorted(range(len(loads)), key=lambda s: -loads[s] - shareable[s]):
+        wanted = round(_TEAMS_FOR_A_RANK * ranks * shareable[s] / total)
+        members = [
+            heapq.heappop(lightest) for _ in range(max(1, min(wanted, ranks, _LARGEST_TEAM)))
+        ]
+        for place, (load, rank) in enumerate(members):
+            teams[s].append(rank)
+            heapq.heappush(
+                lightest, (load + shareable[s] / len(members) + loads[s] * (place == 0), rank)
+            )
+    return teams
+
+
+def assign(module: FiniteModule, ends: list[int], sound: dict[tuple[int, int], int]) -> Assignment:
     bottom = module.bottom
     gaps = (
         next((n for n in range(end) if (bottom + n, s) not in sound), end)
         for s, end in enumerate(ends)
     )
     # What lies beyond a gap, in its filtration or above, is gone through again after the gap.
-    starts = list(accumulate(gaps, min))
-    return Assignment(module, starts, ends, sound, qi_min_bytes)
-
-
-def estimated_work(n: int, s: int) -> float:
-    """Seconds for a bidegree of the sphere, by a fit to measured times. Only ratios are used."""
-    if n < 2 * s - 3:
-        return 5e-5
-    return 8e-4 + 0.3 * math.pow(n / 130, 8.5) * math.exp(-18 * abs(s / max(n, 1) - 0.06))
+    return Assignment(module, list(accumulate(gaps, min)), ends, sound)

@@ -1,38 +1,73 @@
 """Running a stage on this rank. Only this part of a run imports the kernels."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
+from extforge.errors import ExtforgeError
+from extforge.records.scratch import encode_log, log_key, next_run
 from extforge.run.assignment import Assignment
 from extforge.run.filtrations import ResolutionStage
 from extforge.run.kernels import fill_cache, load_kernels
 from extforge.run.progress import Meter, Progress
-from extforge.run.scheduler import Scheduler, Stage
+from extforge.run.scheduler import Abandoned, Scheduler
+from extforge.run.settings import Settings
 from extforge.run.streams import StreamStage
+from extforge.run.worker import KernelWorker
 from extforge.service.service import Service
 from extforge.store.keys import StreamKey
 
 Report = Callable[[Progress], None] | None
 
-
-def _run(service: Service, report: Report, make_stage: Callable[[Scheduler], Stage]) -> None:
-    scheduler = Scheduler(service, Meter(service, report))
-
-    def begin() -> Stage:
-        scheduler.after_root(lambda: fill_cache(scheduler.pause))
-        load_kernels(scheduler.pause)
-        return make_stage(scheduler)
-
-    scheduler.run(begin)
+_LEAST_LOG_INTERVAL = 2.0
 
 
-def compute(service: Service, assignment: Assignment, report: Report) -> list[tuple[int, int]]:
-    """Returns the damaged bidegrees that this rank could not reproduce."""
-    changed: list[tuple[int, int]] = []
-    _run(service, report, lambda scheduler: ResolutionStage(assignment, scheduler, changed))
-    return changed
+@contextmanager
+def _scheduling(
+    service: Service, settings: Settings, report: Report, run: int
+) -> Iterator[Scheduler]:
+    """Ends quietly at a stop, and keeps this rank's log in the store."""
+    logged = time.monotonic()
+
+    def save_log() -> None:
+        nonlocal logged
+        service.put(
+            log_key(run, service.rank), encode_log(scheduler.watch.log(service.bytes_written))
+        )
+        logged = time.monotonic()
+
+    def upkeep() -> None:
+        if time.monotonic() - logged > max(_LEAST_LOG_INTERVAL, settings.checkpoint_every / 2):
+            save_log()
+
+    scheduler = Scheduler(service, Meter(service, report), upkeep)
+    with suppress(Abandoned):
+        yield scheduler
+    save_log()
+
+
+def _prepare_kernels(scheduler: Scheduler) -> None:
+    scheduler.after_root(lambda: fill_cache(scheduler.pause))
+    load_kernels(scheduler.pause)
+
+
+def compute(
+    service: Service, assignment: Assignment, settings: Settings, report: Report
+) -> ExtforgeError | None:
+    """Returns why this rank gave up, if it did."""
+    with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
+        _prepare_kernels(scheduler)
+        worker = KernelWorker(assignment, settings, service, scheduler)
+        try:
+            scheduler.run(ResolutionStage(assignment, scheduler, worker))
+        except Abandoned:
+            worker.suspend()
+    return scheduler.reason
 
 
 def write_streams(
-    service: Service, done: Assignment, keys: list[StreamKey], report: Report
+    service: Service, done: Assignment, keys: list[StreamKey], settings: Settings, report: Report
 ) -> None:
-    _run(service, report, lambda scheduler: StreamStage(done, scheduler, keys))
+    with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
+        _prepare_kernels(scheduler)
+        scheduler.run(StreamStage(done, service, scheduler, keys))

@@ -1,31 +1,56 @@
-"""The tasks of a resolution. Filtration s lives on rank s mod size, and talks only to s ± 1.
+"""Who tells whom what, in a resolution. Degrees count from the module's bottom class.
 
-It holds the differentials of F_(s−1), which are all that its own generators are computed from.
-The image that they must avoid is eliminated by filtration s + 1, which needs that matrix anyway.
-Degrees count from the module's bottom class.
+A filtration s has a leader, which talks only to the leaders of s ± 1 and to its own helpers. They
+hold the differentials of F_(s−1), which are all that its generators are computed from. The image
+that those must avoid is eliminated by s + 1, which needs that matrix anyway.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from extforge.arrays import Ints
-from extforge.records.payloads import (
-    decode_generators,
-    encode_generators,
-    generator_count,
-    generators_key,
-)
-from extforge.records.saved import SavedResolution
-from extforge.resolution.generators import Generators
-from extforge.resolution.rules import must_vanish, subalgebra_for
-from extforge.run.assignment import Assignment, estimated_work
-from extforge.run.loading import counted_complex, load_differentials
+from extforge.run.assignment import Assignment
 from extforge.run.scheduler import Scheduler
-from extforge.run.sections import SectionPolicy, Sections
-from extforge.store.codecs import fingerprint
 
-_LEAD = 5
-"""Another filtration waits for pivots, so they go before generators this many degrees lower."""
+# Added to the degree t, to give a task's priority. What another rank is waiting for goes first.
+_PIVOTS, _SLICE, _UNDER_WAY, _NEW = -5, -4, -3, 0
+
+
+class Parcel(NamedTuple):
+    content: Any
+    size: int
+
+
+class Worker(Protocol):
+    """The mathematics of one rank: the kernels, or in a simulation a model of their cost."""
+
+    def load(self, s: int) -> None:
+        """Take in the differentials of F_s that were saved before the run."""
+
+    def learn(self, s: int, t: int, record: Any) -> None: ...
+    def learn_count(self, s: int, t: int, count: int) -> None: ...
+    def count(self, s: int, t: int) -> int: ...
+
+    def shortcut(self, s: int, t: int) -> Parcel | None:
+        """The record of (s, t), if it takes no search."""
+
+    def pivots(self, s: int, t: int) -> Parcel: ...
+
+    def begin(self, s: int, t: int, pivots: Any) -> int:
+        """Begin a search. Returns how many ranks it is worth, or 0 if it is brief."""
+
+    def advance(self, s: int, parts: int) -> list[Parcel]:
+        """The next slices of that search, or none if it is over."""
+
+    def run_slice(self, work: Any) -> Parcel: ...
+    def absorb(self, s: int, part: Any) -> None: ...
+
+    def finish(self, s: int) -> Parcel:
+        """Save and return the record that the search found."""
+
+    def release(self, s: int, used_through: int, known_through: int) -> None:
+        """Drop the eliminations of d on F_s that the next filtration is done with."""
+
+    def forget(self, s: int) -> None: ...
 
 
 class Begun(NamedTuple):
@@ -42,7 +67,7 @@ class Found(NamedTuple):
 
     to: int
     t: int
-    payload: bytes
+    record: Parcel
 
 
 class Pivots(NamedTuple):
@@ -50,28 +75,53 @@ class Pivots(NamedTuple):
 
     to: int
     t: int
-    columns: Ints
+    columns: Any
+
+
+class Help(NamedTuple):
+    """A slice for a helper, which first learns what its leader has heard since the last one."""
+
+    to: int
+    t: int
+    news: list[Begun | Found]
+    work: Any
+
+
+class Helped(NamedTuple):
+    to: int
+    part: Any
+
+
+class Dismissed(NamedTuple):
+    to: int
+
+
+Message = Begun | Found | Pivots | Help | Helped | Dismissed
+
+
+def _learn(worker: Worker, message: Begun | Found) -> None:
+    if isinstance(message, Found):
+        worker.learn(message.to - 1, message.t, message.record.content)
+    elif message.count_below:
+        worker.learn_count(message.to - 2, message.t - 1, message.count_below)
 
 
 class ResolutionStage:
-    """A damaged record that comes out differently stops the run, and is put in `changed`."""
-
-    def __init__(
-        self, assignment: Assignment, scheduler: Scheduler, changed: list[tuple[int, int]]
-    ) -> None:
-        self.assignment, self.scheduler, self.changed = assignment, scheduler, changed
-        self.service = scheduler.service
-        self.saved = SavedResolution(self.service.snapshot)
-        scheduler.meter.expect(sum(assignment.starts), assignment.work)
-        self.known = counted_complex(assignment)
-        own = range(self.service.rank, len(assignment.ends) + 1, self.service.size)
-        self._active = {
-            s: Filtration(self, s) for s in own if self.has_work(s) or self.has_work(s - 1)
-        }
-        for filtration in list(self._active.values()):
-            load_differentials(self.known, self.saved, assignment, filtration.s - 1)
-            scheduler.pause()
-            filtration.advance()
+    def __init__(self, assignment: Assignment, scheduler: Scheduler, worker: Worker) -> None:
+        self.assignment, self.scheduler, self.worker = assignment, scheduler, worker
+        scheduler.meter.expect(
+            sum(assignment.starts), [work for row in assignment.work for work in row]
+        )
+        self.roles: dict[int, Leader | Helper] = {}
+        for s, (leader, *helpers) in enumerate(assignment.teams):
+            if leader == scheduler.link.rank and (self.degrees(s) or self.degrees(s - 1)):
+                self.roles[s] = Leader(self, s)
+            elif scheduler.link.rank in helpers:
+                self.roles[s] = Helper(self, s)
+        for s, role in list(self.roles.items()):
+            if isinstance(role, Leader):
+                worker.load(s - 1)
+                role.advance()
 
     def degrees(self, s: int) -> range:
         """The degrees t that filtration s has to do."""
@@ -79,124 +129,147 @@ class ResolutionStage:
             return range(s, s)
         return range(s + self.assignment.starts[s], s + self.assignment.ends[s])
 
-    def has_work(self, s: int) -> bool:
-        return bool(self.degrees(s))
-
     @property
     def done(self) -> bool:
-        return not self._active
+        return not self.roles
 
-    def send(self, message: Begun | Found | Pivots, size: int = 0) -> None:
-        self.service.send(message.to % self.service.size, message, size)
+    def tell_leader(self, message: Message, size: int = 0) -> None:
+        self.scheduler.send(self.assignment.teams[message.to][0], message, size)
 
-    def receive(self, message: Begun | Found | Pivots) -> None:
-        self._active[message.to].receive(message)
+    def receive(self, message: Message) -> None:
+        self.roles[message.to].receive(message)
 
     def retire(self, s: int) -> None:
-        del self._active[s]
-        self.known.forget_differentials(s - 1)
+        del self.roles[s]
+        self.worker.forget(s - 1)
 
 
-class Filtration:
+class Helper:
     def __init__(self, stage: ResolutionStage, s: int) -> None:
-        self._stage, self.s, self._known = stage, s, stage.known
-        self._bottom = stage.assignment.module.bottom
+        self._stage, self._s, self._loaded = stage, s, False
+
+    def receive(self, message: Message) -> None:
+        if not isinstance(message, Help):
+            self._stage.retire(self._s)
+            return
+        if not self._loaded:
+            self._stage.worker.load(self._s - 1)
+            self._loaded = True
+        for item in message.news:
+            _learn(self._stage.worker, item)
+        self._stage.scheduler.post(message.t + _SLICE, partial(self._help, message.work))
+
+    def _help(self, work: Any) -> None:
+        part, size = self._stage.worker.run_slice(work)
+        self._stage.tell_leader(Helped(self._s, part), size)
+
+
+class Leader:
+    def __init__(self, stage: ResolutionStage, s: int) -> None:
+        self._stage, self._s, self._worker = stage, s, stage.worker
         own, below = stage.degrees(s), stage.degrees(s - 1)
         self._t, self._end = own.start, own.stop
         self._below_end = below.stop
         self._below_begun = self._below_found = below.start - 1
-        self._begun = self._running = False
-        self._pivots: Ints | None = None
-        self._stored: bytes | None = None
-        policy = SectionPolicy(self._bottom, stage.assignment.qi_min_bytes)
-        self._sections = Sections(self._known, s - 1, stage.service, policy)
+        self._begun = self._searching = False
+        self._pivots: Pivots | None = None
+        self._news: dict[int, list[Begun | Found]] = {
+            rank: [] for rank in stage.assignment.teams[s][1:]
+        }
+        self._worth = self._slices_out = 0
 
-    def receive(self, message: Begun | Found | Pivots) -> None:
-        s = self.s - 1
+    def receive(self, message: Message) -> None:
+        if isinstance(message, Begun | Found):
+            _learn(self._worker, message)
+            for news in self._news.values():
+                news.append(message)
         match message:
-            case Begun(_, t, count_below, wants_pivots):
+            case Begun(_, t, _, wants_pivots):
                 self._below_begun = t
-                if count_below:
-                    self._known.add_count(s - 1, t - 1, count_below)
                 if wants_pivots:
-                    self._stage.scheduler.post(t - _LEAD, partial(self._send_pivots, t))
-            case Found(_, t, payload):
+                    self._stage.scheduler.post(t + _PIVOTS, partial(self._send_pivots, t))
+            case Found(_, t):
                 self._below_found = t
-                if count := generator_count(payload):
-                    self._known.add_count(s, t, count)
-                    self._known.add_differentials(s, t, decode_generators(s, payload))
                 self._release()
-            case Pivots(_, _, columns):
-                self._pivots = columns
+            case Pivots():
+                self._pivots = message
+            case Helped(_, part):
+                self._absorb(part)
         self.advance()
 
     def _send_pivots(self, t: int) -> None:
-        profile = subalgebra_for(self.s - 1, t, self._known.module_top)
-        columns = self._sections.echelon(t, profile).image_pivots
-        self._stage.send(Pivots(self.s - 1, t, columns), columns.nbytes)
+        columns, size = self._worker.pivots(self._s - 1, t)
+        self._stage.tell_leader(Pivots(self._s - 1, t, columns), size)
 
     def _release(self) -> None:
-        is_over = self._t >= self._end
-        self._sections.release(self._below_found if is_over else self._t - 1, self._below_found)
+        used = self._below_found if self._t >= self._end else self._t - 1
+        self._worker.release(self._s - 1, used, self._below_found)
 
     def advance(self) -> None:
-        """Go as far as can be gone without computing."""
-        stage, s = self._stage, self.s
+        """Go as far as can be gone without a search."""
+        s = self._s
         while (
-            not self._running
+            not self._searching
             and self._t < self._end
             and (s == 0 or self._below_found >= self._t - 1)
         ):
             t = self._t
             if not self._begun:
-                self._begin()
-            if self._stored is not None:
-                self._pass_on(self._stored)
-            elif s == 0:
-                self._save(self._known.augmentation.generators(t))
-            elif must_vanish(s, t, self._known.cells):
-                self._save(self._known.no_generators(s, t))
+                record = self._worker.shortcut(s, t)
+                self._stage.tell_leader(
+                    Begun(s + 1, t, self._worker.count(s - 1, t - 1), record is None)
+                )
+                self._begun = True
+                if record is not None:
+                    self._pass_on(record)
             elif self._pivots is not None and (self._below_begun >= t or t >= self._below_end):
                 # Waiting for (s − 1, t) to begin gives its matrix the columns that it will need.
-                self._running = True
-                stage.scheduler.post(t, partial(self._compute, self._pivots))
+                self._searching = True
+                self._stage.scheduler.post(t + _NEW, partial(self._begin, self._pivots))
             else:
                 return
         if self._t >= self._end and self._below_found >= self._below_end - 1:
-            stage.retire(s)
+            for rank in self._news:
+                self._stage.scheduler.send(rank, Dismissed(s))
+            self._stage.retire(s)
 
-    def _begin(self) -> None:
-        stage, s, t = self._stage, self.s, self._t
-        place = self._bottom + t - s, s
-        self._stored = stage.saved.payload(*place) if place in stage.assignment.sound else None
-        wants_pivots = self._stored is None and s > 0 and not must_vanish(s, t, self._known.cells)
-        stage.send(Begun(s + 1, t, self._known.count(s - 1, t - 1), wants_pivots))
-        self._begun = True
+    def _begin(self, pivots: Pivots) -> None:
+        self._worth = self._worker.begin(self._s, self._t, pivots.columns)
+        self._go_on()
 
-    def _compute(self, pivots: Ints) -> None:
-        s, t = self.s, self._t
-        profile = subalgebra_for(s, t, self._known.module_top)
-        generators = self._known.new_generators(
-            s, t, profile, pivots, self._sections.echelon(t, profile),
-            partial(self._sections.quasi_inverse, profile=profile), self._stage.scheduler.pause,
-        )  # fmt: skip
-        self._running = False
-        self._save(generators)
+    def _go_on(self) -> None:
+        """A brief search runs to its end. A long one lets other tasks in after each round."""
+        parts = max(1, min(self._worth, 1 + len(self._news)))
+        while slices := self._worker.advance(self._s, parts):
+            if self._worth:
+                self._share(slices)
+                return
+            self._worker.absorb(self._s, self._worker.run_slice(slices[0].content).content)
+        self._searching = False
+        self._pass_on(self._worker.finish(self._s))
         self._release()
         self.advance()
 
-    def _save(self, generators: Generators) -> None:
-        key = generators_key(self._bottom + self._t - self.s, self.s)
-        payload = encode_generators(self.s, generators)
-        if self._stage.saved.snapshot.fingerprint(key) not in (None, fingerprint(payload)):
-            self._stage.changed.append((key.n, key.s))
-            self._stage.service.request_stop()
-            self._stage.scheduler.pause()
-        self._stage.service.put(key, payload)
-        self._pass_on(payload)
+    def _share(self, slices: list[Parcel]) -> None:
+        self._slices_out = len(slices)
+        *others, own = slices
+        for rank, (work, size) in zip(self._news, others, strict=False):
+            news, self._news[rank] = self._news[rank], []
+            size += sum(item.record.size for item in news if isinstance(item, Found))
+            self._stage.scheduler.send(rank, Help(self._s, self._t, news, work), size)
+        self._stage.scheduler.post(self._t + _UNDER_WAY, partial(self._run_own, own.content))
 
-    def _pass_on(self, payload: bytes) -> None:
-        self._stage.send(Found(self.s + 1, self._t, payload), len(payload))
-        self._stage.scheduler.meter.count(estimated_work(self._t - self.s, self.s))
-        self._t += 1
-        self._begun, self._pivots = False, None
+    def _run_own(self, work: Any) -> None:
+        self._absorb(self._worker.run_slice(work).content)
+
+    def _absorb(self, part: Any) -> None:
+        self._worker.absorb(self._s, part)
+        self._slices_out -= 1
+        if self._slices_out == 0:
+            self._stage.scheduler.post(self._t + _UNDER_WAY, self._go_on)
+
+    def _pass_on(self, record: Parcel) -> None:
+        s, t, assignment = self._s, self._t, self._stage.assignment
+        self._stage.tell_leader(Found(s + 1, t, record), record.size)
+        self._stage.scheduler.meter.count(assignment.work[s][t - s - assignment.starts[s]])
+        self._t, self._begun, self._pivots = t + 1, False, None

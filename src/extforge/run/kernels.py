@@ -14,6 +14,7 @@ from extforge.modules.parsing import build_module
 from extforge.modules.spec import find_spec
 from extforge.resolution.complex import Complex
 from extforge.resolution.rules import subalgebra_for
+from extforge.resolution.search import Search, run_slice
 
 _FULL = "full"
 _TWO_CELLS = {
@@ -38,7 +39,12 @@ def _exercise(pause: Callable[[], None]) -> None:
         profile = subalgebra_for(s, t, 1)
         image, outgoing = known.reduce(s, t, profile), known.reduce(s - 1, t, profile)
         below = partial(quasi_inverse, s - 1, profile)
-        new = known.new_generators(s, t, profile, image.image_pivots, outgoing, below, pause)
+        search = Search(known, s, t, profile, outgoing.homology(image.image_pivots), below, 1)
+        while slices := search.advance(1):
+            pause()
+            search.absorb(run_slice(known, slices[0]))
+        known.algebra.subalgebra(profile).product_bytes(1, t)
+        new = search.new
         known.add_count(s, t, len(new.vectors))
         known.add_differentials(s, t, new)
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from extforge.errors import DamageError, Stopped, StoreError
+from extforge.errors import DamageError, Irreproducible, Stopped, StoreError
 from extforge.records.payloads import generators_key
 from extforge.records.saved import Bidegree, SavedResolution
+from extforge.records.scratch import SCRATCH_KINDS
 from extforge.records.usage import usage
-from extforge.run.assignment import assign
+from extforge.run.assignment import Assignment, assign
 from extforge.run.settings import Settings
 from extforge.run.verifying import Verdict, sound_counts
 from extforge.service.opening import Opened, open_for_writing
@@ -18,10 +19,11 @@ from extforge.service.service import Service
 from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import Checkpoint
-from extforge.store.keys import RecordKey, StreamKey, StreamKind
+from extforge.store.keys import BidegreeKind, RecordKey, StreamKey, StreamKind
 from extforge.store.snapshot import Snapshot, open_snapshot
 
 RECOMPUTABLE = (StreamKind.QUOTIENT_QI, StreamKind.NASSAU_QI)
+_SETTINGS = Settings(qi="none")
 
 
 def _own_records(snapshot: Snapshot) -> set[RecordKey]:
@@ -90,7 +92,8 @@ def _dependents(snapshot: Snapshot, changed: list[Bidegree]) -> _Discard:
         return any(key.n >= n and key.s >= s for n, s in changed)
 
     own = _own_records(snapshot)
-    records = [key for key in snapshot.keys() if key not in own or follows(key)]  # noqa: SIM118
+    keys = (key for key in snapshot.keys() if key.kind is not BidegreeKind.RUN_LOG)  # noqa: SIM118
+    records = [key for key in keys if key not in own or follows(key)]
     return _Discard(
         snapshot.checkpoint.number, records, list(filter(follows, snapshot.stream_keys()))
     )
@@ -111,7 +114,10 @@ def repair_store(
     records = [key for problem in verdict.problems for key in problem.records]
     streams = sorted({problem.stream for problem in verdict.problems if problem.stream}, key=str)
     foreign = [key for key in records if key not in own]
-    lost = [*foreign, *(key for key in streams if key not in own_streams)]
+    lost = [
+        *(key for key in foreign if key.kind not in SCRATCH_KINDS),
+        *(key for key in streams if key not in own_streams),
+    ]
     if lost and not force:
         cause = f"extforge cannot compute {lost[0].kind} at (n, s) = ({lost[0].n}, {lost[0].s})"
         raise _refusal(root, cause, f"the {len(lost)} such damaged record(s) or stream(s)")
@@ -155,19 +161,25 @@ def _recompute(
 ) -> list[Bidegree]:
     """Returns the bidegrees that could not be reproduced."""
 
-    def survey(snapshot: Snapshot) -> dict[Bidegree, int]:
-        return sound_counts(SavedResolution(snapshot), verdict.problems) if ends else {}
+    def survey(snapshot: Snapshot) -> Assignment | None:
+        if not ends:
+            return None
+        saved = SavedResolution(snapshot)
+        assignment = assign(saved.module, ends, sound_counts(saved, verdict.problems))
+        return None if assignment.starts == ends else assignment.placed(world.size)
 
-    opened, changed = open_for_writing(world, root, discard, stop, survey), []
-    with Settings().serve(world, opened, stop, repairing=True) as service:
+    opened, reason = open_for_writing(world, root, discard, stop, survey), None
+    with _SETTINGS.serve(world, opened, stop, repairing=True) as service:
         if world.rank == 0:
             _rewrite_bad_shards(service, verdict)
-        if len(opened.survey) < sum(ends):
+        if opened.survey is not None:
             from extforge.run.engine import compute
 
-            module = SavedResolution(opened.snapshot).module
-            changed = compute(service, assign(module, ends, opened.survey), None)
-    return sorted(place for part in world.gather(lambda: changed) for place in part)
+            reason = compute(service, opened.survey, _SETTINGS, None)
+    reasons = world.gather(lambda: reason)
+    return sorted(
+        (error.args[0], error.args[1]) for error in reasons if isinstance(error, Irreproducible)
+    )
 
 
 def _rewrite_streams(world: World, root: Path, keys: list[StreamKey], stop: StopRequest) -> None:
@@ -178,8 +190,10 @@ def _rewrite_streams(world: World, root: Path, keys: list[StreamKey], stop: Stop
         world, root, unchanged, stop, lambda found: SavedResolution(found).counts
     )
     saved = SavedResolution(opened.snapshot)
-    with Settings().serve(world, opened, stop) as service:
+    with _SETTINGS.serve(world, opened, stop) as service:
         from extforge.run.engine import write_streams
 
         keys = [key for key in keys if (key.n, key.s) in saved.bidegrees]
-        write_streams(service, assign(saved.module, saved.ends, opened.survey), keys, None)
+        write_streams(
+            service, assign(saved.module, saved.ends, opened.survey), keys, _SETTINGS, None
+        )

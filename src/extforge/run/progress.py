@@ -4,9 +4,10 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from extforge.service.service import Service
+if TYPE_CHECKING:
+    from extforge.run.scheduler import Link
 
 _REPORT_SECONDS = 0.25
 _MEMORY_FRACTION = 0.5
@@ -31,8 +32,8 @@ class Advance(NamedTuple):
 class Meter:
     """Every rank counts its bidegrees; rank 0 adds them up and reports."""
 
-    def __init__(self, service: Service, report: Callable[[Progress], None] | None) -> None:
-        self._service, self._report = service, report
+    def __init__(self, link: "Link", report: Callable[[Progress], None] | None) -> None:
+        self._link, self._report = link, report
         self._total = self._done = self._unsaid = Advance(0, 0.0)
         self._history: deque[tuple[float, float]] = deque()
         self._began = self._next_report = math.inf
@@ -60,9 +61,9 @@ class Meter:
         now = time.monotonic()
         self._next_report = now + _REPORT_SECONDS
         if self._unsaid.bidegrees:
-            self._service.send(0, self._unsaid)
+            self._link.send(0, self._unsaid)
             self._unsaid = Advance(0, 0.0)
-        if self._service.rank == 0 and self._report is not None:
+        if self._link.rank == 0 and self._report is not None:
             fraction = min(1.0, self._done.work / self._total.work)
             self._report(
                 Progress(

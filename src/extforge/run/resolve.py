@@ -1,6 +1,5 @@
 """A whole run: check the store, take it, compute what is missing, and commit."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,8 +11,9 @@ from extforge.modules.spec import ModuleSource, ModuleSpec, find_spec
 from extforge.records.binding import check_binding, check_root, root_attributes, stored_spec
 from extforge.records.regions import Region, region_for
 from extforge.records.saved import REQUESTS_NOTE, RULES_NOTE, Bidegree, SavedResolution
+from extforge.records.scratch import damaged_scratch
 from extforge.resolution.rules import RULES_VERSION
-from extforge.run.assignment import assign
+from extforge.run.assignment import Assignment, assign
 from extforge.run.progress import Progress
 from extforge.run.settings import Settings
 from extforge.service.opening import open_for_writing
@@ -37,8 +37,8 @@ class Job:
     settings: Settings
 
 
-def _examine(job: Job) -> tuple[ModuleSpec, Region, Snapshot | None]:
-    """The module, the range, and the store if it needs no writing."""
+def examine(job: Job) -> tuple[ModuleSpec, Region, Snapshot | None]:
+    """The module, the range, and the store if it exists. Refuses what is wrong with them."""
     job.settings.check()
     if job.settings.qi == "full" and job.store is None:
         raise ExtforgeError("full quasi-inverses are only for saving, so they need a store")
@@ -52,15 +52,17 @@ def _examine(job: Job) -> tuple[ModuleSpec, Region, Snapshot | None]:
         where = "" if job.store is None else f": there is no store at {job.store} to take it from"
         raise ExtforgeError(f"name a module{where}")
     region = region_for(build_module(spec).bottom, job.stem, job.max_t, job.max_s)
-    if found is None:
-        return spec, region, None
-    saved = SavedResolution(found)
-    is_done = saved.counts.keys() >= set(region.bidegrees())
-    return (
-        spec,
-        region,
-        found if is_done and not any(wrong_metadata(found.files, found.checkpoint)) else None,
-    )
+    return spec, region, found
+
+
+def _examine_fully(job: Job) -> tuple[ModuleSpec, Region, Snapshot | None]:
+    """As `examine`, but gives the store only if it needs no writing."""
+    spec, region, found = examine(job)
+    if found is not None:
+        is_done = SavedResolution(found).counts.keys() >= set(region.bidegrees())
+        if not is_done or any(wrong_metadata(found.files, found.checkpoint)):
+            found = None
+    return spec, region, found
 
 
 def _prepare(spec: ModuleSpec, region: Region, found: Snapshot | None) -> Checkpoint:
@@ -68,7 +70,10 @@ def _prepare(spec: ModuleSpec, region: Region, found: Snapshot | None) -> Checkp
         checkpoint, requests = Checkpoint.first(root_attributes(spec, build_module(spec))), []
     else:
         check_binding(found, spec)
-        checkpoint, requests = found.checkpoint, SavedResolution(found).requests
+        checkpoint, requests = (
+            found.checkpoint.without(damaged_scratch(found), []),
+            SavedResolution(found).requests,
+        )
     requests = [*(other for other in requests if other != region), region]
     rules = sorted({*checkpoint.notes.get(RULES_NOTE, []), RULES_VERSION})
     return replace(
@@ -86,7 +91,7 @@ def run_job(
     world: World, job: Job, stop: StopRequest, report: Callable[[Progress], None] | None
 ) -> tuple[SavedResolution, Region]:
     """Collective. Raises Stopped if a stop came before the range was done."""
-    spec, region, snapshot = world.from_root(partial(_examine, job))
+    spec, region, snapshot = world.from_root(partial(_examine_fully, job))
     if snapshot is None:
         snapshot = _extend(world, job, spec, region, stop, report)
     saved = SavedResolution(snapshot)
@@ -110,14 +115,18 @@ def _extend(
     stop: StopRequest,
     report: Callable[[Progress], None] | None,
 ) -> Snapshot:
-    settings, in_memory = job.settings, job.store is None
-    opened = open_for_writing(world, job.store, partial(_prepare, spec, region), stop, _counts)
-    counts = opened.survey
+    def survey(snapshot: Snapshot) -> Assignment:
+        return assign(build_module(spec), region.widths, _counts(snapshot)).placed(world.size)
+
+    in_memory = job.store is None
+    settings = replace(job.settings, qi="none") if in_memory else job.settings
+    opened = open_for_writing(world, job.store, partial(_prepare, spec, region), stop, survey)
     with settings.serve(world, opened, stop) as service:
         from extforge.run.engine import compute
 
-        min_bytes = math.inf if in_memory or settings.qi == "none" else settings.qi_min_bytes
-        compute(service, assign(build_module(spec), region.widths, counts, min_bytes), report)
+        reason = compute(service, opened.survey, settings, report)
+    for error in filter(None, world.gather(lambda: reason)):
+        raise error
     return world.from_root(lambda: service.snapshot) if in_memory else service.snapshot
 
 
@@ -142,5 +151,7 @@ def _add_streams(
     with job.settings.serve(world, opened, stop) as service:
         from extforge.run.engine import write_streams
 
-        write_streams(service, assign(build_module(spec), region.widths, counts), keys, report)
+        write_streams(
+            service, assign(build_module(spec), region.widths, counts), keys, job.settings, report
+        )
     return service.snapshot

@@ -1,19 +1,39 @@
 """One rank's loop: take in messages, then run the most urgent task that is ready.
 
-There is no master. A stage places its work on ranks by a fixed rule, and its parts tell each other
+There is no master. A stage's work is placed on the ranks beforehand, and its parts tell each other
 what they have found.
 """
 
 import heapq
 import itertools
+import threading
 from collections import deque
 from collections.abc import Callable
-from typing import Any, Protocol
+from concurrent.futures import Future, wait
+from typing import Any, NoReturn, Protocol, TypeVar
 
+from extforge.errors import ExtforgeError
+from extforge.records.scratch import Activity
 from extforge.run.progress import Advance, Meter
-from extforge.service.service import Service
+from extforge.run.stopwatch import Stopwatch
+
+Result = TypeVar("Result")
 
 _WAIT_SECONDS = 0.1
+
+
+class Link(Protocol):
+    """What the scheduler needs of the writer service, which `simulation` stands in for."""
+
+    rank: int
+    size: int
+
+    @property
+    def stopping(self) -> bool: ...
+    def check(self) -> None: ...
+    def request_stop(self) -> None: ...
+    def send(self, rank: int, content: Any, size: int = 0) -> None: ...
+    def receive(self, timeout: float) -> list[Any]: ...
 
 
 class Stage(Protocol):
@@ -24,13 +44,17 @@ class Stage(Protocol):
     def receive(self, message: Any) -> None: ...
 
 
-class _Abandoned(Exception):
-    pass
+class Abandoned(Exception):
+    """Unwinds a task when the run is ending."""
 
 
 class Scheduler:
-    def __init__(self, service: Service, meter: Meter) -> None:
-        self.service, self.meter = service, meter
+    """`upkeep` is called a few times a second, between slices of work."""
+
+    def __init__(self, link: Link, meter: Meter, upkeep: Callable[[], None] = lambda: None) -> None:
+        self.link, self.meter, self.watch, self._upkeep = link, meter, Stopwatch(), upkeep
+        self.reason: ExtforgeError | None = None
+        """Why this rank gave up, if it did."""
         self._ready: list[tuple[float, int, Callable[[], None]]] = []
         self._arrivals = itertools.count()
         self._inbox: deque[Any] = deque()
@@ -39,17 +63,46 @@ class Scheduler:
         """The lowest priority runs first."""
         heapq.heappush(self._ready, (priority, next(self._arrivals), task))
 
+    def send(self, rank: int, message: Any, size: int = 0) -> None:
+        self.watch.bytes_sent += size * (rank != self.link.rank)
+        self.link.send(rank, message, size)
+
     def pause(self) -> None:
         """A long task calls this between its slices. It does not return if the run is ending."""
-        self.service.check()
-        if self.service.stopping:
-            raise _Abandoned
+        self.link.check()
+        if self.link.stopping:
+            raise Abandoned
         if self.meter.is_due:
             self._collect(0)
             self.meter.tick()
+            self._upkeep()
+
+    def give_up(self, reason: ExtforgeError) -> NoReturn:
+        """End the run on every rank. Unlike an exception, this keeps what has been computed."""
+        self.reason = reason
+        self.link.request_stop()
+        raise Abandoned
+
+    def interruptible(self, work: Callable[[], Result]) -> Result:
+        """Run a long, pure computation so that a stop does not wait for it.
+
+        A kernel cannot be interrupted, so it runs on a thread that can be left behind.
+        """
+        outcome: Future[Result] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(work())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=run, name="extforge-kernel", daemon=True).start()
+        while wait([outcome], _WAIT_SECONDS).not_done:
+            self.pause()
+        return outcome.result()
 
     def _collect(self, timeout: float) -> None:
-        for message in self.service.receive(timeout):
+        for message in self.link.receive(timeout):
             if isinstance(message, Advance):
                 self.meter.add(message)
             else:
@@ -57,31 +110,35 @@ class Scheduler:
 
     def after_root(self, work: Callable[[], None]) -> None:
         """Let rank 0 do something before the others go on."""
-        if self.service.rank == 0:
+        if self.link.rank == 0:
             work()
-            for rank in range(self.service.size):
-                self.service.send(rank, None)
+            for rank in range(self.link.size):
+                self.link.send(rank, None)
         while None not in self._inbox:
             self.pause()
             self._collect(_WAIT_SECONDS)
         self._inbox.remove(None)
 
-    def run(self, begin: Callable[[], Stage]) -> None:
-        """Run a stage until this rank's part is done, or a stop is requested."""
-        try:
-            stage = begin()
-            self.meter.start()
-            while True:
-                self.pause()
-                self._collect(0)
-                if self._inbox:
-                    while self._inbox:
-                        stage.receive(self._inbox.popleft())
-                elif self._ready:
-                    heapq.heappop(self._ready)[2]()
-                elif stage.done:
+    def step(self, stage: Stage) -> bool:
+        """Take in the messages, or else run one task. Returns False if there was nothing to do."""
+        self.watch.switch(Activity.ROUTE)
+        self._collect(0)
+        if self._inbox:
+            while self._inbox:
+                stage.receive(self._inbox.popleft())
+        elif self._ready:
+            heapq.heappop(self._ready)[2]()
+        else:
+            return False
+        return True
+
+    def run(self, stage: Stage) -> None:
+        """Until this rank's part is done. Raises Abandoned at a stop."""
+        self.meter.start()
+        while True:
+            self.pause()
+            if not self.step(stage):
+                if stage.done:
                     return
-                else:
-                    self._collect(_WAIT_SECONDS)
-        except _Abandoned:
-            return
+                self.watch.switch(Activity.WAIT)
+                self._collect(_WAIT_SECONDS)

@@ -1,6 +1,7 @@
 """The quotient's eliminations in one filtration: in memory while needed, and saved if large."""
 
 import logging
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -32,14 +33,23 @@ class SectionPolicy(NamedTuple):
 class Sections:
     """For the maps out of F_s."""
 
-    def __init__(self, known: Complex, s: int, service: Service, policy: SectionPolicy) -> None:
+    def __init__(
+        self,
+        known: Complex,
+        s: int,
+        service: Service,
+        policy: SectionPolicy,
+        reduce: Callable[[int, Profile], Echelon],
+    ) -> None:
         self._known, self._s, self._service, self._policy = known, s, service, policy
+        self._reduce = reduce
+        self._written: set[StreamKey] = set()
         self._echelons: dict[tuple[int, Profile], Echelon] = {}
         self._inverses: dict[tuple[int, Profile], QuasiInverse] = {}
 
     def echelon(self, t: int, profile: Profile) -> Echelon:
         if (t, profile) not in self._echelons:
-            self._echelons[t, profile] = self._known.reduce(self._s, t, profile)
+            self._echelons[t, profile] = self._reduce(t, profile)
         return self._echelons[t, profile]
 
     def quasi_inverse(self, t: int, profile: Profile) -> QuasiInverse:
@@ -61,13 +71,18 @@ class Sections:
         An elimination shrinks to its quasi-inverse once its own generators are known.
         """
         for t, profile in list(self._echelons):
-            if t <= min(used_through, known_through):
+            if t <= min(used_through, known_through) and (t, profile) in self._echelons:
                 if profile and self._s > 0:
                     self.quasi_inverse(t, profile)
-                del self._echelons[t, profile]
+                self._echelons.pop((t, profile), None)
         for t, profile in list(self._inverses):
             if t + top_degree(profile) <= used_through:
                 del self._inverses[t, profile]
+
+    def evict(self) -> None:
+        """Drop everything. It is read or computed again when it is needed."""
+        self._echelons.clear()
+        self._inverses.clear()
 
     def _load(self, key: StreamKey) -> QuasiInverse | None:
         stream = self._service.stream(key)
@@ -86,8 +101,7 @@ class Sections:
 
     def _save(self, key: StreamKey, inverse: QuasiInverse) -> None:
         is_listed = key.path in self._service.snapshot.checkpoint.streams
-        if (
-            is_listed
-            or len(inverse.rows) * vector_bytes(inverse.source_dim) > self._policy.min_bytes
-        ):
+        is_large = len(inverse.rows) * vector_bytes(inverse.source_dim) > self._policy.min_bytes
+        if (is_listed or is_large) and key not in self._written:
+            self._written.add(key)
             write_section(self._service, key, inverse)

@@ -5,7 +5,7 @@ from typing import Any
 
 from extforge.errors import ExtforgeError
 from extforge.service.opening import Opened
-from extforge.service.service import DEFAULT_INTERVAL, Service, check_settings
+from extforge.service.service import DEFAULT_BUFFER_BYTES, DEFAULT_INTERVAL, Service, check_settings
 from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.codecs import DEFAULT_ZSTD_LEVEL
@@ -19,11 +19,14 @@ class Settings:
     qi: str = "compact"
     qi_min_bytes: int = 1 << 17
     zstd_level: int = DEFAULT_ZSTD_LEVEL
+    memory: int | None = None
 
     def check(self) -> None:
         check_settings(self.checkpoint_every, self.zstd_level)
         if self.qi not in QI_CHOICES:
             raise ExtforgeError(f"qi is {self.qi!r}, but must be one of {', '.join(QI_CHOICES)}")
+        if self.memory is not None and self.memory <= 0:
+            raise ExtforgeError(f"the memory is {self.memory} bytes, but must be positive")
         if self.qi_min_bytes < 0:
             raise ExtforgeError(
                 f"the quasi-inverse size is {self.qi_min_bytes}, but cannot be negative"
@@ -32,6 +35,8 @@ class Settings:
     def serve(
         self, world: World, opened: Opened[Any], stop: StopRequest, repairing: bool = False
     ) -> Service:
+        # Records wait twice, with their sender and with their owner.
+        buffer = min(DEFAULT_BUFFER_BYTES, (self.memory or 1 << 40) // 32)
         return Service(
-            world, opened, self.checkpoint_every, self.zstd_level, stop=stop, repairing=repairing
+            world, opened, self.checkpoint_every, self.zstd_level, buffer, stop, repairing
         )

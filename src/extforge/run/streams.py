@@ -7,12 +7,14 @@ from functools import partial
 
 from extforge.formats.tables import size_text
 from extforge.records.saved import SavedResolution
+from extforge.records.scratch import Activity
 from extforge.resolution.full_inverse import full_lifts, signature_numbers
 from extforge.resolution.rules import subalgebra_for
 from extforge.run.assignment import Assignment
 from extforge.run.loading import counted_complex, load_differentials
 from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections, write_section
+from extforge.service.service import Service
 from extforge.store.keys import StreamKey, StreamKind
 from extforge.store.streams import Pivot, Signature
 
@@ -26,8 +28,10 @@ class StreamStage:
 
     done = True
 
-    def __init__(self, assignment: Assignment, scheduler: Scheduler, keys: list[StreamKey]) -> None:
-        self._assignment, self._scheduler, self._service = assignment, scheduler, scheduler.service
+    def __init__(
+        self, assignment: Assignment, service: Service, scheduler: Scheduler, keys: list[StreamKey]
+    ) -> None:
+        self._assignment, self._scheduler, self._service = assignment, scheduler, service
         self._bottom = assignment.module.bottom
         self._known = counted_complex(assignment)
         self._sizes = {key: self._estimated_bytes(key) for key in keys}
@@ -64,9 +68,11 @@ class StreamStage:
         load_differentials(
             self._known, SavedResolution(self._service.snapshot), self._assignment, s
         )
-        sections = Sections(self._known, s, self._service, SectionPolicy(self._bottom, math.inf))
+        policy, reduce = SectionPolicy(self._bottom, math.inf), partial(self._known.reduce, s)
+        sections = Sections(self._known, s, self._service, policy, reduce)
         for key in keys:
             t = self._degree(key)
+            self._scheduler.watch.switch(Activity.MULTIPLY)
             if key.kind is StreamKind.NASSAU_QI:
                 self._write_full(key, t, sections)
             else:

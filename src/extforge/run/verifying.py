@@ -32,6 +32,15 @@ def sound_counts(saved: SavedResolution, problems: Iterable[Problem]) -> dict[Bi
     return {place: generator_count(saved.payload(*place)) for place in places}
 
 
+def _listing(snapshot: Snapshot, problem: Problem) -> object:
+    checkpoint = snapshot.checkpoint
+    return (
+        checkpoint.streams.get(problem.stream.path)
+        if problem.stream
+        else checkpoint.shards.get(problem.path)
+    )
+
+
 def verify_store(world: World, root: Path, deep: bool, stop: StopRequest) -> Verdict:
     """Collective."""
 
@@ -56,6 +65,9 @@ def verify_store(world: World, root: Path, deep: bool, stop: StopRequest) -> Ver
         latest = world.from_root(lambda: open_snapshot(root))
         if not problems or latest.checkpoint.number == snapshot.checkpoint.number:
             break
+    else:
+        # The job is busy, so only what is listed the same before and after counts.
+        problems = [p for p in problems if _listing(snapshot, p) == _listing(latest, p)]
     checkpoint = snapshot.checkpoint
     records = sum(map(len, checkpoint.shards.values()))
     summary = (

@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 DEFAULT_INTERVAL = 60.0
 DEFAULT_BUFFER_BYTES = 1 << 28
 _RECORD_OVERHEAD = 300
+_BUNDLING_SECONDS = 0.002
+"""A busy program's messages wait this long, to travel together."""
 
 
 def open_service(
@@ -85,6 +87,7 @@ class Service:
         repairing: bool = False,
     ) -> None:
         snapshot, self._lease = opened.snapshot, opened.lease
+        self.opening, self.bytes_written, self._next_exchange = snapshot, 0, 0.0
         self.rank, self.size = world.rank, world.size
         self._world, self._zstd_level = world, zstd_level
         # Memory is not shared, so there one rank owns everything.
@@ -125,6 +128,7 @@ class Service:
             if payload:
                 self._reach(shard.array, shape_for(shard.cell))
             epochs.mail.post(self._shard_owners[shard], Put(epoch, shard, slot, payload), size)
+        self.bytes_written += size
         self._uncommitted[epoch][shard, slot] = payload
         self._uncommitted_bytes[epoch] += size + _RECORD_OVERHEAD
 
@@ -222,6 +226,7 @@ class Service:
 
         def write_chunk(name: str, data: Buffer) -> str:
             self.check()
+            self.bytes_written += memoryview(data).nbytes  # type: ignore[arg-type, unused-ignore]
             chunk = compress(data, self._zstd_level)
             job = partial(epochs.disk.files.write, f"{path}/{name}", chunk)
             epochs.disk.submit_bulk(job, len(chunk), CHUNK_BYTES)
@@ -274,8 +279,9 @@ class Service:
     def receive(self, timeout: float) -> list[Any]:
         """Send what is due, and return the messages that have come, waiting a while for one."""
         letters, deadline, pause = self._epochs.letters, time.monotonic() + timeout, SHORTEST_PAUSE
-        if self.size > 1:
+        if self.size > 1 and (timeout or deadline > self._next_exchange):
             self._epochs.move_mail()
+            self._next_exchange = time.monotonic() + _BUNDLING_SECONDS
         while not letters and time.monotonic() < deadline:
             time.sleep(pause := longer(pause))
             self._epochs.move_mail()

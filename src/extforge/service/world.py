@@ -1,24 +1,19 @@
 """The ranks of a job, and collectives that neither spin nor leave a rank behind on an error."""
 
-import os
 import socket
-import sys
 import time
 import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from extforge.errors import ExtforgeError, RankError, Stopped
+from extforge.service.launch import launched_comm
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 Result = TypeVar("Result")
 
-_LAUNCHER_VARIABLES = (
-    "PMI_", "PMIX_", "OMPI_COMM_WORLD_", "MV2_COMM_WORLD_", "MPIRUN_", "MPI_LOCAL",
-    "SLURM_PROCID", "PALS_", "ALPS_", "FLUX_TASK_", "JSM_", "MP_CHILD",
-)  # fmt: skip
 SHORTEST_PAUSE = 0.0001
 _LONGEST_PAUSE = 0.004
 
@@ -47,19 +42,8 @@ class World:
 
     @staticmethod
     def of(comm: "Intracomm | None" = None) -> "World":
-        """By default MPI's COMM_WORLD, or this process alone if there is no MPI library.
-
-        MPI is not started for a process that no launcher started: that takes time and shared
-        memory, and on some login nodes it aborts.
-        """
-        is_launched = any(name.startswith(_LAUNCHER_VARIABLES) for name in os.environ)
-        if comm is not None or not (is_launched or "mpi4py.MPI" in sys.modules):
-            return World(comm)
-        try:
-            from mpi4py import MPI
-        except (ImportError, RuntimeError):
-            return World(None)
-        return World(MPI.COMM_WORLD)
+        """By default the ranks that a launcher started, or else this process alone."""
+        return World(launched_comm() if comm is None else comm)
 
     def check_threads(self) -> None:
         if self.comm is not None:

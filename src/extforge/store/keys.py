@@ -22,6 +22,9 @@ class BidegreeKind(StrEnum):
     CHAIN_MAP = "chain_map"
     CHAIN_HOMOTOPY = "chain_homotopy"
     SECONDARY_HOMOTOPY = "secondary_homotopy"
+    # Not sseq's: `resolve` keeps its own notes in these, and may discard them.
+    PARTIAL_DIFFERENTIAL = "partial_differential"
+    RUN_LOG = "run_log"
 
 
 class GeneratorKind(StrEnum):

@@ -99,9 +99,9 @@ class Snapshot:
         chosen = (shard for shard in shards if array in (None, shard.array))
         return sorted(chosen, key=lambda shard: (shard.array, morton_code(shard.cell)))
 
-    def keys(self) -> Iterator[RecordKey]:
+    def keys(self, array: str | None = None) -> Iterator[RecordKey]:
         """The key of every record, in an order in which `get` reads each shard once."""
-        for shard in self.shards():
+        for shard in self.shards(array):
             for slot in sorted(self.checkpoint.shards[shard.path]):
                 yield shard.key(slot, self.checkpoint.stem_offset)
 

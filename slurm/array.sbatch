@@ -1,0 +1,40 @@
+#!/bin/bash
+# One task for each module in the job file's list, counted from 0. Each requeues itself.
+#     sbatch --array=0-3 array.sbatch JOB.toml
+#SBATCH --job-name=extforge
+#SBATCH --array=0-3
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=4
+#SBATCH --time=12:00:00
+#SBATCH --signal=USR1@120
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#SBATCH --output=%x-%A_%a.log
+
+# Load modules here. With Open MPI, the type is pmix.
+job=${1:?give the job file after the name of this script}
+extforge=(extforge)
+export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmi2}
+max_restarts=100
+# End of settings.
+
+restarts=${SLURM_RESTART_COUNT:-0}
+if ((restarts > max_restarts)); then
+    echo "not going on: the job has used all its restarts" >&2
+    exit 75
+fi
+# Killed MPICH ranks leave shared memory under their job and step numbers, on which a requeued job
+# would hang. So each start uses a step number of its own.
+for ((step = 0; step < restarts; step++)); do
+    srun --nodes=1 --ntasks=1 --ntasks-per-node=1 --mpi=none true
+done
+
+# On SIGTERM, wait for the ranks' checkpoint. SLURM itself requeues a job that it pre-empts.
+trap : TERM
+mark=$("${extforge[@]}" batch-mark "$job") || exit
+srun --kill-on-bad-exit=1 "${extforge[@]}" run "$job"
+code=$?
+if "${extforge[@]}" batch-continue "$job" $code "$mark" $((max_restarts - restarts)); then
+    scontrol requeue "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID"
+fi
+exit $code

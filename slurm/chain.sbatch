@@ -1,0 +1,30 @@
+#!/bin/bash
+# For sites that forbid requeueing: each job that is not done submits the next. Set options in this
+# file, since those on sbatch's command line reach only the first job.
+#     sbatch chain.sbatch JOB.toml
+#SBATCH --job-name=extforge
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=4
+#SBATCH --time=12:00:00
+#SBATCH --signal=USR1@120
+#SBATCH --no-requeue
+#SBATCH --output=%x-%j.log
+
+# Load modules here. With Open MPI, the type is pmix.
+job=${1:?give the job file after the name of this script}
+extforge=(extforge)
+export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmi2}
+max_restarts=100
+# End of settings.
+
+restarts=${EXTFORGE_CHAIN_RESTARTS:-0}
+# On SIGTERM, wait for the ranks' checkpoint.
+trap : TERM
+mark=$("${extforge[@]}" batch-mark "$job") || exit
+srun --kill-on-bad-exit=1 "${extforge[@]}" run "$job"
+code=$?
+if "${extforge[@]}" batch-continue "$job" $code "$mark" $((max_restarts - restarts)); then
+    sbatch --dependency="afterany:$SLURM_JOB_ID" ${SLURM_ARRAY_TASK_ID:+"--array=$SLURM_ARRAY_TASK_ID"} \
+        --export="ALL,EXTFORGE_CHAIN_RESTARTS=$((restarts + 1))" "$0" "$@"
+fi
+exit $code

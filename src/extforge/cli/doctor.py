@@ -1,0 +1,154 @@
+"""Checking that this machine can run a job."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from extforge.cli.allocation import ask_slurm
+from extforge.errors import ExtforgeError
+from extforge.formats.tables import size_text
+from extforge.service.opening import bound_to, open_for_writing
+from extforge.service.world import World
+from extforge.stopping import StopRequest
+
+_PATIENCE_SECONDS = 60
+_LIBRARY_PROBE = """
+import mpi4py
+mpi4py.rc.initialize = False
+from mpi4py import MPI
+name, version = MPI.get_vendor()
+print(name, ".".join(map(str, version)))
+"""
+_LAUNCH_PROBE = """
+from extforge.service.world import World
+try:
+    world = World.of()
+    world.check_threads()
+except Exception as error:
+    raise SystemExit(error)
+print(world.size)
+"""
+
+
+def _probe(*command: str) -> list[str]:
+    """In a process of its own, as a broken MPI aborts."""
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=False,
+            timeout=_PATIENCE_SECONDS,
+        )
+    except subprocess.TimeoutExpired as error:
+        raise ExtforgeError(
+            f"{command[0]} did not end within {_PATIENCE_SECONDS} seconds"
+        ) from error
+    if done.returncode:
+        said = [line for line in done.stderr.splitlines() if any(map(str.isalpha, line))]
+        causes = (
+            [line for line in said if "Error" in line or "started" in line]
+            or said
+            or ["no message"]
+        )
+        raise ExtforgeError(f"{command[0]} failed: {causes[0].strip()}")
+    return done.stdout.splitlines()
+
+
+def _library(world: World) -> str:
+    if world.size > 1:
+        from mpi4py import MPI
+
+        name, version = MPI.get_vendor()
+        return f"{name} {'.'.join(map(str, version))}"
+    try:
+        return _probe(sys.executable, "-c", _LIBRARY_PROBE)[0]
+    except ExtforgeError as error:
+        raise ExtforgeError(
+            "none can be loaded, so only one process can run. "
+            'Load your MPI module, set MPI4PY_LIBMPI, or install the extra "mpich"'
+        ) from error
+
+
+def _launcher(world: World) -> str:
+    world.check_threads()
+    if world.size > 1:
+        return f"this one started {world.size} ranks, and they reach each other"
+    search = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    launcher = shutil.which("mpiexec", path=search)
+    srun = (
+        "; to check srun, run: srun -n 2 extforge doctor" if ask_slurm("srun", "--version") else ""
+    )
+    if launcher is None:
+        if not srun:
+            raise ExtforgeError("there is neither mpiexec nor srun on the PATH")
+        return f"there is no mpiexec{srun}"
+    if _probe(launcher, "-n", "2", sys.executable, "-c", _LAUNCH_PROBE) not in (
+        ["2", "2"],
+        ["22", ""],
+    ):
+        raise ExtforgeError(f"{launcher} does not start one job of two ranks")
+    other = shutil.which("mpiexec")
+    is_same = other is not None and Path(other).resolve() == Path(launcher).resolve()
+    return f"{launcher} works{'' if is_same else ', but is not the mpiexec on the PATH'}{srun}"
+
+
+def _file_system(world: World, folder: Path) -> str:
+    """Takes a scratch store, which needs mkdir, rename and fsync, and that every rank sees it."""
+
+    def make() -> str:
+        try:
+            return tempfile.mkdtemp(prefix="extforge-doctor-", dir=folder)
+        except OSError as error:
+            raise ExtforgeError(f"cannot write to {folder}: {error.strerror}") from error
+
+    scratch = Path(world.from_root(make))
+    try:
+        opened = open_for_writing(world, scratch, bound_to({}), StopRequest(), lambda _: None)
+        if opened.lease is not None:
+            opened.lease.release()
+    finally:
+        if world.rank == 0:
+            shutil.rmtree(scratch, ignore_errors=True)
+    free = size_text(shutil.disk_usage(folder).free)
+    return f"a store can be made in {folder.absolute()}, with {free} free"
+
+
+def _kernel_cache(world: World) -> str:
+    def prepare() -> Path:
+        from extforge.jit import cache_folder
+        from extforge.run.kernels import fill_cache, load_kernels
+
+        if (folder := cache_folder()) is None:
+            raise ExtforgeError(
+                "it cannot be written, so every run will compile; set EXTFORGE_CACHE_DIR"
+            )
+        fill_cache(lambda: None)
+        load_kernels(lambda: None)
+        return folder
+
+    world.from_root(prepare)
+    return f"the kernels run, from {world.gather(prepare)[0]}"
+
+
+def examine_machine(world: World, folder: Path, say: Callable[[str], None]) -> int:
+    """Collective. Returns the number of checks that failed."""
+    checks: dict[str, Callable[[], str]] = {
+        "MPI library": lambda: _library(world),
+        "launcher": lambda: _launcher(world),
+        "file system": lambda: _file_system(world, folder),
+        "kernel cache": lambda: _kernel_cache(world),
+    }
+    failures = 0
+    for name, check in checks.items():
+        try:
+            say(f"ok    {name}: {check()}")
+        except ExtforgeError as error:
+            say(f"FAIL  {name}: {error}")
+            failures += 1
+    return failures

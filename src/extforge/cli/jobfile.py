@@ -1,0 +1,199 @@
+"""Job files: TOML that says what to compute, and how to ask SLURM for it."""
+
+import os
+import re
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from extforge.cli import quantities
+from extforge.errors import ExtforgeError
+from extforge.modules.spec import beside
+from extforge.run.resolve import Job, examine
+from extforge.run.settings import QI_CHOICES, Settings
+
+STAGES = ("resolve", "verify", "verify-deep", "prune")
+CONTINUATIONS = ("requeue", "chain", "none")
+_PLACEHOLDER = "{module}"
+_MAX_BYTES = 1 << 20
+
+Reader = Callable[[Any], Any]
+
+
+def _suggestion(word: str, known: Sequence[str]) -> str:
+    close = get_close_matches(word, known, 1)
+    return f'did you mean "{close[0]}"?' if close else f"the choices are: {', '.join(known)}"
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip() or not value.strip().isprintable():
+        raise ValueError(f"{value!r} is not one line of text in quotes")
+    return value.strip()
+
+
+def _integer(value: Any, least: int | None = None) -> int:
+    if not re.fullmatch(r"\s*[-+]?\d{1,18}(\.0)?\s*", str(value)):
+        raise ValueError(f"{value!r} is not an integer")
+    number = int(str(value).partition(".")[0])
+    if least is not None and number < least:
+        raise ValueError(f"{number} is less than {least}")
+    return number
+
+
+def _choice(known: Sequence[str], value: Any) -> str:
+    if (word := _text(value).lower().replace("_", "-")) not in known:
+        raise ValueError(f"{value!r} is unknown; {_suggestion(word, known)}")
+    return word
+
+
+def _list(read: Reader, value: Any) -> list[Any]:
+    return [read(item) for item in (value if isinstance(value, list) else [value])]
+
+
+def _word(value: Any) -> str:
+    """For an #SBATCH line, which has no quoting to rely on. An account may be a number."""
+    word = _text(str(value) if type(value) is int else value)
+    if not re.fullmatch(r"[\w.,:@+/-]+", word):
+        raise ValueError(f"{value!r} may hold only letters, digits and . , : @ + / - _")
+    return word
+
+
+def _sbatch_line(value: Any) -> str:
+    if not (line := _text(value).removeprefix("#SBATCH").strip()).startswith("-"):
+        raise ValueError(f'{value!r} is no option of sbatch, such as "--constraint=avx2"')
+    return line
+
+
+_positive = partial(_integer, least=1)
+_SLURM_KEYS: dict[str, Reader] = {
+    "account": _word,
+    "partition": _word,
+    "qos": _word,
+    "time": partial(quantities.duration, bare_unit=60),
+    "nodes": _positive,
+    "tasks_per_node": _positive,
+    "memory": partial(quantities.size, bare_unit=1 << 20),
+    "mpi": _word,
+    "continue_by": partial(_choice, CONTINUATIONS),
+    "max_restarts": partial(_integer, least=0),
+    "sbatch": partial(_list, _sbatch_line),
+    "setup": partial(_list, _text),
+}
+_SETTING_KEYS: dict[str, Reader] = {
+    "checkpoint_every": quantities.duration,
+    "qi": partial(_choice, QI_CHOICES),
+    "qi_min_bytes": quantities.size,
+    "zstd_level": _integer,
+    "memory": quantities.memory,
+}
+_KEYS: dict[str, Reader] = {
+    "module": partial(_list, _text),
+    "store": _text,
+    "stem": _integer,
+    "max_t": _integer,
+    "max_s": _integer,
+    "stages": partial(_list, partial(_choice, STAGES)),
+    "time_limit": quantities.duration,
+    **_SETTING_KEYS,
+}
+
+
+@dataclass(frozen=True)
+class JobFile:
+    path: Path
+    jobs: list[Job]
+    """One for each module."""
+    stages: list[str]
+    time_limit: float | None
+    slurm: dict[str, Any]
+
+    def chosen(self, index: int | None) -> list[Job]:
+        """That of this index, or of this task of a SLURM array, or else all."""
+        task = os.environ.get("SLURM_ARRAY_TASK_ID", "")
+        if index is None and not (task.isdecimal() and len(self.jobs) > 1):
+            return self.jobs
+        index = int(task) if index is None else index
+        if not 0 <= index < len(self.jobs):
+            raise ExtforgeError(
+                f"{self.path}: there is no module {index}; "
+                f"they count from 0 to {len(self.jobs) - 1}"
+            )
+        return [self.jobs[index]]
+
+    def check(self, jobs: list[Job]) -> None:
+        """Refuse a bad module, range or store before any job begins."""
+        for job in jobs:
+            try:
+                examine(job)
+            except ExtforgeError as error:
+                raise type(error)(f"{self.path}: {error}") from error
+
+
+def _read_table(
+    table: Mapping[str, Any], readers: Mapping[str, Reader], prefix: str
+) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for given, value in table.items():
+        key = re.sub(r"[\s-]+", "_", given.strip().lower())
+        if key not in readers:
+            if key in _KEYS or key in _SLURM_KEYS:
+                hint = f"it belongs {'above' if prefix else 'under'} the line [slurm]"
+            else:
+                hint = _suggestion(key, [*readers, *["slurm"] * (not prefix)])
+            raise ValueError(f'the key "{prefix}{given}" is unknown; {hint}')
+        if key in values:
+            raise ValueError(f'the key "{prefix}{key}" is given twice')
+        try:
+            values[key] = readers[key](value)
+        except ValueError as error:
+            raise ValueError(f"{prefix}{given}: {error}") from error
+    return values
+
+
+def _jobs(values: dict[str, Any], folder: Path) -> list[Job]:
+    for key in ("module", "store"):
+        if not values.get(key):
+            raise ValueError(f'the key "{key}" is missing')
+    if ("stem" in values) == ("max_t" in values):
+        raise ValueError('give one of the keys "stem" and "max_t"')
+    settings = Settings(**{key: values[key] for key in _SETTING_KEYS if key in values})
+    bounds = [values.get(key) for key in ("stem", "max_t", "max_s")]
+    jobs = []
+    for module in values["module"]:
+        name = re.sub(r"[^\w-]+", "_", Path(module).name.replace(".json", "")).strip("_")
+        store = folder / Path(values["store"].replace(_PLACEHOLDER, name)).expanduser()
+        jobs.append(Job(beside(folder, module), store, bounds[0], bounds[1], bounds[2], settings))
+    if len({str(job.store).lower() for job in jobs}) < len(jobs):
+        raise ValueError(
+            f'each module needs a store of its own: put {_PLACEHOLDER} in "store", '
+            "and give the modules different names"
+        )
+    return jobs
+
+
+def read_job_file(path: Path) -> JobFile:
+    """Paths in it count from its own folder."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
+            raise ValueError(f"it is past the limit of {_MAX_BYTES} bytes")
+        table = tomllib.loads(data.decode("utf-8-sig"))
+        slurm: Any = next((table.pop(key) for key in list(table) if key.lower() == "slurm"), {})
+        if not isinstance(slurm, dict):
+            raise ValueError("slurm must be a table, which begins with the line [slurm]")
+        values, slurm = _read_table(table, _KEYS, ""), _read_table(slurm, _SLURM_KEYS, "slurm.")
+        stages = values.get("stages", ["resolve"])
+        if not stages:
+            raise ValueError("stages is empty")
+        return JobFile(path, _jobs(values, path.parent), stages, values.get("time_limit"), slurm)
+    except OSError as error:
+        raise ExtforgeError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise ExtforgeError(f"{path} is not UTF-8 text, as TOML must be") from error
+    except (ValueError, RuntimeError) as error:
+        raise ExtforgeError(f"{path}: {error}") from error

@@ -1,0 +1,120 @@
+"""Filling in the batch scripts, and deciding whether a job that has ended should go on."""
+
+import hashlib
+import json
+import re
+import shlex
+import subprocess
+import sys
+from importlib import metadata, resources
+from typing import Any
+
+from extforge.cli.allocation import ask_slurm, slurm_job_id
+from extforge.cli.jobfile import JobFile
+from extforge.cli.quantities import slurm_duration
+from extforge.errors import ExtforgeError
+from extforge.run.resolve import Job
+from extforge.store.keys import BidegreeKind
+from extforge.store.snapshot import find_snapshot
+
+_TEMPLATES = {"requeue": "requeue", "chain": "chain", "none": "single-node"}
+_DEFAULT_RESTARTS = 100
+_LONGEST_WARNING = 120
+_STOPPED, _FIRST_SIGNAL_CODE = 75, 128
+
+
+def _default_mpi_type() -> str | None:
+    """PyPI's MPICH speaks only PMI-2. For a cluster's own MPI, the site's default is best."""
+    return "pmi2" if any(metadata.distributions(name="mpich")) else None
+
+
+def _directives(job_file: JobFile) -> dict[str, Any]:
+    slurm = job_file.slurm
+    name = re.sub(r"[^\w.-]", "_", job_file.path.stem, flags=re.ASCII)
+    directives = {"job-name": name} | {
+        key: slurm[key] for key in ("account", "partition", "qos", "nodes") if key in slurm
+    }
+    directives["nodes"] = slurm.get("nodes", 1)
+    if "tasks_per_node" in slurm:
+        directives["ntasks-per-node"] = slurm["tasks_per_node"]
+    if "memory" in slurm:
+        directives["mem"] = f"{-(-slurm['memory'] >> 20)}M"
+    if "time" in slurm:
+        directives["time"] = slurm_duration(slurm["time"])
+        directives["signal"] = f"USR1@{int(min(_LONGEST_WARNING, 1 + slurm['time'] / 10))}"
+    if len(job_file.jobs) > 1:
+        directives["array"] = f"0-{len(job_file.jobs) - 1}"
+    return directives
+
+
+def batch_script(job_file: JobFile) -> str:
+    slurm = job_file.slurm
+    how, is_array = slurm.get("continue_by", "requeue"), len(job_file.jobs) > 1
+    name = "array" if is_array and how == "requeue" else _TEMPLATES[how]
+    template = resources.files("extforge").joinpath("slurm", f"{name}.sbatch").read_text()
+    defaults = dict(re.findall(r"^#SBATCH --([\w-]+)=?(.*)$", template, re.MULTILINE))
+    if is_array:
+        defaults["output"] = "%x-%A_%a.log"
+    options = [
+        f"--{key}={value}".rstrip("=") for key, value in (defaults | _directives(job_file)).items()
+    ]
+    mpi = slurm.get("mpi", _default_mpi_type())
+    lines = [
+        "#!/bin/bash",
+        *(f"#SBATCH {option}" for option in [*options, *slurm.get("sbatch", [])]),
+        "",
+        # A set-up line that fails must not be passed over.
+        *(["set -e", *slurm["setup"], "set +e"] if slurm.get("setup") else []),
+        f"job={shlex.quote(str(job_file.path.absolute()))}",
+        f"extforge=({shlex.join([sys.executable, '-m', 'extforge'])})",
+        *([f"export SLURM_MPI_TYPE={shlex.quote(mpi)}"] if mpi else []),
+        f"max_restarts={slurm.get('max_restarts', _DEFAULT_RESTARTS)}",
+    ]
+    return "\n".join(lines) + template.partition("# End of settings.")[2]
+
+
+def submit_script(script: str) -> str:
+    try:
+        done = subprocess.run(["sbatch"], input=script, capture_output=True, text=True, check=False)
+    except OSError as error:
+        raise ExtforgeError(
+            f"cannot run sbatch: {error.strerror}; --dry-run prints the script"
+        ) from error
+    if done.returncode:
+        raise ExtforgeError(f"sbatch refused the job: {' '.join(done.stderr.split())}")
+    return done.stdout
+
+
+def progress_mark(jobs: list[Job]) -> str:
+    """Changes whenever these jobs' stores gain anything but a log, half a bidegree included."""
+    contents = []
+    for snapshot in (find_snapshot(job.store) for job in jobs if job.store is not None):
+        if snapshot is not None:
+            shards = snapshot.checkpoint.shards.items()
+            contents += [
+                [path, sorted(slots.items())]
+                for path, slots in sorted(shards)
+                if not path.startswith(BidegreeKind.RUN_LOG)
+            ]
+            contents += [[path] for path in sorted(snapshot.checkpoint.streams)]
+    return hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:16]
+
+
+def why_not_continue(jobs: list[Job], code: int, mark: str, restarts_left: int) -> str | None:
+    """Called by a batch script after its run has ended with this code. None means: go on."""
+    if code != _STOPPED and code <= _FIRST_SIGNAL_CODE:
+        return "the job is done" if code == 0 else f"the run failed, with exit code {code}"
+    # Ranks cannot tell scancel from a time limit, as both send SIGTERM. The controller can.
+    facts = dict(
+        re.findall(r"(\w+)=(\S*)", ask_slurm("scontrol", "show", "job", slurm_job_id() or "0"))
+    )
+    was_preempted = facts.get("PreemptTime", "None") != "None" and facts.get("Requeue") == "0"
+    if facts.get("JobState") != "RUNNING" and not was_preempted:
+        return (
+            f"SLURM has taken charge of the job, whose state is {facts.get('JobState', 'unknown')}"
+        )
+    if restarts_left <= 0:
+        return "the job has used all its restarts"
+    if progress_mark(jobs) == mark and not was_preempted:
+        return "the run made no progress; it may need more time or memory"
+    return None

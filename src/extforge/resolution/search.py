@@ -1,0 +1,156 @@
+"""Turning cycles of the quotient into cycles of the resolution, a bounded piece at a time."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from extforge.algebra.free import to_file_order
+from extforge.algebra.horner import Coefficients, image, to_milnor, zero_coefficients
+from extforge.algebra.layers import add_lifts, solve_layers
+from extforge.algebra.profiles import Profile
+from extforge.arrays import Ints, Words
+from extforge.linalg.elimination import QuasiInverse
+from extforge.resolution.complex import Complex
+from extforge.resolution.generators import SearchState, blank_generators
+
+_TO_MILNOR = -1
+
+
+class Slice(NamedTuple):
+    """Work for (s, t) that needs only F_(s−1) and its d, and so can be done on another rank.
+
+    It is d of a round's coefficients on the target's generators of these degrees, or, at the end,
+    the Milnor form of x on its own generators of these degrees.
+    """
+
+    s: int
+    profile: Profile
+    round: int
+    coefficients: Coefficients
+    degrees: range
+
+
+Part = tuple[int, Words]
+"""A slice's result: a run of a batch, and where it begins."""
+
+
+def run_slice(known: Complex, work: Slice) -> Part:
+    algebra, x, degrees = known.algebra, work.coefficients, work.degrees
+    b, d = algebra.subalgebra(work.profile), known.differential(work.s - 1, x.t)
+    common = algebra.basis.dims, algebra.tables
+    if work.round == _TO_MILNOR:
+        return to_milnor(*common, b.whole_plan, d.counts, x, degrees.start, degrees.stop)
+    plan, _ = b.rounds[work.round]
+    return image(*common, plan, d, known.counts(work.s - 2), x, degrees.start, degrees.stop)
+
+
+def _cut(dims: Ints, counts: Ints, t: int, parts: int) -> list[range]:
+    """Runs of generator degrees with about equal work, which is mostly on the lowest generators."""
+    if parts == 1 or not counts[:t].any():
+        return [range(t)]
+    degrees = np.flatnonzero(counts[:t])
+    work = counts[degrees] * np.cumsum(dims)[t - degrees]
+    owners = (np.cumsum(work) - work / 2) * parts // work.sum()
+    bounds = [0, *degrees[1:][np.diff(owners) > 0].tolist(), t]
+    return list(map(range, bounds, bounds[1:]))
+
+
+class Search:
+    """The generators of (s, t), for s ≥ 1, part of the way.
+
+    The cycles are taken a batch at a time. A batch is x in F_(s−1), with y = d x. Round 0 sets x
+    to the cycles' lifts, and each later round adds what cancels y's layers of one weight. Call
+    `advance`, and `absorb` the result of each slice that it gives, until it gives none.
+    `quasi_inverse(u)` must give that of the quotient of d at (s − 1, u).
+    """
+
+    def __init__(
+        self,
+        known: Complex,
+        s: int,
+        t: int,
+        profile: Profile,
+        cycles: Words,
+        quasi_inverse: Callable[[int], QuasiInverse],
+        batch_size: int,
+    ) -> None:
+        self._known, self._s, self._t, self._cycles = known, s, t, cycles
+        self._b, self._quasi_inverse = known.algebra.subalgebra(profile), quasi_inverse
+        self._counts, self._batch_size = known.differential(s - 1, t).counts, batch_size
+        self.new = blank_generators(len(cycles), known.decomposables(s - 1, t))
+        self._done = self._round = 0
+        self._x: Coefficients | None = None
+        self._y = np.zeros(0, np.uint64)
+        self._milnor: Words | None = None
+
+    def state(self) -> SearchState | None:
+        """A copy to go on from, if there is progress. Take it only when no slice is out."""
+        if self._x is None or self._milnor is not None:
+            return None
+        finished = self.new.vectors[: self._done].flatten()
+        return SearchState(
+            self._x.size, self._round, finished, self._x.words.copy(), self._y.copy()
+        )
+
+    def restore(self, state: SearchState) -> None:
+        self._done = len(state.finished) // self.new.vectors.shape[1]
+        self.new.vectors.reshape(-1)[: len(state.finished)] = state.finished
+        x = self._begin_batch(state.batch_size)
+        x.words[:], self._y[:], self._round = state.x, state.y, state.rounds_done
+
+    def _begin_batch(self, size: int) -> Coefficients:
+        self._x = zero_coefficients(self._b.whole_plan, self._counts, self._t, size)
+        self._y = np.zeros(self._known.decomposables(self._s - 2, self._t), np.uint64)
+        self._round = 0
+        return self._x
+
+    def advance(self, parts: int) -> list[Slice]:
+        """Solve the next round, and return its work in at most this many slices."""
+        basis, s, t = self._known.algebra.basis, self._s, self._t
+        if self._x is not None and self._milnor is not None:
+            first, self._done = self._done, self._done + self._x.size
+            to_file_order(
+                basis, self._counts, t, self._milnor, self.new.vectors[first : self._done]
+            )
+            self._x = self._milnor = None
+        if self._done == len(self._cycles):
+            return []
+        x = self._x or self._begin_batch(min(self._batch_size, len(self._cycles) - self._done))
+        if self._round == 0 or self._y.any():
+            number, coefficients, counts = self._round, self._solve(x), self._known.counts(s - 2)
+            self._round += 1
+        else:
+            number, coefficients, counts = _TO_MILNOR, x, self._counts
+            self._milnor = np.zeros(self.new.length, np.uint64)
+        runs = _cut(basis.dims, counts, t, parts)
+        return [Slice(s, self._b.profile, number, coefficients, degrees) for degrees in runs]
+
+    def absorb(self, part: Part) -> None:
+        first, words = part
+        (self._y if self._milnor is None else self._milnor)[first : first + len(words)] ^= words
+
+    def _solve(self, x: Coefficients) -> Coefficients:
+        """Add this round's correction to x, and return the correction."""
+        b, t, target = self._b, self._t, self._known.counts(self._s - 2)
+        if self._round == len(b.rounds):
+            raise ArithmeticError(
+                f"d d is not zero at (s, t) = ({self._s}, {t}), with B = {b.profile}"
+            )
+        plan, groups = b.rounds[self._round]
+        top = t - int(self._counts.nonzero()[0][0])
+        expansions, part = b.expansions(top), zero_coefficients(plan, self._counts, t, x.size)
+        for layers in groups:
+            if layers.degree > top:
+                break
+            preimages = self._cycles[self._done : self._done + x.size]
+            if layers.degree:
+                pivots, section, _ = self._quasi_inverse(t - layers.degree)
+                preimages = solve_layers(
+                    b.algebra.basis, b.quotient, layers, target, t, self._y, x.size, pivots, section
+                )
+            add_lifts(
+                b.quotient, expansions, b.weighted, b.unweighted, len(b.inner), layers,
+                self._counts, preimages, part, x,
+            )  # fmt: skip
+        return part

@@ -1,0 +1,105 @@
+"""What a job will take, and fitting the cost model to a store's run logs."""
+
+from typing import Any
+
+import numpy as np
+
+from extforge.errors import ExtforgeError
+from extforge.modules.parsing import build_module
+from extforge.records.saved import SavedResolution
+from extforge.records.scratch import Activity, read_logs
+from extforge.run.assignment import Assignment, assign
+from extforge.run.forecast import RATES, Floats, Rates, forecast_row
+from extforge.run.resolve import Job, examine
+from extforge.run.settings import Settings
+from extforge.run.simulation import replay
+from extforge.store.shards import SIDE
+
+MAX_RANKS = 4096
+_LEAST_TIMED = 500
+_COMPRESSION = 0.4
+_FILES_FOR_A_STREAM = 6
+_OTHER_FILES = 12
+
+
+def _non_negative_fit(counts: Floats, seconds: Floats) -> tuple[float, ...]:
+    """Least squares, dropping a column while its rate comes out negative."""
+    scales, used = counts.max(axis=0).clip(1e-30), np.ones(counts.shape[1], np.bool_)
+    # Long tasks matter most, but should not drown the rest.
+    weights = 1 / np.sqrt(seconds + seconds.mean())
+    while True:
+        rates = np.zeros(len(used))
+        columns = (counts / scales)[:, used] * weights[:, np.newaxis]
+        rates[used] = np.linalg.lstsq(columns, seconds * weights)[0]
+        if rates.min() >= 0:
+            return tuple((rates / scales).tolist())
+        used[rates.argmin()] = False
+
+
+def fit_rates(saved: SavedResolution) -> Rates:
+    """From the tasks that the store's runs timed, with the true numbers of generators."""
+    bottom, ends = saved.module.bottom, saved.ends
+    times = np.zeros((len(ends), max(ends, default=0), len(Activity)))
+    for logs in read_logs(saved.snapshot).values():
+        for s, t, activity, seconds in (
+            task for log in logs.values() for task in log.tasks.tolist()
+        ):
+            if s < len(ends) and t - s < ends[int(s)]:
+                times[int(s), int(t - s), int(activity)] += seconds
+    timed = times[..., Activity.SOLVE] > 0
+    if timed.sum() < _LEAST_TIMED:
+        raise ExtforgeError(
+            f"{saved.snapshot.files.name} has too few timed tasks to fit; resolve it further"
+        )
+    counts = np.zeros((len(ends) + 2, max(ends) + 2))
+    for (n, s), count in saved.counts.items():
+        counts[s + 2, n - bottom] = count
+    cells = [degree - bottom for degree in saved.module.degrees]
+    rows = [forecast_row(cells, s, list(counts[s : s + 3]), exact=True) for s in range(len(ends))]
+    fits = (
+        _non_negative_fit(
+            np.stack([getattr(row, name) for row in rows])[timed],
+            times[timed, Activity[name.upper()]],
+        )
+        for name in Rates._fields
+    )
+    return Rates(*fits)
+
+
+def _store_size(assignment: Assignment, settings: Settings) -> tuple[float, int]:
+    size, files, shards = 0.0, _OTHER_FILES, 0
+    for s, row in enumerate(assignment.forecast()):
+        size += float((row.counts * row.dimension / 8 + 70).sum())
+        shards += -(-len(row.counts) // SIDE) * (s % SIDE == 0) * (2 if s == 0 else 1)
+        inverses = row.rows * row.rows * row.columns / (row.rows + row.columns).clip(1) / 8
+        if settings.qi != "none":
+            size += _COMPRESSION * float(inverses[inverses > settings.qi_min_bytes].sum())
+            files += _FILES_FOR_A_STREAM * int((inverses > settings.qi_min_bytes).sum())
+    return size, files + shards
+
+
+def plan_job(job: Job, ranks: int, rates: Rates = RATES) -> dict[str, Any]:
+    """The time is for what the store lacks, and the size is the whole range's."""
+    if not 1 <= ranks <= MAX_RANKS:
+        raise ExtforgeError(f"the number of ranks is {ranks}, but must be from 1 to {MAX_RANKS}")
+    spec, region, found = examine(job)
+    assignment = assign(
+        build_module(spec), region.widths, {} if found is None else SavedResolution(found).counts
+    )
+    run = replay(assignment, ranks, rates)
+    size, files = _store_size(assignment, job.settings)
+    return {
+        "module": spec.name,
+        "range": str(region),
+        "ranks": ranks,
+        "bidegrees_left": sum(assignment.ends) - sum(assignment.starts),
+        "seconds": round(run.seconds, 1),
+        "cpu_seconds": round(run.busy_seconds + ranks * run.start_seconds, 1),
+        "busiest_rank_seconds": round(run.busiest_seconds, 1),
+        "efficiency": round(
+            run.busy_seconds / ranks / max(run.seconds - run.start_seconds, 1e-9), 3
+        ),
+        "memory_bytes": int(run.peak_bytes),
+        "store_bytes": int(size),
+        "store_files": files,
+    }

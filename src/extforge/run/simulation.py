@@ -1,0 +1,212 @@
+"""Predicting a run, by replaying the real scheduler with a model in place of the kernels."""
+
+import heapq
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from extforge.algebra.profiles import top_degree
+from extforge.resolution.rules import subalgebra_for
+from extforge.run.assignment import Assignment
+from extforge.run.filtrations import Parcel, ResolutionStage
+from extforge.run.forecast import ROUTING_SECONDS, Rates, RowForecast, ranks_worth, table_bytes
+from extforge.run.progress import Meter
+from extforge.run.scheduler import Scheduler
+
+_LATENCY_SECONDS = 0.002
+_BYTES_A_SECOND = 1e9
+_ROUNDS_REPLAYED = 2
+"""The rounds of a search are alike, so a few longer ones stand for them all."""
+_START_SECONDS = 1.5
+_TABLE_BYTES_A_SECOND = 4e7
+_RESTING_BYTES = 200e6
+
+
+class Replay(NamedTuple):
+    seconds: float
+    busy_seconds: float
+    """Summed over the ranks, without start-up."""
+    busiest_seconds: float
+    start_seconds: float
+    peak_bytes: float
+
+
+class _Link:
+    """One rank's clock and mail."""
+
+    stopping = False
+
+    def __init__(self, rank: int, size: int, network: "_Network") -> None:
+        self.rank, self.size, self._network = rank, size, network
+        self.now = self.busy = 0.0
+        self.mail: list[tuple[float, int, Any]] = []
+        self._last_arrivals: dict[int, float] = {}
+
+    def check(self) -> None:
+        """Nothing fails here."""
+
+    def request_stop(self) -> None:
+        self.stopping = True
+
+    def spend(self, seconds: float) -> None:
+        self.now += seconds
+        self.busy += seconds
+
+    def send(self, rank: int, content: Any, size: int = 0) -> None:
+        delay = 0 if rank == self.rank else _LATENCY_SECONDS + size / _BYTES_A_SECOND
+        arrival = self._last_arrivals[rank] = max(
+            self.now + delay, self._last_arrivals.get(rank, 0)
+        )
+        self._network.deliver(rank, arrival, content)
+
+    def receive(self, timeout: float) -> list[Any]:
+        arrived = []
+        while self.mail and self.mail[0][0] <= self.now:
+            arrived.append(heapq.heappop(self.mail)[2])
+        return arrived
+
+
+class _Network:
+    """Always lets the rank act whose clock is earliest."""
+
+    def __init__(self, size: int) -> None:
+        self.links = [_Link(rank, size, self) for rank in range(size)]
+        self._order = itertools.count()
+        self._due = [0.0] * size
+        self._agenda = [(0.0, rank) for rank in range(size)]
+
+    def deliver(self, rank: int, arrival: float, content: Any) -> None:
+        heapq.heappush(self.links[rank].mail, (arrival, next(self._order), content))
+        self._wake(rank, arrival)
+
+    def _wake(self, rank: int, when: float) -> None:
+        when = max(when, self.links[rank].now)
+        if when < self._due[rank]:
+            self._due[rank] = when
+            heapq.heappush(self._agenda, (when, rank))
+
+    def run(self, stages: list[ResolutionStage]) -> None:
+        while self._agenda:
+            when, rank = heapq.heappop(self._agenda)
+            if when == self._due[rank]:
+                link, stage = self.links[rank], stages[rank]
+                link.now = max(link.now, when)
+                acted = stage.scheduler.step(stage)
+                self._due[rank] = math.inf
+                if acted or link.mail:
+                    self._wake(rank, link.now if acted else link.mail[0][0])
+
+
+class _ModelWorker:
+    """See `filtrations.Worker`. Every bidegree takes its expected time."""
+
+    def __init__(
+        self, link: _Link, rows: list[RowForecast], seconds: list[Any], module_top: int
+    ) -> None:
+        self._link, self._rows, self._seconds, self._module_top = link, rows, seconds, module_top
+        self._searches: dict[int, list[int]] = {}
+        self._held: dict[tuple[str, int], float] = {}
+        self.peak_bytes = 0.0
+
+    def _hold(self, what: str, s: int, size: float) -> None:
+        self._held[what, s] = size
+        self.peak_bytes = max(self.peak_bytes, sum(self._held.values()))
+
+    def _record(self, s: int, n: int) -> Parcel:
+        self._link.spend(ROUTING_SECONDS)
+        return Parcel(None, int(self._rows[s].counts[n] * self._rows[s].dimension[n] / 8))
+
+    def load(self, s: int) -> None:
+        """Counted by `learn`, which weighs the whole row so far."""
+
+    def learn(self, s: int, t: int, record: Any) -> None:
+        row, end = self._rows[s], t - s + 1
+        if row.searched[end - 1] and end % 4 == 0:
+            planes = np.maximum(
+                1 - np.exp(-row.counts[:end]), row.counts[:end] / 8 + 0.5 * (row.counts[:end] > 4)
+            )
+            self._hold("differentials", s, float(planes @ row.dimension[:end]))
+
+    def learn_count(self, s: int, t: int, count: int) -> None:
+        """The model has its own counts."""
+
+    def count(self, s: int, t: int) -> int:
+        return 0
+
+    def shortcut(self, s: int, t: int) -> Parcel | None:
+        return None if self._rows[s].searched[t - s] else self._record(s, t - s)
+
+    def pivots(self, s: int, t: int) -> Parcel:
+        row, n = self._rows[s], t - s
+        self._link.spend(self._seconds[s][0][n])
+        window = row.rows[max(0, n - top_degree(subalgebra_for(s, t, self._module_top))) : n + 1]
+        self._hold(
+            "eliminations",
+            s,
+            (window @ window / 2 + row.rows[n] * (row.rows[n] + row.columns[n])) / 8,
+        )
+        return Parcel(None, int(4 * row.columns[n]))
+
+    def begin(self, s: int, t: int, pivots: Any) -> int:
+        worth = ranks_worth(self._rows[s].dimension[t - s])
+        self._searches[s] = [t - s, _ROUNDS_REPLAYED]
+        return worth
+
+    def advance(self, s: int, parts: int) -> list[Parcel]:
+        n, left = search = self._searches[s]
+        if not left:
+            return []
+        search[1] -= 1
+        row, (_, solve, multiply) = self._rows[s], self._seconds[s]
+        self._link.spend(solve[n] / _ROUNDS_REPLAYED)
+        first = max(1 / parts, row.lowest_share[n])
+        shares = [first, *[(1 - first) / max(1, parts - 1)] * (parts - 1)]
+        state = row.state_bits[n] * max(1, 2 * row.counts[n]) / 8
+        size = int(row.rounds[n] * row.dimension[n] / _ROUNDS_REPLAYED)
+        return [
+            Parcel((share * multiply[n] / _ROUNDS_REPLAYED, state, size), size) for share in shares
+        ]
+
+    def run_slice(self, work: Any) -> Parcel:
+        seconds, state, size = work
+        self._link.spend(seconds)
+        self._hold("products", 0, state)
+        return Parcel(None, size)
+
+    def absorb(self, s: int, part: Any) -> None:
+        """Costs next to nothing."""
+
+    def finish(self, s: int) -> Parcel:
+        return self._record(s, self._searches.pop(s)[0])
+
+    def release(self, s: int, used_through: int, known_through: int) -> None:
+        """Counted by `pivots`, which weighs only the window in use."""
+
+    def forget(self, s: int) -> None:
+        for what in ("differentials", "eliminations"):
+            self._held.pop((what, s), None)
+
+
+def replay(assignment: Assignment, ranks: int, rates: Rates) -> Replay:
+    assignment, rows, network = assignment.placed(ranks), assignment.forecast(), _Network(ranks)
+    seconds = [[part.tolist() for part in row.seconds(rates)] for row in rows]
+    module_top = assignment.module.top - assignment.module.bottom
+    workers = [_ModelWorker(link, rows, seconds, module_top) for link in network.links]
+    stages = [
+        ResolutionStage(assignment, Scheduler(link, Meter(link, None)), worker)
+        for link, worker in zip(network.links, workers, strict=True)
+    ]
+    network.run(stages)
+    if not all(stage.done for stage in stages):
+        raise RuntimeError("the replay ended with tasks still waiting")
+    tables = table_bytes(max(assignment.ends) + 1)
+    start, busy = (
+        _START_SECONDS + tables / _TABLE_BYTES_A_SECOND,
+        [link.busy for link in network.links],
+    )
+    peak = _RESTING_BYTES + tables + max(tables, *(worker.peak_bytes for worker in workers))
+    return Replay(
+        start + max(link.now for link in network.links), sum(busy), max(busy), start, peak
+    )

@@ -1,0 +1,56 @@
+"""Timing what a rank does, in bounded memory."""
+
+import resource
+import sys
+import time
+from collections import defaultdict
+
+import numpy as np
+
+from extforge.records.scratch import Activity, RunLog
+
+_MOST_BINS = 512
+_FIRST_BIN_SECONDS = 0.02
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.bytes_sent = 0
+        self._began_at, self._began = time.time(), time.monotonic()
+        self._since = 0.0
+        self._current: tuple[int, int, Activity] = -1, -1, Activity.START
+        self._bin_seconds = _FIRST_BIN_SECONDS
+        self._bins: list[list[float]] = []
+        self._tasks: dict[tuple[int, int, Activity], float] = defaultdict(float)
+
+    def switch(self, activity: Activity, s: int = -1, t: int = -1) -> tuple[Activity, int, int]:
+        """From now on the rank does this, for (s, t) if given. Returns what it did before."""
+        now, before = time.monotonic() - self._began, self._current
+        if before[0] >= 0:
+            self._tasks[before] += now - self._since
+        while now >= _MOST_BINS * self._bin_seconds:
+            self._halve()
+        for number in range(int(self._since / self._bin_seconds), int(now / self._bin_seconds) + 1):
+            while number >= len(self._bins):
+                self._bins.append([0.0] * len(Activity))
+            end = min(now, (number + 1) * self._bin_seconds)
+            self._bins[number][before[2]] += end - self._since
+            self._since = end
+        self._current = s, t, activity
+        return before[2], before[0], before[1]
+
+    def _halve(self) -> None:
+        pairs = (self._bins[at : at + 2] for at in range(0, len(self._bins), 2))
+        self._bins = [[sum(seconds) for seconds in zip(*pair, strict=True)] for pair in pairs]
+        self._bin_seconds *= 2
+
+    def log(self, bytes_saved: int) -> RunLog:
+        self.switch(*self.switch(Activity.ROUTE))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+            1 if sys.platform == "darwin" else 1024
+        )
+        tasks = np.array([(*task, seconds) for task, seconds in self._tasks.items()], np.float32)
+        return RunLog(
+            self._began_at, self._since, self._bin_seconds, peak, self.bytes_sent, bytes_saved,
+            np.array(self._bins, np.float32), tasks.reshape(-1, 4),
+        )  # fmt: skip

@@ -1,0 +1,223 @@
+"""The mathematics of one rank, with the store and the memory cap that it works under."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from extforge.algebra.free import BATCH
+from extforge.algebra.profiles import Profile
+from extforge.arrays import Ints
+from extforge.errors import Irreproducible
+from extforge.linalg.elimination import Echelon, QuasiInverse
+from extforge.records.payloads import (
+    decode_generators,
+    encode_generators,
+    generator_count,
+    generators_key,
+)
+from extforge.records.saved import SavedResolution
+from extforge.records.scratch import Activity, decode_state, encode_state, state_key
+from extforge.resolution.generators import Generators, SearchState
+from extforge.resolution.rules import must_vanish, subalgebra_for
+from extforge.resolution.search import Part, Search, Slice, run_slice
+from extforge.run.assignment import Assignment
+from extforge.run.filtrations import Parcel
+from extforge.run.forecast import ranks_worth, table_bytes
+from extforge.run.loading import counted_complex, load_differentials
+from extforge.run.memory import MemoryCap
+from extforge.run.scheduler import Scheduler
+from extforge.run.sections import SectionPolicy, Sections
+from extforge.run.settings import Settings
+from extforge.service.service import Service
+from extforge.store.codecs import fingerprint
+from extforge.store.shards import MAX_RECORD_BYTES
+
+Result = TypeVar("Result")
+
+_UNANNOUNCED_BYTES = 1 << 20
+_BRIEF_BYTES = 1 << 25
+"""A kernel that takes less memory than this ends within about a second."""
+
+
+@dataclass
+class _Running:
+    t: int
+    search: Search
+    is_long: bool
+    saved_at: float
+    is_saved: bool
+    state: SearchState | None = None
+    """As of the last whole round, if that has not been saved."""
+
+
+class KernelWorker:
+    """See `filtrations.Worker`."""
+
+    def __init__(
+        self, assignment: Assignment, settings: Settings, service: Service, scheduler: Scheduler
+    ) -> None:
+        self._assignment, self._service, self._scheduler = assignment, service, scheduler
+        self._interval, self._watch = settings.checkpoint_every, scheduler.watch
+        self._bottom, self._saved = assignment.module.bottom, SavedResolution(service.snapshot)
+        self._sections: dict[int, Sections] = {}
+        self._running: dict[int, _Running] = {}
+        self._policy = SectionPolicy(
+            self._bottom, math.inf if settings.qi == "none" else settings.qi_min_bytes
+        )
+        self._cap = MemoryCap(settings.memory, self._evictors, scheduler.give_up)
+        self._cap.require(2 * table_bytes(max(assignment.ends) + 1), "the tables of the algebra")
+        self._known = scheduler.interruptible(partial(counted_complex, assignment))
+
+    def _evictors(self) -> list[Callable[[], None]]:
+        """Those of the filtrations that are not in the middle of a search come first."""
+        order = sorted(self._sections, key=lambda s: s + 1 in self._running)
+        return [self._sections[s].evict for s in order]
+
+    def _place(self, s: int, t: int) -> tuple[int, int]:
+        return self._bottom + t - s, s
+
+    def _name(self, s: int, t: int) -> str:
+        return f"(n, s) = {self._place(s, t)}"
+
+    def _worth(self, s: int, t: int) -> int:
+        return ranks_worth(self._known.decomposables(s - 1, t))
+
+    def _run(self, needed: int, what: str, s: int, t: int, work: Callable[[], Result]) -> Result:
+        """Run a kernel that takes this much memory, which also tells how long it may take."""
+        if needed > _UNANNOUNCED_BYTES:
+            self._cap.require(needed, f"the {what} at {self._name(s, t)}")
+        return self._scheduler.interruptible(work) if needed > _BRIEF_BYTES else work()
+
+    def _sections_of(self, s: int) -> Sections:
+        if s not in self._sections:
+            reduce = partial(self._reduce, s)
+            self._sections[s] = Sections(self._known, s, self._service, self._policy, reduce)
+        return self._sections[s]
+
+    def _reduce(self, s: int, t: int, profile: Profile) -> Echelon:
+        before = self._watch.switch(Activity.ELIMINATE, s, t)
+        needed = self._known.reduce_bytes(s, t, profile)
+        reduced = self._run(needed, "matrix", s, t, partial(self._known.reduce, s, t, profile))
+        self._watch.switch(*before)
+        return reduced
+
+    def load(self, s: int) -> None:
+        load_differentials(self._known, self._saved, self._assignment, s)
+        self._cap.require(0, f"the differentials of filtration {s}")
+        self._scheduler.pause()
+
+    def learn(self, s: int, t: int, record: bytes) -> None:
+        if count := generator_count(record):
+            self._known.add_count(s, t, count)
+            self._known.add_differentials(s, t, decode_generators(s, record))
+
+    def learn_count(self, s: int, t: int, count: int) -> None:
+        self._known.add_count(s, t, count)
+
+    def count(self, s: int, t: int) -> int:
+        return self._known.count(s, t)
+
+    def shortcut(self, s: int, t: int) -> Parcel | None:
+        if self._place(s, t) in self._assignment.sound:
+            payload = self._saved.payload(*self._place(s, t))
+            return Parcel(payload, len(payload))
+        if s == 0:
+            return self._save(s, t, self._known.augmentation.generators(t))
+        if must_vanish(s, t, self._known.cells):
+            return self._save(s, t, self._known.no_generators(s, t))
+        return None
+
+    def _save(self, s: int, t: int, generators: Generators) -> Parcel:
+        key, payload = generators_key(*self._place(s, t)), encode_generators(s, generators)
+        if self._saved.snapshot.fingerprint(key) not in (None, fingerprint(payload)):
+            self._scheduler.give_up(Irreproducible(key.n, key.s))
+        self._service.put(key, payload)
+        return Parcel(payload, len(payload))
+
+    def pivots(self, s: int, t: int) -> Parcel:
+        profile = subalgebra_for(s, t, self._known.module_top)
+        columns = self._sections_of(s).echelon(t, profile).image_pivots
+        return Parcel(columns, columns.nbytes)
+
+    def begin(self, s: int, t: int, pivots: Ints) -> int:
+        self._watch.switch(Activity.SOLVE, s, t)
+        profile, sections = subalgebra_for(s, t, self._known.module_top), self._sections_of(s - 1)
+        cycles, worth = sections.echelon(t, profile).homology(pivots), self._worth(s, t)
+        size = min(BATCH, len(cycles))
+        if worth and size:
+            size = self._fitting_batch(s, t, profile, size)
+
+        def quasi_inverse(degree: int) -> QuasiInverse:
+            if worth:
+                self._scheduler.pause()
+            return sections.quasi_inverse(degree, profile)
+
+        search = Search(self._known, s, t, profile, cycles, quasi_inverse, size)
+        payload = self._saved.snapshot.get(state_key(*self._place(s, t))) if worth else None
+        if payload is not None and (state := decode_state(payload)) is not None:
+            search.restore(state)
+        self._running[s] = _Running(t, search, worth > 0, time.monotonic(), payload is not None)
+        return worth
+
+    def _fitting_batch(self, s: int, t: int, profile: Profile, size: int) -> int:
+        """The result is the same for any size; a smaller one is slower, and takes less memory."""
+        b, top = self._known.algebra.subalgebra(profile), t - s + 1
+        if needed := b.expansion_bytes(top):
+            self._cap.require(needed, f"the tables for {self._name(s, t)}")
+            self._scheduler.interruptible(partial(b.expansions, top))
+        while size > 1 and not self._cap.make_room(b.product_bytes(size, top + 1)):
+            size = (size + 1) // 2
+        return size
+
+    def advance(self, s: int, parts: int) -> list[Parcel]:
+        running = self._running[s]
+        self._watch.switch(Activity.SOLVE, s, running.t)
+        if running.is_long:
+            running.state = running.search.state() or running.state
+            if time.monotonic() - running.saved_at > self._interval / 2:
+                self._save_state(s)
+        return [
+            Parcel(work, work.coefficients.words.nbytes) for work in running.search.advance(parts)
+        ]
+
+    def run_slice(self, work: Slice) -> Parcel:
+        s, t = work.s, work.coefficients.t
+        self._watch.switch(Activity.MULTIPLY, s, t)
+        b = self._known.algebra.subalgebra(work.profile)
+        needed = b.product_bytes(work.coefficients.size, t - s + 2)
+        part = self._run(needed, "products", s, t, partial(run_slice, self._known, work))
+        return Parcel(part, part[1].nbytes)
+
+    def absorb(self, s: int, part: Part) -> None:
+        self._running[s].search.absorb(part)
+
+    def finish(self, s: int) -> Parcel:
+        running = self._running.pop(s)
+        if running.is_saved:
+            self._service.delete(state_key(*self._place(s, running.t)))
+        return self._save(s, running.t, running.search.new)
+
+    def _save_state(self, s: int) -> None:
+        running = self._running[s]
+        if (
+            running.state is not None
+            and len(payload := encode_state(running.state)) <= MAX_RECORD_BYTES
+        ):
+            self._service.put(state_key(*self._place(s, running.t)), payload)
+            running.state, running.is_saved, running.saved_at = None, True, time.monotonic()
+
+    def suspend(self) -> None:
+        """Save the searches that are under way, for the next run to go on from."""
+        for s in self._running:
+            self._save_state(s)
+
+    def release(self, s: int, used_through: int, known_through: int) -> None:
+        if s in self._sections:
+            self._sections[s].release(used_through, known_through)
+
+    def forget(self, s: int) -> None:
+        self._sections.pop(s, None)
+        self._known.forget_differentials(s)
