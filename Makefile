@@ -1,19 +1,31 @@
 PYTHON ?= python3
 BIN := .venv/bin
 STORE := sphere.zarr
+ON_RANKS := -q -p no:cacheprovider --only-mpi tests/mpi
+OPENMPI_TESTS := tests/test_resume.py -k "any_number or failure or kills"
 
-.PHONY: run test lint
+.PHONY: run test test-slurm test-openmpi lint
 
 run: .venv/installed
-	$(BIN)/mpiexec -n 2 $(BIN)/extforge resolve S_2 --max-t 155 --store $(STORE) --checkpoint-every 10
+	$(BIN)/mpiexec -n 2 $(BIN)/extforge resolve S_2 --max-t 150 --store $(STORE) --checkpoint-every 10
 	$(BIN)/extforge table $(STORE) --grid
 	$(BIN)/extforge status $(STORE)
 
 test: .venv/installed
 	$(BIN)/python -m pytest --ignore tests/mpi
 	for ranks in 1 2 4; do \
-		$(BIN)/mpiexec -n $$ranks $(BIN)/python -m pytest -q -p no:cacheprovider --only-mpi tests/mpi || exit 1; \
+		$(BIN)/mpiexec -n $$ranks $(BIN)/python -m pytest $(ON_RANKS) || exit 1; \
 	done
+
+# These two need root, and the Debian packages that .ci/run installs.
+test-slurm: .venv/installed
+	tests/slurm/cluster.sh $(BIN)/python -m pytest tests/slurm
+
+test-openmpi: export MPI4PY_LIBMPI := libmpi.so.40
+test-openmpi: export EXTFORGE_TEST_MPIEXEC := mpiexec.openmpi --allow-run-as-root --oversubscribe
+test-openmpi: .venv/installed
+	$(BIN)/python -m pytest $(OPENMPI_TESTS)
+	$$EXTFORGE_TEST_MPIEXEC -n 4 $(BIN)/python -m pytest $(ON_RANKS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 #!/bin/bash
-# For sites that forbid requeueing: each job that is not done submits the next. Set options in this
-# file, since those on sbatch's command line reach only the first job.
+# For sites that forbid requeueing: each job that is not done submits the next. That has the same
+# size, time, partition, account and QOS; set any other option in this file.
 #     sbatch chain.sbatch JOB.toml
 #SBATCH --job-name=extforge
 #SBATCH --nodes=2
@@ -17,6 +17,7 @@ export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmi2}
 max_restarts=100
 # End of settings.
 
+limit=$(squeue --noheader --format=%l --jobs="$SLURM_JOB_ID" | head -n 1)
 restarts=${EXTFORGE_CHAIN_RESTARTS:-0}
 # On SIGTERM, wait for the ranks' checkpoint.
 trap : TERM
@@ -24,7 +25,13 @@ mark=$("${extforge[@]}" batch-mark "$job") || exit
 srun --kill-on-bad-exit=1 "${extforge[@]}" run "$job"
 code=$?
 if "${extforge[@]}" batch-continue "$job" $code "$mark" $((max_restarts - restarts)); then
-    sbatch --dependency="afterany:$SLURM_JOB_ID" ${SLURM_ARRAY_TASK_ID:+"--array=$SLURM_ARRAY_TASK_ID"} \
+    sbatch --dependency="afterany:$SLURM_JOB_ID" --nodes="$SLURM_JOB_NUM_NODES" --time="$limit" \
+        --partition="$SLURM_JOB_PARTITION" \
+        ${SLURM_NTASKS:+"--ntasks=$SLURM_NTASKS"} \
+        ${SLURM_NTASKS_PER_NODE:+"--ntasks-per-node=$SLURM_NTASKS_PER_NODE"} \
+        ${SLURM_JOB_ACCOUNT:+"--account=$SLURM_JOB_ACCOUNT"} \
+        ${SLURM_JOB_QOS:+"--qos=$SLURM_JOB_QOS"} \
+        ${SLURM_ARRAY_TASK_ID:+"--array=$SLURM_ARRAY_TASK_ID"} \
         --export="ALL,EXTFORGE_CHAIN_RESTARTS=$((restarts + 1))" "$0" "$@"
 fi
 exit $code

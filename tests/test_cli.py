@@ -185,6 +185,7 @@ def test_qi_options_and_prune(tmp_path):
     def kinds():
         return set(extforge.load(tmp_path).status()["kinds"]) - {
             "metadata",
+            "run_log",
             "differential",
             "nassau_differential",
         }

@@ -8,7 +8,7 @@ import xml.etree.ElementTree as ET
 
 import psutil
 import pytest
-from support import PROJECT, contents, python, refusal, run, saved_bidegrees, write_module
+from support import PROJECT, contents, python, refusal, run, write_module
 
 import extforge
 from extforge import ExtforgeError
@@ -165,7 +165,7 @@ def test_a_time_limit_checkpoints_and_exits_with_75(tmp_path):
     assert not extforge.verify(tmp_path).problems
     with pytest.raises(extforge.Stopped):
         extforge.resolve(max_t=200, store=tmp_path, time_limit=3)
-    assert saved_bidegrees(tmp_path) > 0
+    assert extforge.load(tmp_path).unfinished == ["t <= 200"]
 
 
 def test_limits_are_read_from_slurm(monkeypatch):
@@ -261,7 +261,7 @@ def test_a_plan_predicts_the_store_and_writes_nothing(tmp_path):
 def test_heavy_bidegrees_are_split_and_stopped_across_ranks(tmp_path):
     """With every search taken for a heavy one."""
     command = ["resolve", "Joker", "--max-t", 64, "--max-s", 4, "--store", tmp_path]
-    run(*command, program=python("heavy.py"), ranks=4, env={"STOP_AFTER_SLICES": "300"}, code=75)
+    run(*command, program=python("heavy.py"), ranks=4, env={"STOP_AFTER_SLICES": "100"}, code=75)
     assert list(open_snapshot(tmp_path).keys("partial_differential"))
     run(*command, program=python("heavy.py"), ranks=3)
     assert not list(open_snapshot(tmp_path).keys("partial_differential"))

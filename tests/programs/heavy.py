@@ -4,6 +4,7 @@ import itertools
 import os
 import signal
 import sys
+import time
 
 from extforge.cli.main import main
 from extforge.run import forecast, worker
@@ -12,10 +13,12 @@ forecast._DIMENSION_FOR_A_RANK = 5
 slices, run_slice = itertools.count(), worker.run_slice
 
 
-def counted(*args):
-    if next(slices) == int(os.environ.get("STOP_AFTER_SLICES", -1)):
+def counted(known, work):
+    is_under_way = work.round > 1 and "STOP_AFTER_SLICES" in os.environ
+    if is_under_way and next(slices) >= int(os.environ["STOP_AFTER_SLICES"]):
         os.kill(os.getpid(), signal.SIGUSR1)
-    return run_slice(*args)
+        time.sleep(0.5)
+    return run_slice(known, work)
 
 
 worker.run_slice = counted

@@ -54,7 +54,7 @@ shut_down() {
     scancel --user=root
     wait_until "" squeue --noheader || true
     scontrol shutdown
-    rm -rf "$state"
+    rm -rf "$state" 2> /dev/null || true # The controller may still be saving its state.
 }
 
 slurmctld

@@ -65,19 +65,7 @@ def await_progress():
 
 
 def await_the_end():
-    """A requeued job is held for a while, which is cut short here."""
-
-    def is_empty():
-        time.sleep(0.3)
-        jobs = [
-            line.split() for line in slurm("squeue", "--noheader", "--format=%i %r").splitlines()
-        ]
-        for job, reason in jobs:
-            if reason == "BeginTime":
-                run(program=["scontrol", "update", f"JobId={job}", "StartTime=now"], code=None)
-        return not jobs
-
-    wait_for(is_empty)
+    wait_for(lambda: time.sleep(0.3) or not slurm("squeue", "--noheader"))
 
 
 def facts(job):
@@ -108,13 +96,12 @@ def test_one_node():
 
 
 def test_slurms_own_warning_requeues(clean):
-    """A job of one minute that is to be warned a minute early is warned within half a minute."""
-    write_job(200)
-    job = sbatch("requeue", "--ntasks-per-node=1", "--time=1", "--signal=USR1@60")
+    """SLURM looks every 30 seconds, so this job is warned after 10 to 40 of them."""
+    write_job(180)
+    job = sbatch("requeue", "--ntasks-per-node=1", "--time=1", "--signal=USR1@20")
     await_progress()
     wait_for(lambda: "going on" in logs())
     write_job()
-    slurm("scontrol", "update", f"JobId={job}", "TimeLimit=10")
     await_the_end()
     assert int(facts(job)["Restarts"]) >= 1
     assert facts(job)["JobState"] == "COMPLETED", logs()
@@ -151,12 +138,13 @@ def test_a_chain_goes_on_after_a_warning_a_kill_and_a_preemption(clean):
         assert "not going on" not in logs(), logs()
     await_the_end()
     assert facts(job)["JobState"] == "COMPLETED", logs()
+    assert (facts(job)["NumTasks"], facts(job)["TimeLimit"]) == ("2", "00:10:00")
     assert extforge.load("s.zarr").digest() == clean
 
 
 @pytest.mark.parametrize("template", ["requeue", "chain"])
 def test_scancel_checkpoints_and_is_the_end(template):
-    write_job(200)
+    write_job(170)
     job = sbatch(template, *SMALL)
     await_progress()
     slurm("scancel", job)
@@ -171,7 +159,7 @@ def test_scancel_checkpoints_and_is_the_end(template):
     [
         ('time_limit = "0.1s"\n[slurm]\ntasks_per_node = 1', "no progress", "0"),
         (
-            'time_limit = "6s"\n[slurm]\ntasks_per_node = 1\nmax_restarts = 1',
+            'time_limit = "8s"\n[slurm]\ntasks_per_node = 1\nmax_restarts = 1',
             "all its restarts",
             "1",
         ),
@@ -179,7 +167,7 @@ def test_scancel_checkpoints_and_is_the_end(template):
     ],
 )
 def test_requeues_are_bounded(more, reason, restarts):
-    write_job(200, more)
+    write_job(170, more)
     job = submit()
     await_the_end()
     assert facts(job)["Restarts"] == restarts

@@ -66,6 +66,9 @@ def _start_mpi() -> "Intracomm | None":
             is_wheel = "pypi.org" in MPI.Get_library_version()
             if (is_wheel and has_pmix and not has_pmi) or (vendor == "Open MPI" and not has_pmix):
                 raise LaunchError(f"this srun's --mpi type does not suit {vendor}. {_SRUN_TYPES}")
+            if is_wheel:
+                # UCX's addresses can overrun a line of SLURM's PMI-2, which aborts the start.
+                os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
         MPI.Init_thread(MPI.THREAD_MULTIPLE)
     return MPI.COMM_WORLD
 
