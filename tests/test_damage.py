@@ -117,6 +117,13 @@ def test_verify_and_repair_on_ranks_compute_only_what_is_damaged(small_store, mo
     assert computed == [(4, 18)]
 
 
+def test_rerunning_a_finished_job_heals_its_metadata_and_drops_a_damaged_log(small_store):
+    (small_store / "differential/zarr.json").unlink()
+    (small_store / "run_log/c/128/0").write_bytes(b"")
+    run("resolve", "--max-t", 36, "--max-s", 11, "--store", small_store)
+    assert extforge.verify(small_store).problems == []
+
+
 def test_with_no_checkpoint_nothing_is_trusted_or_touched(small_store):
     shutil.rmtree(small_store / "extforge_checkpoint")
     before = contents(small_store)

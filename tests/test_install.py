@@ -59,7 +59,8 @@ def test_with_no_mpi_library_it_runs_as_one_process(table):
 
 def test_the_wheel_works_outside_the_checkout_and_writes_nothing_there(table, tmp_path):
     """The dependencies are borrowed from this environment, so that no index is needed."""
-    source = shutil.copytree(PROJECT / "src", tmp_path / "source" / "src").parent
+    source = shutil.copytree(PROJECT / "src", tmp_path / "source" / "src", symlinks=True).parent
+    shutil.copytree(PROJECT / "slurm", source / "slurm")
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(PROJECT / name, source)
     subprocess.run(
@@ -86,3 +87,8 @@ def test_the_wheel_works_outside_the_checkout_and_writes_nothing_there(table, tm
     assert run(*SMALL, program=[home / "bin/extforge"], cwd=tmp_path, env=env).stdout == table
     assert contents(packages / "extforge") == before
     assert "py.typed" in before
+    job = PROJECT / "jobs/demo.toml"
+    assert (
+        "scontrol requeue"
+        in run("submit", job, "--dry-run", program=[home / "bin/extforge"]).stdout
+    )

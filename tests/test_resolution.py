@@ -1,11 +1,12 @@
 """Whole resolutions, against the plain algorithm and against other programs' tables."""
 
+import os
 import random
 
 import plain
 import pytest
 import zarr
-from support import module, read_table, shared
+from support import module, read_table, run, shared
 
 import extforge
 from extforge.resolution import rules
@@ -199,3 +200,18 @@ def unmasked(stream, source_basis):
                 1 << places[i] for i in plain.ones(int.from_bytes(command.lift, "little"))
             )
             yield command.column, lift, int.from_bytes(command.image, "little")
+
+
+def test_sseq_computes_products_from_our_store(tmp_path):
+    """EXTFORGE_TEST_SSEQ is the example `product` of its Zarr branch, built with `nassau`."""
+    if "EXTFORGE_TEST_SSEQ" not in os.environ:
+        pytest.skip("EXTFORGE_TEST_SSEQ does not name a binary of sseq")
+    extforge.resolve("S_2", stem=14, max_s=8, store=tmp_path / "ours", qi="full")
+    ours, theirs = (
+        run(
+            "S_2", tmp_path / name, 14, 7, 1, 1, "[1]", program=[os.environ["EXTFORGE_TEST_SSEQ"]]
+        ).stdout
+        for name in ("ours", "theirs")
+    )
+    assert "x_(7, 1, 0) = [1]" in ours
+    assert ours == theirs

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import zarr
 from support import PROJECT, contents
-from zarr.core.indexing import morton_order_iter
+from zarr.core import indexing
 
 import extforge
 from extforge import StoreError
@@ -330,5 +330,6 @@ def test_plain_zarr_reads_all_of_a_resolution(small_store):
 )
 def test_morton_order_is_zarrs(shape):
     cells = list(map(tuple, morton_order(shape).tolist()))
-    assert cells == list(morton_order_iter(shape))
+    zarrs = getattr(indexing, "morton_order_coords", None) or indexing.morton_order_iter
+    assert cells == list(zarrs(shape))
     assert cells == sorted(np.ndindex(shape), key=morton_code)

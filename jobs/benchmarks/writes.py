@@ -197,7 +197,8 @@ def morton(comm, options, folder):
     def zarrs(shape):
         for value in vars(indexing).values():
             getattr(value, "cache_clear", lambda: None)()
-        return list(indexing.morton_order_iter(shape))
+        order = getattr(indexing, "morton_order_coords", None) or indexing.morton_order_iter
+        return list(order(shape))
 
     for side in (8, 16, 32, 10, 20, 30, 33):
         shape = (side,) * 3

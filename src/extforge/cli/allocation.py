@@ -13,6 +13,8 @@ from extforge.cli.quantities import duration
 from extforge.service.world import World
 
 _SLURM_PATIENCE_SECONDS = 20
+_LIBRARY_BYTES = 100_000_000
+"""Shared libraries count in every rank's resident size, but are in a node's memory only once."""
 
 
 def slurm_job_id() -> str | None:
@@ -66,4 +68,5 @@ def _node_bytes() -> int:
 def memory_for_a_rank(world: World) -> int:
     """Collective. An equal share of what this node, container or SLURM allocation has."""
     node = os.environ.get("SLURMD_NODENAME"), socket.gethostname()
-    return _node_bytes() // world.gather(lambda: node).count(node)
+    ranks = world.gather(lambda: node).count(node)
+    return (_node_bytes() + (ranks - 1) * _LIBRARY_BYTES) // ranks

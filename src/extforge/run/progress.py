@@ -63,7 +63,7 @@ class Meter:
         if self._unsaid.bidegrees:
             self._link.send(0, self._unsaid)
             self._unsaid = Advance(0, 0.0)
-        if self._link.rank == 0 and self._report is not None:
+        if self._link.rank == 0 and self._report is not None and self._total.work:
             fraction = min(1.0, self._done.work / self._total.work)
             self._report(
                 Progress(
