@@ -62,7 +62,7 @@ class Rates(NamedTuple):
     multiply: tuple[float, ...]
 
 
-RATES = Rates((1.5e-4, 1.2e-9, 1.2e-12), (2.0e-4, 1.1e-5, 4.6e-8), (3.0e-5, 6.3e-9, 8.5e-11))
+RATES = Rates((1.5e-4, 1.2e-9, 1.2e-12), (2.0e-4, 1.1e-5, 4.6e-8), (3.0e-5, 5.0e-9, 8.5e-11))
 """Fitted to the sphere for t ≤ 140, on the machine of docs/benchmarks.md."""
 ROUTING_SECONDS = 7e-5
 """For each bidegree, searched or not."""
