@@ -37,7 +37,7 @@ from extforge.store.shards import MAX_RECORD_BYTES
 
 Result = TypeVar("Result")
 
-_UNANNOUNCED_BYTES = 1 << 20
+_UNANNOUNCED_BYTES = 1 << 23
 _BRIEF_BYTES = 1 << 25
 """A kernel that takes less memory than this ends within about a second."""
 
