@@ -18,6 +18,8 @@ pytestmark = pytest.mark.skipif(
 )
 
 MAX_T = 115
+ENDLESS = 170
+"""A range that outlasts any test. Its job file is cut to MAX_T before the last restart."""
 SMALL = ["--ntasks-per-node=1", "--time=10"]
 
 
@@ -73,12 +75,11 @@ def facts(job):
 
 
 def kill_a_rank(job):
+    wanted = {"SLURM_JOB_ID": job, "SLURM_PROCID": "1", "SLURM_CONF": os.environ["SLURM_CONF"]}
+
     def is_rank(process):
         try:
-            return (
-                process.environ().get("SLURM_JOB_ID") == job
-                and process.environ().get("SLURM_PROCID") == "1"
-            )
+            return wanted.items() <= process.environ().items()
         except psutil.Error:
             return False
 
@@ -97,7 +98,7 @@ def test_one_node():
 
 def test_slurms_own_warning_requeues(clean):
     """SLURM looks every 30 seconds, so this job is warned after 10 to 40 of them."""
-    write_job(180)
+    write_job(ENDLESS + 10)
     job = sbatch("requeue", "--ntasks-per-node=1", "--time=1", "--signal=USR1@20")
     await_progress()
     wait_for(lambda: "going on" in logs())
@@ -109,21 +110,22 @@ def test_slurms_own_warning_requeues(clean):
 
 
 def test_preemption_and_then_a_killed_rank(clean):
-    write_job(more='[slurm]\nnodes = 2\ntasks_per_node = 2\ntime = "10m"')
+    write_job(ENDLESS, '[slurm]\nnodes = 2\ntasks_per_node = 2\ntime = "10m"')
     job = submit()
     await_progress()
     slurm("sbatch", "--partition=urgent", "--nodes=2", "--exclusive", "--wrap=true")
     wait_for(lambda: facts(job)["Restarts"] == "1" and facts(job)["JobState"] == "RUNNING")
     assert "run the same again" in logs()
     await_progress()
+    write_job()
     kill_a_rank(job)
     await_the_end()
     assert (facts(job)["Restarts"], facts(job)["JobState"]) == ("2", "COMPLETED"), logs()
-    assert extforge.load("s.zarr").digest() == clean
+    assert extforge.load("s.zarr").digest(max_t=MAX_T) == clean
 
 
 def test_a_chain_goes_on_after_a_warning_a_kill_and_a_preemption(clean):
-    write_job()
+    write_job(ENDLESS)
     job = sbatch("chain", *SMALL)
     events = [
         lambda job: slurm("scancel", "--signal=USR1", job),
@@ -132,6 +134,8 @@ def test_a_chain_goes_on_after_a_warning_a_kill_and_a_preemption(clean):
     ]
     for number, event in enumerate(events):
         await_progress()
+        if event is events[-1]:
+            write_job()
         event(job)
         wait_for(lambda: logs().count("Submitted") > number or "not going on" in logs())  # noqa: B023
         job = max(re.findall(r"Submitted batch job (\d+)", logs()), key=int)
@@ -139,12 +143,12 @@ def test_a_chain_goes_on_after_a_warning_a_kill_and_a_preemption(clean):
     await_the_end()
     assert facts(job)["JobState"] == "COMPLETED", logs()
     assert (facts(job)["NumTasks"], facts(job)["TimeLimit"]) == ("2", "00:10:00")
-    assert extforge.load("s.zarr").digest() == clean
+    assert extforge.load("s.zarr").digest(max_t=MAX_T) == clean
 
 
 @pytest.mark.parametrize("template", ["requeue", "chain"])
 def test_scancel_checkpoints_and_is_the_end(template):
-    write_job(170)
+    write_job(ENDLESS)
     job = sbatch(template, *SMALL)
     await_progress()
     slurm("scancel", job)
@@ -167,7 +171,7 @@ def test_scancel_checkpoints_and_is_the_end(template):
     ],
 )
 def test_requeues_are_bounded(more, reason, restarts):
-    write_job(170, more)
+    write_job(ENDLESS, more)
     job = submit()
     await_the_end()
     assert facts(job)["Restarts"] == restarts
