@@ -41,11 +41,11 @@ class SavedResolution:
         """The ranges that runs were asked for, oldest first."""
         return [Region(*bounds) for bounds in self.snapshot.checkpoint.notes.get(REQUESTS_NOTE, [])]
 
-    def listed(self) -> Iterator[Bidegree]:
-        """In the order that reads each shard once."""
+    def listed(self, share: int = 0, shares: int = 1) -> Iterator[Bidegree]:
+        """In the order that reads each shard once. The shards can be dealt out in shares."""
         checkpoint = self.snapshot.checkpoint
         for kind in KINDS:
-            for shard in self.snapshot.shards(kind):
+            for shard in self.snapshot.shards(kind)[share::shares]:
                 for slot in checkpoint.shards[shard.path]:
                     n, s = shard.coordinates(slot, checkpoint.stem_offset)
                     if kind is KINDS[s > 0]:

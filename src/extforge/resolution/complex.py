@@ -96,6 +96,11 @@ class Complex:
             to_file_order(algebra.basis, target, t, y, images[first : first + BATCH])
         return images
 
+    def apply_bytes(self, s: int, t: int) -> int:
+        """The memory that `apply` would newly take."""
+        b, top = self.algebra.subalgebra(()), t - s
+        return b.expansion_bytes(top) + b.product_bytes(BATCH, top + 1)
+
     def reduce_bytes(self, s: int, t: int, profile: Profile) -> int:
         """The memory that `reduce` and then `quasi_inverse` take."""
         dims = self.algebra.subalgebra(profile).quotient.dims

@@ -31,11 +31,11 @@ def _problem(saved: SavedResolution, place: Bidegree, what: str) -> Problem:
 
 
 def _misshapen(
-    saved: SavedResolution, sound: dict[Bidegree, int], pause: Callable[[], None]
+    world: World, saved: SavedResolution, sound: dict[Bidegree, int], pause: Callable[[], None]
 ) -> list[Problem]:
     done = assign(saved.module, saved.ends, sound)
     known, problems = counted_complex(done), []
-    for n, s in sound:
+    for n, s in saved.listed(world.rank, world.size):
         stem = n - saved.module.bottom
         if s < len(done.starts) and 0 <= stem < done.starts[s]:
             pause()
@@ -79,7 +79,8 @@ def check_deeply(
 ) -> Findings:
     """Collective. Covers each bidegree that depends only on `sound` ones."""
     world.from_root(lambda: fill_cache(pause))
-    problems = world.from_root(lambda: _misshapen(saved, sound, pause))
+    shares = world.gather(lambda: _misshapen(world, saved, sound, pause))
+    problems = sorted((problem for share in shares for problem in share), key=str)
     misshapen = {(key.n, key.s) for problem in problems for key in problem.records}
     sound = {place: count for place, count in sound.items() if place not in misshapen}
     parts = world.gather(lambda: _check_filtrations(world, saved, sound, pause))

@@ -67,7 +67,8 @@ def compute(
 
 def write_streams(
     service: Service, done: Assignment, keys: list[StreamKey], settings: Settings, report: Report
-) -> None:
+) -> ExtforgeError | None:
     with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
         _prepare_kernels(scheduler)
-        scheduler.run(StreamStage(done, service, scheduler, keys))
+        scheduler.run(StreamStage(done, settings, service, scheduler, keys))
+    return scheduler.reason

@@ -1,9 +1,14 @@
 """From a saved resolution to the part of it that a rank computes with."""
 
+from functools import partial
+
 from extforge.records.payloads import decode_generators
 from extforge.records.saved import SavedResolution
 from extforge.resolution.complex import Complex
 from extforge.run.assignment import Assignment
+from extforge.run.forecast import table_bytes
+from extforge.run.memory import MemoryCap
+from extforge.run.scheduler import Scheduler
 
 
 def counted_complex(assignment: Assignment) -> Complex:
@@ -14,6 +19,12 @@ def counted_complex(assignment: Assignment) -> Complex:
         if count and s < len(starts) and n - module.bottom < starts[s]:
             known.add_count(s, n - module.bottom + s, count)
     return known
+
+
+def capped_complex(assignment: Assignment, cap: MemoryCap, scheduler: Scheduler) -> Complex:
+    """The same, if it fits, and without holding up a stop."""
+    cap.require(2 * table_bytes(max(assignment.ends) + 1), "the tables of the algebra")
+    return scheduler.interruptible(partial(counted_complex, assignment))
 
 
 def load_differentials(

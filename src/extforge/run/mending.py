@@ -11,11 +11,10 @@ from extforge.records.payloads import generators_key
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.records.scratch import SCRATCH_KINDS
 from extforge.records.usage import usage
-from extforge.run.assignment import Assignment, assign
 from extforge.run.settings import Settings
-from extforge.run.verifying import Verdict, sound_counts
+from extforge.run.stages import Stages
+from extforge.run.verifying import Verdict
 from extforge.service.opening import Opened, open_for_writing
-from extforge.service.service import Service
 from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import Checkpoint
@@ -23,7 +22,6 @@ from extforge.store.keys import BidegreeKind, RecordKey, StreamKey, StreamKind
 from extforge.store.snapshot import Snapshot, open_snapshot
 
 RECOMPUTABLE = (StreamKind.QUOTIENT_QI, StreamKind.NASSAU_QI)
-_SETTINGS = Settings(qi="none")
 
 
 def _own_records(snapshot: Snapshot) -> set[RecordKey]:
@@ -124,8 +122,12 @@ def repair_store(
     discard = _Discard(verdict.checkpoint_number, foreign, streams)
     ends = SavedResolution(snapshot).ends if own else []
     wanted = [key for key in streams if key in own_streams]
-    while changed := _recompute(world, root, discard, verdict, ends, stop):
-        snapshot = world.from_root(lambda: open_snapshot(root))
+    stages = Stages(world, root, Settings(qi="none"), stop)
+    while True:
+        snapshot, reasons = stages.resolve(discard, ends, verdict.problems)
+        changed = sorted(error.args for error in reasons if isinstance(error, Irreproducible))
+        if not changed:
+            break
         discard = _dependents(snapshot, changed)
         if not force:
             n, s = changed[0]
@@ -137,63 +139,8 @@ def repair_store(
                 "classes there may change their meaning",
             )
     if wanted:
-        _rewrite_streams(world, root, wanted, stop)
+        saved, unchanged = SavedResolution(snapshot), _Discard(snapshot.checkpoint.number, [], [])
+        wanted = [key for key in wanted if (key.n, key.s) in saved.bidegrees]
+        stages.write_streams(unchanged, saved.ends, lambda _: wanted)
     if any(world.gather(lambda: stop.made)):
         raise Stopped(f"stopped before {root} was repaired")
-
-
-def _rewrite_bad_shards(service: Service, verdict: Verdict) -> None:
-    """Putting back any sound record makes a shard's owner write it afresh."""
-    snapshot, paths = service.snapshot, {problem.path for problem in verdict.problems}
-    for shard in snapshot.shards():
-        if shard.path in paths:
-            for slot, payload in list(snapshot.read_shard(shard).items())[:1]:
-                service.put(shard.key(slot, snapshot.checkpoint.stem_offset), payload)
-
-
-def _recompute(
-    world: World,
-    root: Path,
-    discard: _Discard,
-    verdict: Verdict,
-    ends: list[int],
-    stop: StopRequest,
-) -> list[Bidegree]:
-    """Returns the bidegrees that could not be reproduced."""
-
-    def survey(snapshot: Snapshot) -> Assignment | None:
-        if not ends:
-            return None
-        saved = SavedResolution(snapshot)
-        assignment = assign(saved.module, ends, sound_counts(saved, verdict.problems))
-        return None if assignment.starts == ends else assignment.placed(world.size)
-
-    opened, reason = open_for_writing(world, root, discard, stop, survey), None
-    with _SETTINGS.serve(world, opened, stop, repairing=True) as service:
-        if world.rank == 0:
-            _rewrite_bad_shards(service, verdict)
-        if opened.survey is not None:
-            from extforge.run.engine import compute
-
-            reason = compute(service, opened.survey, _SETTINGS, None)
-    reasons = world.gather(lambda: reason)
-    return sorted(
-        (error.args[0], error.args[1]) for error in reasons if isinstance(error, Irreproducible)
-    )
-
-
-def _rewrite_streams(world: World, root: Path, keys: list[StreamKey], stop: StopRequest) -> None:
-    def unchanged(found: Snapshot | None) -> Checkpoint:
-        return (found or open_snapshot(root)).checkpoint
-
-    opened = open_for_writing(
-        world, root, unchanged, stop, lambda found: SavedResolution(found).counts
-    )
-    saved = SavedResolution(opened.snapshot)
-    with _SETTINGS.serve(world, opened, stop) as service:
-        from extforge.run.engine import write_streams
-
-        keys = [key for key in keys if (key.n, key.s) in saved.bidegrees]
-        write_streams(
-            service, assign(saved.module, saved.ends, opened.survey), keys, _SETTINGS, None
-        )

@@ -10,13 +10,13 @@ from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSource, ModuleSpec, find_spec
 from extforge.records.binding import check_binding, check_root, root_attributes, stored_spec
 from extforge.records.regions import Region, region_for
-from extforge.records.saved import REQUESTS_NOTE, RULES_NOTE, Bidegree, SavedResolution
+from extforge.records.saved import REQUESTS_NOTE, RULES_NOTE, SavedResolution
 from extforge.records.scratch import damaged_scratch
 from extforge.resolution.rules import RULES_VERSION
-from extforge.run.assignment import Assignment, assign
+from extforge.run.census import sound_counts
 from extforge.run.progress import Progress
 from extforge.run.settings import Settings
-from extforge.service.opening import open_for_writing
+from extforge.run.stages import Outcome, Stages
 from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import LABEL_ATTRIBUTE, Checkpoint
@@ -59,7 +59,7 @@ def _examine_fully(job: Job) -> tuple[ModuleSpec, Region, Snapshot | None]:
     """As `examine`, but gives the store only if it needs no writing."""
     spec, region, found = examine(job)
     if found is not None:
-        is_done = SavedResolution(found).counts.keys() >= set(region.bidegrees())
+        is_done = SavedResolution(found).has(region)
         if not is_done or any(wrong_metadata(found.files, found.checkpoint)):
             found = None
     return spec, region, found
@@ -83,8 +83,16 @@ def _prepare(spec: ModuleSpec, region: Region, found: Snapshot | None) -> Checkp
     )
 
 
-def _counts(snapshot: Snapshot) -> dict[Bidegree, int]:
-    return SavedResolution(snapshot).counts
+def _missing_streams(region: Region, snapshot: Snapshot) -> list[StreamKey]:
+    keys = (StreamKey(StreamKind.NASSAU_QI, n, s) for n, s in region.bidegrees() if s > 0)
+    return [key for key in keys if snapshot.stream(key) is None]
+
+
+def _after(outcome: Outcome) -> SavedResolution:
+    snapshot, reasons = outcome
+    if reasons:
+        raise reasons[0]
+    return SavedResolution(snapshot)
 
 
 def run_job(
@@ -92,66 +100,24 @@ def run_job(
 ) -> tuple[SavedResolution, Region]:
     """Collective. Raises Stopped if a stop came before the range was done."""
     spec, region, snapshot = world.from_root(partial(_examine_fully, job))
+    settings = replace(job.settings, qi="none") if job.store is None else job.settings
+    stages, prepare = (
+        Stages(world, job.store, settings, stop, report),
+        partial(_prepare, spec, region),
+    )
     if snapshot is None:
-        snapshot = _extend(world, job, spec, region, stop, report)
-    saved = SavedResolution(snapshot)
-    if job.settings.qi == "full" and saved.has(region) and _missing_streams(snapshot, region):
-        saved = SavedResolution(_add_streams(world, job, spec, region, stop, report))
-        if _missing_streams(saved.snapshot, region):
-            raise Stopped(f"stopped, with some nassau_qi missing from {job.store}; {_GO_ON}")
+        saved = _after(stages.resolve(prepare, region.widths))
+    else:
+        # Nothing is left to do, but a damaged store must not pass for a finished one.
+        sound_counts(world, saved := SavedResolution(snapshot))
     if not saved.has(region):
         done = saved.done_part(region)
         if job.store is None:
             raise Stopped("stopped; nothing was saved, because no store was named")
         raise Stopped(f"stopped, with {job.store} complete for {done or 'no range yet'}; {_GO_ON}")
+    missing = partial(_missing_streams, region)
+    if settings.qi == "full" and world.from_root(lambda: bool(missing(saved.snapshot))):
+        saved = _after(stages.write_streams(prepare, region.widths, missing))
+        if missing(saved.snapshot):
+            raise Stopped(f"stopped, with some nassau_qi missing from {job.store}; {_GO_ON}")
     return saved, region
-
-
-def _extend(
-    world: World,
-    job: Job,
-    spec: ModuleSpec,
-    region: Region,
-    stop: StopRequest,
-    report: Callable[[Progress], None] | None,
-) -> Snapshot:
-    def survey(snapshot: Snapshot) -> Assignment:
-        return assign(build_module(spec), region.widths, _counts(snapshot)).placed(world.size)
-
-    in_memory = job.store is None
-    settings = replace(job.settings, qi="none") if in_memory else job.settings
-    opened = open_for_writing(world, job.store, partial(_prepare, spec, region), stop, survey)
-    with settings.serve(world, opened, stop) as service:
-        from extforge.run.engine import compute
-
-        reason = compute(service, opened.survey, settings, report)
-    for error in filter(None, world.gather(lambda: reason)):
-        raise error
-    return world.from_root(lambda: service.snapshot) if in_memory else service.snapshot
-
-
-def _missing_streams(snapshot: Snapshot, region: Region) -> list[StreamKey]:
-    keys = (StreamKey(StreamKind.NASSAU_QI, n, s) for n, s in region.bidegrees() if s > 0)
-    return [key for key in keys if snapshot.stream(key) is None]
-
-
-def _add_streams(
-    world: World,
-    job: Job,
-    spec: ModuleSpec,
-    region: Region,
-    stop: StopRequest,
-    report: Callable[[Progress], None] | None,
-) -> Snapshot:
-    def survey(snapshot: Snapshot) -> tuple[dict[Bidegree, int], list[StreamKey]]:
-        return _counts(snapshot), _missing_streams(snapshot, region)
-
-    opened = open_for_writing(world, job.store, partial(_prepare, spec, region), stop, survey)
-    counts, keys = opened.survey
-    with job.settings.serve(world, opened, stop) as service:
-        from extforge.run.engine import write_streams
-
-        write_streams(
-            service, assign(build_module(spec), region.widths, counts), keys, job.settings, report
-        )
-    return service.snapshot

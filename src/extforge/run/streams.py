@@ -5,15 +5,19 @@ import math
 from collections import defaultdict
 from functools import partial
 
+from extforge.algebra.profiles import Profile
 from extforge.formats.tables import size_text
+from extforge.linalg.elimination import Echelon
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity
 from extforge.resolution.full_inverse import full_lifts, signature_numbers
 from extforge.resolution.rules import subalgebra_for
 from extforge.run.assignment import Assignment
-from extforge.run.loading import counted_complex, load_differentials
+from extforge.run.loading import capped_complex, load_differentials
+from extforge.run.memory import MemoryCap
 from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections, write_section
+from extforge.run.settings import Settings
 from extforge.service.service import Service
 from extforge.store.keys import StreamKey, StreamKind
 from extforge.store.streams import Pivot, Signature
@@ -29,11 +33,20 @@ class StreamStage:
     done = True
 
     def __init__(
-        self, assignment: Assignment, service: Service, scheduler: Scheduler, keys: list[StreamKey]
+        self,
+        assignment: Assignment,
+        settings: Settings,
+        service: Service,
+        scheduler: Scheduler,
+        keys: list[StreamKey],
     ) -> None:
         self._assignment, self._scheduler, self._service = assignment, scheduler, service
         self._bottom = assignment.module.bottom
-        self._known = counted_complex(assignment)
+        self._sections: list[Sections] = []
+        self._cap = MemoryCap(
+            settings.memory, lambda: [held.evict for held in self._sections], scheduler.give_up
+        )
+        self._known = capped_complex(assignment, self._cap, scheduler)
         self._sizes = {key: self._estimated_bytes(key) for key in keys}
         scheduler.meter.expect(0, list(self._sizes.values()))
         full = [size for key, size in self._sizes.items() if key.kind is StreamKind.NASSAU_QI]
@@ -64,12 +77,20 @@ class StreamStage:
         rank = source * target / max(1, source + target)
         return float(_METADATA_BYTES + rank * (_PIVOT_OVERHEAD + (target + source / order) / 8))
 
+    def _reduce(self, s: int, t: int, profile: Profile) -> Echelon:
+        place = self._bottom + t - s, s
+        self._cap.require(
+            self._known.reduce_bytes(s, t, profile), f"the matrix at (n, s) = {place}"
+        )
+        return self._known.reduce(s, t, profile)
+
     def _write_filtration(self, s: int, keys: list[StreamKey]) -> None:
         load_differentials(
             self._known, SavedResolution(self._service.snapshot), self._assignment, s
         )
-        policy, reduce = SectionPolicy(self._bottom, math.inf), partial(self._known.reduce, s)
+        policy, reduce = SectionPolicy(self._bottom, math.inf), partial(self._reduce, s)
         sections = Sections(self._known, s, self._service, policy, reduce)
+        self._sections = [sections]
         for key in keys:
             t = self._degree(key)
             self._scheduler.watch.switch(Activity.MULTIPLY)
@@ -85,6 +106,7 @@ class StreamStage:
     def _write_full(self, key: StreamKey, t: int, sections: Sections) -> None:
         known, s = self._known, key.s
         profile = subalgebra_for(s, t, known.module_top)
+        self._cap.require(known.apply_bytes(s, t), f"the products at (n, s) = ({key.n}, {s})")
         numbers = signature_numbers(known.algebra.basis, known.counts(s), t, profile)
         with self._service.write_commands(
             key,

@@ -1,12 +1,11 @@
 """Verifying a store on all ranks. It writes nothing, so the store may be live or read-only."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from extforge.errors import Stopped
-from extforge.records.payloads import generator_count, generators_key
-from extforge.records.saved import Bidegree, SavedResolution
+from extforge.records.saved import SavedResolution
+from extforge.run.census import sound_counts
 from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.audit import Problem, audit
@@ -23,13 +22,6 @@ class Verdict:
     """What was checked, in words."""
     checkpoint_number: int
     repaired: list[Problem] = field(default_factory=list)
-
-
-def sound_counts(saved: SavedResolution, problems: Iterable[Problem]) -> dict[Bidegree, int]:
-    """The dimension at each saved bidegree that no problem names."""
-    bad = {key for problem in problems for key in problem.records}
-    places = (place for place in saved.listed() if generators_key(*place) not in bad)
-    return {place: generator_count(saved.payload(*place)) for place in places}
 
 
 def _listing(snapshot: Snapshot, problem: Problem) -> object:
@@ -77,7 +69,7 @@ def verify_store(world: World, root: Path, deep: bool, stop: StopRequest) -> Ver
     if deep and (saved := SavedResolution(snapshot)).bidegrees:
         from extforge.run.deep import check_deeply
 
-        sound = world.from_root(lambda: sound_counts(saved, problems))
+        sound = sound_counts(world, saved, problems)
         findings = check_deeply(world, saved, sound, pause)
         problems += findings.problems
         summary += (

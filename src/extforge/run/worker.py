@@ -25,8 +25,8 @@ from extforge.resolution.rules import must_vanish, subalgebra_for
 from extforge.resolution.search import Part, Search, Slice, run_slice
 from extforge.run.assignment import Assignment
 from extforge.run.filtrations import Parcel
-from extforge.run.forecast import ranks_worth, table_bytes
-from extforge.run.loading import counted_complex, load_differentials
+from extforge.run.forecast import ranks_worth
+from extforge.run.loading import capped_complex, load_differentials
 from extforge.run.memory import MemoryCap
 from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections
@@ -68,8 +68,7 @@ class KernelWorker:
             self._bottom, math.inf if settings.qi == "none" else settings.qi_min_bytes
         )
         self._cap = MemoryCap(settings.memory, self._evictors, scheduler.give_up)
-        self._cap.require(2 * table_bytes(max(assignment.ends) + 1), "the tables of the algebra")
-        self._known = scheduler.interruptible(partial(counted_complex, assignment))
+        self._known = capped_complex(assignment, self._cap, scheduler)
 
     def _evictors(self) -> list[Callable[[], None]]:
         """Those of the filtrations that are not in the middle of a search come first."""

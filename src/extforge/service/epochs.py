@@ -5,6 +5,7 @@ that it sees, before it delivers anything that came behind (Chandy and Lamport's
 checkpoint that holds a result also holds the results that it was computed from.
 """
 
+import math
 import threading
 import time
 import traceback
@@ -19,7 +20,7 @@ from extforge.service.mail import Mail
 from extforge.service.messages import Leaving, Letter, Marker, Report, StreamBegun
 from extforge.service.owner import Owner, Write
 from extforge.service.ownership import METADATA_OWNER
-from extforge.service.world import SHORTEST_PAUSE, World, longer
+from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import Changes, commit
 from extforge.store.snapshot import Snapshot
@@ -178,7 +179,7 @@ class Epochs:
 
     def _until(self, condition: Callable[[], bool]) -> None:
         """Move the mail until the condition holds. The longer it is quiet, the less we look."""
-        pause = SHORTEST_PAUSE
+        pause = 0.0
         while True:
             woken = self.wake.is_set()
             self.wake.clear()
@@ -189,9 +190,9 @@ class Epochs:
             if self._world.size == 1:
                 pause = 0 if self.mail.busy else min(_LONE_PAUSE, self._interval)
             elif self._is_closing or self.leaving or self.mail.busy:
-                pause = SHORTEST_PAUSE if arrived or woken else longer(pause)
+                pause = self._world.longer(0 if arrived or woken else pause)
             else:
-                pause = min(_IDLE_PAUSE, self._interval)
+                pause = min(_IDLE_PAUSE * math.sqrt(self._world.crowding), self._interval)
             self.wake.wait(pause)
 
     def _take(self, message: Any) -> None:

@@ -60,11 +60,15 @@ def open_for_writing(
     stop: StopRequest,
     survey: Callable[[Snapshot], Survey],
 ) -> Opened[Survey]:
-    """Collective. Rank 0 runs `survey` once it holds the store. With no root, use memory."""
+    """Collective. So is `survey`, which runs once the store is held.
+
+    With no root, the store is in memory.
+    """
     world.check_threads()
+    world.measure_crowding()
     leases: list[Lease] = []
 
-    def take() -> tuple[Snapshot, Survey]:
+    def take() -> Snapshot:
         files: Files = MemoryFiles()
         found = None
         if root is not None:
@@ -76,15 +80,16 @@ def open_for_writing(
         checkpoint = replace(checkpoint, number=checkpoint.number + 1)
         commit(files, checkpoint)
         tidy(files, checkpoint)
-        return Snapshot(files, checkpoint), survey(Snapshot(files, checkpoint))
+        return Snapshot(files, checkpoint)
 
     def join() -> None:
         if root is not None and not snapshot.files.children(CHECKPOINT):
             raise StoreError(f"{root} is not the folder that rank 0 sees; use a shared file system")
 
     try:
-        snapshot, surveyed = world.from_root(take)
+        snapshot = world.from_root(take)
         world.gather(join)
+        surveyed = survey(snapshot)
     except BaseException:
         for lease in leases:
             lease.release()

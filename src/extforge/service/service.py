@@ -26,7 +26,7 @@ from extforge.service.messages import (
 from extforge.service.opening import Opened, bound_to, open_for_writing
 from extforge.service.owner import Owner
 from extforge.service.ownership import METADATA_OWNER, shard_owner, stream_owner
-from extforge.service.world import SHORTEST_PAUSE, World, longer
+from extforge.service.world import World
 from extforge.service.writers import CommandWriter, RowWriter, Sink
 from extforge.stopping import StopRequest
 from extforge.store.codecs import DEFAULT_ZSTD_LEVEL, ZSTD_LEVELS, Buffer, compress, fingerprint
@@ -99,6 +99,7 @@ class Service:
         self._shard_owners: dict[Shard, int] = {}
         self._reached: set[tuple[str, tuple[int, ...]]] = set()
         self._stream_epochs: dict[str, int] = {}
+        self._pause = 0.0
         owner = Owner(snapshot.files, zstd_level, repairing)
         self._epochs = Epochs(world, snapshot, owner, interval, stop or StopRequest())
 
@@ -278,13 +279,16 @@ class Service:
 
     def receive(self, timeout: float) -> list[Any]:
         """Send what is due, and return the messages that have come, waiting a while for one."""
-        letters, deadline, pause = self._epochs.letters, time.monotonic() + timeout, SHORTEST_PAUSE
+        letters, deadline = self._epochs.letters, time.monotonic() + timeout
         if self.size > 1 and (timeout or deadline > self._next_exchange):
             self._epochs.move_mail()
-            self._next_exchange = time.monotonic() + _BUNDLING_SECONDS
+            self._next_exchange = time.monotonic() + _BUNDLING_SECONDS * self._world.crowding
         while not letters and time.monotonic() < deadline:
-            time.sleep(pause := longer(pause))
+            self._pause = self._world.longer(self._pause)
+            time.sleep(self._pause)
             self._epochs.move_mail()
+        if letters:
+            self._pause = 0.0
         return [letters.popleft() for _ in range(len(letters))]
 
     def close(self, error: BaseException | None = None) -> None:

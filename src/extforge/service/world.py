@@ -1,5 +1,6 @@
 """The ranks of a job, and collectives that neither spin nor leave a rank behind on an error."""
 
+import os
 import socket
 import time
 import traceback
@@ -14,13 +15,9 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-SHORTEST_PAUSE = 0.0001
+_SHORTEST_PAUSE = 0.0001
 _LONGEST_PAUSE = 0.004
-
-
-def longer(pause: float) -> float:
-    """The next pause of a rank that has waited in vain."""
-    return min(1.25 * pause, _LONGEST_PAUSE)
+_LONGEST_CROWDED_PAUSE = 0.1
 
 
 def describe(error: BaseException) -> str:
@@ -39,11 +36,25 @@ class World:
     def __init__(self, comm: "Intracomm | None") -> None:
         self.comm = comm if comm is not None and comm.size > 1 else None
         self.rank, self.size = (0, 1) if comm is None else (comm.rank, comm.size)
+        self.crowding = 1.0
+        """The ranks for each core on this host, once that is measured."""
 
     @staticmethod
     def of(comm: "Intracomm | None" = None) -> "World":
         """By default the ranks that a launcher started, or else this process alone."""
         return World(launched_comm() if comm is None else comm)
+
+    def measure_crowding(self) -> None:
+        """Collective. Where ranks share cores, each look for a message costs one that has work."""
+        host = socket.gethostname()
+        cores = getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))(0)
+        local = [theirs for name, theirs in self.gather(lambda: (host, cores)) if name == host]
+        self.crowding = max(1, len(local) / len(set().union(*local)))
+
+    def longer(self, pause: float) -> float:
+        """The next pause of a rank that has waited in vain. It begins from 0."""
+        least, most = _SHORTEST_PAUSE * self.crowding**2, _LONGEST_PAUSE * self.crowding
+        return min(max(1.25 * pause, least), most, _LONGEST_CROWDED_PAUSE)
 
     def check_threads(self) -> None:
         if self.comm is not None:
@@ -69,9 +80,9 @@ class World:
     def barrier(self) -> None:
         """MPI's blocking calls spin, so every collective waits here first."""
         if self.comm is not None:
-            request, pause = self.comm.Ibarrier(), SHORTEST_PAUSE
+            request, pause = self.comm.Ibarrier(), 0.0
             while not request.Test():
-                time.sleep(pause := longer(pause))
+                time.sleep(pause := self.longer(pause))
 
     def gather(self, work: Callable[[], Result]) -> list[Result]:
         """Run `work` on every rank and give each all results. If one raises, all do."""

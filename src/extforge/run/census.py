@@ -1,0 +1,35 @@
+"""Reading how many generators a store has at each bidegree, with each rank reading a share."""
+
+from collections.abc import Iterable
+
+from extforge.errors import DamageError
+from extforge.records.payloads import generator_count, generators_key
+from extforge.records.saved import Bidegree, SavedResolution
+from extforge.service.world import World
+from extforge.store.audit import Problem
+
+
+def sound_counts(
+    world: World, saved: SavedResolution, problems: Iterable[Problem] = ()
+) -> dict[Bidegree, int]:
+    """Collective. Covers the records that no problem names, and raises if one is damaged."""
+    bad = {key for problem in problems for key in problem.records}
+
+    def own_share() -> dict[Bidegree, int] | DamageError:
+        places = saved.listed(world.rank, world.size)
+        try:
+            return {
+                place: generator_count(saved.payload(*place))
+                for place in places
+                if not bad or generators_key(*place) not in bad
+            }
+        except DamageError as error:
+            # It is the store's fault, and not this rank's.
+            return error
+
+    counts: dict[Bidegree, int] = {}
+    for share in world.gather(own_share):
+        if isinstance(share, DamageError):
+            raise share
+        counts |= share
+    return counts

@@ -1,0 +1,92 @@
+"""Taking a store, and running one stage on it with every rank."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from extforge.errors import ExtforgeError
+from extforge.records.saved import SavedResolution
+from extforge.run.assignment import Assignment, assign
+from extforge.run.census import sound_counts
+from extforge.run.progress import Progress
+from extforge.run.settings import Settings
+from extforge.service.opening import Prepare, open_for_writing
+from extforge.service.service import Service
+from extforge.service.world import World
+from extforge.stopping import StopRequest
+from extforge.store.audit import Problem
+from extforge.store.keys import StreamKey
+from extforge.store.snapshot import Snapshot
+
+Outcome = tuple[Snapshot, list[ExtforgeError]]
+"""The store afterwards, and the reasons for which ranks gave up."""
+
+
+@dataclass(frozen=True)
+class Stages:
+    """Each method is collective. `ends` is the number of stems wanted in each filtration."""
+
+    world: World
+    root: Path | None
+    settings: Settings
+    stop: StopRequest
+    report: Callable[[Progress], None] | None = None
+
+    def resolve(
+        self, prepare: Prepare, ends: list[int], damage: Sequence[Problem] | None = None
+    ) -> Outcome:
+        """With `damage`, this is a repair, which also computes the records that it names."""
+
+        def work(service: Service, assignment: Assignment | None) -> ExtforgeError | None:
+            if damage and service.rank == 0:
+                _rewrite_shards(service, {problem.path for problem in damage})
+            if assignment is None or (damage is not None and assignment.starts == ends):
+                return None
+            from extforge.run.engine import compute
+
+            return compute(service, assignment, self.settings, self.report)
+
+        return self._run(prepare, ends, damage, work)
+
+    def write_streams(
+        self, prepare: Prepare, ends: list[int], choose: Callable[[Snapshot], list[StreamKey]]
+    ) -> Outcome:
+        def work(service: Service, done: Assignment | None) -> ExtforgeError | None:
+            from extforge.run.engine import write_streams
+
+            assert done is not None
+            return write_streams(service, done, choose(service.opening), self.settings, self.report)
+
+        return self._run(prepare, ends, None, work)
+
+    def _run(
+        self,
+        prepare: Prepare,
+        ends: list[int],
+        damage: Sequence[Problem] | None,
+        work: Callable[[Service, Assignment | None], ExtforgeError | None],
+    ) -> Outcome:
+        world = self.world
+
+        def survey(snapshot: Snapshot) -> Assignment | None:
+            if not ends:
+                return None
+            saved = SavedResolution(snapshot)
+            counts = sound_counts(world, saved, damage or ())
+            return world.from_root(lambda: assign(saved.module, ends, counts).placed(world.size))
+
+        opened = open_for_writing(world, self.root, prepare, self.stop, survey)
+        with self.settings.serve(world, opened, self.stop, damage is not None) as service:
+            reason = work(service, opened.survey)
+        reasons = list(filter(None, world.gather(lambda: reason)))
+        # A store in memory is rank 0's alone.
+        return service.snapshot if self.root else world.from_root(lambda: service.snapshot), reasons
+
+
+def _rewrite_shards(service: Service, paths: set[str]) -> None:
+    """Putting back any sound record makes a shard's owner write it afresh."""
+    snapshot = service.snapshot
+    for shard in snapshot.shards():
+        if shard.path in paths:
+            for slot, payload in list(snapshot.read_shard(shard).items())[:1]:
+                service.put(shard.key(slot, snapshot.checkpoint.stem_offset), payload)
