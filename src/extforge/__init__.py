@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 from extforge.errors import DamageError, ExtforgeError, ModuleError, RankError, Stopped, StoreError
 
 if TYPE_CHECKING:
-    from extforge.api import Progress, Resolution, Verdict, load, prune, resolve, verify
+    from extforge.api import Module, Progress, Resolution, Verdict, load, prune, resolve, verify
 
 __all__ = [
     "DamageError",
     "ExtforgeError",
+    "Module",
     "ModuleError",
     "Progress",
     "RankError",

@@ -2,15 +2,20 @@
 
 import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from extforge.building import Module as Module
+from extforge.building import as_source
 from extforge.errors import ExtforgeError
+from extforge.formats.differentials import differential_lines
 from extforge.formats.tables import as_csv, as_grid
 from extforge.formats.timeline import draw_timeline, summarise
-from extforge.modules.spec import ModuleSource
+from extforge.modules.algebras import AlgebraSource
+from extforge.modules.finding import ModuleSource
+from extforge.modules.spec import BASES
 from extforge.records.regions import Region, region_for
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import read_logs
@@ -86,11 +91,33 @@ class Resolution:
         """SHA-256 of the mathematical content, or of one range of it, named as for `resolve`."""
         if stage not in (None, *STAGES):
             raise ExtforgeError(f"there is no stage {stage!r}; the stages are: {', '.join(STAGES)}")
-        if stem is not None or max_t is not None:
-            return self._saved.digest(region_for(self._saved.module.bottom, stem, max_t, max_s))
-        if max_s is not None:
-            raise ExtforgeError("a largest filtration needs a largest stem or internal degree t")
-        return self._saved.digest(self._region)
+        return self._saved.digest(self._chosen(stem, max_t, max_s) or self._region)
+
+    def differentials(
+        self,
+        *,
+        basis: str | None = None,
+        stem: int | None = None,
+        max_t: int | None = None,
+        max_s: int | None = None,
+    ) -> Iterator[str]:
+        """A line for d of each generator, by default in the basis that the module was named in."""
+        if (basis := (basis or self._saved.spec.basis).lower()) not in BASES:
+            raise ExtforgeError(f"the basis must be milnor or adem, not {basis!r}")
+        region = self._chosen(stem, max_t, max_s)
+        return differential_lines(self._saved, region.holds if region else self.is_computed, basis)
+
+    def _chosen(self, stem: int | None, max_t: int | None, max_s: int | None) -> Region | None:
+        if stem is None and max_t is None:
+            if max_s is not None:
+                raise ExtforgeError(
+                    "a largest filtration needs a largest stem or internal degree t"
+                )
+            return None
+        region = region_for(self._saved.module, stem, max_t, max_s)
+        if not self._saved.has(region):
+            raise ExtforgeError(f"{self._saved.snapshot.files.name} is not complete for {region}")
+        return region
 
     def status(self) -> dict[str, Any]:
         """What `extforge status --json` prints. It describes the whole store."""
@@ -105,6 +132,7 @@ class Resolution:
             "module": saved.spec.name,
             "module_spec": saved.spec.fields,
             "prime": saved.spec.prime,
+            "algebra": str(saved.module.profile),
             "basis": saved.spec.basis,
             "complete": ranges(saved.complete),
             "unfinished": ranges(saved.unfinished),
@@ -127,8 +155,9 @@ class Resolution:
 
 
 def resolve(
-    module: ModuleSource | None = None,
+    module: ModuleSource | Module | None = None,
     *,
+    over: AlgebraSource | None = None,
     stem: int | None = None,
     max_t: int | None = None,
     max_s: int | None = None,
@@ -152,7 +181,8 @@ def resolve(
         None if bound is None else operator.index(bound) for bound in (stem, max_t, max_s)
     )
     settings = Settings(checkpoint_every, qi, qi_min_bytes, zstd_level, memory)
-    job = Job(module, None if store is None else Path(store), stem, max_t, max_s, settings)
+    source = None if module is None else as_source(module)
+    job = Job(source, None if store is None else Path(store), stem, max_t, max_s, settings, over)
     with stop_on_signals() as stop:
         if time_limit is not None:
             stop.before(time_limit)

@@ -1,5 +1,7 @@
 """Names for the array types that the layers pass to each other."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,4 +9,7 @@ Words = NDArray[np.uint64]
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
 Indices = NDArray[np.uint32]
+Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+Rows = NDArray[Any]
+"""Words at p = 2, and otherwise bytes."""

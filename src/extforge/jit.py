@@ -15,7 +15,7 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_KERNEL_SOURCES = ("jit.py", "linalg/*.py", "algebra/*.py", "resolution/*.py")
+_KERNEL_SOURCES = ("jit.py", "linalg/**/*.py", "algebra/**/*.py", "resolution/*.py")
 
 
 @cache

@@ -1,1 +1,1 @@
-"""The mod 2 Steenrod algebra: Milnor basis, sub-Hopf algebras and batched products."""
+"""The Steenrod algebra: Milnor basis, sub-Hopf algebras and batched products."""

@@ -1,9 +1,9 @@
 """Multiplication by one letter, as a sparse table.
 
-The coefficient of Sq(T) in a product is read from the coproduct of ξ^T. That is the product, over
-the binary digits 2^k of every exponent T_n, of Δξ_n^(2^k) = Σ ξ_(n−j)^(2^(k+j)) ⊗ ξ_j^(2^k).
-For one factor to be a letter's dual ξ_t^(2^s), a set of digits must *move*: each gives a power of
-ξ_t to that factor, and these powers must multiply to the letter's.
+The coefficient of a Milnor element T in a product is read from the coproduct of its dual, with
+Δξ_n = Σ ξ_(n−j)^(p^j) ⊗ ξ_j and Δτ_n = τ_n ⊗ 1 + Σ ξ_(n−j)^(p^j) ⊗ τ_j. For one factor to be a
+letter's dual ξ_t^(p^s), part of each exponent of T must *move*: it gives a power of ξ_t to that
+factor, and these powers must multiply to the letter's.
 """
 
 from typing import Any, NamedTuple
@@ -11,47 +11,68 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from extforge.algebra.milnor import MilnorBasis
-from extforge.algebra.profiles import Letter
+from extforge.algebra.profiles import BOCKSTEIN, UNBOUNDED, Letter, Profile
 from extforge.arrays import Indices, Ints
 from extforge.jit import helper, kernel
-from extforge.linalg.simd import trailing_zeros
+from extforge.linalg.simd import count_ones
+
+_MOST_MOVES = 1 << 18
+"""Far more than any element has within the limits on degree."""
 
 
 class LeftTables(NamedTuple):
     """Left multiplication by each letter, in tail order."""
 
     pairs: Indices
-    """Rows (output, input), one for each nonzero coefficient."""
+    """Rows (output, input, coefficient), one for each term. At p = 2 the third is left out."""
     spans: Ints
     """[letter, n] is the range of `pairs` for products of degree n."""
 
 
-def left_tables(basis: MilnorBasis, letters: list[Letter]) -> LeftTables:
-    """Tabulate the letters. Degrees share a table wherever r₁ cannot tell them apart.
+def room_for_moves() -> Ints:
+    """The scratch space of `letter_pairs`."""
+    return np.empty((_MOST_MOVES, 3), np.int64)
 
-    Only the digits of r₁ up to 2^s matter to Sq(2^s), and none matter to other letters.
+
+def _period(profile: Profile, basis: MilnorBasis, letter: Letter) -> int:
+    """Degrees this far apart share a table.
+
+    Only the digits of r₁ up to p^s matter to P^s_1, and none matter to other letters.
     """
-    top = len(basis.dims) - 1
+    if profile.bound(1) < UNBOUNDED:
+        return len(basis.dims)
+    return int(basis.step * profile.prime ** (letter.power + 1 if letter.slot == 1 else 0))
+
+
+def left_tables(profile: Profile, basis: MilnorBasis, letters: list[Letter]) -> LeftTables:
+    top, columns = len(basis.dims) - 1, 2 if profile.prime == 2 else 3
     spans = np.zeros((len(letters), top + 1, 2), np.int64)
-    tables, used = [np.zeros((0, 2), np.uint32)], 0
-    every_tail = np.arange(len(basis.keys), dtype=np.uint32)
+    tables, used = [np.zeros((0, columns), np.uint32)], 0
+    every_tail, moves = np.arange(len(basis.keys), dtype=np.uint32), room_for_moves()
     for number, letter in enumerate(letters):
-        period = 2 << letter.power if letter.slot == 1 else 1
-        for highest in range(top, max(top - period, letter.degree - 1), -1):
-            outputs = every_tail[: basis.dims[highest]]
-            table = letter_pairs(basis, outputs, highest, letter.power, letter.slot, True)
-            degrees = np.arange(highest, letter.degree - 1, -period)
-            spans[number, degrees, 0] = used
-            spans[number, degrees, 1] = used + np.searchsorted(table[:, 0], basis.dims[degrees])
-            tables.append(_interleaved(table, basis.weights))
-            used += len(table)
+        period, lowest = _period(profile, basis, letter), letter.degree
+        for n in range(top, max(top - period, lowest - 1), -1):
+            if basis.dims[n] and basis.dims[n - lowest]:
+                run = slice(basis.firsts[n], basis.firsts[n] + basis.dims[n])
+                table = letter_pairs(
+                    basis, every_tail[run], n, n - lowest, letter.power, letter.slot, True, moves
+                )
+                degrees = np.arange(n, lowest - 1, -period)
+                spans[number, degrees, 0] = used
+                spans[number, degrees, 1] = used + _outputs_below(table, basis.dims[degrees])
+                tables.append(_interleaved(table, basis.weights[run], columns))
+                used += len(table)
     return LeftTables(np.concatenate(tables), spans)
 
 
+def _outputs_below(table: Indices, bounds: Ints) -> Ints:
+    return np.searchsorted(table[:, 0], bounds.astype(np.uint32))
+
+
 @kernel
-def _interleaved(pairs: Indices, weights: Ints) -> Indices:
+def _interleaved(pairs: Indices, weights: Ints, columns: int) -> Indices:
     """Deal out the terms of one weight's outputs in turn, so no addition waits for the last."""
-    dealt = np.empty_like(pairs)
+    dealt = np.empty((len(pairs), columns), np.uint32)
     waiting = np.empty(len(pairs), np.int64)
     done = 0
     while done < len(pairs):
@@ -63,7 +84,8 @@ def _interleaved(pairs: Indices, weights: Ints) -> Indices:
         while count:
             left = 0
             for at in waiting[:count]:
-                dealt[done, 0], dealt[done, 1] = pairs[at, 0], pairs[at, 1]
+                for column in range(columns):
+                    dealt[done, column] = pairs[at, column]
                 done += 1
                 waiting[left] = at + 1
                 left += at + 1 < len(pairs) and pairs[at + 1, 0] == pairs[at, 0]
@@ -73,49 +95,130 @@ def _interleaved(pairs: Indices, weights: Ints) -> Indices:
 
 @helper
 def exponent(basis: MilnorBasis, tail: int, degree: int, slot: int) -> int:
-    return int(degree - basis.weights[tail] if slot == 1 else basis.exponents[tail, slot])
+    if slot == 1:
+        return int((degree - basis.weights[tail]) // basis.step)
+    return int(basis.exponents[tail, slot])
+
+
+@helper
+def digit(basis: MilnorBasis, tail: int, degree: int, power: int, slot: int) -> int:
+    """The exponent of a letter in the monomial that belongs to a Milnor element."""
+    if power == BOCKSTEIN:
+        return int(basis.exponents[tail, 0] >> slot - 1 & 1)
+    return int(exponent(basis, tail, degree, slot) // basis.prime**power % basis.prime)
+
+
+@helper
+def sign_of(prime: int, passed: int) -> int:
+    """For moving an odd element past those in a mask."""
+    return prime - 1 if count_ones(passed) & 1 else 1
+
+
+@helper
+def _remove_bockstein(basis: MilnorBasis, tail: int, k: int, left: bool, moves: Ints) -> int:
+    """List the terms in which one factor is τ_k, as (0, the other's key, coefficient)."""
+    mask, prime, count = basis.exponents[tail, 0], basis.prime, 0
+    for m in range(k, k + 1 if left else len(basis.strides)):
+        if mask >> m & 1:
+            key = basis.keys[tail] - (basis.mask_stride << m) + prime**k * basis.strides[m - k]
+            passed = mask & (1 << m) - 1 if left else mask >> m + 1
+            moves[count, 0], moves[count, 1], moves[count, 2] = 0, key, sign_of(prime, passed)
+            count += 1
+    return count
+
+
+@helper
+def _move_bocksteins(basis: MilnorBasis, tail: int, owed: int, slot: int, moves: Ints) -> int:
+    """List the ways in which some τ_m give ξ_slot^(p^(m−slot)) to the left factor."""
+    mask, prime, count = basis.exponents[tail, 0], basis.prime, 0
+    for moved in range((mask >> slot) + 1):
+        rest, right, coefficient = owed, 0, int(moved & ~(mask >> slot) == 0)
+        for m in range(len(basis.strides) if mask else 0):
+            if mask >> m & 1:
+                j = m - slot if moved << slot >> m & 1 else m
+                rest -= prime**j if j < m else 0
+                coefficient *= 0 if right >> j & 1 else sign_of(prime, right >> j)
+                right |= 1 << j
+        if coefficient and rest >= 0:
+            moves[count, 0], moves[count, 2] = rest, coefficient % prime
+            moves[count, 1] = basis.keys[tail] + (right - mask) * basis.mask_stride
+            count += 1
+    return count
 
 
 @helper
 def _list_moves(
     basis: MilnorBasis, tail: int, degree: int, power: int, slot: int, left: bool, moves: Ints
 ) -> int:
-    """List, as (amount still owed, key), the sets of digits that do not exceed the letter."""
-    moves[0, 0], moves[0, 1] = 1 << power, basis.keys[tail]
-    count = 1
-    for n in range(len(basis.strides) - 1, slot - 1, -1):
-        digits = exponent(basis, tail, degree, n)
-        while digits:
-            digit = 1 << trailing_zeros(digits)
-            digits ^= digit
-            amount = digit << (n - slot) if left else digit
-            remainder = digit if left else digit << slot
-            change = remainder * basis.strides[n - slot] - digit * basis.strides[n]
-            for i in range(count):
-                moves[count, 0], moves[count, 1] = moves[i, 0] - amount, moves[i, 1] + change
-                count += moves[i, 0] >= amount
+    """List the terms for a P letter, as (amount still owed, the other factor's key, coefficient).
+
+    A coefficient may be zero, and is not reduced.
+    """
+    prime, count = basis.prime, 1
+    moves[0, 0], moves[0, 1], moves[0, 2] = prime**power, basis.keys[tail], 1
+    if left and basis.exponents[tail, 0]:
+        count = _move_bocksteins(basis, tail, prime**power, slot, moves)
+    for n in range(len(basis.strides) - 1, slot, -1):
+        r = basis.exponents[tail, n]
+        if r == 0:
+            continue
+        amount, remainder = (prime ** (n - slot), 1) if left else (1, prime**slot)
+        change, before = remainder * basis.strides[n - slot] - basis.strides[n], count
+        for x in range(1, r + 1):
+            if x * amount > prime**power:
+                break
+            factor = basis.binomials[r, x]
+            if factor:
+                for i in range(before):
+                    moves[count, 0] = moves[i, 0] - x * amount
+                    moves[count, 1] = moves[i, 1] + x * change
+                    moves[count, 2] = moves[i, 2] * factor
+                    count += moves[count, 0] >= 0
+    # The letter's own slot pays what is still owed.
+    r = exponent(basis, tail, degree, slot)
+    for i in range(count):
+        moves[i, 1] -= moves[i, 0] * basis.strides[slot]
+        moves[i, 2] *= basis.binomials[r, moves[i, 0]]
     return count
 
 
 @kernel
 def letter_pairs(
-    basis: MilnorBasis, outputs: Indices, degree: int, power: int, slot: int, left: Any
-) -> Indices:
-    """Rows (i, tail) such that Sq(outputs[i]) occurs in the letter times Sq(tail).
+    basis: MilnorBasis, outputs: Indices, degree: int, input_degree: int, power: int, slot: int,
+    left: Any, moves: Ints,
+) -> Indices:  # fmt: skip
+    """Rows (i, place, c): the tail outputs[i] occurs c times in the letter times that place.
 
     The letter is on the left or on the right, and the product has the given degree.
     """
-    # An element of degree at most 383 has fewer than 20 digits.
-    moves = np.empty((1 << 20, 2), np.int64)
-    pairs = np.empty((0, 2), np.uint32)
-    for counting in (True, False):
-        count = 0
-        for i in range(len(outputs)):
-            for move in range(_list_moves(basis, outputs[i], degree, power, slot, left, moves)):
-                if moves[move, 0] == 0:
-                    if not counting:
-                        pairs[count, 0], pairs[count, 1] = i, basis.tail_of_key[moves[move, 1]]
-                    count += 1
-        if counting:
-            pairs = np.empty((count, 2), np.uint32)
-    return pairs
+    pairs, count = np.empty((2 * len(outputs), 3), np.uint32), 0
+    first, dim = basis.firsts[input_degree], basis.dims[input_degree]
+    for i in range(len(outputs)):
+        if power == BOCKSTEIN:
+            found = _remove_bockstein(basis, outputs[i], slot - 1, left, moves)
+        else:
+            found = _list_moves(basis, outputs[i], degree, power, slot, left, moves)
+        if count + found > len(pairs):
+            grown = np.empty((2 * (count + found), 3), np.uint32)
+            for at in range(count):
+                grown[at, 0], grown[at, 1], grown[at, 2] = pairs[at, 0], pairs[at, 1], pairs[at, 2]
+            pairs = grown
+        count += _keep_terms(basis, moves[:found], i, first, dim, pairs[count:])
+    return pairs[:count]
+
+
+@helper
+def _keep_terms(
+    basis: MilnorBasis, moves: Ints, output: int, first: int, dim: int, pairs: Indices
+) -> int:
+    """Write those that are not zero and lie in the profile, and return how many they are."""
+    count = 0
+    for i in range(len(moves)):
+        if moves[i, 2]:
+            place = np.int64(basis.tail_of_key[moves[i, 1]]) - first
+            pairs[count, 0], pairs[count, 1] = output, place
+            pairs[count, 2] = (
+                moves[i, 2] if moves[i, 2] < basis.prime else moves[i, 2] % basis.prime
+            )
+            count += int(0 <= place < dim)
+    return count

@@ -1,66 +1,130 @@
-"""The Milnor basis of the mod 2 Steenrod algebra, up to a degree.
+"""The Milnor basis of a sub-Hopf algebra of the Steenrod algebra, up to a degree.
 
-Sq(r₁, r₂, …) is known by its degree and its *tail* (r₂, r₃, …). Tails are numbered by weight,
-which is the degree of Sq(0, r₂, …), so the basis of every A_n is a prefix of one list. Kernels
-use this *tail order*. Files use sseq's order, which compares exponents from the last.
+Q(E)·P(r₁, r₂, …) is known by its degree and its *tail* (E, r₂, r₃, …), whose *weight* is the degree
+that it has with r₁ = 0. Tails are numbered by their weight modulo the degree of ξ₁, and then by
+weight. So the basis in each degree is a run of one list, and an element's *place* is its position
+in that run. Kernels use this *tail order*. Files use sseq's, which compares E and then the
+exponents from the last.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from extforge.arrays import Indices, Ints
+from extforge.algebra.formula import Element, element_of
+from extforge.algebra.profiles import BOCKSTEIN, Letter, Profile, reach, slot_degree
+from extforge.arrays import Bytes, Indices, Ints
 
 KEY_BITS = 27
-"""Enough for every key up to degree 383."""
+"""Enough for every key up to degree 383 at p = 2."""
+_NO_TAIL = 1 << 31
 
 
 class MilnorBasis(NamedTuple):
+    prime: int
+    step: int
+    """The degree of ξ₁."""
     dims: Ints
-    """dim A_n, for n up to the top degree."""
+    """The dimension in each degree, up to the top one."""
+    firsts: Ints
+    """The tail at place 0 in each degree."""
     exponents: Ints
-    """[tail, i] is r_i; columns 0 and 1 are zero."""
+    """[tail, i] is r_i for i ≥ 2. Column 0 is E as a bit mask, and column 1 is zero."""
     weights: Ints
     keys: Ints
-    """Σ r_i·strides[i]: adding exponents adds keys, and keys sort as sseq does."""
+    """Σ r_i·strides[i] + E·mask_stride: adding exponents adds keys, and keys sort as sseq does."""
     strides: Ints
+    mask_stride: int
     tail_of_key: Indices
+    """Past every run for a key that is outside the profile."""
     starts: Ints
     file_order: Indices
-    """From starts[n] on, the tails of A_n in sseq's order."""
+    """From starts[n] on, the places of degree n in sseq's order."""
+    binomials: Bytes
 
 
-def slot_degree(slot: int) -> int:
-    """The degree of ξ_slot."""
-    return (1 << slot) - 1
+def _binomials(prime: int, top: int) -> Bytes:
+    table = np.zeros((top + 1, top + 1), np.int64)
+    table[:, 0] = 1
+    for n in range(1, top + 1):
+        table[n, 1:] = (table[n - 1, 1:] + table[n - 1, :-1]) % prime
+    return table.astype(np.uint8)
 
 
-def milnor_basis(top: int) -> MilnorBasis:
-    slots = max(2, (top + 1).bit_length())
-    degrees = np.array([slot_degree(slot) for slot in range(slots)])
-    exponents = np.zeros((1, slots), np.int64)
-    strides = np.zeros(slots, np.int64)
-    key_count = 1
+def _tails_by_key(profile: Profile, top: int) -> tuple[Ints, Ints, Ints, int, int]:
+    """Their exponents and weights, the strides of the slots and the mask, and the keys' bound."""
+    prime, slots = profile.prime, 2
+    while slot_degree(prime, slots) <= top:
+        slots += 1
+    exponents, weights = np.zeros((1, slots), np.int64), np.zeros(1, np.int64)
+
+    def extend(column: int, choices: list[tuple[int, int]]) -> None:
+        nonlocal exponents, weights
+        unit = np.eye(slots, dtype=np.int64)[column]
+        kept = [(value, degree, weights + degree <= top) for value, degree in choices]
+        exponents = np.concatenate([exponents[fit] + value * unit for value, _, fit in kept])
+        weights = np.concatenate([weights[fit] + degree for _, degree, fit in kept])
+
+    # Keys leave room for what is outside the profile, which a coproduct may pass through.
+    strides, key_count = np.zeros(slots, np.int64), 1
     for slot in range(2, slots):
-        choices = top // slot_degree(slot) + 1
-        room = top - exponents @ degrees
-        unit = np.eye(slots, dtype=np.int64)[slot]
-        exponents = np.concatenate(
-            [exponents[room >= r * degrees[slot]] + r * unit for r in range(choices)]
-        )
+        degree = slot_degree(prime, slot)
+        choices = min(top // degree + 1, prime ** profile.bound(slot))
+        extend(slot, [(r, r * degree) for r in range(choices)])
         strides[slot] = key_count
-        key_count *= choices
+        key_count *= top // degree + 1
+    masks = range(1 if prime == 2 else 1 << slots)
+    extend(0, [(e, Element((), e).degree(prime)) for e in masks if not e & ~profile.bocksteins])
+    return exponents, weights, strides, key_count, key_count * len(masks)
+
+
+def milnor_basis(profile: Profile, top: int) -> MilnorBasis:
+    prime, step, highest = profile.prime, slot_degree(profile.prime, 1), reach(profile, top)
+    exponents, weights, strides, mask_stride, key_count = _tails_by_key(profile, highest)
     if key_count > 1 << KEY_BITS:
         raise OverflowError(f"the keys of degree {top} need more than {KEY_BITS} bits")
-
-    weights_by_key = exponents @ degrees
-    by_weight = np.argsort(weights_by_key, kind="stable")
-    tails_by_key = np.argsort(by_weight).astype(np.uint32)
-    exponents, weights = exponents[by_weight], weights_by_key[by_weight]
-    keys = exponents @ strides
-    tail_of_key = np.zeros(key_count, np.uint32)
+    ranks = weights % step * (top + 1) + weights
+    order = np.argsort(ranks, kind="stable")
+    tails_by_key = np.argsort(order).astype(np.uint32)
+    exponents, weights, ranks = exponents[order], weights[order], ranks[order]
+    keys = exponents @ strides + exponents[:, 0] * mask_stride
+    tail_of_key = np.full(key_count, _NO_TAIL, np.uint32)
     tail_of_key[keys] = np.arange(len(keys))
-    dims = np.searchsorted(weights, np.arange(top + 1), side="right")
-    file_order = np.concatenate([tails_by_key[weights_by_key <= n] for n in range(top + 1)])
-    starts = np.concatenate([[0], np.cumsum(dims)])
-    return MilnorBasis(dims, exponents, weights, keys, strides, tail_of_key, starts, file_order)
+
+    n, widest = np.arange(top + 1), min(top, (prime ** profile.bound(1) - 1) * step)
+    firsts = np.searchsorted(ranks, n % step * (top + 1) + np.maximum(0, n - widest))
+    dims = np.searchsorted(ranks, n % step * (top + 1) + n, side="right") - firsts
+    # Tails before a run wrap round, and so fall past it.
+    shifted = ((tails_by_key - np.uint32(firsts[n]), dims[n]) for n in np.flatnonzero(dims))
+    return MilnorBasis(
+        prime, step, dims, firsts, exponents, weights, keys, strides, mask_stride, tail_of_key,
+        np.concatenate([[0], np.cumsum(dims)]),
+        np.concatenate([places[places < dim] for places, dim in shifted]),
+        _binomials(prime, highest // step),
+    )  # fmt: skip
+
+
+def letter_key(basis: MilnorBasis, letter: Letter) -> int:
+    if letter.power == BOCKSTEIN:
+        return basis.mask_stride << letter.slot - 1
+    return int(basis.strides[letter.slot] * basis.prime**letter.power)
+
+
+def file_place(basis: MilnorBasis, element: Element) -> int:
+    """Its position in its degree, in sseq's order."""
+    n, exponents = element.degree(basis.prime), element.exponents
+    key = basis.strides[1 : len(exponents) + 1] @ exponents + element.bocksteins * basis.mask_stride
+    places = basis.file_order[basis.starts[n] : basis.starts[n + 1]]
+    return int(np.searchsorted(basis.keys[basis.firsts[n] + places], key))
+
+
+def exponents_in_file_order(basis: MilnorBasis, n: int) -> Ints:
+    """A row (E, r₁, r₂, …) for each element of degree n."""
+    tails = basis.firsts[n] + basis.file_order[basis.starts[n] : basis.starts[n + 1]]
+    rows: Ints = basis.exponents[tails]
+    rows[:, 1] = (n - basis.weights[tails]) // basis.step
+    return rows
+
+
+def elements_in_file_order(basis: MilnorBasis, n: int) -> list[Element]:
+    return [element_of(row[1:], row[0]) for row in exponents_in_file_order(basis, n).tolist()]

@@ -1,31 +1,37 @@
-"""The Steenrod algebra up to a degree, with the tables of each sub-Hopf algebra in use."""
+"""A sub-Hopf algebra of the Steenrod algebra up to a degree, with the tables of each B in use."""
 
-from collections import Counter, defaultdict
 from functools import cached_property
 
 import numpy as np
 
-from extforge.algebra.horner import state_words
-from extforge.algebra.layers import Layers
-from extforge.algebra.letters import left_tables
+from extforge.algebra.arithmetic import arithmetic_of
+from extforge.algebra.free import Coefficients
+from extforge.algebra.layers import Layers, layers_by_weight
+from extforge.algebra.letters import LeftTables, left_tables, room_for_moves
 from extforge.algebra.milnor import milnor_basis
-from extforge.algebra.monomials import Expansions, expand_to, no_expansions
+from extforge.algebra.monomials import Expansions, expansion_steps, make_room, no_expansions
 from extforge.algebra.profiles import Letter, Profile, letters_of, letters_up_to
 from extforge.algebra.quotient import quotient_basis
 from extforge.algebra.words import Alphabet, Plan, alphabet, plan
+from extforge.arrays import Ints, Rows
+from extforge.linalg.field import field_of
 
 _EXPANSION_STEP = 8
 
 
 class SteenrodAlgebra:
-    def __init__(self, top: int) -> None:
-        self.top = top
-        self.basis = milnor_basis(top)
+    def __init__(self, profile: Profile, top: int) -> None:
+        self.profile, self.prime, self.top = profile, profile.prime, top
+        self.field, self.arithmetic = field_of(self.prime), arithmetic_of(self.prime)
+        self.basis = milnor_basis(profile, top)
         # This order decides how the quotient is lifted, so it is one of the canonical rules. The
         # rightmost letters act most often, and those of low power have the fewest terms.
-        self.letters = sorted(letters_up_to(top), reverse=True)
-        self.tables = left_tables(self.basis, self.letters)
+        self.letters = letters_up_to(profile, top)[::-1]
         self._subalgebras: dict[Profile, Subalgebra] = {}
+
+    @cached_property
+    def tables(self) -> LeftTables:
+        return left_tables(self.profile, self.basis, self.letters)
 
     def subalgebra(self, profile: Profile) -> "Subalgebra":
         if profile not in self._subalgebras:
@@ -42,48 +48,71 @@ class Subalgebra:
         self.quotient = quotient_basis(algebra.basis, profile)
         self.inner = [letter for letter in letters_of(profile) if letter in algebra.letters]
         self._outer = [letter for letter in algebra.letters if letter not in self.inner]
-        self.weighted = self._alphabet(self.inner + self._outer, weighted=True)
-        self.unweighted = self._alphabet(self.inner + self._outer, weighted=False)
-        self._expansions = no_expansions()
+        self._expansions = no_expansions(algebra.field.zero_rows(0, 0).ravel())
         self._product_bytes: dict[tuple[int, int], int] = {}
 
     def _alphabet(self, letters: list[Letter], weighted: bool) -> Alphabet:
         return alphabet(
+            letters,
             [self.algebra.letters.index(letter) for letter in letters],
-            [letter.degree for letter in letters],
             [letter.slot if weighted and letter in self.inner else 0 for letter in letters],
             self.algebra.top,
         )
 
+    @cached_property
+    def weighted(self) -> Alphabet:
+        return self._alphabet(self.inner + self._outer, weighted=True)
+
+    @cached_property
+    def unweighted(self) -> Alphabet:
+        return self._alphabet(self.inner + self._outer, weighted=False)
+
+    def _strides(self, degree: int) -> Ints:
+        """Of the expansions, which are made a little further than they are asked for."""
+        top = degree + _EXPANSION_STEP * self.algebra.basis.step
+        return self.algebra.arithmetic.expansion_strides(self.quotient.dims[: top + 1])
+
     def expansions(self, degree: int) -> Expansions:
         """Made only as far as asked: a small B is used in low stems, and is dear in high ones."""
-        if degree >= len(self._expansions.starts) - 1:
-            self._expansions = expand_to(
-                self._expansions,
-                self.algebra.basis,
-                self.quotient,
-                self._alphabet(self._outer, weighted=False),
-                np.array(self._outer, np.int64).reshape(-1, 2),
-                min(self.algebra.top, degree + _EXPANSION_STEP),
-            )
+        algebra, known = self.algebra, len(self._expansions.layout.strides)
+        if degree >= known:
+            grown = make_room(self._expansions, self.quotient, self._strides(degree))
+            outer, moves = self._alphabet(self._outer, weighted=False), room_for_moves()
+            letters = np.array([letter[:2] for letter in self._outer], np.int64).reshape(-1, 2)
+            for n in filter(
+                self.quotient.dims.__getitem__, range(known, len(grown.layout.strides))
+            ):
+                steps = expansion_steps(
+                    grown.layout, algebra.basis, self.quotient, outer, letters, n, moves
+                )
+                algebra.arithmetic.take_steps(algebra.prime, grown.words, steps)
+            self._expansions = grown
         return self._expansions
+
+    def add_lifts(
+        self, expansions: Expansions, layers: Layers, counts: Ints, preimages: Rows,
+        part: Coefficients, total: Coefficients,
+    ) -> None:  # fmt: skip
+        """Add the elements b·z̃ of some layers to the coefficients of a round and of all rounds."""
+        self.algebra.arithmetic.add_lifts(
+            self.algebra.prime, self.quotient, expansions, self.weighted, self.unweighted,
+            len(self.inner), layers, counts, preimages, part, total,
+        )  # fmt: skip
 
     def expansion_bytes(self, degree: int) -> int:
         """The memory that `expansions(degree)` would newly take."""
-        if degree < len(self._expansions.starts) - 1:
+        if degree < len(self._expansions.layout.strides):
             return 0
-        dims = self.quotient.dims[: degree + _EXPANSION_STEP + 1]
-        return int(dims @ (dims // 8 + 32))
+        strides = self._strides(degree)
+        row_bytes = strides * self._expansions.words.itemsize + 16
+        return int(self.quotient.dims[: len(strides)] @ row_bytes)
 
     def product_bytes(self, size: int, degree: int) -> int:
         """The most memory of Horner's rule, for a batch with values of this degree."""
         if (size, degree) not in self._product_bytes:
-            plans, dims = (
-                [self.whole_plan, *(plan for plan, _ in self.rounds)],
-                self.algebra.basis.dims,
-            )
-            self._product_bytes[size, degree] = 8 * max(
-                state_words(dims, p, size, degree) for p in plans
+            plans, algebra = [self.whole_plan, *(plan for plan, _ in self.rounds)], self.algebra
+            self._product_bytes[size, degree] = max(
+                algebra.arithmetic.state_bytes(algebra.basis.dims, p, size, degree) for p in plans
             )
         return self._product_bytes[size, degree]
 
@@ -94,18 +123,5 @@ class Subalgebra:
     @cached_property
     def rounds(self) -> list[tuple[Plan, list[Layers]]]:
         """For each weight, from 0, its plan and its layers."""
-        signatures = [(0, 0, 0)]
-        for letter in self.inner:
-            key = int(self.algebra.basis.strides[letter.slot]) << letter.power
-            signatures += [(w + letter.slot, n + letter.degree, k + key) for w, n, k in signatures]
-        members: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
-        lanes: Counter[int] = Counter()
-        for weight, degree, key in signatures:
-            if degree <= self.algebra.top:
-                members[weight, degree].append((key, lanes[degree]))
-                lanes[degree] += 1
-        rounds: dict[int, list[Layers]] = defaultdict(list)
-        for (weight, degree), group in sorted(members.items()):
-            keys, unweighted_lanes = np.array(group, np.int64).T.copy()
-            rounds[weight].append(Layers(weight, degree, keys, unweighted_lanes))
+        rounds = layers_by_weight(self.algebra.basis, self.inner)
         return [(plan(self.weighted, weight), layers) for weight, layers in rounds.items()]

@@ -1,18 +1,23 @@
 """Monomials in an ordered list of letters, and the plans by which Horner's rule sums over them.
 
-The products of distinct letters, in any fixed order, are a basis of A (Monks, "Change of basis,
-monomial relations, and P^s_t bases for the Steenrod algebra"). A monomial is a bit mask over the
-list, with bit 0 its leftmost letter.
+The monomials in the letters, in any fixed order and with exponents below their heights, are a basis
+of A (Monks, "Change of basis, monomial relations, and P^s_t bases for the Steenrod algebra"). A
+monomial is an integer with `width` bits for each exponent, the leftmost letter's lowest.
 
 Monomials of one degree and weight share a *node*, in which each has a *lane*. Lanes follow the
-order of the masks. So the monomials that end in a letter are a run of lanes, and without that
-letter they are the first lanes of another node: one step of Horner's rule serves them all.
+order of these integers. So the monomials that end in a letter are a run of lanes, and without it
+they are the first lanes of another node: one step of Horner's rule serves them all.
+
+That rule finds f(Σ c_(u,g) u·g) = Σ_u u·w_u, where the w_u = Σ_g c_(u,g) f(g) stay in the Milnor
+basis, from the rightmost letter: w_u += P·w_(uP). One target generator is done at a time.
 """
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
 
+from extforge.algebra.profiles import Letter
 from extforge.arrays import Ints
 from extforge.jit import helper, kernel
 from extforge.linalg.simd import leading_zeros
@@ -25,6 +30,8 @@ class Alphabet(NamedTuple):
     weights: Ints
     counts: Ints
     """[m, weight, degree] is the number of such monomials in the first m letters."""
+    width: int
+    letter_of_bit: Ints
 
 
 class Plan(NamedTuple):
@@ -39,17 +46,27 @@ class Plan(NamedTuple):
     """The number of monomials of this weight in each degree."""
 
 
-def alphabet(numbers: list[int], degrees: list[int], weights: list[int], top: int) -> Alphabet:
-    counts = np.zeros((len(numbers) + 1, sum(weights) + 1, top + 1), np.int64)
+def alphabet(letters: list[Letter], numbers: list[int], weights: list[int], top: int) -> Alphabet:
+    exponents = [min(letter.height - 1, top // letter.degree) for letter in letters]
+    width = max(exponents, default=1).bit_length()
+    if width * len(letters) > 63:
+        raise OverflowError(f"the monomials of degree {top} do not fit in a word")
+    heaviest = sum(map(operator.mul, weights, exponents))
+    counts = np.zeros((len(letters) + 1, heaviest + 1, top + 1), np.int64)
     counts[0, 0, 0] = 1
-    for m, (degree, weight) in enumerate(zip(degrees, weights, strict=True)):
-        counts[m + 1] = counts[m]
-        counts[m + 1, weight:, degree:] += counts[m, : counts.shape[1] - weight, : top + 1 - degree]
+    for m, letter in enumerate(letters):
+        for e in range(exponents[m] + 1):
+            weight, degree = e * weights[m], e * letter.degree
+            counts[m + 1, weight:, degree:] += counts[
+                m, : heaviest + 1 - weight, : top + 1 - degree
+            ]
     return Alphabet(
         np.array(numbers, np.int64),
-        np.array(degrees, np.int64),
+        np.array([letter.degree for letter in letters], np.int64),
         np.array(weights, np.int64),
         counts,
+        width,
+        np.arange(64) // width,
     )
 
 
@@ -62,8 +79,8 @@ def lane_of(letters: Alphabet, monomial: int, weight: int, degree: int) -> int:
     """
     lane = 0
     while monomial:
-        last = 63 - leading_zeros(monomial)
-        monomial ^= 1 << last
+        last = letters.letter_of_bit[63 - leading_zeros(monomial)]
+        monomial -= 1 << last * letters.width
         lane += letters.counts[last, weight, degree]
         weight -= letters.weights[last]
         degree -= letters.degrees[last]
@@ -72,16 +89,14 @@ def lane_of(letters: Alphabet, monomial: int, weight: int, degree: int) -> int:
 
 def plan(letters: Alphabet, weight: int) -> Plan:
     counts = letters.counts
-    # A node needs lanes for the monomials in its first `reach` letters.
-    reach = np.full(counts.shape[1:], -1, np.int64)
-    reach[weight, counts[-1, weight] > 0] = len(letters.degrees)
-    edges = _list_edges(letters, reach)
-    degrees, weights = np.nonzero(reach.T >= 0)
-    numbers = np.zeros_like(reach)
+    # A node needs only some first lanes of all that there are.
+    lanes = np.zeros(counts.shape[1:], np.int64)
+    lanes[weight] = counts[-1, weight]
+    edges = _list_edges(letters, lanes)
+    degrees, weights = np.nonzero(lanes.T)
+    numbers = np.zeros_like(lanes)
     numbers[weights, degrees] = np.arange(len(degrees))
-    nodes = np.stack(
-        [degrees, counts[reach[weights, degrees], weights, degrees], weights == weight]
-    )
+    nodes = np.stack([degrees, lanes[weights, degrees], weights == weight])
     targets, sources = numbers.flat[edges[:, 0]], numbers.flat[edges[:, 2]]
     edges[:, 2] = sources
     order = np.argsort(targets, kind="stable")
@@ -94,25 +109,29 @@ def plan(letters: Alphabet, weight: int) -> Plan:
 
 
 @kernel
-def _list_edges(letters: Alphabet, reach: Ints) -> Ints:
-    """Rows (target, letter's number, source, first lane, lanes), by flat places in `reach`."""
-    counts, span = letters.counts, reach.shape[1]
-    edges = np.empty((counts.size, 5), np.int64)
+def _list_edges(letters: Alphabet, needed: Ints) -> Ints:
+    """Rows (target, letter's number, source, first lane, lanes), by flat places in `needed`."""
+    counts, span = letters.counts, needed.shape[1]
+    edges = np.empty((np.count_nonzero(counts[-1]) * len(letters.degrees), 5), np.int64)
     found = 0
-    for last in range(len(letters.degrees) - 1, -1, -1):
-        for weight in range(letters.weights[last], len(reach)):
-            for degree in range(letters.degrees[last], span):
-                to_weight, to_degree = (
-                    weight - letters.weights[last],
-                    degree - letters.degrees[last],
-                )
-                lanes = counts[last, to_weight, to_degree]
-                if lanes and last < reach[weight, degree]:
-                    reach[to_weight, to_degree] = max(reach[to_weight, to_degree], last)
-                    edges[found, 0] = to_weight * span + to_degree
-                    edges[found, 1] = letters.numbers[last]
+    for degree in range(span - 1, 0, -1):
+        for weight in range(len(needed)):
+            for last in range(len(letters.degrees) if needed[weight, degree] else 0):
+                first = counts[last, weight, degree]
+                lanes = min(needed[weight, degree], counts[last + 1, weight, degree]) - first
+                if lanes > 0:
+                    lighter, lower = weight - letters.weights[last], degree - letters.degrees[last]
+                    needed[lighter, lower] = max(needed[lighter, lower], lanes)
+                    edges[found, 0], edges[found, 1] = lighter * span + lower, letters.numbers[last]
                     edges[found, 2] = weight * span + degree
-                    edges[found, 3] = counts[last, weight, degree]
-                    edges[found, 4] = lanes
+                    edges[found, 3], edges[found, 4] = first, lanes
                     found += 1
     return edges[:found]
+
+
+@helper
+def nodes_up_to(plan: Plan, top: int) -> int:
+    count = 0
+    while count < len(plan.nodes) and plan.nodes[count, 0] <= top:
+        count += 1
+    return count

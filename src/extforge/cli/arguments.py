@@ -2,17 +2,22 @@
 
 import argparse
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
 from extforge.api import STAGES
-from extforge.cli import commands, job_commands, quantities
+from extforge.cli import commands, job_commands, module_commands, quantities
 from extforge.errors import ExtforgeError
-from extforge.modules.library import LIBRARY
+from extforge.modules.spec import BASES
 from extforge.run.settings import QI_CHOICES, Settings
 
 _Add = Callable[[Callable[..., None], str | None], argparse.ArgumentParser]
+_MODULE_HELP = (
+    "a JSON or Def file, or a name from: extforge module list; "
+    "with [k] to shift it, and @adem for that basis"
+)
 
 
 class UsageError(ExtforgeError):
@@ -69,7 +74,15 @@ def _add_range(parser: argparse.ArgumentParser, required: bool) -> None:
         type=int,
         metavar="S",
         help="the largest filtration (default: all with --max-t; "
-        "one past Adams' vanishing line with --stem)",
+        "one past the vanishing line with --stem)",
+    )
+
+
+def _add_over(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--over",
+        metavar="ALGEBRA",
+        help="a sub-Hopf algebra, such as 'A(2)' or 'E(1)' (default: the module's own)",
     )
 
 
@@ -78,9 +91,9 @@ def _add_resolve(parser: argparse.ArgumentParser) -> None:
         "module",
         nargs="?",
         metavar="MODULE",
-        help=f"a JSON file or one of {', '.join(LIBRARY)}, with [k] to shift it "
-        "(default: the store's module)",
+        help=f"{_MODULE_HELP} (default: the store's module)",
     )
+    _add_over(parser)
     _add_range(parser, required=True)
     _add_limits(parser)
     parser.add_argument(
@@ -129,6 +142,11 @@ def _add_store_commands(add: _Add) -> None:
     digest = add(commands.digest, "store")
     _add_range(digest, required=False)
     digest.add_argument("--stage", choices=STAGES, help="only this stage (default: all)")
+    differentials = add(commands.differentials, "store")
+    _add_range(differentials, required=False)
+    differentials.add_argument(
+        "--basis", choices=BASES, type=str.lower, help="(default: the store's)"
+    )
     verify = add(commands.verify, "store")
     verify.add_argument("--deep", action="store_true", help="also check the mathematics")
     verify.add_argument("--repair", action="store_true", help="compute again what is damaged")
@@ -162,21 +180,37 @@ def _add_job_commands(add: _Add) -> None:
     question.add_argument("restarts_left", type=int)
 
 
+def _add_module_commands(add: _Add) -> None:
+    add(module_commands.list_, None)
+    for command in (module_commands.show, module_commands.check, module_commands.dual):
+        add(command, "module")
+    add(module_commands.tensor, "module").add_argument("others", nargs="+", metavar="OTHER")
+
+
+def _add_command(
+    choices: Any, command: Callable[..., None], subject: str | None
+) -> argparse.ArgumentParser:
+    name, purpose = command.__name__.strip("_").replace("_", "-"), command.__doc__
+    chosen: argparse.ArgumentParser = choices.add_parser(name, help=purpose, description=purpose)
+    chosen.set_defaults(command=command)
+    if subject == "store":
+        chosen.add_argument("store", type=_folder, metavar="STORE")
+    elif subject == "job":
+        chosen.add_argument("job", type=Path, metavar="JOB.toml")
+    elif subject == "module":
+        chosen.add_argument("module", metavar="MODULE", help=_MODULE_HELP)
+        _add_over(chosen)
+    return chosen
+
+
 def parse(words: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="extforge", description="Minimal resolutions over the Steenrod algebra.")
     parser.add_argument("--version", action="version", version=f"extforge {version('extforge')}")
     choices = parser.add_subparsers(metavar="COMMAND", required=True)
-
-    def add(command: Callable[..., None], subject: str | None) -> argparse.ArgumentParser:
-        name, purpose = command.__name__.replace("_", "-"), command.__doc__
-        chosen = choices.add_parser(name, help=purpose, description=purpose)
-        chosen.set_defaults(command=command)
-        if subject == "store":
-            chosen.add_argument("store", type=_folder, metavar="STORE")
-        elif subject == "job":
-            chosen.add_argument("job", type=Path, metavar="JOB.toml")
-        return chosen
-
-    _add_store_commands(add)
-    _add_job_commands(add)
+    _add_store_commands(partial(_add_command, choices))
+    module = choices.add_parser("module", help="List, check and build modules.")
+    _add_module_commands(
+        partial(_add_command, module.add_subparsers(metavar="ACTION", required=True))
+    )
+    _add_job_commands(partial(_add_command, choices))
     return parser.parse_args(words)

@@ -41,9 +41,8 @@ def resolve(options: Namespace, world: World) -> None:
     settings = Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
     store = None if options.store is None else Path(options.store)
     with limited_in_time(world, options.time_limit):
-        run_resolve(
-            Job(options.module, store, options.stem, options.max_t, options.max_s, settings), world
-        )
+        bounds = options.stem, options.max_t, options.max_s
+        run_resolve(Job(options.module, store, *bounds, settings, options.over), world)
 
 
 def run_resolve(job: Job, world: World) -> None:
@@ -96,6 +95,16 @@ def digest(options: Namespace, _: World) -> None:
             stem=options.stem, max_t=options.max_t, max_s=options.max_s, stage=options.stage
         )
     )
+    if options.stem is None and options.max_t is None:
+        _warn_if_unfinished(resolution)
+
+
+def differentials(options: Namespace, _: World) -> None:
+    """Print d of each generator, in the Milnor or the Adem basis."""
+    resolution = api.load(options.store)
+    bounds = {name: getattr(options, name) for name in ("stem", "max_t", "max_s")}
+    for line in resolution.differentials(basis=options.basis, **bounds):
+        print(line)
     if options.stem is None and options.max_t is None:
         _warn_if_unfinished(resolution)
 

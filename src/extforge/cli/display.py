@@ -82,9 +82,10 @@ def describe_status(facts: dict[str, Any]) -> str:
     def ranges(key: str) -> str:
         return "; ".join(region["range"] for region in facts[key]) or "none"
 
+    over = "" if facts["algebra"] == "A" else f", over {facts['algebra']}"
     spent = tqdm.format_interval(sum(run["seconds"] for run in facts["runs"]))
     lines = [
-        f"module      {facts['module']} (p = {facts['prime']}, {facts['basis']} basis)",
+        f"module      {facts['module']} (p = {facts['prime']}, {facts['basis']} basis{over})",
         f"complete    {ranges('complete')}",
         f"unfinished  {ranges('unfinished')}",
         f"bidegrees   {facts['bidegrees']}",

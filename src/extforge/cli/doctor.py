@@ -128,8 +128,8 @@ def _kernel_cache(world: World) -> str:
             raise ExtforgeError(
                 "it cannot be written, so every run will compile; set EXTFORGE_CACHE_DIR"
             )
-        fill_cache(lambda: None)
-        load_kernels(lambda: None)
+        fill_cache(2, lambda: None)
+        load_kernels(2, lambda: None)
         return folder
 
     world.from_root(prepare)

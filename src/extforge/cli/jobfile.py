@@ -12,7 +12,8 @@ from typing import Any
 
 from extforge.cli import quantities
 from extforge.errors import ExtforgeError
-from extforge.modules.spec import beside
+from extforge.modules.finding import beside
+from extforge.modules.spec import read_integer
 from extforge.run.resolve import Job, examine
 from extforge.run.settings import QI_CHOICES, Settings
 
@@ -36,9 +37,8 @@ def _text(value: Any) -> str:
 
 
 def _integer(value: Any, least: int | None = None) -> int:
-    if not re.fullmatch(r"\s*[-+]?\d{1,18}(\.0)?\s*", str(value)):
+    if (number := read_integer(value)) is None:
         raise ValueError(f"{value!r} is not an integer")
-    number = int(str(value).partition(".")[0])
     if least is not None and number < least:
         raise ValueError(f"{number} is less than {least}")
     return number
@@ -92,6 +92,7 @@ _SETTING_KEYS: dict[str, Reader] = {
 }
 _KEYS: dict[str, Reader] = {
     "module": partial(_list, _text),
+    "over": _text,
     "store": _text,
     "stem": _integer,
     "max_t": _integer,
@@ -161,12 +162,12 @@ def _jobs(values: dict[str, Any], folder: Path) -> list[Job]:
     if ("stem" in values) == ("max_t" in values):
         raise ValueError('give one of the keys "stem" and "max_t"')
     settings = Settings(**{key: values[key] for key in _SETTING_KEYS if key in values})
-    bounds = [values.get(key) for key in ("stem", "max_t", "max_s")]
+    stem, max_t, max_s, over = (values.get(key) for key in ("stem", "max_t", "max_s", "over"))
     jobs = []
     for module in values["module"]:
         name = re.sub(r"[^\w-]+", "_", Path(module).name.replace(".json", "")).strip("_")
         store = folder / Path(values["store"].replace(_PLACEHOLDER, name)).expanduser()
-        jobs.append(Job(beside(folder, module), store, bounds[0], bounds[1], bounds[2], settings))
+        jobs.append(Job(beside(folder, module), store, stem, max_t, max_s, settings, over))
     if len({str(job.store).lower() for job in jobs}) < len(jobs):
         raise ValueError(
             f'each module needs a store of its own: put {_PLACEHOLDER} in "store", '

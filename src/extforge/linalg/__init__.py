@@ -1,1 +1,1 @@
-"""Packed vectors and elimination over F_2."""
+"""Vectors and elimination over F_p."""

@@ -39,24 +39,28 @@ _vector = _VectorType("extforge_vector")
 register_model(_VectorType)(lambda manager, type_: models.PrimitiveModel(manager, type_, _VECTOR))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, args[0])
+def vector_address(
+    context: Any, builder: Any, signature: Any, args: Any, array_at: int = 0, vector: Any = _VECTOR
+) -> Any:
+    """For an intrinsic that has an array among its arguments, and an index after it."""
+    array = context.make_array(signature.args[array_at])(context, builder, args[array_at])
+    index = args[array_at + 1]
     if numba.config.BOUNDSCHECK:
-        for end in (0, VECTOR_WORDS - 1):
-            cgutils.do_boundscheck(context, builder, builder.add(args[1], _WORD(end)), array.nitems)
-    return builder.bitcast(builder.gep(array.data, [args[1]]), _VECTOR.as_pointer())
+        for end in (0, vector.count - 1):
+            cgutils.do_boundscheck(context, builder, builder.add(index, _WORD(end)), array.nitems)
+    return builder.bitcast(builder.gep(array.data, [index]), vector.as_pointer())
 
 
 def _load(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=8)
+        return builder.load(vector_address(context, builder, signature, args), align=8)
 
     return _vector(array, types.int64), emit
 
 
 def _store(_: Any, array: Any, at: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args), align=8)
+        builder.store(args[2], vector_address(context, builder, signature, args), align=8)
 
     return types.void(array, types.int64, _vector), emit
 

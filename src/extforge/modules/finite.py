@@ -1,114 +1,100 @@
-"""Finite dimensional modules over the mod 2 Steenrod algebra."""
+"""Finite dimensional modules, by a basis and the action of the algebra's generators."""
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
+from extforge.algebra.formula import Element, Sum, letter_element
+from extforge.algebra.profiles import Letter, Profile
 from extforge.arrays import Bytes
-from extforge.errors import ModuleError
+from extforge.linalg.small import add_multiple
+from extforge.modules.base import SteenrodModule
 
-Actions = Mapping[tuple[int, int], frozenset[int]]
-"""(a, class) ↦ the classes whose sum is Sq^a of it. Classes are numbered in basis order."""
+MAX_DIMENSION = 4096
 
-
-def adem_terms(a: int, b: int) -> Iterator[tuple[int, int]]:
-    """The admissible (i, j) with Sq^a Sq^b = Σ Sq^i Sq^j, for 0 < a < 2b."""
-    for j in range(a // 2 + 1):
-        if (b - j - 1) & (a - 2 * j) == a - 2 * j:
-            yield a + b - j, j
+Actions = Mapping[tuple[Element, int], Mapping[int, int]]
+"""(generator, class) ↦ the coefficient of each class in its value. Classes count in basis order."""
 
 
-class FiniteModule:
-    """A basis sorted by degree, and the action of the Sq^(2^k). Other squares are derived."""
+def max_span(prime: int) -> int:
+    return 512 * (prime - 1)
 
-    def __init__(self, names: list[str], degrees: list[int], actions: Actions) -> None:
-        self.names, self.degrees, self.actions = names, degrees, actions
+
+def spell_sum(terms: Mapping[str, int]) -> str:
+    return " + ".join(name if c == 1 else f"{c} {name}" for name, c in terms.items()) or "0"
+
+
+class FiniteModule(SteenrodModule):
+    """The basis is sorted by degree. A matrix has a row for each class that it acts on."""
+
+    top: int
+
+    def __init__(
+        self, profile: Profile, names: list[str], degrees: list[int], actions: Actions
+    ) -> None:
+        self.profile, self.names, self.degrees, self.actions = profile, names, degrees, actions
         self.bottom, self.top = min(degrees, default=0), max(degrees, default=0)
-        self._classes: dict[int, range] = {}
+        self.classes_by_degree: dict[int, range] = {}
         for number, degree in enumerate(degrees):
-            self._classes[degree] = range(self._classes.get(degree, [number])[0], number + 1)
-        self._squares: dict[tuple[int, int], Bytes] = {}
+            first = self.classes_by_degree.get(degree, [number])[0]
+            self.classes_by_degree[degree] = range(first, number + 1)
 
-    @cached_property
-    def cells(self) -> list[int]:
-        """The degrees in which the module is not zero."""
-        return list(self._classes)
+    @abstractmethod
+    def _derive(self, element: Element, degree: int) -> Bytes:
+        """`operation`, between degrees that both have classes."""
+
+    @abstractmethod
+    def check_relations(self) -> None:
+        """Raise ModuleError unless the actions obey the relations of the algebra."""
 
     def classes(self, degree: int) -> range:
-        return self._classes.get(degree, range(0))
+        return self.classes_by_degree.get(degree, range(0))
 
-    def square(self, a: int, degree: int) -> Bytes:
-        """The matrix of Sq^a, with a row for each class of this degree."""
-        if (a, degree) not in self._squares:
-            self._squares[a, degree] = self._derive(a, degree)
-        return self._squares[a, degree]
+    def dimension(self, degree: int) -> int:
+        return len(self.classes(degree))
 
-    def _derive(self, a: int, degree: int) -> Bytes:
-        sources, targets = self.classes(degree), self.classes(degree + a)
-        matrix = np.zeros((len(sources), len(targets)), np.uint8)
-        if a == 0:
-            np.fill_diagonal(matrix, 1)
-        elif matrix.size and a.bit_count() == 1:
-            for row, source in enumerate(sources):
-                matrix[row, [c - targets.start for c in self.actions.get((a, source), ())]] = 1
-        elif matrix.size:
-            # With b the highest power of 2 in a, the relation for Sq^(a−b) Sq^b begins with Sq^a.
-            b = 1 << a.bit_length() - 1
-            for i, j in [(a - b, b), *list(adem_terms(a - b, b))[1:]]:
-                if degree + j in self._classes:
-                    matrix ^= self._composite(i, j, degree)
+    def zero_matrix(self, degree: int, n: int) -> Bytes:
+        return np.zeros((self.dimension(degree), self.dimension(degree + n)), np.uint8)
+
+    def operation(self, element: Element, degree: int) -> Bytes:
+        matrix = self.zero_matrix(degree, element.degree(self.prime))
+        return self._derive(element, degree) if matrix.size else matrix
+
+    def sum_of_operations(self, terms: Sum, n: int, degree: int) -> Bytes:
+        total = self.zero_matrix(degree, n)
+        for element, coefficient in terms.items():
+            total = add_multiple(self.prime, total, coefficient, self.operation(element, degree))
+        return total
+
+    def letter_matrix(self, letter: Letter, degree: int) -> Bytes:
+        return self.operation(letter_element(letter), degree)
+
+    def stated(self, generator: Element, degree: int) -> Bytes:
+        n = generator.degree(self.prime)
+        matrix, first = self.zero_matrix(degree, n), self.classes(degree + n).start
+        for row, source in enumerate(self.classes(degree)):
+            for target, coefficient in self.actions.get((generator, source), {}).items():
+                matrix[row, target - first] = coefficient
         return matrix
 
-    def _composite(self, i: int, j: int, degree: int) -> Bytes:
-        # Bytes wrap modulo 256, which keeps the parity.
-        return (self.square(j, degree) @ self.square(i, degree + j) & 1).astype(np.uint8)
-
-    def check_relations(self) -> None:
-        """Refuse a module on which an Adem relation fails.
-
-        The relations among the Sq^(2^k) are generated by those of degrees 2^i + 2^j (Wall,
-        "Generators and relations for the Steenrod algebra"), so only those degrees are tried.
-        """
-        for n in range(2, self.top - self.bottom + 1):
-            if n.bit_count() <= 2:
-                relations = [(a, list(adem_terms(a, n - a))) for a in range(1, (2 * n + 2) // 3)]
-                for degree in self.cells:
-                    if degree + n in self._classes:
-                        self._check(n, degree, relations)
-
-    def _check(
-        self, n: int, degree: int, relations: list[tuple[int, list[tuple[int, int]]]]
-    ) -> None:
-        composites = np.stack([self._composite(n - j, j, degree) for j in range(n)])
-        for a, terms in relations:
-            left = composites[n - a]
-            right = np.bitwise_xor.reduce(composites[[j for _, j in terms]])
-            for row in np.flatnonzero((left != right).any(axis=1))[:1]:
-                admissible = " + ".join(f"Sq{i} Sq{j}" if j else f"Sq{i}" for i, j in terms)
-                raise ModuleError(
-                    f"the relation Sq{a} Sq{n - a} = {admissible or 0} fails on "
-                    f"{self.names[self.classes(degree)[row]]}: the left side gives "
-                    f"{self.spell(left[row], degree + n)} and the right side gives "
-                    f"{self.spell(right[row], degree + n)}"
-                )
-
     def spell(self, vector: Bytes, degree: int) -> str:
-        return (
-            " + ".join(self.names[self.classes(degree)[i]] for i in np.flatnonzero(vector)) or "0"
-        )
+        classes = self.classes(degree)
+        return spell_sum({self.names[classes[i]]: vector[i] for i in np.flatnonzero(vector)})
 
-    def generators(self, degree: int) -> list[int]:
-        """Places in this degree's basis whose classes generate it modulo the decomposables.
+    def _structure(self) -> list[Any]:
+        actions = sorted(self.actions.items())
+        return [self.degrees, [[*key, sorted(value.items())] for key, value in actions]]
 
-        They are the columns in which no decomposable begins, as in sseq.
-        """
-        leading: dict[int, int] = {}
-        for power in range((self.top - self.bottom).bit_length()):
-            for row in self.square(1 << power, degree - (1 << power)):
-                vector = int.from_bytes(np.packbits(row, bitorder="little").tobytes(), "little")
-                while vector & -vector in leading:
-                    vector ^= leading[vector & -vector]
-                if vector:
-                    leading[vector & -vector] = vector
-        return [place for place in range(len(self.classes(degree))) if 1 << place not in leading]
+    def cells(self, span: int) -> list[int]:
+        return [degree - self.bottom for degree in self.classes_by_degree]
+
+    def spheres(self, span: int) -> list[int]:
+        return [degree - self.bottom for degree in self.degrees]
+
+    def class_name(self, degree: int, place: int, dimension: int) -> str:
+        return self.names[self.classes(degree)[place]]
+
+    def describe(self) -> str:
+        return f"of dimension {len(self.degrees)}, in degrees {self.bottom} to {self.top}"

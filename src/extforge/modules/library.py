@@ -1,40 +1,153 @@
 """The built-in modules, under sseq's names."""
 
-from typing import Any
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
-FINITE = "finite dimensional module"
+from extforge.algebra.profiles import Profile, named_algebra, profile_of
+from extforge.modules.algebras import profile_fields
+from extforge.modules.constructions import tensor
+from extforge.modules.spec import FINITE, PRESENTED, PROJECTIVE, ModuleSpec
 
-
-def _module(degrees: dict[str, int], *actions: str) -> dict[str, Any]:
-    return {"p": 2, "type": FINITE, "gens": degrees, "actions": list(actions)}
-
-
-def _cells(*degrees: int) -> dict[str, int]:
-    return {f"x{degree}": degree for degree in degrees}
-
-
-def _hopf_cofibre(degree: int) -> dict[str, Any]:
-    return _module(_cells(0, degree), f"Sq{degree} x0 = x{degree}")
+Fields = dict[str, Any]
 
 
-def _projective_space(top: int) -> dict[str, Any]:
+class Entry(NamedTuple):
+    about: str
+    make: Callable[[], Fields]
+
+
+def _cells(prime: int, degrees: list[int], *actions: str) -> Fields:
+    gens = {f"x{degree}": degree for degree in degrees}
+    return {"p": prime, "type": FINITE, "gens": gens, "actions": list(actions)}
+
+
+def _sphere(prime: int) -> Fields:
+    return _cells(prime, [0])
+
+
+def _chain(prime: int, *operations: tuple[str, int]) -> Fields:
+    """Each operation, given with its degree, takes the last class to a new one."""
+    degrees, actions = [0], []
+    for operation, degree in operations:
+        actions.append(f"{operation} x{degrees[-1]} = x{degrees[-1] + degree}")
+        degrees.append(degrees[-1] + degree)
+    return _cells(prime, degrees, *actions)
+
+
+def _squares(*degrees: int) -> Fields:
+    return _chain(2, *((f"Sq{degree}", degree) for degree in degrees))
+
+
+def _toda_smith(prime: int) -> Fields:
+    return _chain(prime, ("b", 1), ("P1", 2 * prime - 2), ("b", 1))
+
+
+def _joker() -> Fields:
+    """Sq2 steps up by two, and Sq1 joins the two lowest and the two highest."""
+    steps = [(2, 0), (2, 1), (2, 2), (1, 0), (1, 3)]
+    return _cells(2, list(range(5)), *(f"Sq{a} x{j} = x{j + a}" for a, j in steps))
+
+
+def _projective_four_space() -> Fields:
     """Sq^a x^j = C(j, a)·x^(j+a), and for a power of 2 that coefficient is a digit of j."""
-    squares = [(1 << k, j) for j in range(1, top + 1) for k in range(j.bit_length())]
-    actions = [f"Sq{a} x{j} = x{j + a}" for a, j in squares if j & a and j + a <= top]
-    return _module(_cells(*range(1, top + 1)), *actions)
+    steps = [(a, j) for j in range(1, 5) for a in (1, 2) if j & a and j + a <= 4]
+    return _cells(2, [1, 2, 3, 4], *(f"Sq{a} x{j} = x{j + a}" for a, j in steps))
 
+
+def _double_of_a1(*higher: str) -> Fields:
+    """A(1) on itself with degrees doubled. Write a = Sq2, b = Sq4; then a² = 0 and b² = aba."""
+    degrees = {"x": 0, "a": 2, "b": 4, "ba": 6, "ab": 6, "aba": 8, "bab": 10, "abab": 12}
+    by_a = {"x": "a", "b": "ab", "ba": "aba", "bab": "abab"}
+    by_b = {"x": "b", "a": "ba", "b": "aba", "ab": "bab", "aba": "abab"}
+    actions = [f"Sq{n} {x} = {y}" for n, by in ((2, by_a), (4, by_b)) for x, y in by.items()]
+    return {"p": 2, "type": FINITE, "gens": degrees, "actions": [*actions, *higher]}
+
+
+def _smash(left: int, right: int) -> Fields:
+    return tensor(ModuleSpec("", _squares(left)), ModuleSpec("", _squares(right))).fields
+
+
+def _presented(gens: dict[str, int], *relations: str) -> Fields:
+    return {"p": 2, "type": PRESENTED, "gens": gens, "adem_relations": list(relations)}
+
+
+def _modulo_a(n: int) -> Fields:
+    return _presented({"x0": 0}, *(f"Sq{1 << k} x0" for k in range(n + 1)))
+
+
+def _image_of_j() -> Fields:
+    """Davis, "The cohomology of the spectrum bJ"."""
+    joining = ["Sq8 x0 + Sq1 x7", "Sq7 x7", "Sq4 Sq6 x7 + Sq7 Sq3 x7"]
+    return _presented({"x0": 0, "x7": 7}, *_modulo_a(2)["adem_relations"], *joining)
+
+
+def _projective(lowest: int, **more: Any) -> Fields:
+    return {"p": 2, "type": PROJECTIVE, "min": lowest} | more
+
+
+def _over(profile: Profile, make: Callable[[], Fields] | None = None) -> Callable[[], Fields]:
+    """By default, F_p."""
+    make = make or partial(_sphere, profile.prime)
+    return lambda: make() | {"profile": profile_fields(profile)}
+
+
+def _without_first(prime: int, slots: int, bocksteins: int) -> Callable[[], Fields]:
+    return _over(profile_of(prime, (0,) * slots, -1 << bocksteins, truncated=False))
+
+
+_ko = partial(_over, named_algebra(2, "A", 1))
+_tmf = partial(_over, named_algebra(2, "A", 2))
 
 LIBRARY = {
-    "S_2": _module(_cells(0)),
-    "C2": _hopf_cofibre(1),
-    "Ceta": _hopf_cofibre(2),
-    "Cnu": _hopf_cofibre(4),
-    "Csigma": _hopf_cofibre(8),
-    # A(1) / A(1)·Sq3: Sq2 steps up by two, and Sq1 joins the two lowest and the two highest.
-    "Joker": _module(
-        _cells(*range(5)),
-        *(f"Sq2 x{j} = x{j + 2}" for j in range(3)),
-        *(f"Sq1 x{j} = x{j + 1}" for j in (0, 3)),
+    **{f"S_{p}": Entry(f"the sphere at p = {p}", partial(_sphere, p)) for p in (2, 3, 5, 7)},
+    "C2": Entry("the cofibre of 2", partial(_squares, 1)),
+    "Ceta": Entry("the cofibre of η", partial(_squares, 2)),
+    "Cnu": Entry("the cofibre of ν", partial(_squares, 4)),
+    "Csigma": Entry("the cofibre of σ", partial(_squares, 8)),
+    "C2_eta": Entry("the question mark complex", partial(_squares, 1, 2)),
+    "C2_sm_Ceta": Entry("Y, the smash product of C2 and Ceta", partial(_smash, 2, 1)),
+    "Joker": Entry("the Joker, A(1)/Sq3, with Sq4 acting as zero", _joker),
+    "DA1": Entry("the double of A(1)", partial(_double_of_a1, "Sq8 a = bab")),
+    "C3": Entry("the cofibre of 3", partial(_chain, 3, ("b", 1))),
+    "Calpha": Entry("the cofibre of α1 at p = 3", partial(_chain, 3, ("P1", 4))),
+    "X3": Entry("three cells joined by α1 at p = 3", partial(_chain, 3, ("P1", 4), ("P1", 4))),
+    "C3v1": Entry("V(1) at p = 3", partial(_toda_smith, 3)),
+    "C5v1": Entry("V(1) at p = 5", partial(_toda_smith, 5)),
+    "RP4": Entry("real projective 4-space", _projective_four_space),
+    "RP_inf": Entry("infinite real projective space", partial(_projective, 1)),
+    "RP_-4_inf": Entry("the same from the cell in degree −4", partial(_projective, -4)),
+    "A-mod-Sq1-Sq2": Entry("ko, as A//A(1)", partial(_modulo_a, 1)),
+    "A-mod-Sq1-Sq2-Sq4": Entry("tmf, as A//A(2)", partial(_modulo_a, 2)),
+    "j": Entry("the connective image of J", _image_of_j),
+    "ko": Entry("ko, over A(1)", _ko()),
+    "ksp": Entry("ksp, as A/(Sq1, Sq5)", partial(_presented, {"x0": 0}, "Sq1 x0", "Sq2 Sq3 x0")),
+    "ko_sm_RP_inf": Entry("ko ∧ RP_inf, over A(1)", _ko(partial(_projective, 1))),
+    "tmf2": Entry("tmf, over A(2)", _tmf()),
+    "tmf-mod-eta": Entry("tmf ∧ Ceta, over A(2)", _tmf(partial(_squares, 2))),
+    "tmf-mod-nu": Entry("tmf ∧ Cnu, over A(2)", _tmf(partial(_squares, 4))),
+    "tmf-mod-eta-nu": Entry("tmf ∧ Ceta ∧ Cnu, over A(2)", _tmf(partial(_smash, 2, 4))),
+    "tmf2_sm_DA1": Entry("tmf ∧ DA1, over A(2)", _tmf(_double_of_a1)),
+    "tmf_sm_RP_inf": Entry("tmf ∧ RP_inf, over A(2)", _tmf(partial(_projective, 1))),
+    "tmf_RP": Entry(
+        "the cells −9 to −1 of RP with the bottom cleared, over A(2)",
+        _tmf(partial(_projective, -16, max=-1, clear_bottom=True)),
     ),
-    "RP4": _projective_space(4),
+    **{
+        f"y{n}_{p}": Entry(f"Mahowald's y({n}) at p = {p}, by a profile", _without_first(p, n, n))
+        for p in (2, 3)
+        for n in (1, 2)
+    },
+    "t1": Entry("Ravenel's T(1) at p = 5, by a profile", _without_first(5, 1, 0)),
+    "l": Entry("T(1) ∧ V(1) at p = 5, by a profile", _without_first(5, 1, 2)),
 }
+
+
+def built_in(name: str) -> Fields | None:
+    """In any letter case. There is a sphere S_p for every p."""
+    if sphere := re.fullmatch(r"s_(\d{1,9})", name.lower()):
+        return _sphere(int(sphere[1]))
+    return next(
+        (entry.make() for known, entry in LIBRARY.items() if known.lower() == name.lower()), None
+    )

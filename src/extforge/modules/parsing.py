@@ -1,4 +1,4 @@
-"""From a module's JSON to the module: its classes, and its actions as people type them."""
+"""From a module's JSON to the module."""
 
 import json
 import re
@@ -7,171 +7,127 @@ from functools import lru_cache
 
 import numpy as np
 
+from extforge.algebra.adem import spell_word
+from extforge.algebra.formula import Word, collect, letter_element
+from extforge.algebra.profiles import Profile, is_generator, letters_up_to, whole_algebra
 from extforge.errors import ModuleError
-from extforge.modules.finite import FiniteModule
-from extforge.modules.library import FINITE
-from extforge.modules.spec import ModuleSpec, quote
+from extforge.modules.algebras import read_algebra
+from extforge.modules.base import SteenrodModule
+from extforge.modules.derivation import DerivedModule
+from extforge.modules.finite import MAX_DIMENSION, FiniteModule, max_span
+from extforge.modules.presented import MAX_RELATIONS, PresentedModule
+from extforge.modules.projective import ProjectiveSpace
+from extforge.modules.spec import BASES, FINITE, PRESENTED, ModuleSpec, quote
+from extforge.modules.squares import SquaresModule
+from extforge.modules.syntax import LineReader
 
-MAX_DIMENSION = 4096
-MAX_SPAN = 512
-MAX_DEGREE = 1_000_000
-
-_SQUARE = re.compile(
-    r"\s*(?:(?:sq|p)\s*\^?\s*[({]?\s*(\d{1,9})\s*[)}]?|b|q_?0)[\s*]+", re.IGNORECASE
-)
-_SIGN = re.compile(r"\s*([-+]?)\s*")
-_COEFFICIENT = re.compile(r"(\d{1,18})\s*\*?\s*")
+RESTRICTION_KEY = "restricted_to"
 
 
-def build_module(spec: ModuleSpec) -> FiniteModule:
-    """Refuses what is not a module, and what cannot be resolved yet."""
+def build_module(spec: ModuleSpec) -> SteenrodModule:
+    """Refuses what is not a module, and what cannot be resolved."""
     return _build(spec.name, json.dumps(spec.fields), spec.basis)
 
 
+def own_algebra(spec: ModuleSpec) -> Profile:
+    """That in which its actions or relations are written."""
+    if "profile" in spec.fields:
+        return read_algebra(spec, spec.fields["profile"])
+    return whole_algebra(spec.prime)
+
+
+def algebra_of(spec: ModuleSpec) -> Profile:
+    """That over which it is resolved."""
+    if RESTRICTION_KEY in spec.fields and spec.kind == PRESENTED:
+        return read_algebra(spec, spec.fields[RESTRICTION_KEY]) & own_algebra(spec)
+    return own_algebra(spec)
+
+
 @lru_cache(maxsize=4)
-def _build(name: str, fields: str, basis: str) -> FiniteModule:
+def _build(name: str, fields: str, basis: str) -> SteenrodModule:
     """Cached, since a run asks several times and checking a large module takes seconds."""
     spec = ModuleSpec(name, json.loads(fields), basis)
-    _check_supported(spec)
-    names, degrees = _basis(spec)
-    lines = spec.required("actions")
-    if not isinstance(lines, list) or not all(isinstance(line, str) for line in lines):
-        raise spec.error('"actions" must be a list of strings such as "Sq2 x0 = x2"')
-    reader = _ActionReader(spec, names, degrees)
-    stated: dict[tuple[int, int], frozenset[int]] = defaultdict(frozenset)
-    for line in lines:
-        a, source, targets = reader.read(line)
-        stated[a, source] ^= targets
-    generating = {
-        key: sum_ for key, sum_ in sorted(stated.items()) if key[0].bit_count() == 1 and sum_
-    }
-    module = FiniteModule(names, degrees, generating)
-    try:
-        module.check_relations()
-    except ModuleError as error:
-        raise spec.error(str(error)) from error
-    for (a, source), targets in stated.items():
-        degree = degrees[source]
-        row = module.square(a, degree)[module.classes(degree).index(source)]
-        if {module.classes(degree + a)[place] for place in np.flatnonzero(row)} != targets:
-            raise spec.error(
-                f"Sq{a} {names[source]} follows from the Sq1, Sq2, Sq4, … by the Adem relations, "
-                f"which make it {module.spell(row, degree + a)}, not what the actions say"
-            )
-    return module
+    profile, kind = own_algebra(spec), spec.kind
+    if "cofiber" in spec.fields:
+        raise spec.error('"cofiber" is not supported')
+    if kind == FINITE:
+        return _finite(spec, LineReader(spec, profile, _gens(spec), "action"))
+    if kind == PRESENTED:
+        reader = LineReader(spec, profile, _gens(spec), "relation")
+        return PresentedModule(reader, _relations(spec), algebra_of(spec))
+    return ProjectiveSpace(spec, profile)
 
 
-def _check_supported(spec: ModuleSpec) -> None:
-    if spec.prime != 2:
-        raise spec.error(f"p = {spec.prime} is not supported: only p = 2 is")
-    if " ".join(str(spec.required("type")).lower().replace("-", " ").split()) != FINITE:
-        raise spec.error(
-            f'the type {quote(spec.fields["type"])} is not supported: only "{FINITE}" is'
-        )
-    for key in ("profile", "cofiber"):
-        if key in spec.fields:
-            raise spec.error(f'"{key}" is not supported')
-    if spec.basis != "milnor" or "milnor" not in str(spec.fields.get("algebra", "milnor")).lower():
-        raise spec.error("only the Milnor basis is supported, not the Adem basis")
-
-
-def _basis(spec: ModuleSpec) -> tuple[list[str], list[int]]:
+def _gens(spec: ModuleSpec) -> dict[str, int]:
     gens = spec.required("gens")
     if not isinstance(gens, dict):
         raise spec.error('"gens" must map names to degrees, as in {"x0": 0}')
     if len(gens) > MAX_DIMENSION:
         raise spec.error(f"it has {len(gens)} classes, past the limit of {MAX_DIMENSION}")
-    degrees, shift = {}, spec.shift
-    for name, degree in gens.items():
+    for name in gens:
         if not re.fullmatch(r"\S+", name):
             raise spec.error(f"{quote(name)} cannot name a class: a name is one word")
-        degrees[name] = spec.integer(f"the degree of {name}", degree) + shift
-        if abs(degrees[name]) > MAX_DEGREE:
-            raise spec.error(
-                f"{name} is in degree {degrees[name]}, past the limit of ±{MAX_DEGREE}"
-            )
-    ordered = sorted(degrees.values())
-    if ordered and ordered[-1] - ordered[0] > MAX_SPAN:
-        raise spec.error(
-            f"its degrees span {ordered[-1] - ordered[0]}, past the limit of {MAX_SPAN}"
-        )
-    return sorted(degrees, key=degrees.__getitem__), ordered
+    return {name: spec.degree(name, degree) for name, degree in gens.items()}
 
 
-class _ActionReader:
-    """Names may hold any sign, so they are recognised, longest first, and not split at signs."""
+def _relations(spec: ModuleSpec) -> list[str]:
+    """Those of the basis in use, or else those of the other. Either may use both notations."""
+    keys = [f"{basis}_relations" for basis in (spec.basis, *BASES)]
+    lines = spec.lines(next((key for key in keys if key in spec.fields), keys[0]), "Sq2 x + Sq1 y")
+    if len(lines) > MAX_RELATIONS:
+        raise spec.error(f"it has {len(lines)} relations, past the limit of {MAX_RELATIONS}")
+    return lines
 
-    def __init__(self, spec: ModuleSpec, names: list[str], degrees: list[int]) -> None:
-        self._spec, self._names, self._degrees = spec, names, degrees
-        self._numbers = {name: number for number, name in enumerate(names)}
-        self._lengths = sorted({len(name) for name in names}, reverse=True)
-        self._by_lower_case = defaultdict(list)
-        for number, name in enumerate(names):
-            self._by_lower_case[name.lower()].append(number)
 
-    def _class_at(self, line: str, at: int) -> tuple[int, int] | None:
-        """The class named here, and where its name ends."""
-        for length in self._lengths:
-            name, end = line[at : at + length], at + length
-            if len(name) == length and line[end : end + 1].strip() in ("", "+", "-", "="):
-                if name in self._numbers:
-                    return self._numbers[name], end
-                if len(matches := self._by_lower_case.get(name.lower(), [])) == 1:
-                    return matches[0], end
-        return None
-
-    def _error(self, line: str, problem: str) -> ModuleError:
-        return self._spec.error(f"in the action {quote(line)}, {problem}")
-
-    def _unknown(self, line: str, at: int) -> ModuleError:
-        word = re.split(r"[\s=+]", line[at:])[0]
-        return self._error(
-            line, f'{quote(word)} is not in "gens"' if word else "a class is missing"
-        )
-
-    def read(self, line: str) -> tuple[int, int, frozenset[int]]:
-        """(a, x, sum) from `Sqa x = sum`."""
-        square = _SQUARE.match(line)
-        if square is None or "=" not in line:
-            raise self._error(
-                line, 'expected one square, a class and a sum, as in "Sq2 x0 = x2 + y2"'
-            )
-        a = int(square[1] or 1)
-        found = self._class_at(line, square.end())
-        if found is None:
-            raise self._unknown(line, square.end())
-        source, at = found
-        if not line[at:].lstrip().startswith("="):
-            raise self._error(line, f"expected = after {self._names[source]}")
-        targets: frozenset[int] = frozenset()
-        for coefficient, target in self._terms(line, line.index("=", at) + 1):
-            if self._degrees[target] != self._degrees[source] + a:
-                raise self._error(
+def _stated_actions(spec: ModuleSpec, reader: LineReader) -> dict[tuple[Word, int], dict[int, int]]:
+    """Repeated lines add up. One whose value is zero by its degree says nothing."""
+    terms: dict[tuple[Word, int], list[tuple[int, int]]] = defaultdict(list)
+    degrees, cells = reader.degrees, set(reader.degrees)
+    for line in spec.lines("actions", "Sq2 x0 = x2"):
+        word, source, value = reader.action(line)
+        degree = degrees[source] + reader.degree(word)
+        for _, _, target in value:
+            if degrees[target] != degree:
+                raise reader.error(
                     line,
-                    f"{self._names[target]} is in degree {self._degrees[target]}, "
-                    f"but the left side is in degree {self._degrees[source] + a}",
+                    f"{reader.names[target]} is in degree {degrees[target]}, "
+                    f"but the left side is in degree {degree}",
                 )
-            if coefficient % 2:
-                targets ^= {target}
-        return a, source, targets
+        if degree in cells:
+            reader.expand(line, word)
+            terms[word, source] += [(term.number, term.coefficient) for term in value]
+    return {key: collect(reader.profile.prime, value) for key, value in terms.items()}
 
-    def _terms(self, line: str, start: int) -> list[tuple[int, int]]:
-        if line[start:].strip() == "0":
-            return []
-        terms: list[tuple[int, int]] = []
-        at, end = start, len(line.rstrip())
-        while at < end or not terms:
-            sign = _SIGN.match(line, at)
-            assert sign is not None
-            if terms and not sign[1]:
-                raise self._error(line, f"expected + before {quote(line[sign.end() :])}")
-            at, coefficient = sign.end(), 1
-            found = self._class_at(line, at)
-            if found is None and (number := _COEFFICIENT.match(line, at)):
-                at, coefficient = number.end(), int(number[1])
-                found = self._class_at(line, at)
-            if found is None:
-                raise self._unknown(line, at)
-            target, at = found
-            terms.append((coefficient, target))
-        return terms
+
+def _finite(spec: ModuleSpec, reader: LineReader) -> FiniteModule:
+    profile, names, degrees = reader.profile, reader.names, reader.degrees
+    span, limit = max(degrees, default=0) - min(degrees, default=0), max_span(profile.prime)
+    if span > limit:
+        raise spec.error(f"its degrees span {span}, past the limit of {limit}")
+    letters = (letter for letter in letters_up_to(profile, span) if is_generator(profile, letter))
+    generators = [(letter_element(letter),) for letter in letters]
+    stated = _stated_actions(spec, reader)
+    actions = {
+        (word[0], source): value
+        for (word, source), value in stated.items()
+        if value and word in generators
+    }
+    kind = SquaresModule if profile == whole_algebra(2) else DerivedModule
+    module = kind(profile, names, degrees, actions)
+    try:
+        module.check_relations()
+    except ModuleError as error:
+        raise spec.error(str(error)) from error
+    for (word, source), value in stated.items():
+        if word not in generators:
+            degree, n = degrees[source], reader.degree(word)
+            matrix = module.sum_of_operations(reader.expand("", word), n, degree)
+            row = matrix[module.classes(degree).index(source)]
+            if {module.classes(degree + n)[i]: row[i] for i in np.flatnonzero(row)} != value:
+                listed = ", ".join(spell_word(profile.prime, generator) for generator in generators)
+                raise spec.error(
+                    f"{spell_word(profile.prime, word)} {names[source]} follows from the action of "
+                    f"the generators ({listed}), which makes it {module.spell(row, degree + n)}, "
+                    "not what the actions say"
+                )
+    return module

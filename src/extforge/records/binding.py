@@ -3,8 +3,8 @@
 from typing import Any
 
 from extforge.errors import ModuleError, StoreError
-from extforge.modules.finite import FiniteModule
-from extforge.modules.parsing import build_module
+from extforge.modules.base import SteenrodModule
+from extforge.modules.parsing import algebra_of, build_module
 from extforge.modules.spec import ModuleSpec, quote
 from extforge.store.checkpoint import BINDING_ATTRIBUTES, LABEL_ATTRIBUTE, STEM_OFFSET_ATTRIBUTE
 from extforge.store.keys import DEFAULT_STEM_OFFSET
@@ -14,7 +14,7 @@ from extforge.store.snapshot import Snapshot, damage, read_attributes
 
 
 def _algebra(spec: ModuleSpec) -> dict[str, Any]:
-    family = 0 if spec.basis == "adem" else 0x8001 if "profile" in spec.fields else 0x8000
+    family = 0 if spec.basis == "adem" else 0x8000 if algebra_of(spec).is_whole else 0x8001
     return {
         "algebra_magic": spec.prime << 16 | family,
         "prime": spec.prime,
@@ -22,7 +22,7 @@ def _algebra(spec: ModuleSpec) -> dict[str, Any]:
     }
 
 
-def root_attributes(spec: ModuleSpec, module: FiniteModule) -> dict[str, Any]:
+def root_attributes(spec: ModuleSpec, module: SteenrodModule) -> dict[str, Any]:
     offset = max(DEFAULT_STEM_OFFSET, -(module.bottom // SIDE) * SIDE)
     labels = {"module_spec": spec.fields, LABEL_ATTRIBUTE: spec.name}
     return _algebra(spec) | labels | {STEM_OFFSET_ATTRIBUTE: offset}
@@ -36,13 +36,8 @@ def stored_spec(snapshot: Snapshot) -> ModuleSpec:
     return ModuleSpec(name, attributes["module_spec"], attributes.get("algebra_prefix", "milnor"))
 
 
-def identity(module: FiniteModule) -> list[Any]:
-    """The mathematics of a module, without its labels."""
-    return [module.degrees, [[*key, sorted(targets)] for key, targets in module.actions.items()]]
-
-
 def _spell_algebra(spec: ModuleSpec) -> str:
-    profile = f", profile {quote(spec.fields['profile'])}" if "profile" in spec.fields else ""
+    profile = "" if algebra_of(spec).is_whole else f", over {algebra_of(spec)}"
     magic = _algebra(spec)["algebra_magic"]
     return f"p = {spec.prime}, {spec.basis} basis{profile} (algebra_magic {magic})"
 
@@ -62,13 +57,13 @@ def check_root(snapshot: Snapshot) -> None:
 def check_binding(snapshot: Snapshot, spec: ModuleSpec) -> None:
     """Refuse to reopen a store with other mathematics than it was made with."""
     stored, store = stored_spec(snapshot), snapshot.files.name
-    if _algebra(stored) != _algebra(spec):
+    if (_algebra(stored), algebra_of(stored)) != (_algebra(spec), algebra_of(spec)):
         raise StoreError(
             f"{store} was made with a different algebra: it has {_spell_algebra(stored)}, "
             f"but {spec.name} has {_spell_algebra(spec)}"
         )
     try:
-        if identity(build_module(stored)) == identity(build_module(spec)):
+        if build_module(stored).identity() == build_module(spec).identity():
             return
     except ModuleError:
         if "cofiber" not in spec.fields:

@@ -1,42 +1,62 @@
-"""The generators of a bidegree as a record: sseq's `nassau_differential`, or at s = 0 a
-`differential` in the layout of sseq's per-file saves."""
+"""The generators of a bidegree as a record.
+
+It is sseq's `nassau_differential` for s ≥ 1, wherever sseq's Nassau algorithm could read it.
+Otherwise it is a `differential` in the layout of sseq's per-file saves.
+"""
 
 import struct
+from typing import NamedTuple
 
 import numpy as np
 
 from extforge.errors import DamageError
+from extforge.linalg.packing import packed_words
+from extforge.modules.parsing import algebra_of
+from extforge.modules.spec import FINITE, ModuleSpec
 from extforge.resolution.generators import Generators
 from extforge.store.keys import BidegreeKey, BidegreeKind
 
-_DIFFERENTIAL = struct.Struct("<QQ")
-_AUGMENTATION = struct.Struct("<QQQ")
+_NASSAU = struct.Struct("<QQ")
+_CLASSICAL = struct.Struct("<QQQ")
 
 KINDS = (BidegreeKind.DIFFERENTIAL, BidegreeKind.NASSAU_DIFFERENTIAL)
-
-
-def generators_key(n: int, s: int) -> BidegreeKey:
-    return BidegreeKey(KINDS[s > 0], n, s)
-
-
-def encode_generators(s: int, generators: Generators) -> bytes:
-    length, vectors = generators
-    header = (
-        _DIFFERENTIAL.pack(len(vectors), length)
-        if s
-        else _AUGMENTATION.pack(len(vectors), 0, length)
-    )
-    return header + vectors.astype("<u8", copy=False).tobytes()
 
 
 def generator_count(payload: bytes) -> int:
     return int.from_bytes(payload[:8], "little")
 
 
-def decode_generators(s: int, payload: bytes) -> Generators:
-    header = _DIFFERENTIAL if s else _AUGMENTATION
-    count, *_, length = header.unpack_from(payload.ljust(header.size))
-    if len(payload) != header.size + 8 * count * -(-length // 64):
-        raise DamageError(f"a record of filtration {s} is not as long as its header says")
-    vectors = np.frombuffer(payload, "<u8", offset=header.size).astype(np.uint64)
-    return Generators(length, vectors.reshape(count, -(-length // 64)))
+class Payloads(NamedTuple):
+    """Of one store."""
+
+    prime: int
+    is_nassau: bool
+
+    @staticmethod
+    def of(spec: ModuleSpec) -> "Payloads":
+        is_plain = (spec.prime, spec.basis, spec.kind) == (2, "milnor", FINITE)
+        return Payloads(spec.prime, is_plain and algebra_of(spec).is_whole)
+
+    def kind(self, s: int) -> BidegreeKind:
+        return KINDS[s > 0 and self.is_nassau]
+
+    def key(self, n: int, s: int) -> BidegreeKey:
+        return BidegreeKey(self.kind(s), n, s)
+
+    def encode(self, s: int, generators: Generators) -> bytes:
+        length, vectors = generators
+        if s and self.is_nassau:
+            header = _NASSAU.pack(len(vectors), length)
+        else:
+            header = _CLASSICAL.pack(len(vectors), *((length, 0) if s else (0, length)))
+        return header + vectors.astype("<u8", copy=False).tobytes()
+
+    def decode(self, s: int, payload: bytes) -> Generators:
+        header = _NASSAU if s and self.is_nassau else _CLASSICAL
+        count, *lengths = header.unpack_from(payload.ljust(header.size))
+        length = lengths[0 if s else 1]
+        words = packed_words(self.prime, length)
+        if len(payload) != header.size + 8 * count * words:
+            raise DamageError(f"a record of filtration {s} is not as long as its header says")
+        vectors = np.frombuffer(payload, "<u8", offset=header.size).astype(np.uint64)
+        return Generators(length, vectors.reshape(count, words))

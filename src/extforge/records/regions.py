@@ -3,10 +3,22 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from extforge.algebra.profiles import top_degree
 from extforge.errors import ExtforgeError
+from extforge.modules.base import SteenrodModule
+from extforge.modules.presented import PresentedModule
 
-MAX_STEM_SPAN = 380
 MAX_FILTRATION = 2000
+MAX_BIDEGREES = 2_500_000
+_MOST_AT_TWO = 380
+
+
+def max_stem_span(module: SteenrodModule) -> int:
+    """Set by the size of the algebra's tables, and otherwise by the number of bidegrees."""
+    algebra = module.own_profile if isinstance(module, PresentedModule) else module.profile
+    if algebra.prime > 2:
+        return min(500 * (algebra.prime - 1), 20_000)
+    return 2000 if algebra.is_finite and top_degree(algebra) <= _MOST_AT_TWO else _MOST_AT_TWO
 
 
 class Region(NamedTuple):
@@ -59,8 +71,11 @@ def _tight(bottom: int, stem: int, max_t: int, max_s: int) -> Region:
     return Region(bottom, min(stem, max_t), min(max_t, stem + max_s), min(max_s, max_t - bottom))
 
 
-def region_for(bottom: int, stem: int | None, max_t: int | None, max_s: int | None) -> Region:
-    """The range that the options name, for a module that begins in degree `bottom`."""
+def region_for(
+    module: SteenrodModule, stem: int | None, max_t: int | None, max_s: int | None
+) -> Region:
+    """The range that the options name."""
+    bottom, slope = module.bottom, 2 * module.prime - 2
     if max_s is not None and max_s < 0:
         raise ExtforgeError(f"the largest filtration is {max_s}, but cannot be negative")
     last = max_t if stem is None else stem
@@ -69,14 +84,16 @@ def region_for(bottom: int, stem: int | None, max_t: int | None, max_s: int | No
     if last < bottom:
         raise ExtforgeError(f"the range ends at {last}, below the module's bottom degree {bottom}")
     if max_s is None:
-        # By stem: one past Adams' vanishing line, above which there are only h0-towers.
-        max_s = last - bottom if stem is None else (last - bottom + 3) // 2 + 1
+        # By stem: one past the vanishing line, above which there are only towers.
+        max_s = last - bottom if stem is None else (last - bottom + 3) // slope + 1
     region = _tight(bottom, last, last + max_s if max_t is None else max_t, max_s)
-    if region.stem - bottom > MAX_STEM_SPAN:
+    if region.stem - bottom > (limit := max_stem_span(module)):
         raise ExtforgeError(
-            f"stem {region.stem} is past the limit, which is {MAX_STEM_SPAN} above "
+            f"stem {region.stem} is past the limit, which is {limit} above "
             f"the module's bottom degree {bottom}"
         )
     if region.max_s > MAX_FILTRATION:
         raise ExtforgeError(f"filtration {region.max_s} is past the limit of {MAX_FILTRATION}")
+    if sum(region.widths) > MAX_BIDEGREES:
+        raise ExtforgeError(f"{region} is past the limit of {MAX_BIDEGREES} bidegrees")
     return region

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from extforge.errors import ExtforgeError
-from extforge.modules.finite import FiniteModule
+from extforge.modules.base import SteenrodModule
 from extforge.modules.parsing import build_module
-from extforge.records.binding import identity, stored_spec
-from extforge.records.payloads import KINDS, generator_count, generators_key
+from extforge.records.binding import stored_spec
+from extforge.records.payloads import KINDS, Payloads, generator_count
 from extforge.records.regions import Region
 from extforge.store.snapshot import Snapshot
 
@@ -33,8 +33,12 @@ class SavedResolution:
         return REQUESTS_NOTE in snapshot.checkpoint.notes
 
     @cached_property
-    def module(self) -> FiniteModule:
+    def module(self) -> SteenrodModule:
         return build_module(self.spec)
+
+    @cached_property
+    def payloads(self) -> Payloads:
+        return Payloads.of(self.spec)
 
     @property
     def requests(self) -> list[Region]:
@@ -48,7 +52,7 @@ class SavedResolution:
             for shard in self.snapshot.shards(kind)[share::shares]:
                 for slot in checkpoint.shards[shard.path]:
                     n, s = shard.coordinates(slot, checkpoint.stem_offset)
-                    if kind is KINDS[s > 0]:
+                    if kind is self.payloads.kind(s):
                         yield n, s
 
     @cached_property
@@ -95,7 +99,7 @@ class SavedResolution:
         return [region for region in self.requests if not self.has(region)]
 
     def payload(self, n: int, s: int) -> bytes:
-        payload = self.snapshot.get(generators_key(n, s))
+        payload = self.snapshot.get(self.payloads.key(n, s))
         if payload is None:
             raise ExtforgeError(f"(n, s) = ({n}, {s}) has not been computed")
         return payload
@@ -107,14 +111,12 @@ class SavedResolution:
 
     def digest(self, region: Region | None) -> str:
         """SHA-256 of the module and of each record's own SHA-256, by s and then n."""
-        if region is not None and not self.has(region):
-            raise ExtforgeError(f"{self.snapshot.files.name} is not complete for {region}")
         hashes = {
             (s, n): hashlib.sha256(self.payload(n, s)).digest()
             for n, s in self.listed()
             if region is None or region.holds(n, s)
         }
-        header = ["resolution", self.snapshot.attributes["algebra_magic"], *identity(self.module)]
+        header = ["resolution", self.snapshot.attributes["algebra_magic"], *self.module.identity()]
         total = hashlib.sha256(json.dumps(header, separators=(",", ":")).encode())
         for place in sorted(hashes):
             total.update(struct.pack("<qq", *place) + hashes[place])

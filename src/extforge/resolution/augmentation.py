@@ -2,60 +2,81 @@
 
 import numpy as np
 
-from extforge.algebra.milnor import MilnorBasis
-from extforge.algebra.squares import milnor_orbit
+from extforge.algebra.profiles import is_generator
+from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes, Words
-from extforge.linalg.bits import pack, unpack
-from extforge.linalg.elimination import Echelon, blank_matrix, echelon
-from extforge.modules.finite import FiniteModule
+from extforge.linalg.field import Echelon, echelon_of
+from extforge.linalg.packing import pack, unpack
+from extforge.linalg.small import product
 from extforge.resolution.generators import Generators
+from extforge.resolution.orbits import Classes, Orbits
+from extforge.resolution.presentation import Presentation
 
 
 class Augmentation:
-    def __init__(self, module: FiniteModule, basis: MilnorBasis) -> None:
-        self._module, self._basis = module, basis
-        self._orbits: dict[int, list[list[Bytes]]] = {}
+    def __init__(self, algebra: SteenrodAlgebra, classes: Classes, bottom: int) -> None:
+        self.classes, self._algebra, self._bottom = classes, algebra, bottom
+        self._letters = [a for a in algebra.letters if is_generator(algebra.profile, a)]
+        self._orbits = Orbits(algebra, classes)
+        self._planted: list[int] = []
+        self._planted_below = 0
+
+    def dimension(self, t: int) -> int:
+        return self.classes.dimension(self._bottom + t)
+
+    def elimination_bytes(self, t: int) -> int:
+        """What it takes to know the module in this degree."""
+        classes = self.classes
+        return (
+            classes.elimination_bytes(self._bottom + t) if isinstance(classes, Presentation) else 0
+        )
 
     def _images(self, t: int) -> Bytes:
-        degree = t + self._module.bottom
-        identity = np.eye(len(self._module.classes(degree)), dtype=np.uint8)
-        return identity[self._module.generators(degree)]
-
-    def generators(self, t: int) -> Generators:
-        images = self._images(t)
-        length = images.shape[1]
-        return Generators(length, pack(images)[:, : -(-length // 64)].copy())
-
-    def _rows(self, degree: int, n: int) -> list[Bytes]:
-        """For each generator of this degree, the images of A_n times it, in sseq's order."""
-        if degree not in self._orbits:
-            self._orbits[degree] = [[image[np.newaxis]] for image in self._images(degree)]
-        basis, start = self._basis, degree + self._module.bottom
-        for orbit in self._orbits[degree]:
-            while len(orbit) <= n:
-                orbit.append(
-                    milnor_orbit(
-                        basis, len(orbit), orbit, lambda a, k: self._module.square(a, start + k)
-                    )
-                )
-        order = basis.file_order[basis.starts[n] : basis.starts[n + 1]]
-        return [orbit[n][order] for orbit in self._orbits[degree]]
+        """The basis classes in which no decomposable begins, as in sseq."""
+        dimension = self.dimension(t)
+        decomposables = [np.zeros((0, dimension), np.uint8)]
+        for letter in self._letters if dimension else ():
+            if self.dimension(t - letter.degree):
+                below = self._bottom + t - letter.degree
+                decomposables.append(self.classes.letter_matrix(letter, below))
+        mirrored = echelon_of(self._algebra.field, np.concatenate(decomposables)[:, ::-1])
+        identity = np.eye(dimension, dtype=np.uint8)
+        return np.delete(identity, dimension - 1 - mirrored.image_pivots, axis=0)
 
     def _matrix(self, t: int) -> Bytes:
-        """The map from the decomposables of degree t."""
-        dim = len(self._module.classes(t + self._module.bottom))
-        blocks = [rows for degree in range(t) for rows in self._rows(degree, t - degree)]
-        return np.concatenate([np.zeros((0, dim), np.uint8), *blocks])
+        """The map from the decomposables of degree t, where the module is not zero."""
+        while (degree := self._planted_below) < t:
+            if self.dimension(degree) and len(images := self._images(degree)):
+                self._orbits.plant(self._bottom + degree, images)
+                self._planted.append(degree)
+            self._planted_below += 1
+        blocks = (self._orbits.rows(self._bottom + u, t - u) for u in self._planted if u < t)
+        return np.concatenate([np.zeros((0, self.dimension(t)), np.uint8), *blocks])
+
+    def generators(self, t: int) -> Generators:
+        images = self._images(t) if self.dimension(t) else np.zeros((0, 0), np.uint8)
+        return Generators(images.shape[1], pack(self._algebra.prime, images))
 
     def apply(self, t: int, vectors: Words) -> Bytes:
         """The images of packed decomposable vectors."""
-        if not self._module.classes(t + self._module.bottom):
+        if not self.dimension(t):
             return np.zeros((len(vectors), 0), np.uint8)
-        matrix = self._matrix(t)
-        return (unpack(vectors, len(matrix)) @ matrix & 1).astype(np.uint8)
+        prime, matrix = self._algebra.prime, self._matrix(t)
+        return product(prime, unpack(prime, vectors, len(matrix)), matrix)
 
     def echelon(self, t: int) -> Echelon:
-        entries = self._matrix(t)
-        matrix, images = blank_matrix(*entries.shape), pack(entries)
-        matrix[:, : images.shape[1]] = images
-        return echelon(matrix, entries.shape[1])
+        return echelon_of(self._algebra.field, self._matrix(t))
+
+
+class PresentedAugmentation(Augmentation):
+    """Over the algebra of a minimal presentation, whose free module is F_0 itself."""
+
+    classes: Presentation
+
+    def _images(self, t: int) -> Bytes:
+        count, dimension = self.classes.counts[t], self.dimension(t)
+        return np.eye(count, dimension, dimension - count, dtype=np.uint8)
+
+    def _matrix(self, t: int) -> Bytes:
+        projection = self.classes.projection(self._bottom + t)
+        return projection[: len(projection) - self.classes.counts[t]]

@@ -4,10 +4,9 @@ import numpy as np
 
 from extforge.algebra.free import decomposable_dimension
 from extforge.algebra.profiles import Profile
-from extforge.linalg.bits import unpack
+from extforge.linalg.packing import pack, unpack
 from extforge.resolution.complex import Complex
 from extforge.resolution.generators import Generators
-from extforge.resolution.rules import must_vanish, other_subalgebras, subalgebra_for
 
 _AFFORDABLE_DIMENSION = 8000
 
@@ -17,18 +16,19 @@ def shape_fault(known: Complex, s: int, t: int, new: Generators) -> str | None:
     length = known.decomposables(s - 1, t) if s else known.augmentation.generators(t).length
     if new.length != length:
         return f"its vectors have length {new.length}, not {length}"
-    if unpack(new.vectors, 64 * new.vectors.shape[1])[:, length:].any():
-        return "a vector has entries past its length"
+    prime = known.field.prime
+    entries = unpack(prime, new.vectors, length)
+    if not np.array_equal(pack(prime, entries % prime), new.vectors):
+        return "a vector has entries past its length, or ones that are not reduced"
     return None
 
 
-def checking_subalgebra(known: Complex, s: int, t: int) -> Profile:
+def checking_subalgebra(known: Complex, s: int, t: int, used: Profile) -> Profile:
     """Another B than the run's, unless each is too dear. A wrong B would agree with itself."""
-    used = subalgebra_for(s, t, known.module_top)
-    for profile in other_subalgebras(s, t, known.module_top):
+    for profile in known.rules.alternatives(s, t, used):
         dims = known.algebra.subalgebra(profile).quotient.dims
         size = decomposable_dimension(dims, known.counts(s - 1), t)
-        if sum(profile) > sum(used) or size <= _AFFORDABLE_DIMENSION:
+        if used.lies_in(profile) or size <= _AFFORDABLE_DIMENSION:
             return profile
     return used
 
@@ -38,7 +38,7 @@ def fault(known: Complex, s: int, t: int, new: Generators, profile: Profile) -> 
     if s == 0:
         is_right = np.array_equal(new.vectors, known.augmentation.generators(t).vectors)
         return None if is_right else "they are not the generators of the module"
-    if must_vanish(s, t, known.cells):
+    if known.rules.must_vanish(s, t):
         return "there are generators above the vanishing line" if len(new.vectors) else None
     if len(new.vectors):
         below = known.augmentation.apply if s == 1 else lambda t, x: known.apply(s - 1, t, x)

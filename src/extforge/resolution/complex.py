@@ -8,32 +8,60 @@ generators of (s, t) are the homology of Q at (s − 1, t). Finding them needs
 """
 
 from collections import defaultdict
+from typing import cast
 
 import numpy as np
 
-from extforge.algebra.free import BATCH, FreeMap, decomposable_dimension, to_file_order
-from extforge.algebra.horner import image, zero_coefficients
-from extforge.algebra.layers import add_lifts
-from extforge.algebra.profiles import Profile
-from extforge.algebra.quotient import generator_rows, quotient_matrix
+from extforge.algebra.free import FreeMap, decomposable_dimension
+from extforge.algebra.profiles import Profile, profile_of
 from extforge.algebra.steenrod import SteenrodAlgebra
-from extforge.arrays import Ints, Words
+from extforge.arrays import Ints, Rows, Words
 from extforge.errors import DamageError
-from extforge.linalg.elimination import Echelon, QuasiInverse, blank_matrix, echelon
-from extforge.modules.finite import FiniteModule
-from extforge.resolution.augmentation import Augmentation
+from extforge.linalg.field import Echelon, QuasiInverse
+from extforge.modules.base import SteenrodModule
+from extforge.modules.presented import PresentedModule
+from extforge.resolution.augmentation import Augmentation, PresentedAugmentation
 from extforge.resolution.generators import Generators, blank_generators
+from extforge.resolution.orbits import Classes
+from extforge.resolution.presentation import Presentation
 from extforge.resolution.rows import Row
+from extforge.resolution.rules import Rules
+
+
+def _augmentation(module: SteenrodModule, algebra: SteenrodAlgebra) -> Augmentation:
+    if not isinstance(module, PresentedModule):
+        return Augmentation(algebra, cast(Classes, module), module.bottom)
+    if module.own_profile == algebra.profile:
+        return PresentedAugmentation(algebra, Presentation(module, algebra), module.bottom)
+    classes = Presentation(module, SteenrodAlgebra(module.own_profile, algebra.top))
+    return Augmentation(algebra, classes, module.bottom)
 
 
 class Complex:
-    def __init__(self, module: FiniteModule, max_stem: int, max_degree: int) -> None:
+    def __init__(
+        self,
+        module: SteenrodModule,
+        max_stem: int,
+        max_degree: int,
+        restriction: tuple[Profile, Classes] | None = None,
+    ) -> None:
+        self.module, self.rules, self._max_degree = module, Rules(module, max_stem), max_degree
         # d d of a generator in stem n has coefficients of degree up to n + 2.
-        self.algebra = SteenrodAlgebra(max_stem + 2)
-        self.augmentation = Augmentation(module, self.algebra.basis)
-        self.module_top = module.top - module.bottom
-        self.cells = [degree - module.bottom for degree in module.cells]
-        self._rows: dict[int, Row] = defaultdict(lambda: Row(max_degree))
+        self.algebra = SteenrodAlgebra(
+            restriction[0] if restriction else module.profile, max_stem + 2
+        )
+        self.field, self._arithmetic = self.algebra.field, self.algebra.arithmetic
+        self.trivial = profile_of(module.prime)
+        if restriction:
+            self.augmentation = Augmentation(self.algebra, restriction[1], module.bottom)
+        else:
+            self.augmentation = _augmentation(module, self.algebra)
+        self._rows: dict[int, Row] = defaultdict(lambda: Row(self.algebra, max_degree))
+
+    def over(self, profile: Profile) -> "Complex":
+        """An empty one for the same module over a subalgebra, with room for one more stem."""
+        restriction = profile, self.augmentation.classes
+        return Complex(self.module, self.algebra.top - 1, self._max_degree, restriction)
 
     def counts(self, s: int) -> Ints:
         return self._rows[s].counts
@@ -51,18 +79,24 @@ class Complex:
     def add_count(self, s: int, t: int, count: int) -> None:
         self._rows[s].counts[t] = count
 
-    def add_differentials(self, s: int, t: int, new: Generators) -> None:
+    def add_generators(self, s: int, t: int, new: Generators) -> None:
         """The generators of F_(s−1) below degree t must have been counted."""
+        self._rows[s].counts[t] = len(new.vectors)
         if s > 0 and len(new.vectors):
             if new.length != self.decomposables(s - 1, t):
                 raise DamageError(f"a differential of filtration {s} has the wrong length")
-            self._rows[s].add_differentials(self.algebra.basis, self._rows[s - 1].counts, t, new)
+            self._rows[s].add_differentials(self._rows[s - 1].counts, t, new)
 
     def forget_differentials(self, s: int) -> None:
         self._rows[s].forget_differentials()
 
     def no_generators(self, s: int, t: int) -> Generators:
-        return blank_generators(0, self.decomposables(s - 1, t))
+        return blank_generators(self.field.prime, 0, self.decomposables(s - 1, t))
+
+    def as_generators(self, s: int, t: int, cycles: Rows) -> Generators:
+        """Modulo the trivial subalgebra, the cycles are the differentials."""
+        length = self.decomposables(s - 1, t)
+        return Generators(length, self.field.to_packed(cycles, length))
 
     def decomposables(self, s: int, t: int) -> int:
         return decomposable_dimension(self.algebra.basis.dims, self._rows[s].counts, t)
@@ -70,59 +104,53 @@ class Complex:
     def apply(self, s: int, t: int, vectors: Words) -> Words:
         """d of packed vectors of F_(s,t), its own generators included, for s ≥ 1."""
         algebra, d, target = self.algebra, self.differential(s, t + 1), self._rows[s - 1].counts
-        images = blank_generators(len(vectors), self.decomposables(s - 1, t)).vectors
+        prime, kernels = algebra.prime, self._arithmetic
+        images = blank_generators(prime, len(vectors), self.decomposables(s - 1, t)).vectors
         if not d.counts.any():
             return images
         # Modulo the trivial subalgebra a vector is its own lift.
-        b = algebra.subalgebra(())
+        b, length = algebra.subalgebra(self.trivial), self.decomposables(s, t) + self.count(s, t)
         plan, (layers,) = b.rounds[0]
         expansions = b.expansions(t - int(np.flatnonzero(d.counts)[0]))
-        for first in range(0, len(vectors), BATCH):
-            batch = np.ascontiguousarray(vectors[first : first + BATCH])
-            x, unused = (zero_coefficients(plan, d.counts, t, len(batch)) for _ in range(2))
-            add_lifts(
-                b.quotient,
-                expansions,
-                b.weighted,
-                b.unweighted,
-                0,
-                layers,
-                d.counts,
-                batch,
-                x,
-                unused,
+        for first in range(0, len(vectors), kernels.batch):
+            chosen = slice(first, first + kernels.batch)
+            rows = self.field.from_packed(vectors[chosen], length)
+            x, unused = (kernels.zero_coefficients(plan, d.counts, t, len(rows)) for _ in range(2))
+            b.add_lifts(expansions, layers, d.counts, rows, x, unused)
+            _, y = kernels.image(
+                prime, algebra.basis.dims, algebra.tables, plan, d, target, x, 0, t
             )
-            _, y = image(algebra.basis.dims, algebra.tables, plan, d, target, x, 0, t)
-            to_file_order(algebra.basis, target, t, y, images[first : first + BATCH])
+            kernels.to_file_order(algebra.basis, target, t, y, images[chosen])
         return images
 
     def apply_bytes(self, s: int, t: int) -> int:
         """The memory that `apply` would newly take."""
-        b, top = self.algebra.subalgebra(()), t - s
-        return b.expansion_bytes(top) + b.product_bytes(BATCH, top + 1)
+        b, top = self.algebra.subalgebra(self.trivial), t - s
+        return b.expansion_bytes(top) + b.product_bytes(self._arithmetic.batch, top + 1)
 
     def reduce_bytes(self, s: int, t: int, profile: Profile) -> int:
         """The memory that `reduce` and then `quasi_inverse` take."""
         dims = self.algebra.subalgebra(profile).quotient.dims
-        rows, columns = (
-            decomposable_dimension(dims, self.counts(row), t) + 256 for row in (s, s - 1)
-        )
-        return (rows + 1024) * (rows + 2 * columns) // 8
+        rows = decomposable_dimension(dims, self.counts(s), t) + 256
+        columns = decomposable_dimension(dims, self.counts(s - 1), t) + 256
+        needed = int((rows + 1024) * (rows + 2 * columns) * self.field.entry_bytes)
+        return needed if s else needed + self.augmentation.elimination_bytes(t)
 
     def reduce(self, s: int, t: int, profile: Profile) -> Echelon:
         """The map out of (s, t) on the quotient, without the generators of degree t."""
         quotient, row = self.algebra.subalgebra(profile).quotient, self._rows[s]
         if s > 0:
-            below = self._rows[s - 1].counts
-            return echelon(*quotient_matrix(self.algebra.basis, quotient, row.d, below, t))
-        if t <= self.module_top:
+            sides = self.algebra.basis, quotient, row.d, self._rows[s - 1].counts, t
+            return self.field.echelon(*self._arithmetic.quotient_matrix(*sides))
+        # Any other subalgebra is used here only above the module.
+        if profile.is_trivial and self.augmentation.dimension(t):
             return self.augmentation.echelon(t)
-        return echelon(blank_matrix(decomposable_dimension(quotient.dims, row.counts, t), 0), 0)
+        dimension = decomposable_dimension(quotient.dims, row.counts, t)
+        return self.field.echelon(self.field.blank_matrix(dimension, 0), 0)
 
     def quasi_inverse(self, s: int, t: int, profile: Profile, reduced: Echelon) -> QuasiInverse:
         """Complete `reduce(s, t, profile)` by the generators of degree t, for s ≥ 1."""
-        quotient, dims = self.algebra.subalgebra(profile).quotient, self.algebra.basis.dims
+        quotient, basis = self.algebra.subalgebra(profile).quotient, self.algebra.basis
         d, below = self._rows[s].d, self._rows[s - 1].counts
-        return reduced.quasi_inverse(
-            generator_rows(dims, quotient, d, below, t, reduced.target_dim)
-        )
+        rows = self._arithmetic.generator_rows(basis, quotient, d, below, t, reduced.target_dim)
+        return self.field.quasi_inverse(reduced, rows)

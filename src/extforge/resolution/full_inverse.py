@@ -1,7 +1,7 @@
 """The quasi-inverse of d itself, signature by signature, as sseq's Nassau algorithm keeps it.
 
-Each signature's block of d is the quotient's map in a lower degree, so the lifts are rows of the
-quotient's quasi-inverses. Only their full images have to be computed.
+That is for p = 2 alone. Each signature's block of d is the quotient's map in a lower degree, so the
+lifts are rows of the quotient's quasi-inverses. Only their full images have to be computed.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.free import BATCH
-from extforge.algebra.milnor import MilnorBasis, slot_degree
-from extforge.algebra.profiles import Profile
+from extforge.algebra.binary.planes import BATCH
+from extforge.algebra.milnor import MilnorBasis, exponents_in_file_order
+from extforge.algebra.profiles import Profile, slot_degree
 from extforge.arrays import Ints, Words
-from extforge.linalg.bits import pack, unpack
-from extforge.linalg.elimination import QuasiInverse
+from extforge.linalg.field import QuasiInverse
+from extforge.linalg.packing import pack, unpack
 from extforge.resolution.complex import Complex
 
 
@@ -31,14 +31,11 @@ class Lift(NamedTuple):
 def signature_numbers(basis: MilnorBasis, counts: Ints, t: int, profile: Profile) -> Ints:
     """For each basis element in degree t, the place of its signature in counting order."""
     parts = [np.zeros(0, np.int64)]
-    for degree in np.flatnonzero(counts[: t + 1]):
-        tails = basis.file_order[basis.starts[t - degree] : basis.starts[t - degree + 1]]
-        numbers = np.zeros(len(tails), np.int64)
-        for slot, bound in enumerate(profile[: len(basis.strides) - 1], 1):
-            exponents = (
-                basis.exponents[tails, slot] if slot > 1 else t - degree - basis.weights[tails]
-            )
-            numbers += exponents % (1 << bound) << sum(profile[: slot - 1])
+    for degree in np.flatnonzero(counts[: t + 1]).tolist():
+        exponents = exponents_in_file_order(basis, t - degree)
+        numbers = np.zeros(len(exponents), np.int64)
+        for slot, bound in enumerate(profile.powers[: len(basis.strides) - 1], 1):
+            numbers += exponents[:, slot] % (1 << bound) << sum(profile.powers[: slot - 1])
         parts.append(np.tile(numbers, counts[degree]))
     return np.concatenate(parts)
 
@@ -52,12 +49,12 @@ def full_lifts(
     )
 
     def unmapped() -> Iterator[tuple[tuple[int, ...], int, Words, Ints]]:
-        backwards = product(*(range(1 << bound) for bound in reversed(profile)))
+        backwards = product(*(range(1 << bound) for bound in reversed(profile.powers)))
         for number, entries in enumerate(backwards):
             mask = np.flatnonzero(sources == number)
             if len(mask):
                 signature = entries[::-1]
-                degree = sum(r * slot_degree(slot) for slot, r in enumerate(signature, 1))
+                degree = sum(r * slot_degree(2, slot) for slot, r in enumerate(signature, 1))
                 pivots, rows, _ = quasi_inverse(t - degree)
                 columns = np.flatnonzero(targets == number)[np.flatnonzero(pivots >= 0)]
                 for column, row in zip(columns.tolist(), rows, strict=True):
@@ -67,8 +64,8 @@ def full_lifts(
     while batch := list(islice(pending, BATCH)):
         vectors = np.zeros((len(batch), len(sources)), np.uint8)
         for vector, (_, _, row, mask) in zip(vectors, batch, strict=True):
-            vector[mask] = unpack(row[np.newaxis], len(mask))[0]
+            vector[mask] = unpack(2, row[np.newaxis], len(mask))[0]
         for (signature, column, row, _), image in zip(
-            batch, known.apply(s, t, pack(vectors)), strict=True
+            batch, known.apply(s, t, pack(2, vectors)), strict=True
         ):
             yield Lift(signature, column, row, image)

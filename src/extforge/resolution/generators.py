@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from extforge.arrays import Words
+from extforge.linalg.packing import packed_words
 
 
 class Generators(NamedTuple):
@@ -18,8 +19,8 @@ class Generators(NamedTuple):
     vectors: Words
 
 
-def blank_generators(count: int, length: int) -> Generators:
-    return Generators(length, np.zeros((count, -(-length // 64)), np.uint64))
+def blank_generators(prime: int, count: int, length: int) -> Generators:
+    return Generators(length, np.zeros((count, packed_words(prime, length)), np.uint64))
 
 
 class SearchState(NamedTuple):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from extforge.algebra.free import PLANE, FreeMap, to_planes
-from extforge.algebra.milnor import MilnorBasis
+from extforge.algebra.free import FreeMap
+from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Ints
 from extforge.resolution.generators import Generators
 
@@ -11,20 +11,21 @@ from extforge.resolution.generators import Generators
 class Row:
     """F_s, and d on it where `add_differentials` was called."""
 
-    def __init__(self, max_degree: int) -> None:
+    def __init__(self, algebra: SteenrodAlgebra, max_degree: int) -> None:
+        self._basis, self._arithmetic = algebra.basis, algebra.arithmetic
         self.counts, starts, lengths = np.zeros((3, max_degree + 1), np.int64)
         self.d = FreeMap(self.counts, starts, lengths, np.zeros(0, np.uint8))
         self._used = 0
 
-    def add_differentials(self, basis: MilnorBasis, below: Ints, t: int, new: Generators) -> None:
-        size = -(-len(new.vectors) // PLANE) * new.length
+    def add_differentials(self, below: Ints, t: int, new: Generators) -> None:
+        size = -(-len(new.vectors) // self._arithmetic.plane) * new.length
         if self._used + size > len(self.d.planes):
             planes = np.zeros(2 * (self._used + size), np.uint8)
             planes[: self._used] = self.d.planes[: self._used]
             self.d = self.d._replace(planes=planes)
         self.d.starts[t], self.d.lengths[t] = self._used, new.length
         room = self.d.planes[self._used : self._used + size]
-        to_planes(basis, below, t, new.vectors, room.reshape(-1, new.length))
+        self._arithmetic.to_planes(self._basis, below, t, new.vectors, room.reshape(-1, new.length))
         self._used += size
 
     def forget_differentials(self) -> None:

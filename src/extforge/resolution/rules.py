@@ -1,17 +1,27 @@
-"""Which bidegrees need work, and the subalgebra B that each is computed with.
+"""Which bidegrees need work, and which subalgebras B a module's degrees alone allow.
 
-Degrees here count from the module's bottom class. These choices, the order of the letters and the
-pivot rule decide the generators, so `RULES_VERSION` must change with any of them.
+Degrees here count from the module's bottom class. These rules, those of `choice`, the order of the
+letters and the pivot rule decide the generators, so `RULES_VERSION` must change with any of them.
 """
 
+import sys
 from bisect import bisect_right
-from functools import cache
+from math import prod
+from typing import NamedTuple
 
-from extforge.algebra.profiles import Profile, letters_of, top_degree
+from extforge.algebra.profiles import (
+    BOCKSTEIN,
+    Profile,
+    letters_of,
+    profile_of,
+    slot_degree,
+    top_degree,
+)
+from extforge.modules.base import SteenrodModule
 
 RULES_VERSION = 1
 
-_PROFILES: list[tuple[Profile, int]] = [
+_AT_TWO: list[tuple[tuple[int, ...], int]] = [
     # Each with the stem from which it pays: a larger B shrinks the matrices, but adds rounds.
     ((1,), 0),
     ((1, 1), 0),
@@ -24,49 +34,105 @@ _PROFILES: list[tuple[Profile, int]] = [
     ((3, 3, 2, 1), 230),
     ((4, 3, 2, 1), 260),
 ]
+_AT_ODD_PRIMES: list[tuple[tuple[int, ...], int]] = [
+    # Each with its number of Q_k.
+    ((), 1),
+    ((), 2),
+    ((1,), 2),
+    ((1,), 3),
+    ((1, 1), 3),
+    ((2, 1), 3),
+    ((2, 1), 4),
+    ((2, 1, 1), 4),
+]
 
 
-@cache
-def _slope_and_top(profile: Profile) -> tuple[int, int]:
-    return max(letter.degree for letter in letters_of(profile)), top_degree(profile)
+class Candidate(NamedTuple):
+    profile: Profile
+    first_stem: int
+    slope: int
+    """Tor over it, of F_p, ends in filtration i by degree i·slope."""
+    top: int
+    order: int
 
 
-def is_valid(profile: Profile, s: int, t: int, module_top: int) -> bool:
-    """Whether the generators of (s, t), for s ≥ 1, can be found modulo this subalgebra.
-
-    The quotient's homology is Tor^B(F_2, M), which in filtration i ends by degree
-    module_top + i·slope. It must vanish in filtrations below s, from degree t − top(B) on
-    (Nassau, arXiv:1910.04063). With any other B, classes are lost and nothing notices.
-    """
-    if not profile:
-        return True
-    slope, top = _slope_and_top(profile)
-    return t - top > module_top + slope * (s - 1)
+def _candidate(profile: Profile, first_stem: int) -> Candidate:
+    letters = letters_of(profile)
+    # By May's spectral sequence: a letter of height h gives classes in degree h·|P|/2 a filtration.
+    slopes = (a.degree if a.power == BOCKSTEIN else a.height * a.degree // 2 for a in letters)
+    order = prod(letter.height for letter in letters)
+    return Candidate(profile, first_stem, max(slopes, default=0), top_degree(profile), order)
 
 
-def subalgebra_for(s: int, t: int, module_top: int) -> Profile:
-    for profile, first_stem in reversed(_PROFILES):
-        if t - s >= first_stem and is_valid(profile, s, t, module_top):
-            return profile
-    return ()
+def _candidates(algebra: Profile) -> list[Candidate]:
+    """From the trivial one up, each inside the next."""
+    prime = algebra.prime
+    chain = [(profile_of(2, powers), stem) for powers, stem in _AT_TWO]
+    if prime > 2:
+        chain = [(profile_of(prime, powers, (1 << k) - 1), 0) for powers, k in _AT_ODD_PRIMES]
+    first_stems = {profile_of(prime): 0}
+    for profile, stem in chain:
+        first_stems.setdefault(profile & algebra, stem)
+    return [_candidate(profile, stem) for profile, stem in first_stems.items()]
 
 
-def other_subalgebras(s: int, t: int, module_top: int) -> list[Profile]:
-    """Those that (s, t) could also be found with: the next smaller, then the next larger."""
-    valid = [(), *(profile for profile, _ in _PROFILES if is_valid(profile, s, t, module_top))]
-    used = valid.index(subalgebra_for(s, t, module_top))
-    return valid[:used][-1:] + valid[used + 1 :][:1]
+class Rules:
+    """For one module, up to a stem."""
 
+    def __init__(self, module: SteenrodModule, max_stem: int) -> None:
+        self.candidates = _candidates(module.profile)
+        self.module_top = None if module.top is None else module.top - module.bottom
+        self._cells, self._is_whole = module.cells(max_stem + 2), module.profile.is_whole
+        self._slope, self._slack = (
+            (2, 3) if module.prime == 2 else (slot_degree(module.prime, 1), 2)
+        )
 
-def must_vanish(s: int, t: int, cells: list[int]) -> bool:
-    """Whether Ext is zero at (s, t) for every module with classes in these sorted degrees.
+    def first_bounded(self, candidate: Candidate, s: int) -> int:
+        """The least t from which degrees alone allow this subalgebra in a filtration s ≥ 1.
 
-    Ext(M) is a subquotient of a copy of the sphere's for each class. The sphere's is zero in
-    negative stems, in positive stems at s = 0, and for 0 < n < 2s − 3 (Adams, "A periodicity
-    theorem in homological algebra").
-    """
-    n = t - s
-    reached = bisect_right(cells, n)
-    if reached == 0:
-        return True
-    return cells[reached - 1] != n and (s == 0 or n - cells[0] < 2 * s - 3)
+        The quotient's homology is Tor^B(F_p, M), which in filtration i ends by degree
+        module_top + i·slope. It must vanish in filtrations below s, from degree t − top(B) on
+        (Nassau, arXiv:1910.04063). With any other B, classes are lost and nothing notices.
+        """
+        if candidate.top == 0:
+            return 0
+        if self.module_top is None:
+            return sys.maxsize
+        return self.module_top + candidate.slope * (s - 1) + candidate.top + 1
+
+    def is_bounded(self, candidate: Candidate, s: int, t: int) -> bool:
+        return t >= self.first_bounded(candidate, s)
+
+    def largest_bounded(self, s: int, t: int) -> Candidate:
+        chosen = self.candidates[0]
+        for candidate in self.candidates[1:]:
+            if t - s < candidate.first_stem or not self.is_bounded(candidate, s, t):
+                break
+            chosen = candidate
+        return chosen
+
+    def alternatives(self, s: int, t: int, used: Profile) -> list[Profile]:
+        """Others that (s, t) could be found with: the next smaller, then the next larger."""
+        valid = [
+            c.profile for c in self.candidates if c.profile == used or self.is_bounded(c, s, t)
+        ]
+        at = valid.index(used)
+        return valid[:at][-1:] + valid[at + 1 :][:1]
+
+    def first_stem(self, s: int) -> int:
+        """Below this stem, `must_vanish` holds wherever the module has no class."""
+        return self._slope * s - self._slack if self._is_whole else 0
+
+    def must_vanish(self, s: int, t: int) -> bool:
+        """Whether Ext is zero at (s, t) for every module with classes in the same degrees.
+
+        Ext(M) is a subquotient of a copy of F_p's for each class. That is zero in negative stems,
+        and in positive stems at s = 0. Over the whole algebra it is also zero for 0 < n < 2s − 3
+        (Adams, "A periodicity theorem in homological algebra"), and at odd primes for
+        0 < n < (2p − 2)s − 2 (Liulevicius, "Zeroes of the cohomology of the Steenrod algebra").
+        """
+        n = t - s
+        reached = bisect_right(self._cells, n)
+        if reached == 0:
+            return True
+        return self._cells[reached - 1] != n and (s == 0 or n < self.first_stem(s))

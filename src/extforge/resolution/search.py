@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.free import to_file_order
-from extforge.algebra.horner import Coefficients, image, to_milnor, zero_coefficients
-from extforge.algebra.layers import add_lifts, solve_layers
+from extforge.algebra.free import Coefficients
 from extforge.algebra.profiles import Profile
-from extforge.arrays import Ints, Words
-from extforge.linalg.elimination import QuasiInverse
+from extforge.arrays import Ints, Rows, Words
+from extforge.linalg.field import QuasiInverse
 from extforge.resolution.complex import Complex
 from extforge.resolution.generators import SearchState, blank_generators
 
@@ -31,18 +29,18 @@ class Slice(NamedTuple):
     degrees: range
 
 
-Part = tuple[int, Words]
+Part = tuple[int, Rows]
 """A slice's result: a run of a batch, and where it begins."""
 
 
 def run_slice(known: Complex, work: Slice) -> Part:
     algebra, x, degrees = known.algebra, work.coefficients, work.degrees
     b, d = algebra.subalgebra(work.profile), known.differential(work.s - 1, x.t)
-    common = algebra.basis.dims, algebra.tables
+    kernels, common = algebra.arithmetic, (algebra.prime, algebra.basis.dims, algebra.tables)
     if work.round == _TO_MILNOR:
-        return to_milnor(*common, b.whole_plan, d.counts, x, degrees.start, degrees.stop)
+        return kernels.to_milnor(*common, b.whole_plan, d.counts, x, degrees.start, degrees.stop)
     plan, _ = b.rounds[work.round]
-    return image(*common, plan, d, known.counts(work.s - 2), x, degrees.start, degrees.stop)
+    return kernels.image(*common, plan, d, known.counts(work.s - 2), x, degrees.start, degrees.stop)
 
 
 def _cut(dims: Ints, counts: Ints, t: int, parts: int) -> list[range]:
@@ -54,6 +52,10 @@ def _cut(dims: Ints, counts: Ints, t: int, parts: int) -> list[range]:
     owners = (np.cumsum(work) - work / 2) * parts // work.sum()
     bounds = [0, *degrees[1:][np.diff(owners) > 0].tolist(), t]
     return list(map(range, bounds, bounds[1:]))
+
+
+def _as_words(array: Rows) -> Words:
+    return array.reshape(-1).view(np.uint64)
 
 
 class Search:
@@ -71,37 +73,40 @@ class Search:
         s: int,
         t: int,
         profile: Profile,
-        cycles: Words,
+        cycles: Rows,
         quasi_inverse: Callable[[int], QuasiInverse],
         batch_size: int,
     ) -> None:
         self._known, self._s, self._t, self._cycles = known, s, t, cycles
         self._b, self._quasi_inverse = known.algebra.subalgebra(profile), quasi_inverse
         self._counts, self._batch_size = known.differential(s - 1, t).counts, batch_size
-        self.new = blank_generators(len(cycles), known.decomposables(s - 1, t))
+        self._kernels = known.algebra.arithmetic
+        self.new = blank_generators(known.field.prime, len(cycles), known.decomposables(s - 1, t))
         self._done = self._round = 0
+        if profile.is_trivial:
+            self.new, self._done = known.as_generators(s, t, cycles), len(cycles)
         self._x: Coefficients | None = None
-        self._y = np.zeros(0, np.uint64)
-        self._milnor: Words | None = None
+        self._y = self._kernels.zero_batch(0)
+        self._milnor: Rows | None = None
 
     def state(self) -> SearchState | None:
         """A copy to go on from, if there is progress. Take it only when no slice is out."""
         if self._x is None or self._milnor is not None:
             return None
         finished = self.new.vectors[: self._done].flatten()
-        return SearchState(
-            self._x.size, self._round, finished, self._x.words.copy(), self._y.copy()
-        )
+        x, y = (_as_words(array).copy() for array in (self._x.words, self._y))
+        return SearchState(self._x.size, self._round, finished, x, y)
 
     def restore(self, state: SearchState) -> None:
         self._done = len(state.finished) // self.new.vectors.shape[1]
         self.new.vectors.reshape(-1)[: len(state.finished)] = state.finished
         x = self._begin_batch(state.batch_size)
-        x.words[:], self._y[:], self._round = state.x, state.y, state.rounds_done
+        _as_words(x.words)[:], _as_words(self._y)[:] = state.x, state.y
+        self._round = state.rounds_done
 
     def _begin_batch(self, size: int) -> Coefficients:
-        self._x = zero_coefficients(self._b.whole_plan, self._counts, self._t, size)
-        self._y = np.zeros(self._known.decomposables(self._s - 2, self._t), np.uint64)
+        self._x = self._kernels.zero_coefficients(self._b.whole_plan, self._counts, self._t, size)
+        self._y = self._kernels.zero_batch(self._known.decomposables(self._s - 2, self._t))
         self._round = 0
         return self._x
 
@@ -110,7 +115,7 @@ class Search:
         basis, s, t = self._known.algebra.basis, self._s, self._t
         if self._x is not None and self._milnor is not None:
             first, self._done = self._done, self._done + self._x.size
-            to_file_order(
+            self._kernels.to_file_order(
                 basis, self._counts, t, self._milnor, self.new.vectors[first : self._done]
             )
             self._x = self._milnor = None
@@ -122,13 +127,14 @@ class Search:
             self._round += 1
         else:
             number, coefficients, counts = _TO_MILNOR, x, self._counts
-            self._milnor = np.zeros(self.new.length, np.uint64)
+            self._milnor = self._kernels.zero_batch(self.new.length)
         runs = _cut(basis.dims, counts, t, parts)
         return [Slice(s, self._b.profile, number, coefficients, degrees) for degrees in runs]
 
     def absorb(self, part: Part) -> None:
         first, words = part
-        (self._y if self._milnor is None else self._milnor)[first : first + len(words)] ^= words
+        batch = self._y if self._milnor is None else self._milnor
+        self._kernels.add_batch(self._known.field.prime, batch[first : first + len(words)], words)
 
     def _solve(self, x: Coefficients) -> Coefficients:
         """Add this round's correction to x, and return the correction."""
@@ -139,18 +145,18 @@ class Search:
             )
         plan, groups = b.rounds[self._round]
         top = t - int(self._counts.nonzero()[0][0])
-        expansions, part = b.expansions(top), zero_coefficients(plan, self._counts, t, x.size)
+        expansions, part = (
+            b.expansions(top),
+            self._kernels.zero_coefficients(plan, self._counts, t, x.size),
+        )
         for layers in groups:
             if layers.degree > top:
                 break
             preimages = self._cycles[self._done : self._done + x.size]
             if layers.degree:
                 pivots, section, _ = self._quasi_inverse(t - layers.degree)
-                preimages = solve_layers(
+                preimages = self._kernels.solve_layers(
                     b.algebra.basis, b.quotient, layers, target, t, self._y, x.size, pivots, section
                 )
-            add_lifts(
-                b.quotient, expansions, b.weighted, b.unweighted, len(b.inner), layers,
-                self._counts, preimages, part, x,
-            )  # fmt: skip
+            b.add_lifts(expansions, layers, self._counts, preimages, part, x)
         return part

@@ -4,7 +4,7 @@ import heapq
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
-from extforge.modules.finite import FiniteModule
+from extforge.modules.base import SteenrodModule
 from extforge.run.forecast import RATES, ROUTING_SECONDS, RowForecast, forecast
 
 _LARGEST_TEAM = 16
@@ -16,7 +16,7 @@ _TEAMS_FOR_A_RANK = 3
 class Assignment:
     """Filtration s goes from stem `starts[s]` to just before stem `ends[s]`."""
 
-    module: FiniteModule
+    module: SteenrodModule
     starts: list[int]
     ends: list[int]
     sound: dict[tuple[int, int], int]
@@ -27,7 +27,12 @@ class Assignment:
     """For each filtration and the one above them, its leader's rank and then its helpers'."""
 
     def forecast(self) -> list[RowForecast]:
-        return forecast([degree - self.module.bottom for degree in self.module.degrees], self.ends)
+        return forecast(self.module, self.ends)
+
+    def lowest_filtration(self, rank: int) -> int:
+        """Of those whose maps this rank computes with."""
+        led = (s for s, team in enumerate(self.teams) if rank in team)
+        return min(max(0, next(led, len(self.ends)) - 1), len(self.ends) - 1)
 
     def placed(self, ranks: int) -> "Assignment":
         """Call this on one rank only: rounding may differ between CPUs."""
@@ -60,7 +65,9 @@ def _teams(loads: list[float], shareable: list[float], ranks: int) -> list[list[
     return teams
 
 
-def assign(module: FiniteModule, ends: list[int], sound: dict[tuple[int, int], int]) -> Assignment:
+def assign(
+    module: SteenrodModule, ends: list[int], sound: dict[tuple[int, int], int]
+) -> Assignment:
     bottom = module.bottom
     gaps = (
         next((n for n in range(end) if (bottom + n, s) not in sound), end)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from extforge.errors import DamageError
-from extforge.records.payloads import generator_count, generators_key
+from extforge.records.payloads import generator_count
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.service.world import World
 from extforge.store.audit import Problem
@@ -21,7 +21,7 @@ def sound_counts(
             return {
                 place: generator_count(saved.payload(*place))
                 for place in places
-                if not bad or generators_key(*place) not in bad
+                if not bad or saved.payloads.key(*place) not in bad
             }
         except DamageError as error:
             # It is the store's fault, and not this rank's.

@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from extforge.algebra.profiles import Profile
 from extforge.errors import DamageError
-from extforge.records.payloads import decode_generators, generators_key
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.resolution.checks import checking_subalgebra, fault, shape_fault
-from extforge.resolution.rules import must_vanish, subalgebra_for
+from extforge.resolution.choice import Chooser
 from extforge.run.assignment import assign
 from extforge.run.kernels import fill_cache, load_kernels
 from extforge.run.loading import counted_complex, load_differentials
@@ -26,7 +24,7 @@ class Findings(NamedTuple):
 
 
 def _problem(saved: SavedResolution, place: Bidegree, what: str) -> Problem:
-    key = generators_key(*place)
+    key = saved.payloads.key(*place)
     return Problem(locate(key, saved.snapshot.checkpoint.stem_offset)[0].path, what, (key,))
 
 
@@ -40,7 +38,9 @@ def _misshapen(
         if s < len(done.starts) and 0 <= stem < done.starts[s]:
             pause()
             try:
-                what = shape_fault(known, s, stem + s, decode_generators(s, saved.payload(n, s)))
+                what = shape_fault(
+                    known, s, stem + s, saved.payloads.decode(s, saved.payload(n, s))
+                )
             except DamageError as error:
                 what = str(error)
             if what:
@@ -53,19 +53,19 @@ def _check_filtrations(
 ) -> Findings:
     done = assign(saved.module, saved.ends, sound)
     known, problems, eliminated, independently = counted_complex(done), [], 0, 0
-    load_kernels(pause)
+    chooser = Chooser(known, pause)
     for s in range(world.rank, len(done.starts), world.size):
         for row in (s - 1, s):
             load_differentials(known, saved, done, row)
         for stem in range(done.starts[s]):
             pause()
             t, place = stem + s, (saved.module.bottom + stem, s)
-            profile: Profile = ()
-            if s > 0 and not must_vanish(s, t, known.cells):
-                profile = checking_subalgebra(known, s, t)
+            profile = known.trivial
+            if s > 0 and not known.rules.must_vanish(s, t):
+                profile = checking_subalgebra(known, s, t, used := chooser.subalgebra(s, t))
                 eliminated += 1
-                independently += profile != subalgebra_for(s, t, known.module_top)
-            if what := fault(known, s, t, decode_generators(s, saved.payload(*place)), profile):
+                independently += profile != used
+            if what := fault(known, s, t, saved.payloads.decode(s, saved.payload(*place)), profile):
                 problems.append(_problem(saved, place, what))
                 # Everything further along was computed from this.
                 break
@@ -78,7 +78,8 @@ def check_deeply(
     world: World, saved: SavedResolution, sound: dict[Bidegree, int], pause: Callable[[], None]
 ) -> Findings:
     """Collective. Covers each bidegree that depends only on `sound` ones."""
-    world.from_root(lambda: fill_cache(pause))
+    world.from_root(lambda: fill_cache(saved.module.prime, pause))
+    world.gather(lambda: load_kernels(saved.module.prime, pause))
     shares = world.gather(lambda: _misshapen(world, saved, sound, pause))
     problems = sorted((problem for share in shares for problem in share), key=str)
     misshapen = {(key.n, key.s) for problem in problems for key in problem.records}

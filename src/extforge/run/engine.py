@@ -46,9 +46,9 @@ def _scheduling(
     save_log()
 
 
-def _prepare_kernels(scheduler: Scheduler) -> None:
-    scheduler.after_root(lambda: fill_cache(scheduler.pause))
-    load_kernels(scheduler.pause)
+def _prepare_kernels(prime: int, scheduler: Scheduler) -> None:
+    scheduler.after_root(lambda: fill_cache(prime, scheduler.pause))
+    load_kernels(prime, scheduler.pause)
 
 
 def compute(
@@ -56,7 +56,7 @@ def compute(
 ) -> ExtforgeError | None:
     """Returns why this rank gave up, if it did."""
     with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
-        _prepare_kernels(scheduler)
+        _prepare_kernels(assignment.module.prime, scheduler)
         worker = KernelWorker(assignment, settings, service, scheduler)
         try:
             scheduler.run(ResolutionStage(assignment, scheduler, worker))
@@ -69,6 +69,6 @@ def write_streams(
     service: Service, done: Assignment, keys: list[StreamKey], settings: Settings, report: Report
 ) -> ExtforgeError | None:
     with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
-        _prepare_kernels(scheduler)
+        _prepare_kernels(done.module.prime, scheduler)
         scheduler.run(StreamStage(done, settings, service, scheduler, keys))
     return scheduler.reason

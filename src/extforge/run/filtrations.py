@@ -8,6 +8,7 @@ that those must avoid is eliminated by s + 1, which needs that matrix anyway.
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
+from extforge.algebra.profiles import Profile
 from extforge.run.assignment import Assignment
 from extforge.run.scheduler import Scheduler
 
@@ -33,9 +34,10 @@ class Worker(Protocol):
     def shortcut(self, s: int, t: int) -> Parcel | None:
         """The record of (s, t), if it takes no search."""
 
-    def pivots(self, s: int, t: int) -> Parcel: ...
+    def subalgebra(self, s: int, t: int) -> Profile: ...
+    def pivots(self, s: int, t: int, profile: Profile) -> Parcel: ...
 
-    def begin(self, s: int, t: int, pivots: Any) -> int:
+    def begin(self, s: int, t: int, profile: Profile, pivots: Any) -> int:
         """Begin a search. Returns how many ranks it is worth, or 0 if it is brief."""
 
     def advance(self, s: int, parts: int) -> list[Parcel]:
@@ -59,7 +61,8 @@ class Begun(NamedTuple):
     to: int
     t: int
     count_below: int
-    wants_pivots: bool
+    profile: Profile | None
+    """The subalgebra modulo which it wants the pivots, if it does."""
 
 
 class Found(NamedTuple):
@@ -75,6 +78,7 @@ class Pivots(NamedTuple):
 
     to: int
     t: int
+    profile: Profile
     columns: Any
 
 
@@ -184,10 +188,10 @@ class Leader:
             for news in self._news.values():
                 news.append(message)
         match message:
-            case Begun(_, t, _, wants_pivots):
+            case Begun(_, t, _, profile):
                 self._below_begun = t
-                if wants_pivots:
-                    self._stage.scheduler.post(t + _PIVOTS, partial(self._send_pivots, t))
+                if profile is not None:
+                    self._stage.scheduler.post(t + _PIVOTS, partial(self._send_pivots, t, profile))
             case Found(_, t):
                 self._below_found = t
                 self._release()
@@ -197,9 +201,9 @@ class Leader:
                 self._absorb(part)
         self.advance()
 
-    def _send_pivots(self, t: int) -> None:
-        columns, size = self._worker.pivots(self._s - 1, t)
-        self._stage.tell_leader(Pivots(self._s - 1, t, columns), size)
+    def _send_pivots(self, t: int, profile: Profile) -> None:
+        columns, size = self._worker.pivots(self._s - 1, t, profile)
+        self._stage.tell_leader(Pivots(self._s - 1, t, profile, columns), size)
 
     def _release(self) -> None:
         used = self._below_found if self._t >= self._end else self._t - 1
@@ -216,9 +220,8 @@ class Leader:
             t = self._t
             if not self._begun:
                 record = self._worker.shortcut(s, t)
-                self._stage.tell_leader(
-                    Begun(s + 1, t, self._worker.count(s - 1, t - 1), record is None)
-                )
+                profile = self._worker.subalgebra(s, t) if record is None else None
+                self._stage.tell_leader(Begun(s + 1, t, self._worker.count(s - 1, t - 1), profile))
                 self._begun = True
                 if record is not None:
                     self._pass_on(record)
@@ -234,7 +237,7 @@ class Leader:
             self._stage.retire(s)
 
     def _begin(self, pivots: Pivots) -> None:
-        self._worth = self._worker.begin(self._s, self._t, pivots.columns)
+        self._worth = self._worker.begin(self._s, self._t, pivots.profile, pivots.columns)
         self._go_on()
 
     def _go_on(self) -> None:

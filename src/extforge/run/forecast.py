@@ -4,16 +4,14 @@ The sizes follow from those numbers exactly. The times are linear in a few opera
 rates that are fitted to a run log. Stems count from the module's bottom class.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from extforge.algebra.profiles import Profile, letters_of, letters_up_to
-from extforge.resolution.rules import must_vanish, subalgebra_for
-
-Floats = NDArray[np.float64]
+from extforge.algebra.profiles import Profile, dimensions, letters_of
+from extforge.arrays import Flags, Floats
+from extforge.modules.base import SteenrodModule
+from extforge.resolution.rules import Rules
 
 _DIMENSION_FOR_A_RANK = 12_000
 
@@ -23,35 +21,34 @@ def ranks_worth(dimension: float) -> int:
     return 0 if dimension < _DIMENSION_FOR_A_RANK else 1 + int(dimension // _DIMENSION_FOR_A_RANK)
 
 
-@cache
-def quotient_dims(profile: Profile, top: int) -> Floats:
-    """Of A modulo B, which has a basis of the monomials in the letters outside B."""
-    dims = np.zeros(top + 1)
-    dims[0] = 1
-    for letter in set(letters_up_to(top)) - set(letters_of(profile)):
-        dims[letter.degree :] += dims[: top + 1 - letter.degree].copy()
-    return dims
+def table_bytes(algebra: Profile, top: int) -> int:
+    """Of the algebra's tables to this degree. A fit to their sizes at p = 2, degrees 140 to 260."""
+    return int(14e6 * (dimensions(algebra, top).sum() / 124e3) ** 1.28)
 
 
-def table_bytes(top: int) -> int:
-    """Of the algebra's tables to this degree. A fit to their sizes at degrees 140 to 260."""
-    return int(14e6 * (quotient_dims((), top).sum() / 124e3) ** 1.28)
+def _convolve(row: Floats, sizes: Floats, length: int) -> Floats:
+    """Long rows go by the Fourier transform, whose error is far below the model's."""
+    row, sizes = row[:length], sizes[:length]
+    if length < 500:
+        return np.convolve(row, sizes)[:length]
+    n = 1 << (2 * length).bit_length()
+    total: Floats = np.fft.irfft(np.fft.rfft(row, n) * np.fft.rfft(sizes, n))[:length]
+    return np.maximum(total.round(6), 0)
 
 
-def expected_counts(cells: list[int], s: int, stems: int) -> Floats:
-    """The generators in each stem, as if each class were a sphere: for a module, an upper bound.
+def sphere_counts(algebra: Profile, s: int, stems: int) -> Floats:
+    """The generators in each stem: a smooth fit to the sphere's table at p = 2 for t ≤ 140.
 
-    The sphere's are a smooth fit to its table for t ≤ 140, by the stem and the slope s/n.
+    It is stretched for odd primes, and has no hump of high dimensions over a finite algebra.
     """
-    n = np.arange(1, stems)
+    stretch = algebra.prime - 1
+    n = np.arange(1, stems) / stretch
     floor = np.interp(s / n, [0, 0.04, 0.1, 0.5], [0, 0.1, 0.55, 0.55])
     slopes = [0, 0.02, 0.05, 0.07, 0.09, 0.12, 0.18, 0.25, 0.35, 0.45]
     hump = np.interp(s / n, slopes, [0, 0.02, 0.15, 0.6, 1, 1, 0.8, 0.55, 0.2, 0])
-    sphere = np.concatenate(
-        [[1], (floor + 2.42 * hump * (n / 120) ** 3) * (n >= 2 * s - 3) * (s > 0)]
-    )
-    classes = np.bincount(np.array(cells, np.int64), minlength=1)
-    return np.convolve(sphere, classes)[:stems] * (s >= 0)
+    height = 0 if algebra.is_finite else 2.42 * (n / 120) ** 3
+    positive = (floor + height * hump) * (n >= 2 * s - 3) * (s > 0) / stretch**2
+    return np.concatenate([[1], positive]) * (s >= 0)
 
 
 class Rates(NamedTuple):
@@ -72,7 +69,8 @@ class RowForecast(NamedTuple):
     """For one filtration s, by stem. The operation counts have a column for each rate."""
 
     counts: Floats
-    searched: NDArray[np.bool_]
+    searched: Flags
+    subalgebras: list[Profile]
     rounds: Floats
     dimension: Floats
     """Of F_(s−1), in which the differentials lie."""
@@ -95,52 +93,67 @@ class RowForecast(NamedTuple):
         )
 
 
-def forecast_row(
-    cells: list[int], s: int, counts: list[Floats], exact: bool = False
-) -> RowForecast:
-    """`counts` has those of s − 2, s − 1 and s, by stem, each two stems further than the result."""
-    lower, below, own = counts
-    stems = len(own) - 2
-    top = stems + 1
+class CostModel:
+    """For one module, up to a number of stems."""
 
-    def weighted(row: Floats, sizes: Floats, lift: int) -> Floats:
-        """Σ over the generators of a row of sizes[degree of the coefficient]."""
-        return np.convolve(row, sizes)[lift : lift + stems]
-
-    searched = np.array(
-        [s > 0 and not must_vanish(s, n + s, cells) for n in range(stems)], np.bool_
-    )
-    rounds, rows, columns, terms = np.zeros((4, stems))
-    dims = quotient_dims((), top)
-    profiles = {n: subalgebra_for(s, n + s, cells[-1]) for n in np.flatnonzero(searched).tolist()}
-    for profile in set(profiles.values()):
-        where, quotient = (
-            [n for n in profiles if profiles[n] == profile],
-            quotient_dims(profile, top),
+    def __init__(self, module: SteenrodModule, stems: int) -> None:
+        self._algebra, self._rules, length = module.profile, Rules(module, stems), stems + 2
+        self._spheres, self._cells = (
+            np.bincount(np.array(degrees, np.int64), minlength=length)[:length].astype(np.float64)
+            for degrees in (module.spheres(length), module.cells(length))
         )
-        rounds[where] = 2 + sum(letter.slot for letter in letters_of(profile))
-        rows[where], columns[where] = (
-            weighted(own, quotient, 0)[where],
-            weighted(below, quotient, 1)[where],
-        )
-        terms[where] = weighted(below, np.convolve(quotient, dims)[: top + 1], 1)[where]
-    new = own[:stems] * searched
-    chance = (new > 0) * 1.0 if exact else 1 - np.exp(-new)
-    dimension, pairs = weighted(below, dims, 1), np.convolve(dims, dims)[: top + 1]
-    visits, bits = weighted(lower, np.cumsum(dims), 2), weighted(lower, pairs, 2)
-    return RowForecast(
-        own[:stems], searched, rounds, dimension, rows, columns,
-        np.cumsum(dims)[2:] / np.maximum(visits, np.cumsum(dims)[2:]), pairs[2:],
-        np.stack([searched, terms, rows * columns * (rows + columns)], axis=1),
-        np.stack([searched, chance * rounds**2, new * dimension], axis=1),
-        np.stack([chance * rounds, chance * rounds * visits, new * bits], axis=1),
-    )  # fmt: skip
+        self._dims = dims = dimensions(module.profile, length - 1)
+        self._visits, self._pairs = np.cumsum(dims), _convolve(dims, dims, length)
+        profiles = [candidate.profile for candidate in self._rules.candidates]
+        self._quotients = [dimensions(module.profile, length - 1, profile) for profile in profiles]
+        self._terms = [_convolve(quotient, dims, length) for quotient in self._quotients]
+        self._rounds = [2 + sum(a.slot * (a.height - 1) for a in letters_of(b)) for b in profiles]
+
+    def expected_counts(self, s: int) -> Floats:
+        """As if each class were a sphere: for a finite module, an upper bound."""
+        length = len(self._dims)
+        return _convolve(sphere_counts(self._algebra, s, length), self._spheres, length)
+
+    def row(self, s: int, counts: list[Floats], exact: bool = False) -> RowForecast:
+        """`counts` has those of s − 2, s − 1 and s, by stem, two stems further than the result."""
+        lower, below, own = counts
+        stems, rules = len(own) - 2, self._rules
+
+        def weighted(row: Floats, sizes: Floats, lift: int) -> Floats:
+            """Σ over the generators of a row of sizes[degree of the coefficient]."""
+            return _convolve(row, sizes, stems + lift)[lift:]
+
+        n = np.arange(stems)
+        searched = ((n >= rules.first_stem(s)) | (self._cells[:stems] > 0)) & (s > 0)
+        chosen = np.zeros(stems, np.int64)
+        for number, candidate in enumerate(rules.candidates):
+            chosen[
+                max(candidate.first_stem, min(stems, rules.first_bounded(candidate, s) - s)) :
+            ] = number
+        rounds, rows, columns, terms = np.zeros((4, stems))
+        for number in set(chosen[searched].tolist()):
+            where, quotient = searched & (chosen == number), self._quotients[number]
+            rounds[where] = self._rounds[number]
+            rows[where] = weighted(own, quotient, 0)[where]
+            columns[where] = weighted(below, quotient, 1)[where]
+            terms[where] = weighted(below, self._terms[number], 1)[where]
+        new = own[:stems] * searched
+        chance = (new > 0) * 1.0 if exact else 1 - np.exp(-new)
+        dimension, lowest = weighted(below, self._dims, 1), self._visits[2 : stems + 2]
+        visits, bits = weighted(lower, self._visits, 2), weighted(lower, self._pairs, 2)
+        return RowForecast(
+            own[:stems], searched, [rules.candidates[i].profile for i in chosen.tolist()], rounds,
+            dimension, rows, columns, lowest / np.maximum(visits, lowest),
+            self._pairs[2 : stems + 2],
+            np.stack([searched, terms, rows * columns * (rows + columns)], axis=1),
+            np.stack([searched, chance * rounds**2, new * dimension], axis=1),
+            np.stack([chance * rounds, chance * rounds * visits, new * bits], axis=1),
+        )  # fmt: skip
 
 
-def forecast(cells: list[int], ends: list[int]) -> list[RowForecast]:
-    """`cells` has the degree of each of the module's classes, in order."""
-    counts = [expected_counts(cells, s, max(ends) + 2) for s in range(-2, len(ends))]
+def forecast(module: SteenrodModule, ends: list[int]) -> list[RowForecast]:
+    model = CostModel(module, max(ends))
+    counts = [model.expected_counts(s) for s in range(-2, len(ends))]
     return [
-        forecast_row(cells, s, [row[: end + 2] for row in counts[s : s + 3]])
-        for s, end in enumerate(ends)
+        model.row(s, [row[: end + 2] for row in counts[s : s + 3]]) for s, end in enumerate(ends)
     ]

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from extforge.records.payloads import decode_generators
 from extforge.records.saved import SavedResolution
 from extforge.resolution.complex import Complex
 from extforge.run.assignment import Assignment
@@ -10,21 +9,33 @@ from extforge.run.forecast import table_bytes
 from extforge.run.memory import MemoryCap
 from extforge.run.scheduler import Scheduler
 
+_BRIEF_TABLE_BYTES = 1 << 25
+"""Smaller tables are made when they are first used."""
 
-def counted_complex(assignment: Assignment) -> Complex:
-    """One that knows the number of generators wherever the assignment has nothing to do."""
+
+def counted_complex(assignment: Assignment, lowest: int = 0) -> Complex:
+    """One that knows the number of generators wherever the assignment has nothing to do.
+
+    Its algebra reaches as far as the filtrations from `lowest` up need.
+    """
     module, starts, ends = assignment.module, assignment.starts, assignment.ends
-    known = Complex(module, max(ends) - 1, max(s + end for s, end in enumerate(ends)))
+    known = Complex(module, max(ends[lowest:]) - 1, max(s + end for s, end in enumerate(ends)))
     for (n, s), count in assignment.sound.items():
         if count and s < len(starts) and n - module.bottom < starts[s]:
             known.add_count(s, n - module.bottom + s, count)
     return known
 
 
-def capped_complex(assignment: Assignment, cap: MemoryCap, scheduler: Scheduler) -> Complex:
+def capped_complex(
+    assignment: Assignment, lowest: int, cap: MemoryCap, scheduler: Scheduler
+) -> Complex:
     """The same, if it fits, and without holding up a stop."""
-    cap.require(2 * table_bytes(max(assignment.ends) + 1), "the tables of the algebra")
-    return scheduler.interruptible(partial(counted_complex, assignment))
+    needed = table_bytes(assignment.module.profile, max(assignment.ends[lowest:]) + 1)
+    cap.require(2 * needed, "the tables of the algebra")
+    known = scheduler.interruptible(partial(counted_complex, assignment, lowest))
+    if needed > _BRIEF_TABLE_BYTES:
+        scheduler.interruptible(lambda: known.algebra.tables)
+    return known
 
 
 def load_differentials(
@@ -35,4 +46,4 @@ def load_differentials(
         for stem in range(assignment.starts[s]):
             n = assignment.module.bottom + stem
             if assignment.sound[n, s]:
-                known.add_differentials(s, stem + s, decode_generators(s, saved.payload(n, s)))
+                known.add_generators(s, stem + s, saved.payloads.decode(s, saved.payload(n, s)))

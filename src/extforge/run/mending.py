@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from extforge.errors import DamageError, Irreproducible, Stopped, StoreError
-from extforge.records.payloads import generators_key
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.records.scratch import SCRATCH_KINDS
 from extforge.records.usage import usage
@@ -28,7 +27,8 @@ def _own_records(snapshot: Snapshot) -> set[RecordKey]:
     """Those that belong to a resolution of ours, and so can be computed again."""
     if not SavedResolution.is_in(snapshot):
         return set()
-    return {generators_key(*place) for place in SavedResolution(snapshot).listed()}
+    saved = SavedResolution(snapshot)
+    return {saved.payloads.key(*place) for place in saved.listed()}
 
 
 def _own_streams(snapshot: Snapshot) -> list[StreamKey]:
@@ -124,7 +124,8 @@ def repair_store(
     wanted = [key for key in streams if key in own_streams]
     stages = Stages(world, root, Settings(qi="none"), stop)
     while True:
-        snapshot, reasons = stages.resolve(discard, ends, verdict.problems)
+        _, reasons = stages.resolve(discard, ends, verdict.problems)
+        snapshot = world.from_root(lambda: open_snapshot(root))
         changed = sorted(error.args for error in reasons if isinstance(error, Irreproducible))
         if not changed:
             break

@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from extforge.arrays import Floats
 from extforge.errors import ExtforgeError
+from extforge.linalg.packing import entry_bits
 from extforge.modules.parsing import build_module
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity, read_logs
 from extforge.run.assignment import Assignment, assign
-from extforge.run.forecast import RATES, Floats, Rates, forecast_row
+from extforge.run.forecast import RATES, CostModel, Rates
 from extforge.run.resolve import Job, examine
 from extforge.run.settings import Settings
 from extforge.run.simulation import replay
@@ -54,8 +56,8 @@ def fit_rates(saved: SavedResolution) -> Rates:
     counts = np.zeros((len(ends) + 2, max(ends) + 2))
     for (n, s), count in saved.counts.items():
         counts[s + 2, n - bottom] = count
-    cells = [degree - bottom for degree in saved.module.degrees]
-    rows = [forecast_row(cells, s, list(counts[s : s + 3]), exact=True) for s in range(len(ends))]
+    model = CostModel(saved.module, max(ends))
+    rows = [model.row(s, list(counts[s : s + 3]), exact=True) for s in range(len(ends))]
     fits = (
         _non_negative_fit(
             np.stack([getattr(row, name) for row in rows])[timed],
@@ -68,10 +70,11 @@ def fit_rates(saved: SavedResolution) -> Rates:
 
 def _store_size(assignment: Assignment, settings: Settings) -> tuple[float, int]:
     size, files, shards = 0.0, _OTHER_FILES, 0
+    entry = entry_bits(assignment.module.prime) / 8
     for s, row in enumerate(assignment.forecast()):
-        size += float((row.counts * row.dimension / 8 + 70).sum())
+        size += float((row.counts * row.dimension * entry + 70).sum())
         shards += -(-len(row.counts) // SIDE) * (s % SIDE == 0) * (2 if s == 0 else 1)
-        inverses = row.rows * row.rows * row.columns / (row.rows + row.columns).clip(1) / 8
+        inverses = row.rows * row.rows * row.columns / (row.rows + row.columns).clip(1) * entry
         if settings.qi != "none":
             size += _COMPRESSION * float(inverses[inverses > settings.qi_min_bytes].sum())
             files += _FILES_FOR_A_STREAM * int((inverses > settings.qi_min_bytes).sum())

@@ -6,9 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from extforge.errors import ExtforgeError, Stopped
+from extforge.modules.algebras import AlgebraSource
+from extforge.modules.finding import ModuleSource, find_spec
 from extforge.modules.parsing import build_module
-from extforge.modules.spec import ModuleSource, ModuleSpec, find_spec
+from extforge.modules.spec import ModuleSpec
 from extforge.records.binding import check_binding, check_root, root_attributes, stored_spec
+from extforge.records.payloads import Payloads
 from extforge.records.regions import Region, region_for
 from extforge.records.saved import REQUESTS_NOTE, RULES_NOTE, SavedResolution
 from extforge.records.scratch import damaged_scratch
@@ -35,6 +38,7 @@ class Job:
     max_t: int | None
     max_s: int | None
     settings: Settings
+    over: AlgebraSource | None = None
 
 
 def examine(job: Job) -> tuple[ModuleSpec, Region, Snapshot | None]:
@@ -42,16 +46,21 @@ def examine(job: Job) -> tuple[ModuleSpec, Region, Snapshot | None]:
     job.settings.check()
     if job.settings.qi == "full" and job.store is None:
         raise ExtforgeError("full quasi-inverses are only for saving, so they need a store")
-    spec = None if job.module is None else find_spec(job.module)
+    spec = None if job.module is None else find_spec(job.module, job.over)
     found = None if job.store is None else find_snapshot(job.store)
     if found is not None:
         check_root(found)
-        spec = spec or stored_spec(found)
+        spec = spec or find_spec(stored_spec(found), job.over)
         check_binding(found, spec)
     if spec is None:
         where = "" if job.store is None else f": there is no store at {job.store} to take it from"
         raise ExtforgeError(f"name a module{where}")
-    region = region_for(build_module(spec).bottom, job.stem, job.max_t, job.max_s)
+    region = region_for(build_module(spec), job.stem, job.max_t, job.max_s)
+    if job.settings.qi == "full" and not Payloads.of(spec).is_nassau:
+        raise spec.error(
+            "full quasi-inverses are for sseq's Nassau algorithm, which takes only finite "
+            "dimensional modules at p = 2, in the Milnor basis and with no profile"
+        )
     return spec, region, found
 
 

@@ -8,19 +8,21 @@ import numpy as np
 
 from extforge.algebra.profiles import Profile, top_degree
 from extforge.errors import DamageError
-from extforge.linalg.bits import padded_words
-from extforge.linalg.elimination import Echelon, QuasiInverse
+from extforge.linalg.field import Echelon, Field, QuasiInverse
 from extforge.resolution.complex import Complex
 from extforge.service.service import Service
 from extforge.store.keys import StreamKey, StreamKind
 from extforge.store.streams import vector_bytes
 
+_ROWS_AT_A_TIME = 1024
 _log = logging.getLogger("extforge")
 
 
-def write_section(service: Service, key: StreamKey, inverse: QuasiInverse) -> None:
+def write_section(service: Service, field: Field, key: StreamKey, inverse: QuasiInverse) -> None:
     with service.write_rows(key, source_dim=inverse.source_dim, pivots=inverse.pivots) as writer:
-        writer.append(inverse.rows.view(np.uint8)[:, : vector_bytes(inverse.source_dim)])
+        for first in range(0, len(inverse.rows), _ROWS_AT_A_TIME):
+            rows = inverse.rows[first : first + _ROWS_AT_A_TIME]
+            writer.append(field.to_packed(rows, inverse.source_dim).view(np.uint8))
 
 
 class SectionPolicy(NamedTuple):
@@ -56,7 +58,7 @@ class Sections:
         """The generators of (s, t) must be known."""
         if (t, profile) not in self._inverses:
             key = StreamKey(
-                StreamKind.QUOTIENT_QI, self._policy.bottom + t - self._s, self._s, profile
+                StreamKind.QUOTIENT_QI, self._policy.bottom + t - self._s, self._s, profile.key
             )
             inverse = self._load(key)
             if inverse is None:
@@ -72,7 +74,7 @@ class Sections:
         """
         for t, profile in list(self._echelons):
             if t <= min(used_through, known_through) and (t, profile) in self._echelons:
-                if profile and self._s > 0:
+                if not profile.is_trivial and self._s > 0:
                     self.quasi_inverse(t, profile)
                 self._echelons.pop((t, profile), None)
         for t, profile in list(self._inverses):
@@ -89,10 +91,11 @@ class Sections:
         if stream is None:
             return None
         source_dim, first = stream.attributes["source_dim"], 0
-        rows = np.zeros((stream.attributes["image_dim"], padded_words(source_dim)), np.uint64)
+        field = self._known.field
+        rows = field.zero_rows(stream.attributes["image_dim"], source_dim)
         try:
             for block in stream.rows():
-                rows.view(np.uint8)[first : first + len(block), : block.shape[1]] = block
+                rows[first : first + len(block)] = field.from_packed(block.view("<u8"), source_dim)
                 first += len(block)
             return QuasiInverse(stream.pivots(), rows, source_dim)
         except DamageError:
@@ -101,7 +104,11 @@ class Sections:
 
     def _save(self, key: StreamKey, inverse: QuasiInverse) -> None:
         is_listed = key.path in self._service.snapshot.checkpoint.streams
-        is_large = len(inverse.rows) * vector_bytes(inverse.source_dim) > self._policy.min_bytes
+        field = self._known.field
+        is_large = (
+            len(inverse.rows) * vector_bytes(inverse.source_dim, field.prime)
+            > self._policy.min_bytes
+        )
         if (is_listed or is_large) and key not in self._written:
             self._written.add(key)
-            write_section(self._service, key, inverse)
+            write_section(self._service, field, key, inverse)

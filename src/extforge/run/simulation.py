@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from extforge.algebra.profiles import top_degree
-from extforge.resolution.rules import subalgebra_for
+from extforge.algebra.profiles import Profile, top_degree
 from extforge.run.assignment import Assignment
 from extforge.run.filtrations import Parcel, ResolutionStage
 from extforge.run.forecast import ROUTING_SECONDS, Rates, RowForecast, ranks_worth, table_bytes
@@ -102,10 +101,8 @@ class _Network:
 class _ModelWorker:
     """See `filtrations.Worker`. Every bidegree takes its expected time."""
 
-    def __init__(
-        self, link: _Link, rows: list[RowForecast], seconds: list[Any], module_top: int
-    ) -> None:
-        self._link, self._rows, self._seconds, self._module_top = link, rows, seconds, module_top
+    def __init__(self, link: _Link, rows: list[RowForecast], seconds: list[Any]) -> None:
+        self._link, self._rows, self._seconds = link, rows, seconds
         self._searches: dict[int, list[int]] = {}
         self._held: dict[tuple[str, int], float] = {}
         self.peak_bytes = 0.0
@@ -138,10 +135,13 @@ class _ModelWorker:
     def shortcut(self, s: int, t: int) -> Parcel | None:
         return None if self._rows[s].searched[t - s] else self._record(s, t - s)
 
-    def pivots(self, s: int, t: int) -> Parcel:
+    def subalgebra(self, s: int, t: int) -> Profile:
+        return self._rows[s].subalgebras[t - s]
+
+    def pivots(self, s: int, t: int, profile: Profile) -> Parcel:
         row, n = self._rows[s], t - s
         self._link.spend(self._seconds[s][0][n])
-        window = row.rows[max(0, n - top_degree(subalgebra_for(s, t, self._module_top))) : n + 1]
+        window = row.rows[max(0, n - top_degree(profile)) : n + 1]
         self._hold(
             "eliminations",
             s,
@@ -149,7 +149,7 @@ class _ModelWorker:
         )
         return Parcel(None, int(4 * row.columns[n]))
 
-    def begin(self, s: int, t: int, pivots: Any) -> int:
+    def begin(self, s: int, t: int, profile: Profile, pivots: Any) -> int:
         worth = ranks_worth(self._rows[s].dimension[t - s])
         self._searches[s] = [t - s, _ROUNDS_REPLAYED]
         return worth
@@ -192,8 +192,7 @@ class _ModelWorker:
 def replay(assignment: Assignment, ranks: int, rates: Rates) -> Replay:
     assignment, rows, network = assignment.placed(ranks), assignment.forecast(), _Network(ranks)
     seconds = [[part.tolist() for part in row.seconds(rates)] for row in rows]
-    module_top = assignment.module.top - assignment.module.bottom
-    workers = [_ModelWorker(link, rows, seconds, module_top) for link in network.links]
+    workers = [_ModelWorker(link, rows, seconds) for link in network.links]
     stages = [
         ResolutionStage(assignment, Scheduler(link, Meter(link, None)), worker)
         for link, worker in zip(network.links, workers, strict=True)
@@ -201,7 +200,7 @@ def replay(assignment: Assignment, ranks: int, rates: Rates) -> Replay:
     network.run(stages)
     if not all(stage.done for stage in stages):
         raise RuntimeError("the replay ended with tasks still waiting")
-    tables = table_bytes(max(assignment.ends) + 1)
+    tables = table_bytes(assignment.module.profile, max(assignment.ends) + 1)
     start, busy = (
         _START_SECONDS + tables / _TABLE_BYTES_A_SECOND,
         [link.busy for link in network.links],

@@ -5,13 +5,13 @@ import math
 from collections import defaultdict
 from functools import partial
 
-from extforge.algebra.profiles import Profile
+from extforge.algebra.profiles import Profile, profile_from_key
 from extforge.formats.tables import size_text
-from extforge.linalg.elimination import Echelon
+from extforge.linalg.field import Echelon
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity
+from extforge.resolution.choice import Chooser
 from extforge.resolution.full_inverse import full_lifts, signature_numbers
-from extforge.resolution.rules import subalgebra_for
 from extforge.run.assignment import Assignment
 from extforge.run.loading import capped_complex, load_differentials
 from extforge.run.memory import MemoryCap
@@ -46,7 +46,8 @@ class StreamStage:
         self._cap = MemoryCap(
             settings.memory, lambda: [held.evict for held in self._sections], scheduler.give_up
         )
-        self._known = capped_complex(assignment, self._cap, scheduler)
+        self._known = capped_complex(assignment, 0, self._cap, scheduler)
+        self._chooser = Chooser(self._known, scheduler.pause)
         self._sizes = {key: self._estimated_bytes(key) for key in keys}
         scheduler.meter.expect(0, list(self._sizes.values()))
         full = [size for key, size in self._sizes.items() if key.kind is StreamKind.NASSAU_QI]
@@ -73,7 +74,7 @@ class StreamStage:
         where r is the ratio of dim F_s to dim F_(s−1)."""
         s, t = key.s, self._degree(key)
         source, target = (self._known.decomposables(row, t) for row in (s, s - 1))
-        order = 2 ** sum(subalgebra_for(s, t, self._known.module_top))
+        order = self._known.rules.largest_bounded(s, t).order
         rank = source * target / max(1, source + target)
         return float(_METADATA_BYTES + rank * (_PIVOT_OVERHEAD + (target + source / order) / 8))
 
@@ -97,7 +98,10 @@ class StreamStage:
             if key.kind is StreamKind.NASSAU_QI:
                 self._write_full(key, t, sections)
             else:
-                write_section(self._service, key, sections.quasi_inverse(t, key.profile))
+                profile = profile_from_key(self._known.field.prime, key.profile)
+                write_section(
+                    self._service, self._known.field, key, sections.quasi_inverse(t, profile)
+                )
             sections.release(t, t)
             self._scheduler.meter.count(self._sizes[key])
             self._scheduler.pause()
@@ -105,16 +109,16 @@ class StreamStage:
 
     def _write_full(self, key: StreamKey, t: int, sections: Sections) -> None:
         known, s = self._known, key.s
-        profile = subalgebra_for(s, t, known.module_top)
+        profile = self._chooser.subalgebra(s, t)
         self._cap.require(known.apply_bytes(s, t), f"the products at (n, s) = ({key.n}, {s})")
         numbers = signature_numbers(known.algebra.basis, known.counts(s), t, profile)
         with self._service.write_commands(
             key,
             target_dim=known.decomposables(s - 1, t),
             zero_mask_dim=int((numbers == 0).sum()),
-            subalgebra_profile=profile,
+            subalgebra_profile=profile.key,
         ) as writer:
-            signature = (0,) * len(profile)
+            signature = (0,) * len(profile.key)
             for lift in full_lifts(
                 known, s, t, profile, partial(sections.quasi_inverse, profile=profile)
             ):

@@ -7,21 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from extforge.algebra.free import BATCH
 from extforge.algebra.profiles import Profile
 from extforge.arrays import Ints
 from extforge.errors import Irreproducible
-from extforge.linalg.elimination import Echelon, QuasiInverse
-from extforge.records.payloads import (
-    decode_generators,
-    encode_generators,
-    generator_count,
-    generators_key,
-)
+from extforge.linalg.field import Echelon, QuasiInverse
+from extforge.records.payloads import generator_count
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity, decode_state, encode_state, state_key
+from extforge.resolution.choice import Chooser
 from extforge.resolution.generators import Generators, SearchState
-from extforge.resolution.rules import must_vanish, subalgebra_for
 from extforge.resolution.search import Part, Search, Slice, run_slice
 from extforge.run.assignment import Assignment
 from extforge.run.filtrations import Parcel
@@ -68,7 +62,9 @@ class KernelWorker:
             self._bottom, math.inf if settings.qi == "none" else settings.qi_min_bytes
         )
         self._cap = MemoryCap(settings.memory, self._evictors, scheduler.give_up)
-        self._known = capped_complex(assignment, self._cap, scheduler)
+        lowest = assignment.lowest_filtration(service.rank)
+        self._known = capped_complex(assignment, lowest, self._cap, scheduler)
+        self._chooser, self._payloads = Chooser(self._known, scheduler.pause), self._saved.payloads
 
     def _evictors(self) -> list[Callable[[], None]]:
         """Those of the filtrations that are not in the middle of a search come first."""
@@ -109,9 +105,8 @@ class KernelWorker:
         self._scheduler.pause()
 
     def learn(self, s: int, t: int, record: bytes) -> None:
-        if count := generator_count(record):
-            self._known.add_count(s, t, count)
-            self._known.add_differentials(s, t, decode_generators(s, record))
+        if generator_count(record):
+            self._known.add_generators(s, t, self._payloads.decode(s, record))
 
     def learn_count(self, s: int, t: int, count: int) -> None:
         self._known.add_count(s, t, count)
@@ -123,30 +118,36 @@ class KernelWorker:
         if self._place(s, t) in self._assignment.sound:
             payload = self._saved.payload(*self._place(s, t))
             return Parcel(payload, len(payload))
+        known = self._known
         if s == 0:
-            return self._save(s, t, self._known.augmentation.generators(t))
-        if must_vanish(s, t, self._known.cells):
-            return self._save(s, t, self._known.no_generators(s, t))
+            needed, work = known.augmentation.elimination_bytes(t), known.augmentation.generators
+            return self._save(s, t, self._run(needed, "relations", s, t, partial(work, t)))
+        if known.rules.must_vanish(s, t) or not known.decomposables(s - 1, t):
+            return self._save(s, t, known.no_generators(s, t))
         return None
 
+    def subalgebra(self, s: int, t: int) -> Profile:
+        self._watch.switch(Activity.SOLVE, s, t)
+        return self._chooser.subalgebra(s, t)
+
     def _save(self, s: int, t: int, generators: Generators) -> Parcel:
-        key, payload = generators_key(*self._place(s, t)), encode_generators(s, generators)
+        key, payload = self._payloads.key(*self._place(s, t)), self._payloads.encode(s, generators)
         if self._saved.snapshot.fingerprint(key) not in (None, fingerprint(payload)):
             self._scheduler.give_up(Irreproducible(key.n, key.s))
         self._service.put(key, payload)
         return Parcel(payload, len(payload))
 
-    def pivots(self, s: int, t: int) -> Parcel:
-        profile = subalgebra_for(s, t, self._known.module_top)
+    def pivots(self, s: int, t: int, profile: Profile) -> Parcel:
         columns = self._sections_of(s).echelon(t, profile).image_pivots
         return Parcel(columns, columns.nbytes)
 
-    def begin(self, s: int, t: int, pivots: Ints) -> int:
+    def begin(self, s: int, t: int, profile: Profile, pivots: Ints) -> int:
         self._watch.switch(Activity.SOLVE, s, t)
-        profile, sections = subalgebra_for(s, t, self._known.module_top), self._sections_of(s - 1)
-        cycles, worth = sections.echelon(t, profile).homology(pivots), self._worth(s, t)
-        size = min(BATCH, len(cycles))
-        if worth and size:
+        sections = self._sections_of(s - 1)
+        cycles = sections.echelon(t, profile).homology(pivots)
+        size = min(self._known.algebra.arithmetic.batch, len(cycles))
+        worth = self._worth(s, t) if size and not profile.is_trivial else 0
+        if worth:
             size = self._fitting_batch(s, t, profile, size)
 
         def quasi_inverse(degree: int) -> QuasiInverse:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from extforge.errors import StoreError
+from extforge.linalg.packing import packed_words
 from extforge.store.metadata import VARIABLE_BYTES, Document, array_document
 
 CHUNK_BYTES = 10_000_000
@@ -46,8 +47,7 @@ class StreamLayout(NamedTuple):
 
 def vector_bytes(length: int, prime: int = 2) -> int:
     """The size of a packed vector over F_p, in sseq's packing."""
-    bits = 1 if prime == 2 else (prime * (prime - 1)).bit_length()
-    return 8 * -(-length // (64 // bits))
+    return 8 * packed_words(prime, length)
 
 
 def _chunk_length(count: int, item_bytes: int) -> int:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from extforge.arrays import Bytes, Ints, Words
+from extforge.arrays import Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg.simd import VECTOR_WORDS, load, store
 
@@ -12,19 +12,6 @@ ONE = np.uint64(1)
 def padded_words(bits: int) -> int:
     """Words in a row of this many bits, rounded up to whole vectors."""
     return -(-bits // (64 * VECTOR_WORDS)) * VECTOR_WORDS
-
-
-def pack(entries: Bytes) -> Words:
-    """Rows of zeros and ones, as packed rows of whole vectors."""
-    count, length = entries.shape
-    packed = np.zeros((count, 8 * padded_words(length)), np.uint8)
-    packed[:, : -(-length // 8)] = np.packbits(entries, axis=1, bitorder="little")
-    return packed.view(np.uint64)
-
-
-def unpack(rows: Words, length: int) -> Bytes:
-    octets = np.ascontiguousarray(rows).view(np.uint8)
-    return np.unpackbits(octets, axis=1, count=length, bitorder="little")
 
 
 @helper

@@ -1,79 +1,13 @@
-"""Gauss-Jordan elimination over F_2, with results that no block size can change.
-
-Rows are taken in order, and a row's pivot is its last nonzero column. A row that depends on the
-rows before it is never added to another, so preimages use only the first independent rows.
-"""
-
-from typing import NamedTuple
+"""Gauss-Jordan elimination over F_2, by the rules of `field`."""
 
 import numpy as np
 
 from extforge.arrays import Ints, Words
 from extforge.jit import helper, kernel
-from extforge.linalg.bits import ONE, add_bit, add_row, bit, padded_words
+from extforge.linalg.binary.bits import ONE, add_bit, add_row, bit
 from extforge.linalg.simd import VECTOR_WORDS, leading_zeros, load, store
 
 _TABLES = 4
-
-
-class QuasiInverse(NamedTuple):
-    """A section of a linear map: v in the image comes from Σ v[c]·rows[pivots[c]].
-
-    `pivots[c]` is −1 where column c is no pivot; the others count up from 0.
-    """
-
-    pivots: Ints
-    rows: Words
-    source_dim: int
-
-
-class Echelon(NamedTuple):
-    """A reduced matrix: row i is [x·M | x] for a vector x whose last entry is at i.
-
-    Later rows may have been added to those with a pivot. `pivots[i]` is −1 where x·M = 0.
-    """
-
-    rows: Words
-    pivots: Ints
-    target_dim: int
-
-    @property
-    def image_pivots(self) -> Ints:
-        return self.pivots[self.pivots >= 0]
-
-    def kernel_vectors(self, which: Ints) -> Words:
-        return np.ascontiguousarray(self.rows[which, padded_words(self.target_dim) :])
-
-    def homology(self, image_pivots: Ints) -> Words:
-        """The first kernel vectors that are independent of an image with these pivots.
-
-        The one that ends at a dependent row is zero at all the others. So it is independent of the
-        image and of those before it exactly when nothing in the image ends at that row.
-        """
-        is_new = self.pivots < 0
-        is_new[image_pivots] = False
-        return self.kernel_vectors(np.flatnonzero(is_new))
-
-    def quasi_inverse(self, more_rows: Words) -> QuasiInverse:
-        """The section of the matrix that has `more_rows` below the rows of this one."""
-        split, known = padded_words(self.target_dim), len(self.rows)
-        source_dim = known + len(more_rows)
-        added = np.zeros((len(more_rows), split + padded_words(source_dim)), np.uint64)
-        added[:, :split] = more_rows
-        _reduce_by(added, self.rows, self.pivots)
-        added_pivots = _eliminate(added, split, known)
-        pivots, rows = _section(self.rows, self.pivots, added, added_pivots, split, self.target_dim)
-        return QuasiInverse(pivots, rows, source_dim)
-
-
-def blank_matrix(source_dim: int, target_dim: int) -> Words:
-    """A zero matrix, with room on its right for `echelon` to record the row operations."""
-    return np.zeros((source_dim, padded_words(target_dim) + padded_words(source_dim)), np.uint64)
-
-
-def echelon(matrix: Words, target_dim: int) -> Echelon:
-    """Reduce, in place, a matrix that began as `blank_matrix`."""
-    return Echelon(matrix, _eliminate(matrix, padded_words(target_dim), 0), target_dim)
 
 
 @helper
@@ -157,7 +91,7 @@ def _clear_columns(row: Words, columns: Ints, places: Ints, bits: int, tables: W
 
 
 @kernel
-def _eliminate(rows: Words, split: int, first_source: int) -> Ints:
+def eliminate(rows: Words, split: int, first_source: int) -> Ints:
     """Reduce the first `split` words of the rows, by the method of the four Russians.
 
     The words after them record the row operations, with row 0 as source `first_source`.
@@ -202,7 +136,7 @@ def _clear_outside(
 
 
 @kernel
-def _reduce_by(vectors: Words, rows: Words, pivots: Ints) -> None:
+def reduce_by(vectors: Words, rows: Words, pivots: Ints) -> None:
     for i in range(len(vectors)):
         for at in range(len(rows)):
             if pivots[at] >= 0 and bit(vectors[i], pivots[at]):
@@ -210,7 +144,7 @@ def _reduce_by(vectors: Words, rows: Words, pivots: Ints) -> None:
 
 
 @kernel
-def _section(
+def section(
     old: Words, old_pivots: Ints, new: Words, new_pivots: Ints, split: int, target_dim: int
 ) -> tuple[Ints, Words]:
     """The pivot rows' right halves, by pivot, with the new pivots cleared from the old rows."""
@@ -224,15 +158,15 @@ def _section(
         if row_of_column[column] == 0:
             row_of_column[column] = rank
             rank += 1
-    section = np.zeros((rank, new.shape[1] - split), np.uint64)
+    halves = np.zeros((rank, new.shape[1] - split), np.uint64)
     for at in range(len(old)):
         if old_pivots[at] >= 0:
-            row = section[row_of_column[old_pivots[at]]]
+            row = halves[row_of_column[old_pivots[at]]]
             add_row(row, old[at, split:])
             for i in range(len(new)):
                 if new_pivots[i] >= 0 and bit(old[at], new_pivots[i]):
                     add_row(row, new[i, split:])
     for i in range(len(new)):
         if new_pivots[i] >= 0:
-            add_row(section[row_of_column[new_pivots[i]]], new[i, split:])
-    return row_of_column, section
+            add_row(halves[row_of_column[new_pivots[i]]], new[i, split:])
+    return row_of_column, halves

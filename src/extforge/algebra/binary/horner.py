@@ -1,36 +1,23 @@
-"""Products by Horner's rule: f(Σ c_(u,g) u·g) = Σ_u u·w_u, with w_u = Σ_g c_(u,g) f(g).
+"""Horner's rule (see `words`) at p = 2.
 
-The u are monomials in letters, and the w_u stay in the Milnor basis. The sum is taken from the
-rightmost letter: w_u += P·w_(uP). One target generator is done at a time. A node of the plan is
-then a matrix with a row for each Milnor element, whose bits are (lane, element of the batch).
+A node of the plan is a matrix with a row for each Milnor element, whose bits are (lane, element of
+the batch).
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.free import PLANE, FreeMap, dimension
+from extforge.algebra.binary.planes import PLANE
+from extforge.algebra.free import Coefficients, FreeMap, dimension
 from extforge.algebra.letters import LeftTables
-from extforge.algebra.words import Plan
+from extforge.algebra.words import Plan, nodes_up_to
 from extforge.arrays import Bytes, Flags, Indices, Ints, Words
 from extforge.jit import helper, kernel
-from extforge.linalg.bits import ONE, low_bits
+from extforge.linalg.binary.bits import ONE, low_bits
 from extforge.linalg.simd import VECTOR_WORDS, from_words, load, store
 
 _VECTOR_BITS = 64 * VECTOR_WORDS
-
-
-class Coefficients(NamedTuple):
-    """The c_(u,g) of a batch in degree t.
-
-    The generators of one degree have a row each, from starts[degree] on. Its bits are (lane of u,
-    element of the batch), and its length in words is `row_words` of their number.
-    """
-
-    size: int
-    t: int
-    starts: Ints
-    words: Words
 
 
 class _State(NamedTuple):
@@ -67,21 +54,20 @@ def zero_coefficients(plan: Plan, counts: Ints, t: int, size: int) -> Coefficien
 @helper
 def _lay_out(dims: Ints, plan: Plan, size: int, top: int, starts: Ints, strides: Ints) -> int:
     """Place the nodes for values of degree `top`, and return how many there are."""
-    count = 0
+    count = nodes_up_to(plan, top)
     starts[0] = 0
-    while count < len(plan.nodes) and plan.nodes[count, 0] <= top:
-        strides[count] = row_words(plan.nodes[count, 1] * size)
-        words = dims[top - plan.nodes[count, 0]] * strides[count]
-        starts[count + 1] = starts[count] + (words + VECTOR_WORDS - 1 & -VECTOR_WORDS)
-        count += 1
+    for node in range(count):
+        strides[node] = row_words(plan.nodes[node, 1] * size)
+        words = dims[top - plan.nodes[node, 0]] * strides[node]
+        starts[node + 1] = starts[node] + (words + VECTOR_WORDS - 1 & -VECTOR_WORDS)
     return count
 
 
 @kernel
-def state_words(dims: Ints, plan: Plan, size: int, top: int) -> int:
-    """The words that the nodes take, for values of degree `top`."""
+def state_bytes(dims: Ints, plan: Plan, size: int, top: int) -> int:
+    """What the nodes take, for values of degree `top`."""
     starts, strides = np.empty(len(plan.nodes) + 1, np.int64), np.empty(len(plan.nodes), np.int64)
-    return int(starts[_lay_out(dims, plan, size, top, starts, strides)])
+    return int(8 * starts[_lay_out(dims, plan, size, top, starts, strides)])
 
 
 @kernel
@@ -202,41 +188,44 @@ def _look_up(plane: Bytes, table: Words, stride: int, rows: Words, add: bool) ->
 
 @kernel
 def image(
-    dims: Ints, tables: LeftTables, plan: Plan, f: FreeMap, target: Ints, x: Coefficients,
-    low: int, high: int,
+    _prime: int, dims: Ints, tables: LeftTables, plan: Plan, f: FreeMap, target: Ints,
+    x: Coefficients, low: int, high: int,
 ) -> tuple[int, Words]:  # fmt: skip
     """The run of the batch f(x) on the generators of degree low … high − 1, and where it begins."""
     t, offset = x.t, 0
     first = dimension(dims, target, t, low)
     y = np.zeros(dimension(dims, target, t, high) - first, np.uint64)
-    while low < high and target[low] == 0:
+    while low < high and (target[low] == 0 or dims[t - low] == 0):
         low += 1
     if low == high:
         return first, y
     sum_starts, sums = _subset_sums(f.counts, x)
     state = _new_state(dims, plan, x.size, t - low)
-    # Where the current target generator's coefficients begin, in the planes of each degree.
+    # Where the target generators of the current degree begin, in the planes of each degree.
     cursors = np.zeros(t + 1, np.int64)
     for degree in range(low, t + 1):
-        cursors[degree] = dimension(dims, target, degree, low)
+        if f.counts[degree]:
+            cursors[degree] = dimension(dims, target, degree, low)
     for target_degree in range(low, high):
         if target[target_degree] == 0:
             continue
         top = t - target_degree
         count = _lay_out(dims, plan, x.size, top, state.starts, state.strides)
+        if state.starts[count] + 2 * VECTOR_WORDS > len(state.words):
+            state = _new_state(dims, plan, x.size, top)
         state.live[count:] = False
-        for _ in range(target[target_degree]):
+        for generator in range(target[target_degree] if dims[top] else 0):
             for node in range(count - 1, -1, -1):
                 degree, n = t - plan.nodes[node, 0], top - plan.nodes[node, 0]
                 state.live[node] = False
                 if plan.nodes[node, 2] and f.counts[degree] and cursors[degree] < f.lengths[degree]:
-                    _fill(
-                        f, degree, cursors[degree], dims[n], sums[sum_starts[degree] :], node, state
-                    )
-                    cursors[degree] += dims[n]
+                    cursor = cursors[degree] + generator * dims[n]
+                    _fill(f, degree, cursor, dims[n], sums[sum_starts[degree] :], node, state)
                 _gather(tables, plan, x.size, node, n, state)
-            _collect(state, count, dims[top], x.size, y[offset:])
+            _collect(state, count, dims[top], y[offset:])
             offset += dims[top]
+        for n in range(top + 1):
+            cursors[target_degree + n] += target[target_degree] * dims[n]
     return first, y
 
 
@@ -255,7 +244,7 @@ def _fill(
 
 
 @helper
-def _collect(state: _State, count: int, rows: int, size: int, batch: Words) -> None:
+def _collect(state: _State, count: int, rows: int, batch: Words) -> None:
     """Add w_1, which is the whole sum, to a batch."""
     if count and state.live[0]:
         for i in range(rows):
@@ -264,26 +253,33 @@ def _collect(state: _State, count: int, rows: int, size: int, batch: Words) -> N
 
 @kernel
 def to_milnor(
-    dims: Ints, tables: LeftTables, plan: Plan, counts: Ints, x: Coefficients, low: int, high: int
+    _prime: int,
+    dims: Ints,
+    tables: LeftTables,
+    plan: Plan,
+    counts: Ints,
+    x: Coefficients,
+    low: int,
+    high: int,
 ) -> tuple[int, Words]:
-    """As `image`, for the identity map and a plan with one node in each degree."""
+    """As `image`, for the identity map and an unweighted plan."""
     t, offset = x.t, 0
     first = dimension(dims, counts, t, low)
     batch = np.zeros(dimension(dims, counts, t, high) - first, np.uint64)
     for degree in range(low, high):
-        if counts[degree] == 0:
+        if counts[degree] == 0 or dims[t - degree] == 0:
             continue
         top = t - degree
-        state = _new_state(dims, plan, x.size, top)
-        stride = state.strides[top]
+        state, last = _new_state(dims, plan, x.size, top), nodes_up_to(plan, top) - 1
+        stride = state.strides[last]
         for generator in range(counts[degree]):
             for word in range(stride):
                 at = x.starts[degree] + generator * stride + word
-                state.words[state.starts[top] + word] = x.words[at]
-            state.live[top] = True
-            for node in range(top - 1, -1, -1):
+                state.words[state.starts[last] + word] = x.words[at]
+            state.live[last] = True
+            for node in range(last - 1, -1, -1):
                 state.live[node] = False
-                _gather(tables, plan, x.size, node, top - node, state)
-            _collect(state, top + 1, dims[top], x.size, batch[offset:])
+                _gather(tables, plan, x.size, node, top - plan.nodes[node, 0], state)
+            _collect(state, last + 1, dims[top], batch[offset:])
             offset += dims[top]
     return first, batch

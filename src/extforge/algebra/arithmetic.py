@@ -1,0 +1,58 @@
+"""The kernels that differ between p = 2 and odd primes, under the names that both give them."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import NamedTuple
+
+from extforge.algebra.free import Coefficients
+from extforge.arrays import Ints, Rows
+
+
+class Arithmetic(NamedTuple):
+    batch: int
+    """The most elements in a batch."""
+    plane: int
+    """The generators in a plane."""
+    zero_batch: Callable[[int], Rows]
+    add_batch: Callable[[int, Rows, Rows], None]
+    to_file_order: Callable[..., None]
+    to_planes: Callable[..., None]
+    quotient_matrix: Callable[..., tuple[Rows, int]]
+    generator_rows: Callable[..., Rows]
+    zero_coefficients: Callable[..., Coefficients]
+    state_bytes: Callable[..., int]
+    image: Callable[..., tuple[int, Rows]]
+    to_milnor: Callable[..., tuple[int, Rows]]
+    expansion_strides: Callable[[Ints], Ints]
+    take_steps: Callable[[int, Rows, Ints], None]
+    solve_layers: Callable[..., Rows]
+    add_lifts: Callable[..., None]
+
+
+@cache
+def arithmetic_of(prime: int) -> Arithmetic:
+    """Only the kernels in use are imported."""
+    package = f"extforge.algebra.{'binary' if prime == 2 else 'odd'}"
+    planes, matrix, horner, monomials, layers = (
+        import_module(f"{package}.{name}")
+        for name in ("planes", "matrix", "horner", "monomials", "layers")
+    )
+    return Arithmetic(
+        planes.BATCH,
+        planes.PLANE,
+        planes.zero_batch,
+        planes.add_batch,
+        planes.to_file_order,
+        planes.to_planes,
+        matrix.quotient_matrix,
+        matrix.generator_rows,
+        horner.zero_coefficients,
+        horner.state_bytes,
+        horner.image,
+        horner.to_milnor,
+        monomials.expansion_strides,
+        monomials.take_steps,
+        layers.solve_layers,
+        layers.add_lifts,
+    )

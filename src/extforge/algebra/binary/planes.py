@@ -1,0 +1,47 @@
+"""Between packed vectors in sseq's order, and batches and planes in tail order."""
+
+import numpy as np
+
+from extforge.algebra.milnor import MilnorBasis
+from extforge.arrays import Bytes, Ints, Words
+from extforge.jit import kernel
+from extforge.linalg.binary.bits import add_bit, bit
+
+BATCH = 64
+PLANE = 8
+
+
+@kernel
+def to_file_order(basis: MilnorBasis, counts: Ints, t: int, batch: Words, vectors: Words) -> None:
+    """Write a batch of decomposable elements into zeroed packed vectors in sseq's order."""
+    for i in range(len(vectors)):
+        vector, offset = vectors[i], 0
+        for degree in range(t):
+            for _ in range(counts[degree]):
+                order = basis.file_order[basis.starts[t - degree] : basis.starts[t - degree + 1]]
+                for place in range(len(order)):
+                    entry = batch[np.uint64(offset + order[place])] >> np.uint64(i) & np.uint64(1)
+                    add_bit(vector, offset + place, entry)
+                offset += len(order)
+
+
+@kernel
+def to_planes(basis: MilnorBasis, counts: Ints, t: int, vectors: Words, planes: Bytes) -> None:
+    """Write packed decomposable vectors in sseq's order into zeroed planes, one a row."""
+    for i in range(len(vectors)):
+        vector, plane, offset = vectors[i], planes[i // PLANE], 0
+        for degree in range(t):
+            for _ in range(counts[degree]):
+                order = basis.file_order[basis.starts[t - degree] : basis.starts[t - degree + 1]]
+                for place in range(len(order)):
+                    entry = bit(vector, offset + place) << np.uint64(i % PLANE)
+                    plane[np.uint64(offset + order[place])] |= entry
+                offset += len(order)
+
+
+def zero_batch(dimension: int) -> Words:
+    return np.zeros(dimension, np.uint64)
+
+
+def add_batch(_: int, batch: Words, other: Words) -> None:
+    batch ^= other

@@ -1,0 +1,48 @@
+"""The differentials of a saved resolution as text, in the Milnor or the Adem basis."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+
+import numpy as np
+
+from extforge.algebra.adem import spell_word, to_admissible
+from extforge.algebra.formula import Sum
+from extforge.algebra.milnor import elements_in_file_order, milnor_basis
+from extforge.linalg.packing import unpack
+from extforge.modules.finite import spell_sum
+from extforge.records.saved import SavedResolution
+
+
+def class_name(n: int, s: int, index: int) -> str:
+    return f"x_{n}_{s}_{index}"
+
+
+def _spelled(prime: int, basis: str, coefficient: Sum) -> dict[str, int]:
+    if basis == "milnor":
+        return {str(element): c for element, c in coefficient.items()}
+    words = reversed(to_admissible(prime, coefficient).items())
+    return {spell_word(prime, word): c for word, c in words}
+
+
+def differential_lines(
+    saved: SavedResolution, is_wanted: Callable[[int, int], bool], basis: str
+) -> Iterator[str]:
+    """By stem and then filtration. At s = 0, d is the map to the module."""
+    module, prime, counts = saved.module, saved.module.prime, saved.counts
+    places = sorted(place for place, count in counts.items() if count and is_wanted(*place))
+    top = max((n for n, _ in places), default=module.bottom) - module.bottom + 1
+    elements = lru_cache(None)(partial(elements_in_file_order, milnor_basis(module.profile, top)))
+    for n, s in places:
+        length, vectors = saved.payloads.decode(s, saved.payload(n, s))
+        for index, entries in enumerate(unpack(prime, vectors, length)):
+            terms, first = {}, 0
+            for place in np.flatnonzero(entries).tolist() if s == 0 else ():
+                terms[module.class_name(n, place, length)] = entries[place]
+            for stem in range(module.bottom, n + 1) if s else ():
+                for generator in range(counts[stem, s - 1]):
+                    own = elements(n + 1 - stem)
+                    block, first = entries[first : first + len(own)], first + len(own)
+                    coefficient = {own[i]: int(block[i]) for i in np.flatnonzero(block)}
+                    for operation, c in _spelled(prime, basis, coefficient).items():
+                        terms[f"{operation} {class_name(stem, s - 1, generator)}"] = c
+            yield f"d {class_name(n, s, index)} = {spell_sum(terms)}"

@@ -1,0 +1,1 @@
+"""F_2, with a bit for each entry."""

@@ -1,0 +1,50 @@
+"""F_2 as a `Field`. Rows are packed as in a store, and padded to whole vectors."""
+
+import numpy as np
+
+from extforge.arrays import Bytes, Words
+from extforge.linalg.binary.bits import padded_words
+from extforge.linalg.binary.elimination import eliminate, reduce_by, section
+from extforge.linalg.field import Echelon, QuasiInverse
+from extforge.linalg.packing import pack, packed_words, unpack
+
+
+class BinaryField:
+    prime = 2
+    entry_bytes = 1 / 8
+
+    def zero_rows(self, count: int, length: int) -> Words:
+        return np.zeros((count, padded_words(length)), np.uint64)
+
+    def rows(self, entries: Bytes) -> Words:
+        return self.from_packed(pack(2, entries), entries.shape[1])
+
+    def entries(self, rows: Words, length: int) -> Bytes:
+        return unpack(2, rows, length)
+
+    def from_packed(self, vectors: Words, length: int) -> Words:
+        rows = self.zero_rows(len(vectors), length)
+        rows[:, : vectors.shape[1]] = vectors
+        return rows
+
+    def to_packed(self, rows: Words, length: int) -> Words:
+        return np.ascontiguousarray(rows[:, : packed_words(2, length)])
+
+    def blank_matrix(self, source_dim: int, target_dim: int) -> Words:
+        width = padded_words(target_dim) + padded_words(source_dim)
+        return np.zeros((source_dim, width), np.uint64)
+
+    def echelon(self, matrix: Words, target_dim: int) -> Echelon:
+        split = padded_words(target_dim)
+        return Echelon(matrix, eliminate(matrix, split, 0), target_dim, split)
+
+    def quasi_inverse(self, reduced: Echelon, more_rows: Words) -> QuasiInverse:
+        rows, pivots, target_dim, split = reduced
+        source_dim = len(rows) + len(more_rows)
+        added = np.zeros((len(more_rows), split + padded_words(source_dim)), np.uint64)
+        added[:, :split] = more_rows
+        reduce_by(added, rows, pivots)
+        added_pivots = eliminate(added, split, len(rows))
+        return QuasiInverse(
+            *section(rows, pivots, added, added_pivots, split, target_dim), source_dim
+        )

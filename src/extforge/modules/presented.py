@@ -1,0 +1,94 @@
+"""Finitely presented modules: generators over the algebra, and sums that are set to zero."""
+
+from typing import Any
+
+from extforge.algebra.formula import UNIT, Element, collect
+from extforge.algebra.profiles import Profile
+from extforge.modules.base import SteenrodModule
+from extforge.modules.syntax import LineReader
+
+MAX_RELATIONS = 4096
+
+Relation = dict[tuple[int, Element], int]
+"""The coefficient of each (generator, Milnor element)."""
+
+
+def _read_relation(reader: LineReader, line: str) -> Relation:
+    terms, degrees = reader.relation(line), reader.degrees
+    found = [degrees[generator] + reader.degree(word) for _, word, generator in terms]
+    if len(set(found)) > 1:
+        raise reader.error(line, f"the terms have different degrees: {', '.join(map(str, found))}")
+    products = (
+        ((generator, element), coefficient * c)
+        for coefficient, word, generator in terms
+        for element, c in reader.expand(line, word).items()
+    )
+    return collect(reader.profile.prime, products)
+
+
+def _substituted(
+    reader: LineReader, line: str, relation: Relation, generator: int, value: Relation
+) -> Relation:
+    terms = [(key, c) for key, c in relation.items() if key[0] != generator]
+    for (g, a), c in relation.items():
+        for (h, b), d in value.items() if g == generator else ():
+            word = tuple(factor for factor in (a, b) if factor != UNIT)
+            terms += [((h, ab), c * d * e) for ab, e in reader.expand(line, word).items()]
+    return collect(reader.profile.prime, terms)
+
+
+class PresentedModule(SteenrodModule):
+    """Generators that a relation makes decomposable are removed, so the rest are minimal.
+
+    The presentation is over `own_profile`, and it may be resolved over a subalgebra of that.
+    """
+
+    def __init__(self, reader: LineReader, lines: list[str], profile: Profile) -> None:
+        self.own_profile, self.profile = reader.profile, profile
+        self.bottom, self.top = min(reader.degrees, default=0), None
+        relations = [(line, _read_relation(reader, line)) for line in lines]
+        kept = dict.fromkeys(range(len(reader.names)))
+        for at in range(len(relations)):
+            relation = relations[at][1]
+            if bare := [generator for generator, element in relation if element == UNIT]:
+                del kept[generator := max(bare)]
+                scale = pow(-relation[generator, UNIT], -1, self.prime)
+                value = {key: c * scale for key, c in relation.items() if key[0] != generator}
+                relations = [
+                    (line, _substituted(reader, line, other, generator, value))
+                    if any(g == generator for g, _ in other)
+                    else (line, other)
+                    for line, other in relations
+                ]
+        numbers = {old: new for new, old in enumerate(kept)}
+        self.names = [reader.names[old] for old in kept]
+        self.degrees = [reader.degrees[old] for old in kept]
+        self.relations = [
+            {(numbers[g], a): c for (g, a), c in relation.items()}
+            for _, relation in relations
+            if relation
+        ]
+
+    def relation_degree(self, relation: Relation) -> int:
+        generator, element = next(iter(relation))
+        return self.degrees[generator] + element.degree(self.prime)
+
+    def _structure(self) -> list[Any]:
+        relations = sorted(sorted(relation.items()) for relation in self.relations)
+        return ["presented", self.bottom, self.degrees, relations, list(self.own_profile[1:])]
+
+    def cells(self, span: int) -> list[int]:
+        return list(range(span + 1))
+
+    def spheres(self, span: int) -> list[int]:
+        return [degree - self.bottom for degree in self.degrees]
+
+    def class_name(self, degree: int, place: int, dimension: int) -> str:
+        """The generators of a degree are its last classes."""
+        names = [name for name, own in zip(self.names, self.degrees, strict=True) if own == degree]
+        is_generator = place >= dimension - len(names)
+        return names[place - dimension] if is_generator else f"m_{degree}_{place}"
+
+    def describe(self) -> str:
+        sizes = f"{len(self.degrees)} generator(s) and {len(self.relations)} relation(s)"
+        return f"presented by {sizes}, from degree {self.bottom} upwards"

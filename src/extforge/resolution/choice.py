@@ -1,0 +1,94 @@
+"""The subalgebra B that a bidegree is computed with: a function of the module and (s, t) alone."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+
+from extforge.algebra.free import decomposable_dimension
+from extforge.algebra.profiles import Profile
+from extforge.linalg.field import Echelon
+from extforge.modules.finite import FiniteModule
+from extforge.modules.squares import SquaresModule
+from extforge.resolution.complex import Complex
+from extforge.resolution.generators import Generators
+
+_SMALL_QUOTIENT = {True: 192, False: 48}
+"""At p = 2 and at odd primes: below this dimension a larger B costs more rounds than it saves."""
+
+
+class QuotientHomology:
+    """The homology of F_p ⊗_B F, which is Tor^B(F_p, M), as far as it is asked for.
+
+    Its dimensions are those of the generators of M's minimal resolution over B. That is far smaller
+    than the quotient, and needs nothing from other ranks.
+    """
+
+    def __init__(self, known: Complex, profile: Profile, pause: Callable[[], None]) -> None:
+        self._over_b, self._pause = known.over(profile), pause
+        self._shifts = np.flatnonzero(self._over_b.algebra.basis.dims)[1:]
+        self._stems_done: dict[int, int] = defaultdict(int)
+        self._reduced: dict[tuple[int, int], Echelon] = {}
+
+    def allows(self, s: int, t: int) -> bool:
+        """Whether it vanishes in filtrations s − 1 and s − 2 in every layer but the lowest."""
+        degrees = t - self._shifts[self._shifts <= t]
+        self._extend(s - 2, t - s + 1)
+        if self._over_b.counts(s - 2)[degrees].any():
+            return False
+        self._extend(s - 1, t - s)
+        return not self._over_b.counts(s - 1)[degrees].any()
+
+    def _extend(self, last: int, stem: int) -> None:
+        for s in range(last + 1) if self._stems_done[last] <= stem else ():
+            for n in range(self._stems_done[s], stem + 1):
+                self._pause()
+                self._over_b.add_generators(s, n + s, self._generators(s, n + s))
+                self._stems_done[s] = n + 1
+
+    def _generators(self, s: int, t: int) -> Generators:
+        known, trivial = self._over_b, self._over_b.trivial
+        if s == 0:
+            return known.augmentation.generators(t)
+        outgoing = self._reduced.pop((s - 1, t), None)
+        if known.decomposables(s - 1, t) == 0:
+            return known.no_generators(s, t)
+        outgoing = outgoing or known.reduce(s - 1, t, trivial)
+        incoming = self._reduced[s, t] = known.reduce(s, t, trivial)
+        return known.as_generators(s, t, outgoing.homology(incoming.image_pivots))
+
+
+class Chooser:
+    """Needs the numbers of generators of F_(s−1) below degree t."""
+
+    def __init__(self, known: Complex, pause: Callable[[], None] = lambda: None) -> None:
+        self._known, self._pause = known, pause
+        self._homologies: dict[Profile, QuotientHomology] = {}
+        # Dimensions rise and fall with the degree modulo 2p − 2, and B should not.
+        basis = known.algebra.basis
+        window = np.ones(basis.step, np.int64)
+        self._summed_dims = np.convolve(basis.dims, window)[: len(basis.dims)].copy()
+        self._small = _SMALL_QUOTIENT[basis.prime == 2] * basis.step
+
+    def subalgebra(self, s: int, t: int) -> Profile:
+        """For s ≥ 1."""
+        known, rules = self._known, self._known.rules
+        if isinstance(known.module, SquaresModule):
+            return rules.largest_bounded(s, t).profile
+        size = decomposable_dimension(self._summed_dims, known.counts(s - 1), t)
+        chosen = rules.candidates[0]
+        for candidate in rules.candidates[1:]:
+            if size <= self._small * chosen.order or t - s < candidate.first_stem:
+                break
+            if not (rules.is_bounded(candidate, s, t) or self._is_exact(candidate.profile, s, t)):
+                break
+            chosen = candidate
+        return chosen.profile
+
+    def _is_exact(self, profile: Profile, s: int, t: int) -> bool:
+        """The bound by degrees says nothing of a module with no top, and little of a wide one."""
+        if s < 2 or isinstance(self._known.module, FiniteModule):
+            return False
+        if profile not in self._homologies:
+            self._homologies[profile] = QuotientHomology(self._known, profile, self._pause)
+        return self._homologies[profile].allows(s, t)

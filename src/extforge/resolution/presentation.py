@@ -1,0 +1,131 @@
+"""A basis of a finitely presented module in each degree, and the projection onto it.
+
+The basis is that of the free module on the generators, in sseq's order, without the elements at
+which something in the span of the relations ends.
+"""
+
+from collections import defaultdict
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from extforge.algebra.free import decomposable_dimension
+from extforge.algebra.milnor import file_place
+from extforge.algebra.profiles import Letter, profile_of
+from extforge.algebra.steenrod import SteenrodAlgebra
+from extforge.arrays import Bytes, Ints, Rows
+from extforge.linalg.packing import pack
+from extforge.linalg.small import product
+from extforge.modules.presented import PresentedModule, Relation
+from extforge.resolution.generators import Generators
+from extforge.resolution.rows import Row
+
+_ROWS_AT_A_TIME = 1024
+_DEGREES_KEPT = 32
+
+
+class _Degree(NamedTuple):
+    kept: Ints
+    """The basis, as places in the free module."""
+    projection: Rows
+
+
+class Presentation:
+    """`algebra` is that of the presentation. It gives the module as far as it reaches itself."""
+
+    def __init__(self, module: PresentedModule, algebra: SteenrodAlgebra) -> None:
+        self.algebra, self._bottom = algebra, module.bottom
+        self._degrees = [degree - module.bottom for degree in module.degrees]
+        self.counts = np.bincount(self._degrees, minlength=algebra.top + 1)[
+            : algebra.top + 1
+        ].copy()
+        self._relations = Row(algebra, algebra.top)
+        by_degree = defaultdict(list)
+        for relation in module.relations:
+            by_degree[module.relation_degree(relation) - module.bottom].append(relation)
+        for t in by_degree.keys() & range(algebra.top + 1):
+            entries = np.stack([self._entries(t, relation) for relation in by_degree[t]])
+            self._relations.counts[t] = len(entries)
+            new = Generators(entries.shape[1], pack(algebra.prime, entries))
+            self._relations.add_differentials(self.counts, t, new)
+        self._dimensions: dict[int, int] = {}
+        self._degree = lru_cache(maxsize=_DEGREES_KEPT)(self._eliminate)
+        self.letter_matrix = lru_cache(maxsize=512)(self._letter_matrix)
+
+    def _offsets(self, t: int) -> Ints:
+        """Where each generator's part of the free module begins, and where the last ends."""
+        dims = [self.algebra.basis.dims[t - degree] for degree in self._degrees if degree <= t]
+        return np.cumsum([0, *dims])
+
+    def _entries(self, t: int, relation: Relation) -> Bytes:
+        basis, offsets = self.algebra.basis, self._offsets(t)
+        entries = np.zeros(decomposable_dimension(basis.dims, self.counts, t), np.uint8)
+        for (generator, element), coefficient in relation.items():
+            entries[offsets[generator] + file_place(basis, element)] = coefficient
+        return entries
+
+    def elimination_bytes(self, degree: int) -> int:
+        dims, t = self.algebra.basis.dims, degree - self._bottom
+        rows, columns = (
+            decomposable_dimension(dims, counts, t)
+            for counts in (self._relations.counts, self.counts)
+        )
+        return int(rows * (rows + 3 * columns) * self.algebra.field.entry_bytes + columns**2)
+
+    def _eliminate(self, t: int) -> _Degree:
+        algebra, field = self.algebra, self.algebra.field
+        quotient = algebra.subalgebra(profile_of(algebra.prime)).quotient
+        sides = algebra.basis, quotient, self._relations.d, self.counts, t
+        products, columns = algebra.arithmetic.quotient_matrix(*sides)
+        own = algebra.arithmetic.generator_rows(*sides, columns)
+        matrix = field.blank_matrix(len(products) + len(own), columns)
+        matrix[:, : own.shape[1]] = np.concatenate([products[:, : own.shape[1]], own])
+        reduced = field.echelon(matrix, columns)
+        total = columns + self.counts[t]
+        kept = np.setdiff1d(np.arange(total), reduced.pivots)
+        projection = np.zeros((total, len(kept)), np.uint8)
+        projection[kept, np.arange(len(kept))] = 1
+        pivot_rows, decomposable = np.flatnonzero(reduced.pivots >= 0), kept[kept < columns]
+        for first in range(0, len(pivot_rows), _ROWS_AT_A_TIME):
+            rows = pivot_rows[first : first + _ROWS_AT_A_TIME]
+            entries = field.entries(reduced.rows[rows, : reduced.split], columns)[:, decomposable]
+            projection[reduced.pivots[rows], : len(decomposable)] = (
+                field.prime - entries
+            ) % field.prime
+        return _Degree(kept, field.rows(projection))
+
+    def dimension(self, degree: int) -> int:
+        if degree not in self._dimensions:
+            t = degree - self._bottom
+            self._dimensions[degree] = len(self._degree(t).kept) if t >= 0 else 0
+        return self._dimensions[degree]
+
+    def projection(self, degree: int) -> Bytes:
+        """From the free module, whose generators of this degree are last on both sides."""
+        kept, rows = self._degree(degree - self._bottom)
+        return self.algebra.field.entries(rows, len(kept))
+
+    def _letter_matrix(self, letter: Letter, degree: int) -> Bytes:
+        algebra, basis, t = self.algebra, self.algebra.basis, degree - self._bottom
+        kept, sources, targets = (
+            self._degree(t).kept,
+            self._offsets(t),
+            self._offsets(t + letter.degree),
+        )
+        row_of_place = np.full(sources[-1], -1)
+        row_of_place[kept] = np.arange(len(kept))
+        products = np.zeros((len(kept), targets[-1]), np.uint8)
+        for generator in range(len(sources) - 1):
+            n = t + letter.degree - self._degrees[generator]
+            pairs = algebra.tables.pairs[
+                slice(*algebra.tables.spans[algebra.letters.index(letter), n])
+            ]
+            outputs, inputs = (
+                np.argsort(basis.file_order[basis.starts[k] : basis.starts[k + 1]])[column]
+                for k, column in ((n, pairs[:, 0]), (n - letter.degree, pairs[:, 1]))
+            )
+            rows = row_of_place[sources[generator] + inputs]
+            values = pairs[rows >= 0, 2] if algebra.prime > 2 else 1
+            products[rows[rows >= 0], targets[generator] + outputs[rows >= 0]] = values
+        return product(algebra.prime, products, self.projection(degree + letter.degree))
