@@ -24,6 +24,8 @@ class MilnorBasis(NamedTuple):
     prime: int
     step: int
     """The degree of ξ₁."""
+    reach: int
+    """The algebra is zero in higher degrees, as far as this basis goes."""
     dims: Ints
     """The dimension in each degree, up to the top one."""
     firsts: Ints
@@ -97,7 +99,8 @@ def milnor_basis(profile: Profile, top: int) -> MilnorBasis:
     # Tails before a run wrap round, and so fall past it.
     shifted = ((tails_by_key - np.uint32(firsts[n]), dims[n]) for n in np.flatnonzero(dims))
     return MilnorBasis(
-        prime, step, dims, firsts, exponents, weights, keys, strides, mask_stride, tail_of_key,
+        prime, step, highest, dims, firsts, exponents, weights, keys, strides, mask_stride,
+        tail_of_key,
         np.concatenate([[0], np.cumsum(dims)]),
         np.concatenate([places[places < dim] for places, dim in shifted]),
         _binomials(prime, highest // step),

@@ -79,16 +79,22 @@ def number_rows(
 
 @helper
 def advance_cursors(
-    dims: Ints, f: FreeMap, t: int, target_degree: int, count: int, offsets: Ints, cursors: Ints
+    basis: MilnorBasis,
+    f: FreeMap,
+    t: int,
+    target_degree: int,
+    count: int,
+    offsets: Ints,
+    cursors: Ints,
 ) -> None:
     """Point to the next `count` target generators in the planes of each degree below t, or to −1.
 
     `offsets` begins at zero, and passes the target's generators in order.
     """
-    for degree in range(target_degree, t):
+    for degree in range(target_degree, min(t, target_degree + basis.reach + 1)):
         cursors[degree] = -1
         if f.counts[degree]:
             if offsets[degree] < f.lengths[degree]:
                 cursors[degree] = f.starts[degree] + offsets[degree]
-            offsets[degree] += count * dims[degree - target_degree]
+            offsets[degree] += count * basis.dims[degree - target_degree]
     cursors[t] = -1

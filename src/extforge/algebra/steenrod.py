@@ -116,12 +116,16 @@ class Subalgebra:
             )
         return self._product_bytes[size, degree]
 
+    def _plan(self, letters: Alphabet, weight: int) -> Plan:
+        # At odd primes most nodes are zero, so each of the others passes itself on.
+        return plan(letters, weight, by_outputs=self.algebra.prime > 2)
+
     @cached_property
     def whole_plan(self) -> Plan:
-        return plan(self.unweighted, 0)
+        return self._plan(self.unweighted, 0)
 
     @cached_property
     def rounds(self) -> list[tuple[Plan, list[Layers]]]:
         """For each weight, from 0, its plan and its layers."""
         rounds = layers_by_weight(self.algebra.basis, self.inner)
-        return [(plan(self.weighted, weight), layers) for weight, layers in rounds.items()]
+        return [(self._plan(self.weighted, weight), layers) for weight, layers in rounds.items()]

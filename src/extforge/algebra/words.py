@@ -41,7 +41,8 @@ class Plan(NamedTuple):
     """Rows (degree, lanes, whether it has terms of its own), by increasing degree."""
     edge_starts: Ints
     edges: Ints
-    """From edge_starts[node] on, its inputs as (letter's number, node, first lane, lanes)."""
+    """From edge_starts[node] on, its inputs or else its outputs, as (letter's number, other node,
+    first lane of the input, lanes)."""
     lanes: Ints
     """The number of monomials of this weight in each degree."""
 
@@ -87,7 +88,7 @@ def lane_of(letters: Alphabet, monomial: int, weight: int, degree: int) -> int:
     return lane
 
 
-def plan(letters: Alphabet, weight: int) -> Plan:
+def plan(letters: Alphabet, weight: int, by_outputs: bool) -> Plan:
     counts = letters.counts
     # A node needs only some first lanes of all that there are.
     lanes = np.zeros(counts.shape[1:], np.int64)
@@ -97,12 +98,14 @@ def plan(letters: Alphabet, weight: int) -> Plan:
     numbers = np.zeros_like(lanes)
     numbers[weights, degrees] = np.arange(len(degrees))
     nodes = np.stack([degrees, lanes[weights, degrees], weights == weight])
-    targets, sources = numbers.flat[edges[:, 0]], numbers.flat[edges[:, 2]]
-    edges[:, 2] = sources
-    order = np.argsort(targets, kind="stable")
+    owners, others = numbers.flat[edges[:, 0]], numbers.flat[edges[:, 2]]
+    if by_outputs:
+        owners, others = others, owners
+    edges[:, 2] = others
+    order = np.argsort(owners, kind="stable")
     return Plan(
         np.ascontiguousarray(nodes.T),
-        np.searchsorted(targets[order], np.arange(len(degrees) + 1)),
+        np.searchsorted(owners[order], np.arange(len(degrees) + 1)),
         np.ascontiguousarray(edges[order, 1:]),
         counts[-1, weight],
     )

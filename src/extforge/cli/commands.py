@@ -1,6 +1,5 @@
 """What each command does. Results go to stdout and everything else to stderr."""
 
-import gc
 import json
 import logging
 import shlex
@@ -23,7 +22,6 @@ from extforge.run.settings import Settings
 from extforge.service.world import World
 from extforge.stopping import stop_on_signals
 
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _log = logging.getLogger("extforge")
 
 
@@ -47,8 +45,6 @@ def resolve(options: Namespace, world: World) -> None:
 
 def run_resolve(job: Job, world: World) -> None:
     began = time.monotonic()
-    # Collections would keep walking the many objects that Numba makes, and a run makes few cycles.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     job = replace(
         job, settings=replace(job.settings, memory=job.settings.memory or memory_for_a_rank(world))
     )

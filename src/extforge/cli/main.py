@@ -1,5 +1,6 @@
 """The `extforge` command: from arguments to an exit code."""
 
+import gc
 import logging
 import os
 import signal
@@ -17,6 +18,7 @@ EXIT_STOPPED = 75
 
 COLLECTIVE_COMMANDS = ("resolve", "verify", "prune", "run", "doctor")
 _SPEAKING_SECONDS = 3
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         request = StopRequest()
         for number in STOP_SIGNALS:
             signal.signal(number, request.make)
+    # Collections would keep walking the many objects that Numba makes, and a run makes few cycles.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Each rank has one core, and idle BLAS threads would spin on the others'.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
@@ -79,6 +83,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGINT
     finally:
         log.removeHandler(handler)
+        # That spares the exit its last collections, which take a tenth of a small run.
+        gc.freeze()
         # Python's own exit would put the default, deadly handlers back while MPI still finalizes.
         for number in STOP_SIGNALS if is_collective else ():
             signal.signal(number, signal.SIG_IGN)

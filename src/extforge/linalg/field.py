@@ -33,6 +33,7 @@ class Echelon(NamedTuple):
     target_dim: int
     split: int
     """Where x begins in a row."""
+    rank: int
 
     @property
     def image_pivots(self) -> Ints:

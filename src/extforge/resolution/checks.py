@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from extforge.algebra.free import decomposable_dimension
 from extforge.algebra.profiles import Profile
 from extforge.linalg.packing import pack, unpack
 from extforge.resolution.complex import Complex
@@ -26,8 +25,7 @@ def shape_fault(known: Complex, s: int, t: int, new: Generators) -> str | None:
 def checking_subalgebra(known: Complex, s: int, t: int, used: Profile) -> Profile:
     """Another B than the run's, unless each is too dear. A wrong B would agree with itself."""
     for profile in known.rules.alternatives(s, t, used):
-        dims = known.algebra.subalgebra(profile).quotient.dims
-        size = decomposable_dimension(dims, known.counts(s - 1), t)
+        size = known.quotient_dimension(s - 1, t, profile)
         if used.lies_in(profile) or size <= _AFFORDABLE_DIMENSION:
             return profile
     return used
@@ -46,7 +44,7 @@ def fault(known: Complex, s: int, t: int, new: Generators, profile: Profile) -> 
             return "d d is not zero"
     incoming = known.reduce(s, t, profile)
     rank = len(known.quasi_inverse(s, t, profile, incoming).rows)
-    if rank != len(incoming.image_pivots) + len(new.vectors):
+    if rank != incoming.rank + len(new.vectors):
         return "the resolution is not minimal: a generator is redundant"
     if rank != (known.reduce(s - 1, t, profile).pivots < 0).sum():
         return "the resolution is not exact: a generator is missing"

@@ -13,7 +13,7 @@ from extforge.modules.squares import SquaresModule
 from extforge.resolution.complex import Complex
 from extforge.resolution.generators import Generators
 
-_SMALL_QUOTIENT = {True: 192, False: 48}
+_SMALL_QUOTIENT = {True: 256, False: 96}
 """At p = 2 and at odd primes: below this dimension a larger B costs more rounds than it saves."""
 
 

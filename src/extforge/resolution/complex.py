@@ -82,10 +82,13 @@ class Complex:
     def add_generators(self, s: int, t: int, new: Generators) -> None:
         """The generators of F_(s−1) below degree t must have been counted."""
         self._rows[s].counts[t] = len(new.vectors)
-        if s > 0 and len(new.vectors):
+        if s > 0 and len(new.vectors) and not self.has_differentials(s, t):
             if new.length != self.decomposables(s - 1, t):
                 raise DamageError(f"a differential of filtration {s} has the wrong length")
             self._rows[s].add_differentials(self._rows[s - 1].counts, t, new)
+
+    def has_differentials(self, s: int, t: int) -> bool:
+        return bool(self._rows[s].d.lengths[t])
 
     def forget_differentials(self, s: int) -> None:
         self._rows[s].forget_differentials()
@@ -100,6 +103,10 @@ class Complex:
 
     def decomposables(self, s: int, t: int) -> int:
         return decomposable_dimension(self.algebra.basis.dims, self._rows[s].counts, t)
+
+    def quotient_dimension(self, s: int, t: int, profile: Profile) -> int:
+        dims = self.algebra.subalgebra(profile).quotient.dims
+        return decomposable_dimension(dims, self._rows[s].counts, t)
 
     def apply(self, s: int, t: int, vectors: Words) -> Words:
         """d of packed vectors of F_(s,t), its own generators included, for s ≥ 1."""
@@ -130,9 +137,8 @@ class Complex:
 
     def reduce_bytes(self, s: int, t: int, profile: Profile) -> int:
         """The memory that `reduce` and then `quasi_inverse` take."""
-        dims = self.algebra.subalgebra(profile).quotient.dims
-        rows = decomposable_dimension(dims, self.counts(s), t) + 256
-        columns = decomposable_dimension(dims, self.counts(s - 1), t) + 256
+        rows = self.quotient_dimension(s, t, profile) + 256
+        columns = self.quotient_dimension(s - 1, t, profile) + 256
         needed = int((rows + 1024) * (rows + 2 * columns) * self.field.entry_bytes)
         return needed if s else needed + self.augmentation.elimination_bytes(t)
 
@@ -145,7 +151,7 @@ class Complex:
         # Any other subalgebra is used here only above the module.
         if profile.is_trivial and self.augmentation.dimension(t):
             return self.augmentation.echelon(t)
-        dimension = decomposable_dimension(quotient.dims, row.counts, t)
+        dimension = self.quotient_dimension(0, t, profile)
         return self.field.echelon(self.field.blank_matrix(dimension, 0), 0)
 
     def quasi_inverse(self, s: int, t: int, profile: Profile, reduced: Echelon) -> QuasiInverse:

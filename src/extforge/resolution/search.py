@@ -10,7 +10,7 @@ from extforge.algebra.profiles import Profile
 from extforge.arrays import Ints, Rows, Words
 from extforge.linalg.field import QuasiInverse
 from extforge.resolution.complex import Complex
-from extforge.resolution.generators import SearchState, blank_generators
+from extforge.resolution.generators import Generators, SearchState, blank_generators
 
 _TO_MILNOR = -1
 
@@ -80,6 +80,7 @@ class Search:
         self._known, self._s, self._t, self._cycles = known, s, t, cycles
         self._b, self._quasi_inverse = known.algebra.subalgebra(profile), quasi_inverse
         self._counts, self._batch_size = known.differential(s - 1, t).counts, batch_size
+        self._top = t - int((self._counts > 0).argmax())
         self._kernels = known.algebra.arithmetic
         self.new = blank_generators(known.field.prime, len(cycles), known.decomposables(s - 1, t))
         self._done = self._round = 0
@@ -123,32 +124,35 @@ class Search:
             return []
         x = self._x or self._begin_batch(min(self._batch_size, len(self._cycles) - self._done))
         if self._round == 0 or self._y.any():
-            number, coefficients, counts = self._round, self._solve(x), self._known.counts(s - 2)
-            self._round += 1
+            while (correction := self._solve(x)) is None:
+                pass
+            number, coefficients, counts = self._round - 1, correction, self._known.counts(s - 2)
         else:
             number, coefficients, counts = _TO_MILNOR, x, self._counts
             self._milnor = self._kernels.zero_batch(self.new.length)
         runs = _cut(basis.dims, counts, t, parts)
         return [Slice(s, self._b.profile, number, coefficients, degrees) for degrees in runs]
 
+    def complete(self) -> Generators:
+        """Do all that is left, here."""
+        while slices := self.advance(1):
+            self.absorb(run_slice(self._known, slices[0]))
+        return self.new
+
     def absorb(self, part: Part) -> None:
         first, words = part
         batch = self._y if self._milnor is None else self._milnor
         self._kernels.add_batch(self._known.field.prime, batch[first : first + len(words)], words)
 
-    def _solve(self, x: Coefficients) -> Coefficients:
-        """Add this round's correction to x, and return the correction."""
+    def _solve(self, x: Coefficients) -> Coefficients | None:
+        """Add the next round's correction to x, and return the correction unless it is zero."""
         b, t, target = self._b, self._t, self._known.counts(self._s - 2)
         if self._round == len(b.rounds):
             raise ArithmeticError(
                 f"d d is not zero at (s, t) = ({self._s}, {t}), with B = {b.profile}"
             )
-        plan, groups = b.rounds[self._round]
-        top = t - int(self._counts.nonzero()[0][0])
-        expansions, part = (
-            b.expansions(top),
-            self._kernels.zero_coefficients(plan, self._counts, t, x.size),
-        )
+        (plan, groups), top, part = b.rounds[self._round], self._top, None
+        self._round += 1
         for layers in groups:
             if layers.degree > top:
                 break
@@ -158,5 +162,8 @@ class Search:
                 preimages = self._kernels.solve_layers(
                     b.algebra.basis, b.quotient, layers, target, t, self._y, x.size, pivots, section
                 )
-            b.add_lifts(expansions, layers, self._counts, preimages, part, x)
+                if not preimages.any():
+                    continue
+            part = part or self._kernels.zero_coefficients(plan, self._counts, t, x.size)
+            b.add_lifts(b.expansions(top), layers, self._counts, preimages, part, x)
         return part

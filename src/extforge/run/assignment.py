@@ -29,6 +29,10 @@ class Assignment:
     def forecast(self) -> list[RowForecast]:
         return forecast(self.module, self.ends)
 
+    def shares_leader(self, s: int) -> bool:
+        """Whether one rank leads both s and s + 1."""
+        return self.teams[s][0] == self.teams[s + 1][0]
+
     def lowest_filtration(self, rank: int) -> int:
         """Of those whose maps this rank computes with."""
         led = (s for s, team in enumerate(self.teams) if rank in team)

@@ -3,8 +3,12 @@
 A filtration s has a leader, which talks only to the leaders of s ± 1 and to its own helpers. They
 hold the differentials of F_(s−1), which are all that its generators are computed from. The image
 that those must avoid is eliminated by s + 1, which needs that matrix anyway.
+
+A filtration begins with light bidegrees, which would take longer to talk about than to do. Its
+leader *sweeps* these alone, many at a time, until it meets the first that is not light.
 """
 
+import itertools
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -14,6 +18,7 @@ from extforge.run.scheduler import Scheduler
 
 # Added to the degree t, to give a task's priority. What another rank is waiting for goes first.
 _PIVOTS, _SLICE, _UNDER_WAY, _NEW = -5, -4, -3, 0
+_LONGEST_SWEEP = 64
 
 
 class Parcel(NamedTuple):
@@ -33,6 +38,9 @@ class Worker(Protocol):
 
     def shortcut(self, s: int, t: int) -> Parcel | None:
         """The record of (s, t), if it takes no search."""
+
+    def sweep(self, s: int, degrees: range) -> list[Parcel]:
+        """The records of some first of these degrees; none if the first is not light."""
 
     def subalgebra(self, s: int, t: int) -> Profile: ...
     def pivots(self, s: int, t: int, profile: Profile) -> Parcel: ...
@@ -73,6 +81,18 @@ class Found(NamedTuple):
     record: Parcel
 
 
+class Swept(NamedTuple):
+    """What a `Begun` and a `Found` would say of each degree from t on."""
+
+    to: int
+    t: int
+    counts_below: list[int]
+    records: list[Parcel]
+
+
+News = Begun | Found | Swept
+
+
 class Pivots(NamedTuple):
     """Where the boundaries from (to, t) end."""
 
@@ -87,7 +107,7 @@ class Help(NamedTuple):
 
     to: int
     t: int
-    news: list[Begun | Found]
+    news: list[News]
     work: Any
 
 
@@ -100,11 +120,16 @@ class Dismissed(NamedTuple):
     to: int
 
 
-Message = Begun | Found | Pivots | Help | Helped | Dismissed
+Message = News | Pivots | Help | Helped | Dismissed
 
 
-def _learn(worker: Worker, message: Begun | Found) -> None:
-    if isinstance(message, Found):
+def _learn(worker: Worker, message: News) -> None:
+    if isinstance(message, Swept):
+        for t, count, record in zip(itertools.count(message.t), *message[2:]):
+            if count:
+                worker.learn_count(message.to - 2, t - 1, count)
+            worker.learn(message.to - 1, t, record.content)
+    elif isinstance(message, Found):
         worker.learn(message.to - 1, message.t, message.record.content)
     elif message.count_below:
         worker.learn_count(message.to - 2, message.t - 1, message.count_below)
@@ -176,14 +201,13 @@ class Leader:
         self._below_end = below.stop
         self._below_begun = self._below_found = below.start - 1
         self._begun = self._searching = False
+        self._sweeping = True
         self._pivots: Pivots | None = None
-        self._news: dict[int, list[Begun | Found]] = {
-            rank: [] for rank in stage.assignment.teams[s][1:]
-        }
+        self._news: dict[int, list[News]] = {rank: [] for rank in stage.assignment.teams[s][1:]}
         self._worth = self._slices_out = 0
 
     def receive(self, message: Message) -> None:
-        if isinstance(message, Begun | Found):
+        if isinstance(message, News):
             _learn(self._worker, message)
             for news in self._news.values():
                 news.append(message)
@@ -194,6 +218,9 @@ class Leader:
                     self._stage.scheduler.post(t + _PIVOTS, partial(self._send_pivots, t, profile))
             case Found(_, t):
                 self._below_found = t
+                self._release()
+            case Swept(_, t, _, records):
+                self._below_begun = self._below_found = t + len(records) - 1
                 self._release()
             case Pivots():
                 self._pivots = message
@@ -218,15 +245,19 @@ class Leader:
             and (s == 0 or self._below_found >= self._t - 1)
         ):
             t = self._t
-            if not self._begun:
+            if self._sweeping:
+                if t >= self._ready_end():
+                    return
+                self._searching = True
+                self._stage.scheduler.post(t + _NEW, self._sweep)
+            elif not self._begun:
                 record = self._worker.shortcut(s, t)
                 profile = self._worker.subalgebra(s, t) if record is None else None
                 self._stage.tell_leader(Begun(s + 1, t, self._worker.count(s - 1, t - 1), profile))
                 self._begun = True
                 if record is not None:
                     self._pass_on(record)
-            elif self._pivots is not None and (self._below_begun >= t or t >= self._below_end):
-                # Waiting for (s − 1, t) to begin gives its matrix the columns that it will need.
+            elif self._pivots is not None and t < self._ready_end():
                 self._searching = True
                 self._stage.scheduler.post(t + _NEW, partial(self._begin, self._pivots))
             else:
@@ -235,6 +266,26 @@ class Leader:
             for rank in self._news:
                 self._stage.scheduler.send(rank, Dismissed(s))
             self._stage.retire(s)
+
+    def _ready_end(self) -> int:
+        """Degrees below this have their inputs.
+
+        Waiting for (s − 1, t) to begin gives its matrix the columns that it will need.
+        """
+        if self._s == 0 or self._below_found >= self._below_end - 1:
+            return self._end
+        return min(self._end, self._below_begun + 1)
+
+    def _sweep(self) -> None:
+        s, t, stage = self._s, self._t, self._stage
+        records = self._worker.sweep(s, range(t, min(self._ready_end(), t + _LONGEST_SWEEP)))
+        self._searching, self._sweeping = False, bool(records)
+        if records:
+            counts = [self._worker.count(s - 1, u - 1) for u in range(t, t + len(records))]
+            stage.tell_leader(Swept(s + 1, t, counts, records), sum(size for _, size in records))
+            self._move_on(len(records))
+            self._release()
+        self.advance()
 
     def _begin(self, pivots: Pivots) -> None:
         self._worth = self._worker.begin(self._s, self._t, pivots.profile, pivots.columns)
@@ -272,7 +323,11 @@ class Leader:
             self._stage.scheduler.post(self._t + _UNDER_WAY, self._go_on)
 
     def _pass_on(self, record: Parcel) -> None:
-        s, t, assignment = self._s, self._t, self._stage.assignment
-        self._stage.tell_leader(Found(s + 1, t, record), record.size)
-        self._stage.scheduler.meter.count(assignment.work[s][t - s - assignment.starts[s]])
-        self._t, self._begun, self._pivots = t + 1, False, None
+        self._stage.tell_leader(Found(self._s + 1, self._t, record), record.size)
+        self._move_on(1)
+
+    def _move_on(self, count: int) -> None:
+        s, assignment = self._s, self._stage.assignment
+        first = self._t - s - assignment.starts[s]
+        self._stage.scheduler.meter.count(count, sum(assignment.work[s][first : first + count]))
+        self._t, self._begun, self._pivots = self._t + count, False, None

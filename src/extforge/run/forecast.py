@@ -14,11 +14,20 @@ from extforge.modules.base import SteenrodModule
 from extforge.resolution.rules import Rules
 
 _DIMENSION_FOR_A_RANK = 12_000
+_LIGHT_QUOTIENT = 192
 
 
 def ranks_worth(dimension: float) -> int:
     """How many ranks a search in a free module of this dimension is worth; 0 if it is brief."""
     return 0 if dimension < _DIMENSION_FOR_A_RANK else 1 + int(dimension // _DIMENSION_FOR_A_RANK)
+
+
+def is_light(dimension: float, quotient: float, shares_rank: bool) -> bool:
+    """Whether a leader should do a bidegree alone, which takes fewer messages.
+
+    Unless the next filtration's leader is the same rank, they then both eliminate one matrix.
+    """
+    return not ranks_worth(dimension) and (shares_rank or quotient <= _LIGHT_QUOTIENT)
 
 
 def table_bytes(algebra: Profile, top: int) -> int:
@@ -30,10 +39,11 @@ def _convolve(row: Floats, sizes: Floats, length: int) -> Floats:
     """Long rows go by the Fourier transform, whose error is far below the model's."""
     row, sizes = row[:length], sizes[:length]
     if length < 500:
-        return np.convolve(row, sizes)[:length]
+        direct: Floats = np.convolve(row, sizes)
+        return direct[:length]
     n = 1 << (2 * length).bit_length()
-    total: Floats = np.fft.irfft(np.fft.rfft(row, n) * np.fft.rfft(sizes, n))[:length]
-    return np.maximum(total.round(6), 0)
+    total: Floats = np.fft.irfft(np.fft.rfft(row, n) * np.fft.rfft(sizes, n)).round(6).clip(0)
+    return total[:length]
 
 
 def sphere_counts(algebra: Profile, s: int, stems: int) -> Floats:
@@ -48,7 +58,7 @@ def sphere_counts(algebra: Profile, s: int, stems: int) -> Floats:
     hump = np.interp(s / n, slopes, [0, 0.02, 0.15, 0.6, 1, 1, 0.8, 0.55, 0.2, 0])
     height = 0 if algebra.is_finite else 2.42 * (n / 120) ** 3
     positive = (floor + height * hump) * (n >= 2 * s - 3) * (s > 0) / stretch**2
-    return np.concatenate([[1], positive]) * (s >= 0)
+    return np.concatenate([[float(s >= 0)], positive])
 
 
 class Rates(NamedTuple):

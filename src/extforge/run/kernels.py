@@ -22,13 +22,17 @@ def _exercise(prime: int, pause: Callable[[], None]) -> None:
     """Resolve the least corner of a module that calls each kernel. Odd primes share theirs."""
     gens, actions = {"x": 0, "y": 1}, ["b x = y"]
     fields = {"p": min(prime, 3), "type": "finite dimensional module"}
-    known = Complex(build_module(find_spec(fields | {"gens": gens, "actions": actions})), 10, 10)
+    module, top = (
+        build_module(find_spec(fields | {"gens": gens, "actions": actions})),
+        6 if prime == 2 else 22,
+    )
+    known = Complex(module, top, top)
 
     def quasi_inverse(s: int, profile: Profile, t: int) -> QuasiInverse:
         return known.quasi_inverse(s, t, profile, known.reduce(s, t, profile))
 
     known.add_generators(0, 0, known.augmentation.generators(0))
-    for t, s in product(range(1, 7 if prime == 2 else 11), (1, 2)):
+    for t, s in product(range(1, top + 1), (1, 2)):
         pause()
         profile = known.rules.largest_bounded(s, t).profile
         image, outgoing = known.reduce(s, t, profile), known.reduce(s - 1, t, profile)

@@ -45,8 +45,8 @@ class Meter:
     def start(self) -> None:
         self._began = self._next_report = time.monotonic()
 
-    def count(self, work: float) -> None:
-        self._unsaid = Advance(self._unsaid.bidegrees + 1, self._unsaid.work + work)
+    def count(self, bidegrees: int, work: float) -> None:
+        self._unsaid = Advance(self._unsaid.bidegrees + bidegrees, self._unsaid.work + work)
 
     def add(self, advance: Advance) -> None:
         self._done = Advance(

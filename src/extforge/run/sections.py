@@ -15,6 +15,7 @@ from extforge.store.keys import StreamKey, StreamKind
 from extforge.store.streams import vector_bytes
 
 _ROWS_AT_A_TIME = 1024
+_SMALL_BYTES = 1 << 17
 _log = logging.getLogger("extforge")
 
 
@@ -70,12 +71,17 @@ class Sections:
     def release(self, used_through: int, known_through: int) -> None:
         """Drop what the next filtration no longer needs, now that it is done through one degree.
 
-        An elimination shrinks to its quasi-inverse once its own generators are known.
+        A large elimination shrinks to its quasi-inverse once its own generators are known.
         """
-        for t, profile in list(self._echelons):
-            if t <= min(used_through, known_through) and (t, profile) in self._echelons:
-                if not profile.is_trivial and self._s > 0:
+        # Packed for the store, a row at an odd prime takes up to twice its bytes here.
+        small = min(_SMALL_BYTES, self._policy.min_bytes / 4)
+        for (t, profile), reduced in list(self._echelons.items()):
+            if t <= min(used_through, known_through):
+                has_use = self._s > 0 and not profile.is_trivial
+                if has_use and reduced.rows.nbytes >= small:
                     self.quasi_inverse(t, profile)
+                elif has_use and t + top_degree(profile) > used_through:
+                    continue
                 self._echelons.pop((t, profile), None)
         for t, profile in list(self._inverses):
             if t + top_degree(profile) <= used_through:

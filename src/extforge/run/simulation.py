@@ -10,7 +10,14 @@ import numpy as np
 from extforge.algebra.profiles import Profile, top_degree
 from extforge.run.assignment import Assignment
 from extforge.run.filtrations import Parcel, ResolutionStage
-from extforge.run.forecast import ROUTING_SECONDS, Rates, RowForecast, ranks_worth, table_bytes
+from extforge.run.forecast import (
+    ROUTING_SECONDS,
+    Rates,
+    RowForecast,
+    is_light,
+    ranks_worth,
+    table_bytes,
+)
 from extforge.run.progress import Meter
 from extforge.run.scheduler import Scheduler
 
@@ -101,8 +108,11 @@ class _Network:
 class _ModelWorker:
     """See `filtrations.Worker`. Every bidegree takes its expected time."""
 
-    def __init__(self, link: _Link, rows: list[RowForecast], seconds: list[Any]) -> None:
+    def __init__(
+        self, link: _Link, assignment: Assignment, rows: list[RowForecast], seconds: list[Any]
+    ) -> None:
         self._link, self._rows, self._seconds = link, rows, seconds
+        self._assignment = assignment
         self._searches: dict[int, list[int]] = {}
         self._held: dict[tuple[str, int], float] = {}
         self.peak_bytes = 0.0
@@ -134,6 +144,17 @@ class _ModelWorker:
 
     def shortcut(self, s: int, t: int) -> Parcel | None:
         return None if self._rows[s].searched[t - s] else self._record(s, t - s)
+
+    def sweep(self, s: int, degrees: range) -> list[Parcel]:
+        row, is_shared, records = self._rows[s], self._assignment.shares_leader(s), []
+        for n in range(degrees.start - s, degrees.stop - s):
+            if row.searched[n]:
+                if not is_light(row.dimension[n], row.columns[n], is_shared):
+                    break
+                eliminate, solve, multiply = (seconds[n] for seconds in self._seconds[s])
+                self._link.spend(eliminate * (2 - is_shared) + solve + multiply)
+            records.append(self._record(s, n))
+        return records
 
     def subalgebra(self, s: int, t: int) -> Profile:
         return self._rows[s].subalgebras[t - s]
@@ -192,7 +213,7 @@ class _ModelWorker:
 def replay(assignment: Assignment, ranks: int, rates: Rates) -> Replay:
     assignment, rows, network = assignment.placed(ranks), assignment.forecast(), _Network(ranks)
     seconds = [[part.tolist() for part in row.seconds(rates)] for row in rows]
-    workers = [_ModelWorker(link, rows, seconds) for link in network.links]
+    workers = [_ModelWorker(link, assignment, rows, seconds) for link in network.links]
     stages = [
         ResolutionStage(assignment, Scheduler(link, Meter(link, None)), worker)
         for link, worker in zip(network.links, workers, strict=True)

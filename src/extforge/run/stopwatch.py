@@ -4,6 +4,7 @@ import resource
 import sys
 import time
 from collections import defaultdict
+from itertools import chain
 
 import numpy as np
 
@@ -18,26 +19,26 @@ class Stopwatch:
         self.bytes_sent = 0
         self._began_at, self._began = time.time(), time.monotonic()
         self._since = 0.0
-        self._current: tuple[int, int, Activity] = -1, -1, Activity.START
-        self._bin_seconds = _FIRST_BIN_SECONDS
-        self._bins: list[list[float]] = []
-        self._tasks: dict[tuple[int, int, Activity], float] = defaultdict(float)
+        self._current: tuple[Activity, int, int] = Activity.START, -1, -1
+        self._bin_seconds = self._bin_end = _FIRST_BIN_SECONDS
+        self._bins = [[0.0] * len(Activity)]
+        self._tasks: dict[tuple[Activity, int, int], float] = defaultdict(float)
 
     def switch(self, activity: Activity, s: int = -1, t: int = -1) -> tuple[Activity, int, int]:
         """From now on the rank does this, for (s, t) if given. Returns what it did before."""
         now, before = time.monotonic() - self._began, self._current
-        if before[0] >= 0:
+        if before[1] >= 0:
             self._tasks[before] += now - self._since
-        while now >= _MOST_BINS * self._bin_seconds:
-            self._halve()
-        for number in range(int(self._since / self._bin_seconds), int(now / self._bin_seconds) + 1):
-            while number >= len(self._bins):
-                self._bins.append([0.0] * len(Activity))
-            end = min(now, (number + 1) * self._bin_seconds)
-            self._bins[number][before[2]] += end - self._since
-            self._since = end
-        self._current = s, t, activity
-        return before[2], before[0], before[1]
+        while now > self._bin_end:
+            self._bins[-1][before[0]] += self._bin_end - self._since
+            self._since = self._bin_end
+            if len(self._bins) == _MOST_BINS:
+                self._halve()
+            self._bins.append([0.0] * len(Activity))
+            self._bin_end = len(self._bins) * self._bin_seconds
+        self._bins[-1][before[0]] += now - self._since
+        self._since, self._current = now, (activity, s, t)
+        return before
 
     def _halve(self) -> None:
         pairs = (self._bins[at : at + 2] for at in range(0, len(self._bins), 2))
@@ -49,7 +50,8 @@ class Stopwatch:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
             1 if sys.platform == "darwin" else 1024
         )
-        tasks = np.array([(*task, seconds) for task, seconds in self._tasks.items()], np.float32)
+        rows = ((s, t, activity, seconds) for (activity, s, t), seconds in self._tasks.items())
+        tasks = np.fromiter(chain.from_iterable(rows), np.float32)
         return RunLog(
             self._began_at, self._since, self._bin_seconds, peak, self.bytes_sent, bytes_saved,
             np.array(self._bins, np.float32), tasks.reshape(-1, 4),

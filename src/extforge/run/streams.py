@@ -103,7 +103,7 @@ class StreamStage:
                     self._service, self._known.field, key, sections.quasi_inverse(t, profile)
                 )
             sections.release(t, t)
-            self._scheduler.meter.count(self._sizes[key])
+            self._scheduler.meter.count(1, self._sizes[key])
             self._scheduler.pause()
         self._known.forget_differentials(s)
 

@@ -15,11 +15,11 @@ from extforge.records.payloads import generator_count
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity, decode_state, encode_state, state_key
 from extforge.resolution.choice import Chooser
-from extforge.resolution.generators import Generators, SearchState
+from extforge.resolution.generators import Generators, SearchState, blank_generators
 from extforge.resolution.search import Part, Search, Slice, run_slice
 from extforge.run.assignment import Assignment
 from extforge.run.filtrations import Parcel
-from extforge.run.forecast import ranks_worth
+from extforge.run.forecast import is_light, ranks_worth
 from extforge.run.loading import capped_complex, load_differentials
 from extforge.run.memory import MemoryCap
 from extforge.run.scheduler import Scheduler
@@ -31,6 +31,7 @@ from extforge.store.shards import MAX_RECORD_BYTES
 
 Result = TypeVar("Result")
 
+_SWEEP_SECONDS = 0.03
 _UNANNOUNCED_BYTES = 1 << 23
 _BRIEF_BYTES = 1 << 25
 """A kernel that takes less memory than this ends within about a second."""
@@ -57,6 +58,8 @@ class KernelWorker:
         self._interval, self._watch = settings.checkpoint_every, scheduler.watch
         self._bottom, self._saved = assignment.module.bottom, SavedResolution(service.snapshot)
         self._sections: dict[int, Sections] = {}
+        self._loaded: set[int] = set()
+        self._damaged = self._saved.bidegrees - assignment.sound.keys()
         self._running: dict[int, _Running] = {}
         self._policy = SectionPolicy(
             self._bottom, math.inf if settings.qi == "none" else settings.qi_min_bytes
@@ -100,12 +103,15 @@ class KernelWorker:
         return reduced
 
     def load(self, s: int) -> None:
+        if s in self._loaded:
+            return
+        self._loaded.add(s)
         load_differentials(self._known, self._saved, self._assignment, s)
         self._cap.require(0, f"the differentials of filtration {s}")
         self._scheduler.pause()
 
     def learn(self, s: int, t: int, record: bytes) -> None:
-        if generator_count(record):
+        if generator_count(record) and not self._known.has_differentials(s, t):
             self._known.add_generators(s, t, self._payloads.decode(s, record))
 
     def learn_count(self, s: int, t: int, count: int) -> None:
@@ -115,10 +121,10 @@ class KernelWorker:
         return self._known.count(s, t)
 
     def shortcut(self, s: int, t: int) -> Parcel | None:
+        known = self._known
         if self._place(s, t) in self._assignment.sound:
             payload = self._saved.payload(*self._place(s, t))
             return Parcel(payload, len(payload))
-        known = self._known
         if s == 0:
             needed, work = known.augmentation.elimination_bytes(t), known.augmentation.generators
             return self._save(s, t, self._run(needed, "relations", s, t, partial(work, t)))
@@ -130,10 +136,44 @@ class KernelWorker:
         self._watch.switch(Activity.SOLVE, s, t)
         return self._chooser.subalgebra(s, t)
 
+    def sweep(self, s: int, degrees: range) -> list[Parcel]:
+        records, deadline = list[Parcel](), time.monotonic() + _SWEEP_SECONDS
+        for t in degrees:
+            if (record := self.shortcut(s, t) or self._search_alone(s, t)) is None:
+                break
+            records.append(record)
+            self.learn(s, t, record.content)
+            if time.monotonic() > deadline:
+                break
+        return records
+
+    def _search_alone(self, s: int, t: int) -> Parcel | None:
+        known, profile = self._known, self.subalgebra(s, t)
+        dimension, is_shared = known.decomposables(s - 1, t), self._assignment.shares_leader(s)
+        quotient = dimension if is_shared else known.quotient_dimension(s - 1, t, profile)
+        if not is_light(dimension, quotient, is_shared):
+            return None
+        self.load(s)
+        image = (
+            self._sections_of(s).echelon(t, profile) if is_shared else self._reduce(s, t, profile)
+        )
+        below = self._sections_of(s - 1)
+        outgoing = below.echelon(t, profile)
+        if image.rank + outgoing.rank == len(outgoing.rows):
+            return self._save(s, t, blank_generators(known.field.prime, 0, dimension))
+        cycles = outgoing.homology(image.image_pivots)
+        if profile.is_trivial:
+            return self._save(s, t, Generators(dimension, known.field.to_packed(cycles, dimension)))
+        self._watch.switch(Activity.MULTIPLY, s, t)
+        inverses = partial(below.quasi_inverse, profile=profile)
+        search = Search(known, s, t, profile, cycles, inverses, known.algebra.arithmetic.batch)
+        return self._save(s, t, search.complete())
+
     def _save(self, s: int, t: int, generators: Generators) -> Parcel:
-        key, payload = self._payloads.key(*self._place(s, t)), self._payloads.encode(s, generators)
-        if self._saved.snapshot.fingerprint(key) not in (None, fingerprint(payload)):
-            self._scheduler.give_up(Irreproducible(key.n, key.s))
+        place = self._place(s, t)
+        key, payload = self._payloads.key(*place), self._payloads.encode(s, generators)
+        if place in self._damaged and self._saved.snapshot.fingerprint(key) != fingerprint(payload):
+            self._scheduler.give_up(Irreproducible(*place))
         self._service.put(key, payload)
         return Parcel(payload, len(payload))
 

@@ -91,12 +91,14 @@ class Service:
         self.rank, self.size = world.rank, world.size
         self._world, self._zstd_level = world, zstd_level
         # Memory is not shared, so there one rank owns everything.
-        self._owners = 1 if isinstance(snapshot.files, MemoryFiles) else world.size
+        self._is_in_memory = isinstance(snapshot.files, MemoryFiles)
+        self._owners = 1 if self._is_in_memory else world.size
         # Every rank may send to one owner, which holds at most two epochs.
         self._allowance = max(1, buffer_bytes // world.size)
         self._uncommitted: dict[int, dict[tuple[Shard, int], bytes]] = defaultdict(dict)
         self._uncommitted_bytes: dict[int, int] = defaultdict(int)
         self._shard_owners: dict[Shard, int] = {}
+        self._written_shards: set[Shard] = set()
         self._reached: set[tuple[str, tuple[int, ...]]] = set()
         self._stream_epochs: dict[str, int] = {}
         self._pause = 0.0
@@ -126,7 +128,8 @@ class Service:
             epoch = epochs.current
             if shard not in self._shard_owners:
                 self._shard_owners[shard] = shard_owner(shard, self._owners)
-            if payload:
+            if payload and shard not in self._written_shards:
+                self._written_shards.add(shard)
                 self._reach(shard.array, shape_for(shard.cell))
             epochs.mail.post(self._shard_owners[shard], Put(epoch, shard, slot, payload), size)
         self.bytes_written += size
@@ -134,7 +137,8 @@ class Service:
         self._uncommitted_bytes[epoch] += size + _RECORD_OVERHEAD
 
     def _reach(self, node: str, shape: list[int]) -> None:
-        if (node, tuple(shape)) not in self._reached:
+        """Nobody reads the Zarr metadata of a store in memory, and zarr is slow to import."""
+        if (node, tuple(shape)) not in self._reached and not self._is_in_memory:
             self._reached.add((node, tuple(shape)))
             self._epochs.mail.post(METADATA_OWNER, Reach(self._epochs.current, node, shape))
 

@@ -96,9 +96,8 @@ ROOT = Group()
 def _check(key: object, kind: object, kinds: type[StrEnum], n: int, *counts: int) -> None:
     if not isinstance(kind, kinds):
         raise TypeError(f"a {type(key).__name__} takes a {kinds.__name__}, not {kind!r}")
-    if abs(operator.index(n)) >= MAX_INDEX or not all(
-        0 <= operator.index(count) < MAX_INDEX for count in counts
-    ):
+    indices = [abs(operator.index(n)), *map(operator.index, counts)]
+    if min(indices) < 0 or max(indices) >= MAX_INDEX:
         raise StoreError(
             f"{key} is past the limits: |n|, s and idx must be below {MAX_INDEX}, "
             "and only n may be negative"

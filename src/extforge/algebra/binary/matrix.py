@@ -10,28 +10,44 @@ from extforge.algebra.quotient import QuotientBasis, advance_cursors, number_row
 from extforge.arrays import Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg.binary.bits import add_bit, add_field, padded_words, transpose_into
-from extforge.linalg.field import field_of
 from extforge.linalg.simd import count_ones, trailing_zeros
 
 _KEY_MASK = (1 << KEY_BITS) - 1
 
 
+@kernel
 def quotient_matrix(
     basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int
 ) -> tuple[Words, int]:
     """The matrix of f between the decomposables of degree t, and its number of columns."""
     columns, row_of_bit = _columns(basis, quotient, f, target, t)
-    matrix = field_of(2).blank_matrix(len(row_of_bit), len(columns))
+    matrix = np.zeros(
+        (len(row_of_bit), padded_words(len(columns)) + padded_words(len(row_of_bit))), np.uint64
+    )
     transpose_into(columns, row_of_bit, matrix)
     return matrix, len(columns)
 
 
+@kernel
 def generator_rows(
     basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int, columns: int
 ) -> Words:
     """The rows that the generators of degree t add to `quotient_matrix`."""
     rows = np.zeros((f.counts[t], padded_words(columns)), np.uint64)
-    _project(basis, quotient, f, target, t, rows)
+    for generator in range(len(rows)):
+        row, column = rows[generator], 0
+        offset = f.starts[t] + generator // PLANE * f.lengths[t]
+        for degree in range(t):
+            for _ in range(target[degree]):
+                for at in range(quotient.starts[t - degree], quotient.starts[t - degree + 1]):
+                    entry = (
+                        f.planes[offset + quotient.tails[at] - basis.firsts[t - degree]]
+                        >> generator % PLANE
+                        & 1
+                    )
+                    add_bit(row, column, np.uint64(entry))
+                    column += 1
+                offset += basis.dims[t - degree]
     return rows
 
 
@@ -113,7 +129,7 @@ def _columns(
         count = target[target_degree]
         if count == 0:
             continue
-        advance_cursors(basis.dims, f, t, target_degree, count, offsets, cursors)
+        advance_cursors(basis, f, t, target_degree, count, offsets, cursors)
         n = t - target_degree
         dim = quotient.dims[n]
         for place in range(dim):
@@ -128,23 +144,3 @@ def _columns(
             )
         first += count * dim
     return columns, row_of_bit
-
-
-@kernel
-def _project(
-    basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int, rows: Words
-) -> None:
-    for generator in range(len(rows)):
-        row, column = rows[generator], 0
-        offset = f.starts[t] + generator // PLANE * f.lengths[t]
-        for degree in range(t):
-            for _ in range(target[degree]):
-                for at in range(quotient.starts[t - degree], quotient.starts[t - degree + 1]):
-                    entry = (
-                        f.planes[offset + quotient.tails[at] - basis.firsts[t - degree]]
-                        >> generator % PLANE
-                        & 1
-                    )
-                    add_bit(row, column, np.uint64(entry))
-                    column += 1
-                offset += basis.dims[t - degree]

@@ -11,18 +11,19 @@ import numpy as np
 from extforge.algebra.free import Coefficients, FreeMap, dimension, row_start
 from extforge.algebra.letters import LeftTables
 from extforge.algebra.words import Plan, nodes_up_to
-from extforge.arrays import Bytes, Flags, Ints
+from extforge.arrays import Bytes, Ints
 from extforge.jit import helper, kernel
-from extforge.linalg.odd.residues import LANES, add_vector, padded, reciprocal_of
+from extforge.linalg.odd.residues import LANES, add_row, add_vector, padded, reciprocal_of
 
 
 class _State(NamedTuple):
-    """The nodes' matrices, one after another, and which of them may be nonzero."""
+    """The nodes' matrices, one after another."""
 
     entries: Bytes
     starts: Ints
     strides: Ints
-    live: Flags
+    live: Ints
+    """How many bytes of each node's rows may be nonzero. The Q_k come last, and are rare."""
 
 
 @kernel
@@ -57,73 +58,85 @@ def _new_state(dims: Ints, plan: Plan, size: int, top: int) -> _State:
         starts[node + 1] = starts[node] + dims[top - plan.nodes[node, 0]] * strides[node]
     # A run of lanes is loaded in whole vectors, which may pass the last row.
     entries = np.empty(starts[count] + LANES, np.uint8)
-    return _State(entries, starts, strides, np.zeros(len(plan.nodes), np.bool_))
+    return _State(entries, starts, strides, np.zeros(count, np.int64))
 
 
 @helper
-def _wake(state: _State, node: int) -> None:
+def _wake(state: _State, node: int, length: int) -> None:
     if not state.live[node]:
-        state.live[node] = True
         state.entries[state.starts[node] : state.starts[node + 1]] = 0
+    state.live[node] = max(state.live[node], length)
+
+
+@kernel
+def _used_rows(plan: Plan, x: Coefficients, counts: Ints) -> Ints:
+    """For each row of x that is not zero: its generator's degree and number, its node, where it
+    begins, and its length without the zeros at its end."""
+    used, count = np.empty((counts.sum(), 5), np.int64), 0
+    for node in range(nodes_up_to(plan, x.t)):
+        degree = x.t - plan.nodes[node, 0]
+        for generator in range(counts[degree] if plan.nodes[node, 2] else 0):
+            first = row_start(x, degree, generator, counts[degree])
+            end = row_start(x, degree, generator + 1, counts[degree])
+            while end > first and x.words[end - 1] == 0:
+                end -= 1
+            row = used[count]
+            row[0], row[1], row[2], row[3], row[4] = degree, generator, node, first, end - first
+            count += end > first
+    return used[:count]
 
 
 @helper
-def _gather(
-    prime: int, tables: LeftTables, plan: Plan, size: int, node: int, n: int, state: _State
+def _add_row(
+    prime: int, state: _State, node: int, row: int, x: Coefficients, used: Ints, factor: int
 ) -> None:
-    """Add P·w_(uP) to w_u, for every letter P and every u of a node whose values have degree n."""
-    entries, reciprocal = state.entries, reciprocal_of(prime)
+    """Add a multiple of one of the `_used_rows` to a row of its node."""
+    _wake(state, node, used[4])
+    to, reciprocal = state.starts[node] + row * state.strides[node], reciprocal_of(prime)
+    for done in range(0, used[4], LANES):
+        add_vector(
+            state.entries, to + done, x.words, used[3] + done, factor, LANES, prime, reciprocal
+        )
+
+
+@helper
+def _pass_on(
+    prime: int, tables: LeftTables, plan: Plan, size: int, node: int, top: int, state: _State
+) -> None:
+    """Add P·w_(uP) to w_u, for every uP of a node."""
+    entries, reciprocal, step = state.entries, reciprocal_of(prime), state.strides[node]
     for edge in range(plan.edge_starts[node], plan.edge_starts[node + 1]):
-        letter, child = plan.edges[edge, 0], plan.edges[edge, 1]
+        letter, parent, first = plan.edges[edge, 0], plan.edges[edge, 1], plan.edges[edge, 2] * size
+        length = min(plan.edges[edge, 3] * size, state.live[node] - first)
+        # Edges come in the order of their lanes.
+        if length <= 0:
+            break
+        _wake(state, parent, length)
+        n = top - plan.nodes[parent, 0]
         pairs = tables.pairs[tables.spans[letter, n, 0] : tables.spans[letter, n, 1]]
-        if not state.live[child] or len(pairs) == 0:
-            continue
-        _wake(state, node)
-        target, stride = state.starts[node], state.strides[node]
-        source, step = state.starts[child] + plan.edges[edge, 2] * size, state.strides[child]
-        length = plan.edges[edge, 3] * size
-        for i in range(len(pairs)):
-            to, at, factor = target + pairs[i, 0] * stride, source + pairs[i, 1] * step, pairs[i, 2]
-            for done in range(0, length, LANES):
-                lanes = min(LANES, length - done)
-                add_vector(entries, to + done, entries, at + done, factor, lanes, prime, reciprocal)
+        target, stride, source = (
+            state.starts[parent],
+            state.strides[parent],
+            state.starts[node] + first,
+        )
+        for done in range(0, length, LANES):
+            lanes = min(LANES, length - done)
+            for i in range(len(pairs)):
+                to, at = target + done + pairs[i, 0] * stride, source + done + pairs[i, 1] * step
+                add_vector(entries, to, entries, at, pairs[i, 2], lanes, prime, reciprocal)
 
 
 @helper
-def _fill(
-    prime: int, f: FreeMap, degree: int, cursor: int, rows: int, x: Coefficients, node: int,
-    state: _State,
-) -> None:  # fmt: skip
-    """Set a node to its w_u, from the generators of one degree."""
-    stride, reciprocal = state.strides[node], reciprocal_of(prime)
-    for generator in range(f.counts[degree]):
-        values = f.starts[degree] + generator * f.lengths[degree] + cursor
-        at = x.starts[degree] + generator * stride
-        for i in range(rows):
-            factor = f.planes[values + i]
-            if factor:
-                _wake(state, node)
-                to = state.starts[node] + i * stride
-                for done in range(0, stride, LANES):
-                    add_vector(
-                        state.entries,
-                        to + done,
-                        x.words,
-                        at + done,
-                        factor,
-                        LANES,
-                        prime,
-                        reciprocal,
-                    )
-
-
-@helper
-def _collect(state: _State, batch: Bytes) -> None:
-    """Copy w_1, which is the whole sum, to a batch."""
-    if len(state.live) and state.live[0]:
-        for i in range(len(batch)):
-            for lane in range(LANES):
-                batch[i, lane] = state.entries[i * LANES + lane]
+def _evaluate(
+    prime: int, tables: LeftTables, plan: Plan, size: int, top: int, state: _State, batch: Bytes
+) -> None:
+    """Reduce the nodes to w_1, which is the whole sum; copy that to a batch, and leave all zero."""
+    for node in range(len(state.live) - 1, -1, -1):
+        if state.live[node]:
+            _pass_on(prime, tables, plan, size, node, top, state)
+            for i in range(len(batch) if node == 0 else 0):
+                add_row(batch[i], state.entries[i * LANES : (i + 1) * LANES], 1, prime)
+            state.live[node] = 0
 
 
 @kernel
@@ -132,30 +145,31 @@ def image(
     x: Coefficients, low: int, high: int,
 ) -> tuple[int, Bytes]:  # fmt: skip
     """The run of the batch f(x) on the generators of degree low … high − 1, and where it begins."""
-    t, offset = x.t, 0
+    t, offset, rows = x.t, 0, _used_rows(plan, x, f.counts)
     first = dimension(dims, target, t, low)
     y = np.zeros((dimension(dims, target, t, high) - first, LANES), np.uint8)
-    # Where the target generators of the current degree begin, in the planes of each degree.
-    cursors = np.zeros(t + 1, np.int64)
-    for degree in range(low, t + 1):
-        if f.counts[degree]:
-            cursors[degree] = dimension(dims, target, degree, low)
+    # For each row, where the next target generator begins in the value of its own generator.
+    cursors = np.empty(len(rows), np.int64)
+    for i in range(len(rows)):
+        cursors[i] = dimension(dims, target, rows[i, 0], min(low, rows[i, 0] + 1))
     for target_degree in range(low, high):
-        count, top = target[target_degree], t - target_degree
-        if count and dims[top]:
-            state = _new_state(dims, plan, x.size, top)
-            for generator in range(count):
-                for node in range(len(state.strides) - 1, -1, -1):
-                    degree, n = t - plan.nodes[node, 0], top - plan.nodes[node, 0]
-                    state.live[node] = False
-                    if plan.nodes[node, 2] and cursors[degree] < f.lengths[degree]:
-                        cursor = cursors[degree] + generator * dims[n]
-                        _fill(prime, f, degree, cursor, dims[n], x, node, state)
-                    _gather(prime, tables, plan, x.size, node, n, state)
-                _collect(state, y[offset : offset + dims[top]])
-                offset += dims[top]
-        for n in range(top + 1 if count else 0):
-            cursors[target_degree + n] += count * dims[n]
+        if target[target_degree] == 0:
+            continue
+        top = t - target_degree
+        state = _new_state(dims, plan, x.size, top)
+        for _ in range(target[target_degree]):
+            for i in range(len(rows)):
+                degree, generator, node = rows[i, 0], rows[i, 1], rows[i, 2]
+                if degree >= target_degree and cursors[i] < f.lengths[degree]:
+                    values = f.planes[
+                        f.starts[degree] + generator * f.lengths[degree] + cursors[i] :
+                    ]
+                    for place in range(dims[degree - target_degree]):
+                        if values[place]:
+                            _add_row(prime, state, node, place, x, rows[i], values[place])
+                    cursors[i] += dims[degree - target_degree]
+            _evaluate(prime, tables, plan, x.size, top, state, y[offset : offset + dims[top]])
+            offset += dims[top]
     return first, y
 
 
@@ -165,23 +179,14 @@ def to_milnor(
     low: int, high: int,
 ) -> tuple[int, Bytes]:  # fmt: skip
     """As `image`, for the identity map and an unweighted plan."""
-    t, offset = x.t, 0
+    t, rows = x.t, _used_rows(plan, x, counts)
     first = dimension(dims, counts, t, low)
     batch = np.zeros((dimension(dims, counts, t, high) - first, LANES), np.uint8)
-    for degree in range(low, high):
-        top = t - degree
-        if counts[degree] == 0 or dims[top] == 0:
-            continue
-        state = _new_state(dims, plan, x.size, top)
-        last = len(state.strides) - 1
-        for generator in range(counts[degree]):
-            at = row_start(x, degree, generator, counts[degree])
-            for lane in range(state.strides[last]):
-                state.entries[state.starts[last] + lane] = x.words[at + lane]
-            state.live[last] = True
-            for node in range(last - 1, -1, -1):
-                state.live[node] = False
-                _gather(prime, tables, plan, x.size, node, top - plan.nodes[node, 0], state)
-            _collect(state, batch[offset : offset + dims[top]])
-            offset += dims[top]
+    for i in range(len(rows)):
+        degree, top = rows[i, 0], t - rows[i, 0]
+        if low <= degree < high:
+            state = _new_state(dims, plan, x.size, top)
+            _add_row(prime, state, rows[i, 2], 0, x, rows[i], 1)
+            offset = dimension(dims, counts, t, degree) - first + rows[i, 1] * dims[top]
+            _evaluate(prime, tables, plan, x.size, top, state, batch[offset : offset + dims[top]])
     return first, batch

@@ -137,7 +137,7 @@ def _matrix(
         count, n = target[target_degree], t - target_degree
         if count == 0:
             continue
-        advance_cursors(basis.dims, f, t, target_degree, count, offsets, cursors)
+        advance_cursors(basis, f, t, target_degree, count, offsets, cursors)
         columns, dim = np.zeros((count, height), np.int64), quotient.dims[n]
         for place in range(dim):
             tail = quotient.tails[quotient.starts[n] + place]

@@ -9,6 +9,7 @@ from extforge.linalg.simd import VECTOR_WORDS, load, store
 ONE = np.uint64(1)
 
 
+@helper
 def padded_words(bits: int) -> int:
     """Words in a row of this many bits, rounded up to whole vectors."""
     return -(-bits // (64 * VECTOR_WORDS)) * VECTOR_WORDS

@@ -91,10 +91,11 @@ def _clear_columns(row: Words, columns: Ints, places: Ints, bits: int, tables: W
 
 
 @kernel
-def eliminate(rows: Words, split: int, first_source: int) -> Ints:
+def eliminate(rows: Words, split: int, first_source: int) -> tuple[Ints, int]:
     """Reduce the first `split` words of the rows, by the method of the four Russians.
 
     The words after them record the row operations, with row 0 as source `first_source`.
+    Returns each row's pivot, and the rank.
     """
     count, width = rows.shape
     for at in range(count):
@@ -104,14 +105,14 @@ def eliminate(rows: Words, split: int, first_source: int) -> Ints:
     block, columns = np.empty(_TABLES * bits, np.int64), np.empty(_TABLES * bits, np.int64)
     all_places = np.empty(width // VECTOR_WORDS + 1, np.int64)
     tables = np.empty((_TABLES << bits) * width, np.uint64)
-    start = 0
+    start = rank = 0
     while start < count:
         found, end = _fill_block(rows, split, start, pivots, block, columns)
         places = all_places[: _occupied_vectors(rows, block[:found], all_places)]
         _tabulate(rows, block[:found], places, bits, tables)
         _clear_outside(rows, start, end, pivots, columns[:found], places, bits, tables)
-        start = end
-    return pivots
+        start, rank = end, rank + found
+    return pivots, rank
 
 
 @helper

@@ -36,15 +36,16 @@ class BinaryField:
 
     def echelon(self, matrix: Words, target_dim: int) -> Echelon:
         split = padded_words(target_dim)
-        return Echelon(matrix, eliminate(matrix, split, 0), target_dim, split)
+        pivots, rank = eliminate(matrix, split, 0)
+        return Echelon(matrix, pivots, target_dim, split, rank)
 
     def quasi_inverse(self, reduced: Echelon, more_rows: Words) -> QuasiInverse:
-        rows, pivots, target_dim, split = reduced
+        rows, pivots, target_dim, split, _ = reduced
         source_dim = len(rows) + len(more_rows)
         added = np.zeros((len(more_rows), split + padded_words(source_dim)), np.uint64)
         added[:, :split] = more_rows
         reduce_by(added, rows, pivots)
-        added_pivots = eliminate(added, split, len(rows))
+        added_pivots, _ = eliminate(added, split, len(rows))
         return QuasiInverse(
             *section(rows, pivots, added, added_pivots, split, target_dim), source_dim
         )

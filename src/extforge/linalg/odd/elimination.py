@@ -62,10 +62,11 @@ def _subtract(row: Bytes, other: Bytes, first: int, end: int, prime: int) -> Non
 
 
 @kernel
-def eliminate(rows: Bytes, split: int, first_source: int, inverses: Ints) -> Ints:
+def eliminate(rows: Bytes, split: int, first_source: int, inverses: Ints) -> tuple[Ints, int]:
     """Reduce the first `split` bytes of the rows, a few pivots at a time from a table of sums.
 
     The bytes after them record the row operations, with row 0 as source `first_source`.
+    Returns each row's pivot, and the rank.
     """
     count, prime = len(rows), len(inverses)
     for at in range(count):
@@ -75,7 +76,7 @@ def eliminate(rows: Bytes, split: int, first_source: int, inverses: Ints) -> Int
         depth += 1
     pivots, whole_block = np.empty(count, np.int64), np.empty(depth, np.int64)
     table = np.zeros((prime**depth if depth > 1 else 0, rows.shape[1]), np.uint8)
-    start = 0
+    start = rank = 0
     while start < count:
         found, end = _fill_block(rows, split, start, pivots, whole_block, inverses)
         block, highest = whole_block[:found], 0
@@ -95,8 +96,8 @@ def eliminate(rows: Bytes, split: int, first_source: int, inverses: Ints) -> Int
             elif chosen:
                 used = rows[block[0], : split + padded(first_source + end)]
                 add_row(rows[at], used, prime - chosen, prime)
-        start = end
-    return pivots
+        start, rank = end, rank + found
+    return pivots, rank
 
 
 @kernel
@@ -109,7 +110,7 @@ def section(
         for at in range(len(old)):
             if old_pivots[at] >= 0:
                 _cancel(row, old[at], old_pivots[at], prime)
-    new_pivots = eliminate(new, split, len(old), inverses)
+    new_pivots, _ = eliminate(new, split, len(old), inverses)
     row_of_column = np.full(target_dim, -1, np.int64)
     for pivots in (old_pivots, new_pivots):
         for pivot in pivots:

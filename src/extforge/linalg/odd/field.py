@@ -38,10 +38,11 @@ class OddField:
 
     def echelon(self, matrix: Bytes, target_dim: int) -> Echelon:
         split = padded(target_dim)
-        return Echelon(matrix, eliminate(matrix, split, 0, self._inverses), target_dim, split)
+        pivots, rank = eliminate(matrix, split, 0, self._inverses)
+        return Echelon(matrix, pivots, target_dim, split, rank)
 
     def quasi_inverse(self, reduced: Echelon, more_rows: Bytes) -> QuasiInverse:
-        rows, pivots, target_dim, split = reduced
+        rows, pivots, target_dim, split, _ = reduced
         source_dim = len(rows) + len(more_rows)
         added = np.zeros((len(more_rows), split + padded(source_dim)), np.uint8)
         added[:, :split] = more_rows
