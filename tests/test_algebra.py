@@ -1,166 +1,201 @@
-"""Each kernel of the algebra against Milnor's formula."""
+"""Each kernel of the algebra against products that are read from the dual's coproduct."""
 
 import random
 from functools import cache
 
 import numpy as np
 import plain
+import plain_primes
 import pytest
 from support import module, shared
 
-from extforge.algebra.milnor import milnor_basis
-from extforge.algebra.quotient import generator_rows, quotient_matrix
-from extforge.algebra.steenrod import SteenrodAlgebra
+from extforge.algebra import formula
+from extforge.algebra.adem import to_admissible
+from extforge.algebra.milnor import elements_in_file_order, milnor_basis
+from extforge.algebra.profiles import letters_up_to, missing_commutator, profile_of, whole_algebra
+from extforge.algebra.words import alphabet
+from extforge.linalg.packing import pack, unpack
+from extforge.modules.finding import find_spec
 from extforge.modules.parsing import build_module
-from extforge.modules.spec import find_spec
-from extforge.records.regions import MAX_STEM_SPAN
-from extforge.resolution.augmentation import Augmentation
+from extforge.records.regions import max_stem_span
 from extforge.resolution.complex import Complex
 from extforge.resolution.generators import Generators
 
-TOP = 34
-PROFILES = [(), (1,), (1, 1), (2, 1), (2, 1, 1), (2, 2, 1), (3, 2, 1), (3, 2, 1, 1), (4, 3, 2, 1)]
+ALGEBRAS = {
+    "A at 2": (plain_primes.Algebra(2), 30),
+    "A(2) at 2": (plain_primes.Algebra(2, [3, 2, 1]), 30),
+    "(0, 2, 1, 1) at 2": (plain_primes.Algebra(2, [0, 2, 1, 1]), 34),
+    "A at 3": (plain_primes.Algebra(3), 76),
+    "(0, 1, 1) at 3": (plain_primes.Algebra(3, [0, 1, 1], [1, 2, 3]), 110),
+    "A at 5": (plain_primes.Algebra(5), 130),
+    "A at 251": (plain_primes.Algebra(251), 3100),
+}
+each_algebra = pytest.mark.parametrize("name", ALGEBRAS)
+
+
+def new_complex(name, fields=None):
+    slow, top = ALGEBRAS[name]
+    return Complex(build_module(find_spec(fields or module({"x": 0}) | slow.json())), top - 2, top)
 
 
 @cache
-def algebra():
-    return SteenrodAlgebra(TOP)
+def algebra(name):
+    return new_complex(name).algebra
 
 
-def element(n, tail):
-    basis = algebra().basis
-    return plain.trim([int(n - basis.weights[tail]), *basis.exponents[tail, 2:].tolist()])
+def as_plain(element):
+    return tuple(element.indices), element.exponents
 
 
-def packed(vectors, length):
-    words = -(-length // 64)
-    data = b"".join(vector.to_bytes(8 * words, "little") for vector in vectors)
-    return np.frombuffer(data, np.uint64).reshape(len(vectors), words).copy()
+def at_place(basis, n, place):
+    order = basis.file_order[basis.starts[n] : basis.starts[n + 1]].tolist()
+    return as_plain(elements_in_file_order(basis, n)[order.index(place)])
 
 
-def as_integers(rows):
-    return [int.from_bytes(row.tobytes(), "little") for row in rows]
+def occupied(name):
+    return np.flatnonzero(algebra(name).basis.dims).tolist()
 
 
-def signature(element, profile):
-    return plain.trim(r % 2**e for r, e in zip(element, profile, strict=False))
+def has_signature_zero(element, b):
+    outside = not any(b.bocksteins >> k & 1 for k in element[0])
+    return outside and not any(r % b.prime**e for r, e in zip(element[1], b.powers, strict=False))
 
 
-def test_the_basis_is_in_sseq_order():
-    basis = algebra().basis
-    for n in range(TOP + 1):
-        tails = basis.file_order[basis.starts[n] : basis.starts[n + 1]]
-        assert [element(n, tail) for tail in tails] == plain.basis(n)
+@each_algebra
+def test_the_basis_is_in_sseq_order(name):
+    (slow, top), fast = ALGEBRAS[name], algebra(name)
+    for n in range(top + 1):
+        assert list(map(as_plain, elements_in_file_order(fast.basis, n))) == slow.basis(n)
+        assert list(map(as_plain, formula.elements(fast.profile, n))) == slow.basis(n)
     assert plain.basis(10) == [(10,), (7, 1), (4, 2), (1, 3), (3, 0, 1), (0, 1, 1)]
 
 
 def test_dimensions_equal_those_of_sseq():
     lines = shared("data/sseq-golden/algebra_dim").read_text().splitlines()[1:]
-    assert milnor_basis(125).dims.tolist() == [int(line.split()[-1]) for line in lines]
+    dims = milnor_basis(whole_algebra(2), 125).dims.tolist()
+    assert dims == [int(line.split()[-1]) for line in lines]
 
 
-def test_the_keys_reach_the_stated_limit():
-    assert len(milnor_basis(MAX_STEM_SPAN + 2).dims) == MAX_STEM_SPAN + 3
-
-
-def test_left_multiplication_by_each_letter():
-    tables = algebra().tables
-    for number, letter in enumerate(algebra().letters):
-        factor = (0,) * (letter.slot - 1) + (2**letter.power,)
-        for n in range(letter.degree, TOP + 1):
-            pairs = tables.pairs[slice(*tables.spans[number, n])]
-            found = sorted((element(n - letter.degree, i), element(n, o)) for o, i in pairs)
-            sources = plain.basis(n - letter.degree)
-            assert found == sorted((a, b) for a in sources for b in plain.multiply(factor, a))
-
-
-@pytest.mark.parametrize("profile", PROFILES)
-def test_monomials_expand_into_the_quotient(profile):
-    b = algebra().subalgebra(profile)
-    outer = [letter for letter in algebra().letters if letter not in b.inner]
-    for n in range(TOP + 1):
-        expansions, first, dim = b.expansions(n), b.quotient.starts[n], b.quotient.dims[n]
-        kept = [a for a in plain.basis(n) if not signature(a, profile)]
-        assert [element(n, tail) for tail in b.quotient.tails[first : first + dim]] == kept
-        words = expansions.words[expansions.starts[n] : expansions.starts[n + 1]]
-        rows = as_integers(words.reshape(dim, -1)) if dim else []
-        for at in range(first, first + dim):
-            value = {()}
-            for m in reversed(plain.ones(int(expansions.monomials[at]))):
-                factor, terms = (0,) * (outer[m].slot - 1) + (2 ** outer[m].power,), value
-                value = set()
-                for term in terms:
-                    value ^= plain.multiply(factor, term)
-            assert [row >> int(expansions.lanes[at]) & 1 for row in rows] == [
-                a in value for a in kept
-            ]
-
-
-def random_map(seed, t):
-    """Any map F_2 → F_1 with no unit in it, plainly and as the package holds it."""
-    chance = random.Random(seed)
-    most = [2, 11][seed % 2]
-    target = plain.Free(
-        sorted(d for d in chance.sample(range(t - 3), 4) for _ in range(chance.randint(1, 3)))
+@pytest.mark.parametrize("p", [2, 3, 5, 7, 11, 13, 17, 19, 23, 37, 41, 97, 251])
+def test_keys_and_monomials_reach_the_stated_limit(p):
+    top = max_stem_span(build_module(find_spec(f"S_{p}"))) + 3
+    assert len(milnor_basis(whole_algebra(p), top).dims) == top + 1
+    letters = letters_up_to(whole_algebra(p), top)
+    assert (
+        alphabet(p, letters, [0] * len(letters), [0] * len(letters), top).width * len(letters) < 64
     )
-    degrees = [*chance.sample(range(target.degrees[0] + 1, t), 3), t]
-    source = plain.Free(sorted(d for d in degrees for _ in range(chance.randint(1, most))))
-    known, values = Complex(build_module(find_spec("S_2")), TOP - 2, TOP), []
-    for degree in set(target.degrees):
+
+
+@each_algebra
+def test_milnors_formula(name):
+    (slow, top), profile, chance = ALGEBRAS[name], algebra(name).profile, random.Random(0)
+    every = [a for n in occupied(name) for a in formula.elements(profile, n)]
+    for a, b in (chance.choices(every, k=2) for _ in range(1500)):
+        if a.degree(slow.p) + b.degree(slow.p) <= top:
+            found = {as_plain(ab): c for ab, c in formula.multiply(slow.p, a, b).items()}
+            assert found == slow.multiply(as_plain(a), as_plain(b))
+
+
+@pytest.mark.parametrize(("p", "top"), [(2, 18), (3, 60), (5, 110)])
+def test_milnor_elements_are_sums_of_admissible_monomials(p, top):
+    for a in (a for n in range(top) for a in formula.elements(whole_algebra(p), n)):
+        words = to_admissible(p, {a: 1})
+        terms = (
+            (b, c * d) for word, c in words.items() for b, d in formula.expand(p, word).items()
+        )
+        assert formula.collect(p, terms) == {a: 1}
+        for word in words:
+            least = 0
+            for factor in reversed(word):
+                assert factor.bocksteins or factor.exponents[0] >= least
+                least = least + 1 if factor.bocksteins else p * factor.exponents[0]
+
+
+@each_algebra
+def test_left_multiplication_by_each_letter(name):
+    slow, fast = ALGEBRAS[name][0], algebra(name)
+    for number, letter in enumerate(fast.letters):
+        factor = as_plain(formula.letter_element(letter))
+        for n in occupied(name):
+            found = [
+                (at_place(fast.basis, n - letter.degree, i), at_place(fast.basis, n, o), *c)
+                for o, i, *c in fast.tables.pairs[slice(*fast.tables.spans[number, n])].tolist()
+            ]
+            assert sorted(found) == sorted(
+                (a, b, *[c] * (slow.p > 2))
+                for a in slow.basis(n - letter.degree)
+                for b, c in slow.multiply(factor, a).items()
+            )
+
+
+def random_map(name, seed, t):
+    """Any map F_2 → F_1 with no unit in it, plainly and as the package holds it."""
+    slow, known, chance = ALGEBRAS[name][0], new_complex(name), random.Random(seed)
+    most, degrees = [2, 11][seed % 2], [t - n for n in occupied(name) if 0 < n <= t]
+    low = sorted({degrees[-1], *chance.sample(degrees, 3)})
+    target = plain_primes.Free(slow, sorted(d for d in low for _ in range(chance.randint(1, 3))))
+    degrees = sorted({*chance.sample(degrees[:-1], 3), t})
+    source = plain_primes.Free(slow, [d for d in degrees for _ in range(chance.randint(1, most))])
+    for degree in low:
         known.add_count(1, degree, target.degrees.count(degree))
-    for degree in sorted(degrees):
-        length = target.dim(degree) - target.degrees.count(degree)
-        new = [chance.getrandbits(length) for _ in range(source.degrees.count(degree))]
-        known.add_count(2, degree, len(new))
-        known.add_differentials(2, degree, Generators(length, packed(new, length)))
-        values += new
-    return known, source, values, target
+    values = []
+    for degree in degrees:
+        shape = source.degrees.count(degree), target.dim(degree) - target.degrees.count(degree)
+        new = np.random.default_rng(seed).integers(0, slow.p, shape, np.uint8)
+        known.add_generators(2, degree, Generators(shape[1], pack(slow.p, new)))
+        values += list(new)
+    rows = np.array(plain_primes.matrix(source, values, target, t), np.int64)
+    return known, source, target, rows
 
 
-@pytest.mark.parametrize(("seed", "count"), list(enumerate([1, 2, 3, 7, 21, 33, 64, 70])))
-def test_horner_equals_term_by_term_products(seed, count):
-    t = 30 - seed
-    known, source, values, target = random_map(seed, t)
-    rows, chance = plain.matrix(source, values, target, t), random.Random(seed)
-    vectors = [chance.getrandbits(len(rows)) for _ in range(count)]
-    images = known.apply(2, t, packed(vectors, len(rows)))
-    assert as_integers(images) == [plain.total(rows[i] for i in plain.ones(x)) for x in vectors]
+@each_algebra
+@pytest.mark.parametrize(("seed", "count"), list(enumerate([1, 3, 7, 21, 64, 70])))
+def test_horner_equals_term_by_term_products(name, seed, count):
+    p, t = ALGEBRAS[name][0].p, ALGEBRAS[name][1] - 2 - seed
+    known, _, _, rows = random_map(name, seed, t)
+    vectors = np.random.default_rng(seed).integers(0, p, (count, len(rows)), np.uint8)
+    images = unpack(p, known.apply(2, t, pack(p, vectors)), rows.shape[1])
+    assert np.array_equal(images, vectors @ rows % p)
+    assert images.any()
 
 
-@pytest.mark.parametrize(("seed", "profile"), list(enumerate(PROFILES)))
-def test_the_quotient_matrix_is_the_block_of_signature_zero(seed, profile):
-    t = 32
-    known, source, values, target = random_map(seed, t)
-    columns = [c for c, (_, a) in enumerate(target.basis(t)) if not signature(a, profile)]
-    block = [
-        plain.total((row >> c & 1) << i for i, c in enumerate(columns))
-        for row, (_, a) in zip(
-            plain.matrix(source, values, target, t), source.basis(t), strict=True
-        )
-        if not signature(a, profile)
-    ]
-    quotient, d = known.algebra.subalgebra(profile).quotient, known._rows[2].d
-    matrix, width = quotient_matrix(known.algebra.basis, quotient, d, known.counts(1), t)
-    last = generator_rows(known.algebra.basis.dims, quotient, d, known.counts(1), t, width)
-    assert width == len(columns)
-    assert as_integers(matrix) + as_integers(last) == block
+@each_algebra
+def test_the_quotient_matrix_is_the_block_of_signature_zero(name):
+    t = ALGEBRAS[name][1] - 2
+    for seed, (b, *_) in enumerate(new_complex(name).rules.candidates):
+        known, source, target, rows = random_map(name, seed, t)
+        kept = ([has_signature_zero(a, b) for _, a in free.basis(t)] for free in (source, target))
+        fast, d = known.algebra, known.differential(2, t + 1)
+        sides = fast.basis, fast.subalgebra(b).quotient, d, known.counts(1), t
+        matrix, width = fast.arithmetic.quotient_matrix(*sides)
+        parts = matrix, fast.arithmetic.generator_rows(*sides, width)
+        found = np.concatenate([fast.field.entries(part, width) for part in parts])
+        assert np.array_equal(found, rows[np.ix_(*kept)])
 
 
-@pytest.mark.parametrize("top", [7, 16, 24])
-def test_milnor_elements_act_on_a_truncated_algebra_as_themselves(top):
-    truncated = build_module(find_spec(plain.Quotient([0], [], top).json()))
-    augmentation = Augmentation(truncated, algebra().basis)
+@each_algebra
+def test_milnor_elements_act_on_a_truncated_algebra_as_themselves(name):
+    slow, top = ALGEBRAS[name][0], ALGEBRAS[name][1] * 2 // 3
+    known = new_complex(name, plain_primes.Quotient(slow, [0], [], top).finite_json())
     for n in range(1, top + 1):
-        dim = len(plain.basis(n))
-        assert np.array_equal(
-            augmentation.apply(n, packed([1 << i for i in range(dim)], dim)), np.eye(dim)
-        )
+        identity = np.eye(len(slow.basis(n)), dtype=np.uint8)
+        assert np.array_equal(known.augmentation.apply(n, pack(slow.p, identity)), identity)
 
 
 def test_milnor_elements_skip_empty_degrees():
-    sparse = build_module(find_spec(module({"x": 0, "y": 32}, "Sq32 x = y")))
+    known = Complex(build_module(find_spec(module({"x": 0, "y": 32}, "Sq32 x = y"))), 32, 32)
     dim = len(plain.basis(32))
-    images = Augmentation(sparse, algebra().basis).apply(
-        32, packed([1 << i for i in range(dim)], dim)
-    )
+    images = known.augmentation.apply(32, pack(2, np.eye(dim, dtype=np.uint8)))
     assert images[:, 0].tolist() == [1] + [0] * (dim - 1)
+
+
+@pytest.mark.parametrize("p", [2, 3])
+def test_a_profile_is_accepted_exactly_if_products_stay_inside_it(p):
+    chance, verdicts = random.Random(p), set()
+    for _ in range(60):
+        profile = profile_of(p, (chance.randint(0, 3), chance.randint(0, 2)), chance.randrange(8))
+        letters = [formula.letter_element(a) for a in letters_up_to(profile, 200)]
+        terms = (ab for a in letters for b in letters for ab in formula.multiply(p, a, b))
+        verdicts.add(is_closed := all(ab.is_in(profile) for ab in terms))
+        assert is_closed == (missing_commutator(profile) is None)
+    assert verdicts == {True, False}

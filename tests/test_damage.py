@@ -13,12 +13,13 @@ from support import EXTFORGE, contents, refusal, run
 
 import extforge
 from extforge import DamageError, ExtforgeError
-from extforge.records.payloads import decode_generators, encode_generators, generators_key
+from extforge.records.payloads import Payloads
 from extforge.resolution import rules
 from extforge.resolution.generators import Generators
 from extforge.run.worker import KernelWorker
 from extforge.service import BidegreeKey, BidegreeKind, open_service, open_snapshot
 
+PAYLOADS = Payloads(2, is_nassau=True)
 RANGE = {"max_t": 36, "max_s": 11}
 SHARD = "nassau_differential/c/129/0"
 
@@ -98,7 +99,7 @@ def test_resolve_heals_metadata_and_streams_and_points_to_repair_for_records(sma
 def test_verify_and_repair_on_ranks_compute_only_what_is_damaged(small_store, monkeypatch):
     digest, payload = (
         extforge.load(small_store).digest(),
-        open_snapshot(small_store).get(generators_key(14, 4)),
+        open_snapshot(small_store).get(PAYLOADS.key(14, 4)),
     )
     data = (small_store / SHARD).read_bytes()
     assert data.count(payload) == 1
@@ -111,8 +112,10 @@ def test_verify_and_repair_on_ranks_compute_only_what_is_damaged(small_store, mo
     assert "is sound" in run("verify", "--repair", "--deep", copy, ranks=3).stdout
     assert extforge.load(copy).digest() == digest
 
-    computed, compute = [], KernelWorker.begin
-    monkeypatch.setattr(KernelWorker, "begin", lambda *a: computed.append(a[1:3]) or compute(*a))
+    computed, compute = [], KernelWorker.subalgebra
+    monkeypatch.setattr(
+        KernelWorker, "subalgebra", lambda *a: computed.append(a[1:3]) or compute(*a)
+    )
     extforge.verify(small_store, repair=True)
     assert computed == [(4, 18)]
 
@@ -135,10 +138,8 @@ def test_with_no_checkpoint_nothing_is_trusted_or_touched(small_store):
 def replace_record(store, n, s, change):
     """Through the service, so that every checksum is right."""
     with open_service(store) as service:
-        length, vectors = decode_generators(s, service.get(generators_key(n, s)))
-        service.put(
-            generators_key(n, s), encode_generators(s, Generators(*change(length, vectors)))
-        )
+        length, vectors = PAYLOADS.decode(s, service.get(PAYLOADS.key(n, s)))
+        service.put(PAYLOADS.key(n, s), PAYLOADS.encode(s, Generators(*change(length, vectors))))
 
 
 @pytest.mark.parametrize(
@@ -187,7 +188,7 @@ def test_a_deep_check_of_a_sound_store_uses_other_subalgebras(small_store):
 
 def test_a_store_made_by_other_rules_extends_but_is_not_silently_mixed(tmp_path, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr(rules, "_PROFILES", [])
+        earlier.setattr(rules, "_AT_TWO", [])
         old = extforge.resolve("S_2", store=tmp_path, **RANGE).digest()
     assert old != extforge.resolve("S_2", **RANGE).digest()
     assert (

@@ -229,7 +229,8 @@ def test_each_run_logs_its_tasks_and_the_timeline_draws_them(tmp_path):
         for s, t, what, _ in log.tasks
         if what == Activity.MULTIPLY
     }
-    assert multiplied == {(n, s) for n, s in extforge.load(store).table() if n + s > 30}
+    table = extforge.load(store).table()
+    assert multiplied == {(n, s) for n, s in table if n + s > 30 and n > 0}
     texts = [node.text for node in ET.parse(tmp_path / "t.svg").iter() if node.text]
     assert [text for text in texts if text.startswith("rank")] == [
         "rank 0",

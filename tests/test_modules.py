@@ -4,20 +4,33 @@ import re
 
 import plain
 import pytest
-from support import module, shared, write_module
+from support import module, write_module
 
 from extforge import ModuleError
-from extforge.modules.finite import FiniteModule, adem_terms
-from extforge.modules.library import LIBRARY
+from extforge.algebra.formula import Element
+from extforge.modules.finding import find_spec
+from extforge.modules.library import built_in
 from extforge.modules.parsing import build_module
-from extforge.modules.spec import find_spec
-from extforge.records.binding import identity
+from extforge.modules.squares import SquaresModule, adem_terms
 
 CELLS = {"x0": 0, "x2": 2, "y2": 2}
 
 
 def load(source):
-    return identity(build_module(find_spec(source)))
+    return build_module(find_spec(source)).identity()
+
+
+def presented(*relations, **fields):
+    kind, gens = "finitely presented module", {"x": 0, "y": 1}
+    return {"p": 2, "type": kind, "gens": gens, "adem_relations": list(relations)} | fields
+
+
+def projective(**fields):
+    return {"p": 2, "type": "real projective space", "min": 1} | fields
+
+
+def over(*powers, **fields):
+    return {"p_part": list(powers), "truncated": True} | fields
 
 
 def test_adem_relations_agree_with_milnors_formula():
@@ -41,15 +54,16 @@ def test_the_few_relations_tried_decide_as_all_would(seed):
     ]
     actions = dict(base.actions)
     for a, source, target in chance.sample(choices, min(1, len(choices))):
-        actions[a, source] = actions.get((a, source), frozenset()) ^ {target}
-    changed = FiniteModule(base.names, base.degrees, actions)
+        key = Element((a,)), source
+        actions[key] = dict.fromkeys({*actions.get(key, ())} ^ {target}, 1)
+    changed = SquaresModule(base.profile, base.names, base.degrees, actions)
 
     def composite(i, j, degree):
         return changed.square(j, degree).astype(int) @ changed.square(i, degree + j)
 
     holds = all(
         not ((composite(a, b, t) + sum(composite(i, j, t) for i, j in adem_terms(a, b))) % 2).any()
-        for t in changed.cells
+        for t in changed.classes_by_degree
         for b in range(1, 10)
         for a in range(1, 2 * b)
     )
@@ -70,10 +84,24 @@ def test_the_few_relations_tried_decide_as_all_would(seed):
         ["P(2) x0 = -x2 + 3 y2"],
         ["Sq2\tx0 = x2", "Sq2 x0 = y2", "Sq1 x0 = 0"],
         ["Sq2 x0 = x2 + 2 x2 + 1*y2"],
+        ["Sq^{2}x0 = x2 − y2", "Sq1 Sq1 x0 = 0", "Sq9999 x0 = 0"],
     ],
 )
 def test_actions_as_people_type_them(actions):
     assert load(module(CELLS, *actions)) == load(module(CELLS, "Sq2 x0 = x2 + y2"))
+
+
+def test_odd_actions_and_relations_as_people_type_them():
+    cells = {"b": 0, "p1": 1, "y": 5}
+    clean = load(module(cells, "Q_0 b = 2 p1", "P(1) p1 = y", p=3))
+    assert load(module(cells, "β b=-p1", "P^1 p1 = 4y", "Q_1 b = -y", "P1 b b = 2 y", p=3)) == clean
+    clean = load(presented("P(3) x + P(0, 1) x + P(2) y"))
+    for typed in ("Sq2 Sq1 x + Sq2 y", "sq^2sq^1 X=Sq2 y", "Sq3 x + Q_1 x - Sq2 y = 0"):
+        assert load(presented(typed)) == load(presented(typed, algebra=["adem"])) == clean
+
+
+def test_a_generator_that_a_relation_determines_is_removed():
+    assert load(presented("y + Sq1 x", "Sq2 y")) == load(presented("Sq2 Sq1 x", gens={"x": 0}))
 
 
 def test_names_may_hold_signs():
@@ -123,7 +151,7 @@ def test_a_derived_square_may_be_stated_if_it_is_right():
         (module(CELLS, "Sq2 x0 = x2 y2"), 'expected + before "y2"'),
         (module(CELLS, "Sq2 x0 = x2 +"), "a class is missing"),
         (module(CELLS, "Sq2 x0 ="), "a class is missing"),
-        (module(CELLS, "P(0, 1) x0 = x2"), "expected one square"),
+        (module(CELLS, "Sp2 x0 = x2"), "expected an operation"),
         (module({"ab": 0, "AB": 0, "c": 1}, "Sq1 Ab = c"), '"Ab" is not in "gens"'),
         (module(CELLS, 7), '"actions" must be a list of strings'),
         (module([0]), '"gens" must map'),
@@ -133,18 +161,42 @@ def test_a_derived_square_may_be_stated_if_it_is_right():
         (module({"x": 10**7}), "past the limit"),
         (module({"x": 0, "y": 513}), "past the limit of 512"),
         (module({f"x{i}": 0 for i in range(4097)}), "past the limit of 4096"),
-        (module(CELLS, p=3), "p = 3 is not supported"),
+        (module(CELLS, p=9), "p = 9 is not a prime"),
+        (module(CELLS, p=1), "p = 1 is not a prime"),
+        (module(CELLS, p=10**17 + 3), "past the limit"),
+        (module({"a": 0, "b": 1, "c": 2}, "b a = b", "b b = c", p=5), "b b = 0 fails on a"),
         (
-            module(CELLS, profile={"truncated": True, "p_part": [2, 1]}),
-            '"profile" is not supported',
+            module(
+                {f"x{i}": 4 * i for i in range(4)}, *(f"P1 x{i} = x{i + 1}" for i in range(3)), p=3
+            ),
+            "P1 P2 = 0 fails on x0",
         ),
+        (module({"a": 0, "b": 972}, "P243 a = b", p=3), "past the limit of 500"),
+        (module(CELLS, profile=over(2)), "it has P(2) and P(1), but not P(0, 1)"),
+        (module(CELLS, p=3, profile=over(1, q_part=1)), "it has P(1) and Q_0, but not Q_1"),
+        (module(CELLS, profile={"p_part": [2, 1]}), 'needs "truncated"'),
+        (module(CELLS, profile=over(1, ppart=[1])), 'key "ppart" is unknown'),
+        (module(CELLS, profile=over(-1)), "an entry outside"),
+        (module(CELLS, profile="A(x)"), '"A(x)" names no algebra'),
+        (module(CELLS, "Sq2 x0 = x2", profile=over(1, 1)), "Sq2 is not in E(1)"),
+        (presented("Sq2 x + Sq2 y"), "different degrees: 2, 3"),
+        (presented("Sq2 z"), '"z" is not in "gens"'),
+        (presented("Sq200 Sq100 x"), "past the limit of 128"),
+        (presented("Sq1 " * 99 + "x"), "past the limit of 32"),
+        (presented(milnor_relation=[]), 'did you mean "milnor_relations"'),
+        (presented(actions=[]), '"actions" has no meaning'),
+        (projective(maximum=4), 'did you mean "max"'),
+        (projective(max=0), '"max" is 0, below'),
+        (projective(p=3), "needs p = 2"),
+        (projective(clear_bottom=True), "over A(2), but not over A"),
         (module(CELLS, cofiber={"s": 2, "t": 2, "idx": 0}), '"cofiber" is not supported'),
         (module(CELLS, cofibre={"s": 2, "t": 2, "idx": 0}), 'did you mean "cofiber"'),
         (module(CELLS, shfit=1), 'did you mean "shift"'),
-        (module(CELLS, algebra=["adem"]), "only the Milnor basis"),
-        (module(CELLS, type="real projective space"), "is not supported"),
+        (module(CELLS, algebra=["serre"]), "must list milnor or adem"),
+        (module(CELLS, type="finite module"), '"finite module" is unknown'),
         ({"p": 2}, 'the key "type" is missing'),
-        ("S_2@adem", "only the Milnor basis"),
+        ("S_4", "not a prime"),
+        ("RPinf", 'did you mean "RP_inf"'),
         ("S_2@serre", "must be milnor or adem"),
         ("S_2[3", "not closed"),
         ("S_2[x]", "must be an integer"),
@@ -176,25 +228,16 @@ def test_broken_files_are_refused(data, message, tmp_path):
         load(tmp_path / "m.json")
 
 
-def test_mutated_files_give_a_module_or_a_message(tmp_path):
-    chance, text, loaded = random.Random(0), json.dumps(LIBRARY["Joker"]), 0
-    for _ in range(1500):
+@pytest.mark.parametrize("name", ["Joker", "C3v1", "j", "tmf_RP", "tmf-mod-eta"])
+def test_mutated_files_give_a_module_or_a_message(name, tmp_path):
+    chance, text, loaded = random.Random(0), json.dumps(built_in(name)), 0
+    for _ in range(600):
         at = chance.randrange(len(text))
         (tmp_path / "m.json").write_text(
-            text[:at] + chance.choice('019-+=" ,x[{') + text[at + chance.randint(0, 2) :]
+            text[:at] + chance.choice('0139-+=" ,xb[{') + text[at + chance.randint(0, 2) :]
         )
         try:
             loaded += bool(load(tmp_path / "m.json"))
         except ModuleError as error:
             assert "m.json" in str(error)  # noqa: PT017
-    assert 0 < loaded < 1500
-
-
-def test_each_of_sseqs_files_loads_or_is_refused_as_unsupported():
-    for path in shared("data/modules").glob("*.json"):
-        fields = json.loads(path.read_text())
-        if fields["p"] == 2 and "actions" in fields and not {"profile", "cofiber"} & set(fields):
-            assert len(load(path)[0]) == len(fields["gens"])
-        else:
-            with pytest.raises(ModuleError, match="not supported"):
-                load(path)
+    assert 0 < loaded < 600

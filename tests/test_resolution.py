@@ -9,6 +9,8 @@ import zarr
 from support import module, read_table, run, shared
 
 import extforge
+from extforge.modules.finding import find_spec
+from extforge.modules.parsing import build_module
 from extforge.resolution import rules
 from extforge.service import Pivot, Signature, StreamKey, StreamKind, open_snapshot
 
@@ -79,11 +81,10 @@ def test_every_subalgebra_finds_the_same_groups(largest, monkeypatch):
     """The largest ones are otherwise used only in stems that no test reaches."""
     bounds = {"max_t": 50, "max_s": 6} if len(largest) < 4 else {"max_t": 110, "max_s": 3}
     expected = extforge.resolve("C2", **bounds).table()
-    profiles = [profile for profile, _ in rules._PROFILES]
-    monkeypatch.setattr(
-        rules, "_PROFILES", [(p, 0) for p in profiles[: profiles.index(largest) + 1]]
-    )
-    assert rules.subalgebra_for(3, bounds["max_t"], 1) == largest
+    profiles = [profile for profile, _ in rules._AT_TWO]
+    monkeypatch.setattr(rules, "_AT_TWO", [(p, 0) for p in profiles[: profiles.index(largest) + 1]])
+    chosen = rules.Rules(build_module(find_spec("C2")), 200).largest_bounded(3, bounds["max_t"])
+    assert chosen.profile.powers == largest
     assert extforge.resolve("C2", **bounds).table() == expected
 
 
@@ -142,7 +143,9 @@ def test_saved_quasi_inverses_are_read_and_not_computed_again(tmp_path, monkeypa
     extforge.resolve("S_2", max_t=44, max_s=3, store=tmp_path, qi_min_bytes=0)
     saved = {(key.s, key.n + key.s, key.profile) for key in open_snapshot(tmp_path).stream_keys()}
     computed, compute = set(), Complex.quasi_inverse
-    monkeypatch.setattr(Complex, "quasi_inverse", lambda *a: computed.add(a[1:4]) or compute(*a))
+    monkeypatch.setattr(
+        Complex, "quasi_inverse", lambda *a: computed.add((*a[1:3], a[3].key)) or compute(*a)
+    )
     digest = extforge.resolve(max_t=50, max_s=3, store=tmp_path).digest()
     assert (2, 44, (3, 2, 1)) in saved
     assert (2, 45, (3, 2, 1)) in computed

@@ -32,8 +32,8 @@ def alone(module, **bounds):
 
 
 def test_every_rank_computes_and_gets_the_same_resolution(comm, store, monkeypatch):
-    expected, calls, compute = alone("Joker[-1]", stem=30), [], KernelWorker.begin
-    monkeypatch.setattr(KernelWorker, "begin", lambda *a: calls.append(a[2]) or compute(*a))
+    expected, calls, compute = alone("Joker[-1]", stem=30), [], KernelWorker.subalgebra
+    monkeypatch.setattr(KernelWorker, "subalgebra", lambda *a: calls.append(a[2]) or compute(*a))
     assert extforge.resolve("Joker[-1]", stem=30).table() == expected.table()
     assert max(calls) > 30
     extforge.resolve("Joker[-1]", max_t=20, store=store, qi_min_bytes=200, checkpoint_every=0.01)

@@ -24,7 +24,7 @@ def failing_after(calls, function, error):
 
 if MPI.COMM_WORLD.rank == 1:
     if sys.argv[1] == "compute":
-        KernelWorker.begin = failing_after(200, KernelWorker.begin, MemoryError())
+        KernelWorker.subalgebra = failing_after(200, KernelWorker.subalgebra, MemoryError())
     else:
         os.fsync = failing_after(30, os.fsync, OSError(errno.EDQUOT, os.strerror(errno.EDQUOT)))
 sys.exit(main(sys.argv[2:]))

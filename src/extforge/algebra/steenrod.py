@@ -53,6 +53,7 @@ class Subalgebra:
 
     def _alphabet(self, letters: list[Letter], weighted: bool) -> Alphabet:
         return alphabet(
+            self.algebra.prime,
             letters,
             [self.algebra.letters.index(letter) for letter in letters],
             [letter.slot if weighted and letter in self.inner else 0 for letter in letters],

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.profiles import Letter
+from extforge.algebra.profiles import Letter, slot_degree
 from extforge.arrays import Ints
 from extforge.jit import helper, kernel
 from extforge.linalg.simd import leading_zeros
@@ -47,9 +47,11 @@ class Plan(NamedTuple):
     """The number of monomials of this weight in each degree."""
 
 
-def alphabet(letters: list[Letter], numbers: list[int], weights: list[int], top: int) -> Alphabet:
+def alphabet(
+    prime: int, letters: list[Letter], numbers: list[int], weights: list[int], top: int
+) -> Alphabet:
     exponents = [min(letter.height - 1, top // letter.degree) for letter in letters]
-    width = max(exponents, default=1).bit_length()
+    width = max(1, min(prime - 1, top // slot_degree(prime, 1))).bit_length()
     if width * len(letters) > 63:
         raise OverflowError(f"the monomials of degree {top} do not fit in a word")
     heaviest = sum(map(operator.mul, weights, exponents))

@@ -31,7 +31,7 @@ def _algebra_fields(profile: Profile) -> dict[str, Any]:
 
 def _listed_letters(profile: Profile, span: int) -> list[Letter]:
     """sseq derives the letters outside the first slot over A and A(n), and otherwise reads them."""
-    a_n = named_algebra(profile.prime, "A", len(profile.powers) - (profile.prime == 2))
+    a_n = named_algebra(profile.prime, "A", max(0, len(profile.powers) - (profile.prime == 2)))
     derives = profile.is_whole or profile == a_n
     return [letter for letter in letters_up_to(profile, span) if letter.slot == 1 or not derives]
 

@@ -43,8 +43,7 @@ class DerivedModule(FiniteModule):
                 )
         tables = {0: {low: np.eye(len(cells[low]), dtype=np.uint8)[np.newaxis] for low in cells}}
         for n in gaps:
-            if dims[n]:
-                tables[n] = self._solve(n, tables)
+            tables[n] = self._solve(n, tables)
         return tables
 
     def check_relations(self) -> None:

@@ -18,14 +18,17 @@ class Row:
         self._used = 0
 
     def add_differentials(self, below: Ints, t: int, new: Generators) -> None:
-        size = -(-len(new.vectors) // self._arithmetic.plane) * new.length
+        count = -(-len(new.vectors) // self._arithmetic.plane)
+        size = count * new.length
         if self._used + size > len(self.d.planes):
             planes = np.zeros(2 * (self._used + size), np.uint8)
             planes[: self._used] = self.d.planes[: self._used]
             self.d = self.d._replace(planes=planes)
         self.d.starts[t], self.d.lengths[t] = self._used, new.length
         room = self.d.planes[self._used : self._used + size]
-        self._arithmetic.to_planes(self._basis, below, t, new.vectors, room.reshape(-1, new.length))
+        self._arithmetic.to_planes(
+            self._basis, below, t, new.vectors, room.reshape(count, new.length)
+        )
         self._used += size
 
     def forget_differentials(self) -> None:

@@ -5,7 +5,6 @@ that it sees, before it delivers anything that came behind (Chandy and Lamport's
 checkpoint that holds a result also holds the results that it was computed from.
 """
 
-import math
 import threading
 import time
 import traceback
@@ -192,7 +191,7 @@ class Epochs:
             elif self._is_closing or self.leaving or self.mail.busy:
                 pause = self._world.longer(0 if arrived or woken else pause)
             else:
-                pause = min(_IDLE_PAUSE * math.sqrt(self._world.crowding), self._interval)
+                pause = min(_IDLE_PAUSE * min(self._world.crowding, 10), self._interval)
             self.wake.wait(pause)
 
     def _take(self, message: Any) -> None:
