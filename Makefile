@@ -12,7 +12,7 @@ run: .venv/installed
 	$(BIN)/extforge status $(STORE)
 
 test: .venv/installed
-	$(BIN)/python -m pytest --ignore tests/mpi
+	$(BIN)/python -m pytest -n 2 --ignore tests/mpi
 	for ranks in 1 2 4; do \
 		$(BIN)/mpiexec -n $$ranks $(BIN)/python -m pytest $(ON_RANKS) || exit 1; \
 	done

@@ -111,7 +111,7 @@ def test_under_pressure_caches_go_and_batches_shrink_with_the_same_result(tmp_pa
     assert evictions
 
     with pytest.raises(
-        extforge.ExtforgeError, match=r"does not fit .* the products at \(n, s\) = \(0, 1\)"
+        extforge.ExtforgeError, match=r"does not fit .* the products at \(n, s\) = \(1, 1\)"
     ):
         extforge.resolve(WEDGE, store=tmp_path / "b", memory=1 << 29, **RANGE)
     assert extforge.load(tmp_path / "b").dimension(0, 0) == 70

@@ -96,6 +96,23 @@ def test_one_node():
     assert extforge.load("s.zarr").digest() == extforge.resolve("S_2", max_t=60).digest()
 
 
+def test_open_mpi_under_pmix_is_stopped_and_requeued(clean):
+    if "pmix" not in run(program=["srun", "--mpi=list"]).stderr + slurm("srun", "--mpi=list"):
+        pytest.skip("srun has no type pmix")
+    # Both nodes are one host here, which Open MPI's shared memory does not expect.
+    settings = "MPI4PY_LIBMPI=libmpi.so.40 OMPI_MCA_btl=tcp,self OMPI_MCA_btl_tcp_if_include=lo"
+    table = f'[slurm]\nnodes = 2\ntasks_per_node = 1\nmpi = "pmix"\nsetup = "export {settings}"'
+    write_job(ENDLESS, table)
+    job = submit()
+    await_progress()
+    write_job(more=table)
+    slurm("scancel", "--signal=USR1", job)
+    await_the_end()
+    assert (facts(job)["Restarts"], facts(job)["JobState"]) == ("1", "COMPLETED"), logs()
+    assert "on 2 ranks" in logs()
+    assert extforge.load("s.zarr").digest(max_t=MAX_T) == clean
+
+
 def test_slurms_own_warning_requeues(clean):
     """SLURM looks every 30 seconds, so this job is warned after 10 to 40 of them."""
     write_job(ENDLESS + 10)
