@@ -17,9 +17,9 @@ from extforge.algebra.words import alphabet
 from extforge.linalg.packing import pack, unpack
 from extforge.modules.finding import find_spec
 from extforge.modules.parsing import build_module
-from extforge.records.regions import max_stem_span
 from extforge.resolution.complex import Complex
 from extforge.resolution.generators import Generators
+from extforge.resolution.regions import max_stem_span
 
 ALGEBRAS = {
     "A at 2": (plain_primes.Algebra(2), 30),

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Any
 from extforge.errors import DamageError, ExtforgeError, ModuleError, RankError, Stopped, StoreError
 
 if TYPE_CHECKING:
-    from extforge.api import Module, Progress, Resolution, Verdict, load, prune, resolve, verify
+    from extforge.api import (
+        Module,
+        Progress,
+        Resolution,
+        Table,
+        Verdict,
+        load,
+        prune,
+        resolve,
+        verify,
+    )
 
 __all__ = [
     "DamageError",
@@ -18,6 +28,7 @@ __all__ = [
     "Resolution",
     "Stopped",
     "StoreError",
+    "Table",
     "Verdict",
     "load",
     "prune",

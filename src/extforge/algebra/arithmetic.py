@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from extforge.algebra.free import Coefficients
-from extforge.arrays import Ints, Rows
+from extforge.arrays import Bytes, Ints, Rows
 
 
 class Arithmetic(NamedTuple):
@@ -16,6 +16,9 @@ class Arithmetic(NamedTuple):
     """The generators in a plane."""
     zero_batch: Callable[[int], Rows]
     add_batch: Callable[[int, Rows, Rows], None]
+    batch_of: Callable[[Bytes], Rows]
+    planes_of: Callable[[Bytes], Bytes]
+    add_entries: Callable[[int, Bytes, int, Rows], None]
     to_file_order: Callable[..., None]
     to_planes: Callable[..., None]
     quotient_matrix: Callable[..., tuple[Rows, int]]
@@ -43,6 +46,9 @@ def arithmetic_of(prime: int) -> Arithmetic:
         planes.PLANE,
         planes.zero_batch,
         planes.add_batch,
+        planes.batch_of,
+        planes.planes_of,
+        planes.add_entries,
         planes.to_file_order,
         planes.to_planes,
         matrix.quotient_matrix,

@@ -7,6 +7,9 @@ a few elements side by side, with a row for each basis element.
 
 from typing import NamedTuple
 
+import numpy as np
+
+from extforge.algebra.milnor import MilnorBasis
 from extforge.arrays import Bytes, Ints, Rows
 from extforge.jit import helper, kernel
 
@@ -58,3 +61,26 @@ def dimension(dims: Ints, counts: Ints, t: int, below: int) -> int:
 def decomposable_dimension(dims: Ints, counts: Ints, t: int) -> int:
     """The dimension in degree t, without the generators of that degree."""
     return dimension(dims, counts, t, t)
+
+
+@kernel
+def dimension_with_generators(dims: Ints, counts: Ints, t: int) -> int:
+    """The whole dimension in any degree t."""
+    return dimension(dims, counts, t, min(t + 1, len(counts)))
+
+
+@kernel
+def file_places(basis: MilnorBasis, counts: Ints, t: int, below: int) -> Ints:
+    """For each element of degree t in sseq's order, its position in tail order.
+
+    Only the generators of degree less than `below` count.
+    """
+    below = min(below, len(counts))
+    places, offset = np.empty(dimension(basis.dims, counts, t, below), np.int64), 0
+    for degree in range(below):
+        for _ in range(counts[degree]):
+            first, dim = basis.starts[t - degree], basis.dims[t - degree]
+            for place in range(dim):
+                places[offset + place] = offset + basis.file_order[first + place]
+            offset += dim
+    return places

@@ -1,6 +1,8 @@
 """A sub-Hopf algebra of the Steenrod algebra up to a degree, with the tables of each B in use."""
 
+from collections.abc import Callable
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from extforge.algebra.profiles import Letter, Profile, letters_of, letters_up_to
 from extforge.algebra.quotient import quotient_basis
 from extforge.algebra.words import Alphabet, Plan, alphabet, plan
 from extforge.arrays import Ints, Rows
-from extforge.linalg.field import field_of
+from extforge.linalg.field import QuasiInverse, field_of
 
 _EXPANSION_STEP = 8
 
@@ -91,14 +93,41 @@ class Subalgebra:
         return self._expansions
 
     def add_lifts(
-        self, expansions: Expansions, layers: Layers, counts: Ints, preimages: Rows,
-        part: Coefficients, total: Coefficients,
-    ) -> None:  # fmt: skip
+        self, layers: Layers, counts: Ints, preimages: Rows, part: Coefficients, total: Coefficients
+    ) -> None:
         """Add the elements b·z̃ of some layers to the coefficients of a round and of all rounds."""
+        expansions = self.expansions(part.t - int((counts > 0).argmax()))
         self.algebra.arithmetic.add_lifts(
             self.algebra.prime, self.quotient, expansions, self.weighted, self.unweighted,
             len(self.inner), layers, counts, preimages, part, total,
         )  # fmt: skip
+
+    def coefficients(self, counts: Ints, t: int, rows: Rows) -> Coefficients:
+        """The lifts of rows of the quotient. Modulo the trivial subalgebra, each is its own."""
+        zero, (_, (layers,)) = self.algebra.arithmetic.zero_coefficients, self.rounds[0]
+        x, unused = (zero(self.whole_plan, counts, t, len(rows)) for _ in range(2))
+        self.add_lifts(layers, counts, rows, x, unused)
+        return x
+
+    def correct(
+        self, number: int, counts: Ints, target: Ints, y: Rows, x: Coefficients,
+        quasi_inverse: Callable[[int], QuasiInverse],
+    ) -> Coefficients | None:  # fmt: skip
+        """Add to x what cancels the layers of y in one round, and return that unless it is zero.
+
+        `quasi_inverse(u)` must give that of the map on the quotient in degree u.
+        """
+        (plan, groups), kernels, part = self.rounds[number], self.algebra.arithmetic, None
+        top = x.t - int((counts > 0).argmax())
+        for layers in takewhile(lambda layers: layers.degree <= top, groups):
+            pivots, section, _ = quasi_inverse(x.t - layers.degree)
+            preimages = kernels.solve_layers(
+                self.algebra.basis, self.quotient, layers, target, x.t, y, x.size, pivots, section
+            )
+            if preimages.any():
+                part = part or kernels.zero_coefficients(plan, counts, x.t, x.size)
+                self.add_lifts(layers, counts, preimages, part, x)
+        return part
 
     def expansion_bytes(self, degree: int) -> int:
         """The memory that `expansions(degree)` would newly take."""

@@ -7,13 +7,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-from extforge.api import STAGES
-from extforge.cli import commands, job_commands, module_commands, quantities
+from extforge.cli import commands, job_commands, module_commands, quantities, structure_commands
 from extforge.errors import ExtforgeError
 from extforge.modules.spec import BASES
+from extforge.results import STAGES
 from extforge.run.settings import QI_CHOICES, Settings
 
 _Add = Callable[[Callable[..., None], str | None], argparse.ArgumentParser]
+_CLASS_HELP = "a class of the sphere, such as x_14_4_0, d0, 'h0^3 h3' or a sum"
 _MODULE_HELP = (
     "a JSON or Def file, or a name from: extforge module list; "
     "with [k] to shift it, and @adem for that basis"
@@ -78,6 +79,16 @@ def _add_range(parser: argparse.ArgumentParser, required: bool) -> None:
     )
 
 
+def _add_interval(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--checkpoint-every",
+        type=_quantity(quantities.duration),
+        default=Settings.checkpoint_every,
+        metavar="SECONDS",
+        help="the most work that a kill can lose (default: %(default)g)",
+    )
+
+
 def _add_over(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--over",
@@ -102,13 +113,7 @@ def _add_resolve(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="where to save and resume (default: only print the table)",
     )
-    parser.add_argument(
-        "--checkpoint-every",
-        type=_quantity(quantities.duration),
-        default=Settings.checkpoint_every,
-        metavar="SECONDS",
-        help="the most work that a kill can lose (default: %(default)g)",
-    )
+    _add_interval(parser)
     parser.add_argument(
         "--qi",
         choices=QI_CHOICES,
@@ -156,6 +161,53 @@ def _add_store_commands(add: _Add) -> None:
         help="let a repair discard what depends on a record that it cannot reproduce",
     )
     add(commands.prune, "store")
+
+
+def _add_structure_commands(add: _Add) -> None:
+    def add_question(
+        command: Callable[..., None], has_unit: bool = False
+    ) -> argparse.ArgumentParser:
+        parser, is_chart = add(command, "store"), command is structure_commands.chart
+        about = "its ending chooses the format" if is_chart else "(default: standard output)"
+        parser.add_argument(
+            "-o", "--output", type=Path, required=is_chart, metavar="FILE", help=about
+        )
+        _add_range(parser, required=False)
+        _add_limits(parser)
+        _add_interval(parser)
+        if has_unit:
+            parser.add_argument("--secondary", action="store_true", help="modulo λ², at p = 2")
+            parser.add_argument(
+                "--unit",
+                type=_folder,
+                metavar="STORE",
+                help="for a module, a store of the sphere (default: one inside its own store)",
+            )
+        return parser
+
+    products = add_question(structure_commands.products, has_unit=True)
+    which = products.add_mutually_exclusive_group()
+    which.add_argument(
+        "--by", action="append", default=[], metavar="CLASS", help=f"{_CLASS_HELP}; may be repeated"
+    )
+    which.add_argument("--all", action="store_true", help="by every class of the sphere")
+    products.add_argument("--in-range", action="store_true", help="leave out the rows with ?")
+    massey = add_question(structure_commands.massey, has_unit=True)
+    massey.add_argument("a", metavar="A", help=_CLASS_HELP)
+    massey.add_argument("b", metavar="B", help="another")
+    massey.add_argument("c", metavar="C", nargs="?", help="a class of the store's module")
+    induced = add_question(structure_commands.map_)
+    induced.add_argument("target", type=_folder, metavar="TARGET_STORE")
+    induced.add_argument(
+        "map",
+        metavar="MAP",
+        help="such as 'x0 -> y0; x4 -> 0', a class of Ext, or a file with either",
+    )
+    induced.add_argument("--name", help="to save it under (default: one made from its content)")
+    add_question(structure_commands.d2)
+    chart = add_question(structure_commands.chart)
+    chart.add_argument("--d2", action="store_true", help="compute d2 (default: draw what is saved)")
+    chart.add_argument("--page", type=int, choices=(2, 3), default=2, help="3 also computes d2")
 
 
 def _add_job_commands(add: _Add) -> None:
@@ -208,6 +260,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"extforge {version('extforge')}")
     choices = parser.add_subparsers(metavar="COMMAND", required=True)
     _add_store_commands(partial(_add_command, choices))
+    _add_structure_commands(partial(_add_command, choices))
     module = choices.add_parser("module", help="List, check and build modules.")
     _add_module_commands(
         partial(_add_command, module.add_subparsers(metavar="ACTION", required=True))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from extforge.cli import commands, slurm
 from extforge.cli.display import describe_plan
 from extforge.cli.doctor import examine_machine
+from extforge.cli.job_stages import run_stage
 from extforge.cli.jobfile import JobFile, read_job_file
 from extforge.errors import ExtforgeError
 from extforge.records.saved import SavedResolution
@@ -36,19 +37,10 @@ def run(options: Namespace, world: World) -> None:
     job_file, jobs = world.from_root(lambda: _checked(options))
     with commands.limited_in_time(world, options.time_limit or job_file.time_limit):
         for job in jobs:
+            memory = options.memory or job.settings.memory
+            limited = replace(job, settings=replace(job.settings, memory=memory))
             for stage in job_file.stages:
-                if stage == "resolve":
-                    memory = options.memory or job.settings.memory
-                    commands.run_resolve(
-                        replace(job, settings=replace(job.settings, memory=memory)), world
-                    )
-                elif stage == "prune":
-                    commands.prune(Namespace(store=str(job.store)), world)
-                else:
-                    checks = Namespace(
-                        store=str(job.store), deep=stage == "verify-deep", repair=False, force=False
-                    )
-                    commands.verify(checks, world)
+                run_stage(stage, limited, job_file, world)
 
 
 def submit(options: Namespace, _: World) -> None:
@@ -81,12 +73,14 @@ def doctor(options: Namespace, world: World) -> None:
 
 def batch_mark(options: Namespace, _: World) -> None:
     """For batch scripts: print a mark that changes whenever the job makes progress."""
-    print(slurm.progress_mark(read_job_file(options.job).chosen(None)))
+    print(slurm.progress_mark(read_job_file(options.job)))
 
 
 def batch_continue(options: Namespace, _: World) -> None:
     """For batch scripts: succeed if the job should be started again."""
-    jobs = read_job_file(options.job).chosen(None)
-    if reason := slurm.why_not_continue(jobs, options.code, options.mark, options.restarts_left):
+    job_file = read_job_file(options.job)
+    if reason := slurm.why_not_continue(
+        job_file, options.code, options.mark, options.restarts_left
+    ):
         raise Declined(f"not going on: {reason}")
     _log.info("going on in another run, with at most %d restart(s) left", options.restarts_left - 1)

@@ -12,12 +12,15 @@ from typing import Any
 
 from extforge.cli import quantities
 from extforge.errors import ExtforgeError
+from extforge.ext.differential import why_undefined
+from extforge.formats.charts import FORMATS
 from extforge.modules.finding import beside
+from extforge.modules.parsing import build_module
 from extforge.modules.spec import read_integer
 from extforge.run.resolve import Job, examine
 from extforge.run.settings import QI_CHOICES, Settings
 
-STAGES = ("resolve", "verify", "verify-deep", "prune")
+STAGES = ("resolve", "products", "massey", "maps", "d2", "chart", "verify", "verify-deep", "prune")
 CONTINUATIONS = ("requeue", "chain", "none")
 _PLACEHOLDER = "{module}"
 _MAX_BYTES = 1 << 20
@@ -68,6 +71,24 @@ def _sbatch_line(value: Any) -> str:
     return line
 
 
+def _flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"{value!r} is neither true nor false")
+    return value
+
+
+def _rows(lengths: range, example: str, value: Any) -> list[list[str]]:
+    """One row needs no outer brackets."""
+    rows = value if isinstance(value, list) and value and isinstance(value[0], list) else [value]
+    if not all(isinstance(row, list) and len(row) in lengths for row in rows):
+        raise ValueError(f"{value!r} is not a list such as {example}")
+    return [_list(_text, row) for row in rows]
+
+
+def _chart_format(value: Any) -> str:
+    return _choice(list(FORMATS), _text(value).lstrip("."))
+
+
 _positive = partial(_integer, least=1)
 _SLURM_KEYS: dict[str, Reader] = {
     "account": _word,
@@ -90,6 +111,14 @@ _SETTING_KEYS: dict[str, Reader] = {
     "zstd_level": _integer,
     "memory": quantities.memory,
 }
+_STRUCTURE_KEYS: dict[str, Reader] = {
+    "products": partial(_list, _text),
+    "massey": partial(_rows, range(2, 4), '[["h3", "h0^4"], ["h0", "h1", "h0"]]'),
+    "maps": partial(_rows, range(2, 3), '[["target.zarr", "x0 -> x0"]]'),
+    "secondary": _flag,
+    "unit": _text,
+    "chart": partial(_list, _chart_format),
+}
 _KEYS: dict[str, Reader] = {
     "module": partial(_list, _text),
     "over": _text,
@@ -100,6 +129,7 @@ _KEYS: dict[str, Reader] = {
     "stages": partial(_list, partial(_choice, STAGES)),
     "time_limit": quantities.duration,
     **_SETTING_KEYS,
+    **_STRUCTURE_KEYS,
 }
 
 
@@ -111,6 +141,8 @@ class JobFile:
     stages: list[str]
     time_limit: float | None
     slurm: dict[str, Any]
+    structure: dict[str, Any]
+    """What the stages for products, brackets, maps and charts are to do."""
 
     def chosen(self, index: int | None) -> list[Job]:
         """That of this index, or of this task of a SLURM array, or else all."""
@@ -129,7 +161,10 @@ class JobFile:
         """Refuse a bad module, range or store before any job begins."""
         for job in jobs:
             try:
-                examine(job)
+                module = build_module(examine(job)[0])
+                needs_d2 = "d2" in self.stages or self.structure.get("secondary")
+                if needs_d2 and (reason := why_undefined(module)):
+                    raise ExtforgeError(f"{job.module} has no d2: {reason}")
             except ExtforgeError as error:
                 raise type(error)(f"{self.path}: {error}") from error
 
@@ -191,7 +226,14 @@ def read_job_file(path: Path) -> JobFile:
         stages = values.get("stages", ["resolve"])
         if not stages:
             raise ValueError("stages is empty")
-        return JobFile(path, _jobs(values, path.parent), stages, values.get("time_limit"), slurm)
+        structure = {key: values[key] for key in _STRUCTURE_KEYS if key in values}
+        for name in ("products", "massey", "maps", "chart"):
+            if name in structure and name not in stages:
+                raise ValueError(f'the key "{name}" is given, but "stages" lacks "{name}"')
+            if name in stages and name in ("massey", "maps") and name not in structure:
+                raise ValueError(f'the stage "{name}" needs the key "{name}"')
+        jobs = _jobs(values, path.parent)
+        return JobFile(path, jobs, stages, values.get("time_limit"), slurm, structure)
     except OSError as error:
         raise ExtforgeError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

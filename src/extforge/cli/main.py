@@ -16,7 +16,18 @@ EXIT_USAGE = 2
 EXIT_STOPPED = 75
 """EX_TEMPFAIL: run the same command again."""
 
-COLLECTIVE_COMMANDS = ("resolve", "verify", "prune", "run", "doctor")
+COLLECTIVE_COMMANDS = (
+    "resolve",
+    "verify",
+    "prune",
+    "run",
+    "doctor",
+    "products",
+    "massey",
+    "map",
+    "d2",
+    "chart",
+)
 _SPEAKING_SECONDS = 3
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 

@@ -7,13 +7,14 @@ import shlex
 import subprocess
 import sys
 from importlib import metadata, resources
+from pathlib import Path
 from typing import Any
 
 from extforge.cli.allocation import ask_slurm, slurm_job_id
 from extforge.cli.jobfile import JobFile
 from extforge.cli.quantities import slurm_duration
 from extforge.errors import ExtforgeError
-from extforge.run.resolve import Job
+from extforge.run.questions import UNIT_FOLDER
 from extforge.store.keys import BidegreeKind
 from extforge.store.snapshot import find_snapshot
 
@@ -85,10 +86,14 @@ def submit_script(script: str) -> str:
     return done.stdout
 
 
-def progress_mark(jobs: list[Job]) -> str:
+def progress_mark(job_file: JobFile) -> str:
     """Changes whenever these jobs' stores gain anything but a log, half a bidegree included."""
-    contents = []
-    for snapshot in (find_snapshot(job.store) for job in jobs if job.store is not None):
+    contents, jobs, unit = [], job_file.chosen(None), job_file.structure.get("unit")
+    others = [job_file.path.parent / Path(unit).expanduser()] if unit else []
+    stores = [job.store for job in jobs if job.store is not None]
+    for snapshot in map(
+        find_snapshot, [*stores, *(store / UNIT_FOLDER for store in stores), *others]
+    ):
         if snapshot is not None:
             shards = snapshot.checkpoint.shards.items()
             contents += [
@@ -100,7 +105,7 @@ def progress_mark(jobs: list[Job]) -> str:
     return hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:16]
 
 
-def why_not_continue(jobs: list[Job], code: int, mark: str, restarts_left: int) -> str | None:
+def why_not_continue(job_file: JobFile, code: int, mark: str, restarts_left: int) -> str | None:
     """Called by a batch script after its run has ended with this code. None means: go on."""
     if code != _STOPPED and code <= _FIRST_SIGNAL_CODE:
         return "the job is done" if code == 0 else f"the run failed, with exit code {code}"
@@ -115,6 +120,6 @@ def why_not_continue(jobs: list[Job], code: int, mark: str, restarts_left: int) 
         )
     if restarts_left <= 0:
         return "the job has used all its restarts"
-    if progress_mark(jobs) == mark and not was_preempted:
+    if progress_mark(job_file) == mark and not was_preempted:
         return "the run made no progress; it may need more time or memory"
     return None

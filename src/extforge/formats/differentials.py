@@ -8,13 +8,10 @@ import numpy as np
 from extforge.algebra.adem import spell_word, to_admissible
 from extforge.algebra.formula import Sum
 from extforge.algebra.milnor import elements_in_file_order, milnor_basis
+from extforge.ext.groups import class_name
 from extforge.linalg.packing import unpack
 from extforge.modules.finite import spell_sum
 from extforge.records.saved import SavedResolution
-
-
-def class_name(n: int, s: int, index: int) -> str:
-    return f"x_{n}_{s}_{index}"
 
 
 def _spelled(prime: int, basis: str, coefficient: Sum) -> dict[str, int]:
@@ -44,5 +41,5 @@ def differential_lines(
                     block, first = entries[first : first + len(own)], first + len(own)
                     coefficient = {own[i]: int(block[i]) for i in np.flatnonzero(block)}
                     for operation, c in _spelled(prime, basis, coefficient).items():
-                        terms[f"{operation} {class_name(stem, s - 1, generator)}"] = c
-            yield f"d {class_name(n, s, index)} = {spell_sum(terms)}"
+                        terms[f"{operation} {class_name(s - 1, stem + s - 1, generator)}"] = c
+            yield f"d {class_name(s, n + s, index)} = {spell_sum(terms)}"

@@ -1,9 +1,17 @@
 """What every type of module offers. Degrees are the true ones."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 from extforge.algebra.profiles import Profile
+
+
+class Cofiber(NamedTuple):
+    """A class that sends one generator of the resolution to the bottom class, t degrees lower."""
+
+    s: int
+    t: int
+    idx: int
 
 
 class SteenrodModule(ABC):
@@ -12,6 +20,8 @@ class SteenrodModule(ABC):
     bottom: int
     top: int | None
     """None if it may go on for ever."""
+    cofiber: Cofiber | None = None
+    """If there is one, Ext is that of its cone."""
 
     @property
     def prime(self) -> int:
@@ -19,7 +29,12 @@ class SteenrodModule(ABC):
 
     def identity(self) -> list[Any]:
         """Its mathematics at its prime, without its labels."""
-        return self._structure() + ([] if self.profile.is_whole else [list(self.profile[1:])])
+        algebra = [] if self.profile.is_whole else [list(self.profile[1:])]
+        return [
+            *self._structure(),
+            *algebra,
+            *([["cofiber", *self.cofiber]] if self.cofiber else []),
+        ]
 
     @abstractmethod
     def _structure(self) -> list[Any]: ...

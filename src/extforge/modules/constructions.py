@@ -70,6 +70,8 @@ def _check_size(spec: ModuleSpec, dimension: int, span: int) -> None:
 
 def as_finite(spec: ModuleSpec) -> FiniteModule:
     module = build_module(spec)
+    if module.cofiber:
+        raise spec.error('this needs a module, and one with a "cofiber" is a complex')
     if isinstance(module, FiniteModule):
         return module
     if not isinstance(module, ProjectiveSpace) or module.top is None:
@@ -167,10 +169,12 @@ def restricted(spec: ModuleSpec, algebra: AlgebraSource) -> ModuleSpec:
         return spec
     if not profile.lies_in(own):
         raise spec.error(f"it is a module over {own}, which does not contain {profile}")
+    if "cofiber" in spec.fields:
+        raise spec.error('its "cofiber" names a class over its own algebra, so that cannot change')
     spec = spec._replace(name=f"{spec.name} over {profile}")
     if spec.kind == PRESENTED:
         return spec.updated(**{RESTRICTION_KEY: profile_fields(profile)})
-    if spec.kind != FINITE or "cofiber" in spec.fields:
+    if spec.kind != FINITE:
         return spec.updated(**_algebra_fields(profile))
     try:
         module = as_finite(spec)

@@ -97,4 +97,5 @@ class FiniteModule(SteenrodModule):
         return self.names[self.classes(degree)[place]]
 
     def describe(self) -> str:
-        return f"of dimension {len(self.degrees)}, in degrees {self.bottom} to {self.top}"
+        cone = f", coned off at (s, t) = {self.cofiber[:2]}" if self.cofiber else ""
+        return f"of dimension {len(self.degrees)}, in degrees {self.bottom} to {self.top}{cone}"

@@ -93,6 +93,10 @@ def _over(profile: Profile, make: Callable[[], Fields] | None = None) -> Callabl
     return lambda: make() | {"profile": profile_fields(profile)}
 
 
+def _cone(make: Callable[[], Fields], s: int, t: int) -> Callable[[], Fields]:
+    return lambda: make() | {"cofiber": {"s": s, "t": t, "idx": 0}}
+
+
 def _without_first(prime: int, slots: int, bocksteins: int) -> Callable[[], Fields]:
     return _over(profile_of(prime, (0,) * slots, -1 << bocksteins, truncated=False))
 
@@ -115,6 +119,11 @@ LIBRARY = {
     "X3": Entry("three cells joined by α1 at p = 3", partial(_chain, 3, ("P1", 4), ("P1", 4))),
     "C3v1": Entry("V(1) at p = 3", partial(_toda_smith, 3)),
     "C5v1": Entry("V(1) at p = 5", partial(_toda_smith, 5)),
+    "C4": Entry("the cofibre of 4", _cone(partial(_sphere, 2), 2, 2)),
+    "Ceta2": Entry("the cofibre of η²", _cone(partial(_sphere, 2), 2, 4)),
+    "C2v14": Entry("the cofibre of v1⁴ on C2", _cone(partial(_squares, 1), 4, 12)),
+    "C9": Entry("the cofibre of 9", _cone(partial(_sphere, 3), 2, 2)),
+    "C3v1b1": Entry("the cofibre of β1 on V(1) at p = 3", _cone(partial(_toda_smith, 3), 2, 12)),
     "RP4": Entry("real projective 4-space", _projective_four_space),
     "RP_inf": Entry("infinite real projective space", partial(_projective, 1)),
     "RP_-4_inf": Entry("the same from the cell in degree −4", partial(_projective, -4)),

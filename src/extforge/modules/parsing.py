@@ -12,12 +12,12 @@ from extforge.algebra.formula import Word, collect, letter_element
 from extforge.algebra.profiles import Profile, is_generator, letters_up_to, whole_algebra
 from extforge.errors import ModuleError
 from extforge.modules.algebras import read_algebra
-from extforge.modules.base import SteenrodModule
+from extforge.modules.base import Cofiber, SteenrodModule
 from extforge.modules.derivation import DerivedModule
 from extforge.modules.finite import MAX_DIMENSION, FiniteModule, max_span
 from extforge.modules.presented import MAX_RELATIONS, PresentedModule
 from extforge.modules.projective import ProjectiveSpace
-from extforge.modules.spec import BASES, FINITE, PRESENTED, ModuleSpec, quote
+from extforge.modules.spec import BASES, FINITE, MAX_DEGREE, PRESENTED, ModuleSpec, quote
 from extforge.modules.squares import SquaresModule
 from extforge.modules.syntax import LineReader
 
@@ -48,14 +48,31 @@ def _build(name: str, fields: str, basis: str) -> SteenrodModule:
     """Cached, since a run asks several times and checking a large module takes seconds."""
     spec = ModuleSpec(name, json.loads(fields), basis)
     profile, kind = own_algebra(spec), spec.kind
-    if "cofiber" in spec.fields:
-        raise spec.error('"cofiber" is not supported')
     if kind == FINITE:
-        return _finite(spec, LineReader(spec, profile, _gens(spec), "action"))
+        module = _finite(spec, LineReader(spec, profile, _gens(spec), "action"))
+        module.cofiber = _cofiber(spec, module) if "cofiber" in spec.fields else None
+        return module
+    if "cofiber" in spec.fields:
+        raise spec.error(f'"cofiber" needs a {FINITE}')
     if kind == PRESENTED:
         reader = LineReader(spec, profile, _gens(spec), "relation")
         return PresentedModule(reader, _relations(spec), algebra_of(spec))
     return ProjectiveSpace(spec, profile)
+
+
+def _cofiber(spec: ModuleSpec, module: FiniteModule) -> Cofiber:
+    given = spec.fields["cofiber"]
+    fields = (
+        {str(k).strip().lower(): v for k, v in given.items()} if isinstance(given, dict) else {}
+    )
+    if fields.keys() != set(Cofiber._fields):
+        raise spec.error(f'"cofiber" must have the keys s, t and idx, but is {quote(given)}')
+    s, t, index = (spec.integer(f'"{key}" in "cofiber"', fields[key]) for key in Cofiber._fields)
+    if not 1 <= s <= t <= MAX_DEGREE or index < 0:
+        raise spec.error(f'"cofiber" needs 1 <= s <= t and idx >= 0, but is {quote(given)}')
+    if module.dimension(module.bottom) != 1:
+        raise spec.error('"cofiber" needs a module with one bottom class')
+    return Cofiber(s, t, index)
 
 
 def _gens(spec: ModuleSpec) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from extforge.errors import ModuleError, StoreError
+from extforge.errors import StoreError
 from extforge.modules.base import SteenrodModule
 from extforge.modules.parsing import algebra_of, build_module
 from extforge.modules.spec import ModuleSpec, quote
@@ -62,12 +62,8 @@ def check_binding(snapshot: Snapshot, spec: ModuleSpec) -> None:
             f"{store} was made with a different algebra: it has {_spell_algebra(stored)}, "
             f"but {spec.name} has {_spell_algebra(spec)}"
         )
-    try:
-        if build_module(stored).identity() == build_module(spec).identity():
-            return
-    except ModuleError:
-        if "cofiber" not in spec.fields:
-            raise
+    if build_module(stored).identity() == build_module(spec).identity():
+        return
     raise StoreError(
         f"{store} was made for a different complex: it has {stored.name} = {quote(stored.fields)}, "
         f"but was opened with {spec.name} = {quote(spec.fields)}"

@@ -35,7 +35,9 @@ class Payloads(NamedTuple):
     @staticmethod
     def of(spec: ModuleSpec) -> "Payloads":
         is_plain = (spec.prime, spec.basis, spec.kind) == (2, "milnor", FINITE)
-        return Payloads(spec.prime, is_plain and algebra_of(spec).is_whole)
+        return Payloads(
+            spec.prime, is_plain and algebra_of(spec).is_whole and "cofiber" not in spec.fields
+        )
 
     def kind(self, s: int) -> BidegreeKind:
         return KINDS[s > 0 and self.is_nassau]

@@ -12,11 +12,12 @@ from extforge.modules.base import SteenrodModule
 from extforge.modules.parsing import build_module
 from extforge.records.binding import stored_spec
 from extforge.records.payloads import KINDS, Payloads, generator_count
-from extforge.records.regions import Region
+from extforge.resolution.regions import Region
 from extforge.store.snapshot import Snapshot
 
 REQUESTS_NOTE = "requested_ranges"
 RULES_NOTE = "rules_versions"
+MAPS_NOTE = "maps"
 
 Bidegree = tuple[int, int]
 """(n, s)."""
@@ -121,3 +122,21 @@ class SavedResolution:
         for place in sorted(hashes):
             total.update(struct.pack("<qq", *place) + hashes[place])
         return total.hexdigest()
+
+    @property
+    def map_arrays(self) -> list[str]:
+        """Those that extforge has computed maps into."""
+        return sorted(self.snapshot.checkpoint.notes.get(MAPS_NOTE, {}))
+
+    def maps_digest(self, region: Region | None, arrays: list[str]) -> str | None:
+        """That of the resolution and of the records in these arrays; None if they have none."""
+        entries = []
+        for array in arrays:
+            for key in self.snapshot.keys(array):
+                if region is None or region.holds(key.n, key.s):
+                    place = array, key.s, key.n, getattr(key, "idx", 0)
+                    entries.append(
+                        [*place, hashlib.sha256(self.snapshot.get(key) or b"").hexdigest()]
+                    )
+        content = json.dumps([self.digest(region), sorted(entries)], separators=(",", ":"))
+        return hashlib.sha256(content.encode()).hexdigest() if entries else None

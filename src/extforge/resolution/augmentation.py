@@ -64,6 +64,12 @@ class Augmentation:
         prime, matrix = self._algebra.prime, self._matrix(t)
         return product(prime, unpack(prime, vectors, len(matrix)), matrix)
 
+    def preimages(self, t: int, images: Bytes) -> Bytes:
+        """In F_0, with its generators of degree t, in sseq's order."""
+        field = self._algebra.field
+        pivots, rows, length = field.quasi_inverse(self.echelon(t), field.rows(self._images(t)))
+        return product(field.prime, images[:, pivots >= 0], field.entries(rows, length))
+
     def echelon(self, t: int) -> Echelon:
         return echelon_of(self._algebra.field, self._matrix(t))
 

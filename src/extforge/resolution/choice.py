@@ -15,6 +15,7 @@ from extforge.resolution.generators import Generators
 
 _SMALL_QUOTIENT = {True: 256, False: 96}
 """At p = 2 and at odd primes: below this dimension a larger B costs more rounds than it saves."""
+_SMALL_FOR_A_LIFT = {True: 512, False: 256}
 
 
 class QuotientHomology:
@@ -84,6 +85,16 @@ class Chooser:
                 break
             chosen = candidate
         return chosen.profile
+
+    def for_lift(self, s: int, t: int) -> Profile:
+        """For preimages in F_s: at most that of (s + 1, t), whose quasi-inverses may be saved."""
+        known, largest = self._known, self.subalgebra(s + 1, t)
+        size = decomposable_dimension(self._summed_dims, known.counts(s), t)
+        small = _SMALL_FOR_A_LIFT[known.field.prime == 2] * known.algebra.basis.step
+        candidates = known.rules.candidates
+        return next(
+            c.profile for c in candidates if c.profile == largest or size <= small * c.order
+        )
 
     def _is_exact(self, profile: Profile, s: int, t: int) -> bool:
         """The bound by degrees says nothing of a module with no top, and little of a wide one."""

@@ -10,8 +10,6 @@ generators of (s, t) are the homology of Q at (s − 1, t). Finding them needs
 from collections import defaultdict
 from typing import cast
 
-import numpy as np
-
 from extforge.algebra.free import FreeMap, decomposable_dimension
 from extforge.algebra.profiles import Profile, profile_of
 from extforge.algebra.steenrod import SteenrodAlgebra
@@ -115,15 +113,11 @@ class Complex:
         images = blank_generators(prime, len(vectors), self.decomposables(s - 1, t)).vectors
         if not d.counts.any():
             return images
-        # Modulo the trivial subalgebra a vector is its own lift.
         b, length = algebra.subalgebra(self.trivial), self.decomposables(s, t) + self.count(s, t)
-        plan, (layers,) = b.rounds[0]
-        expansions = b.expansions(t - int(np.flatnonzero(d.counts)[0]))
+        plan = b.whole_plan
         for first in range(0, len(vectors), kernels.batch):
             chosen = slice(first, first + kernels.batch)
-            rows = self.field.from_packed(vectors[chosen], length)
-            x, unused = (kernels.zero_coefficients(plan, d.counts, t, len(rows)) for _ in range(2))
-            b.add_lifts(expansions, layers, d.counts, rows, x, unused)
+            x = b.coefficients(d.counts, t, self.field.from_packed(vectors[chosen], length))
             _, y = kernels.image(
                 prime, algebra.basis.dims, algebra.tables, plan, d, target, x, 0, t
             )
@@ -132,7 +126,7 @@ class Complex:
 
     def apply_bytes(self, s: int, t: int) -> int:
         """The memory that `apply` would newly take."""
-        b, top = self.algebra.subalgebra(self.trivial), t - s
+        b, top = self.algebra.subalgebra(self.trivial), min(t - s, self.algebra.top - 1)
         return b.expansion_bytes(top) + b.product_bytes(self._arithmetic.batch, top + 1)
 
     def reduce_bytes(self, s: int, t: int, profile: Profile) -> int:

@@ -4,7 +4,7 @@ import numpy as np
 
 from extforge.algebra.free import FreeMap
 from extforge.algebra.steenrod import SteenrodAlgebra
-from extforge.arrays import Ints
+from extforge.arrays import Bytes, Ints
 from extforge.resolution.generators import Generators
 
 
@@ -17,19 +17,23 @@ class Row:
         self.d = FreeMap(self.counts, starts, lengths, np.zeros(0, np.uint8))
         self._used = 0
 
-    def add_differentials(self, below: Ints, t: int, new: Generators) -> None:
-        count = -(-len(new.vectors) // self._arithmetic.plane)
-        size = count * new.length
+    def _room(self, t: int, count: int, length: int) -> Bytes:
+        """Zeroed planes for the generators of degree t."""
+        size = count * length
         if self._used + size > len(self.d.planes):
             planes = np.zeros(2 * (self._used + size), np.uint8)
             planes[: self._used] = self.d.planes[: self._used]
             self.d = self.d._replace(planes=planes)
-        self.d.starts[t], self.d.lengths[t] = self._used, new.length
-        room = self.d.planes[self._used : self._used + size]
-        self._arithmetic.to_planes(
-            self._basis, below, t, new.vectors, room.reshape(count, new.length)
-        )
+        self.d.starts[t], self.d.lengths[t] = self._used, length
         self._used += size
+        return self.d.planes[self._used - size : self._used].reshape(count, length)
+
+    def add_differentials(self, below: Ints, t: int, new: Generators) -> None:
+        room = self._room(t, -(-len(new.vectors) // self._arithmetic.plane), new.length)
+        self._arithmetic.to_planes(self._basis, below, t, new.vectors, room)
+
+    def add_planes(self, t: int, planes: Bytes) -> None:
+        self._room(t, *planes.shape)[:] = planes
 
     def forget_differentials(self) -> None:
         self.d.lengths[:] = 0

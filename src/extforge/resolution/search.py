@@ -80,7 +80,6 @@ class Search:
         self._known, self._s, self._t, self._cycles = known, s, t, cycles
         self._b, self._quasi_inverse = known.algebra.subalgebra(profile), quasi_inverse
         self._counts, self._batch_size = known.differential(s - 1, t).counts, batch_size
-        self._top = t - int((self._counts > 0).argmax())
         self._kernels = known.algebra.arithmetic
         self.new = blank_generators(known.field.prime, len(cycles), known.decomposables(s - 1, t))
         self._done = self._round = 0
@@ -146,24 +145,14 @@ class Search:
 
     def _solve(self, x: Coefficients) -> Coefficients | None:
         """Add the next round's correction to x, and return the correction unless it is zero."""
-        b, t, target = self._b, self._t, self._known.counts(self._s - 2)
-        if self._round == len(b.rounds):
-            raise ArithmeticError(
-                f"d d is not zero at (s, t) = ({self._s}, {t}), with B = {b.profile}"
-            )
-        (plan, groups), top, part = b.rounds[self._round], self._top, None
+        b, number, s, t = self._b, self._round, self._s, self._t
+        if number == len(b.rounds):
+            raise ArithmeticError(f"d d is not zero at (s, t) = ({s}, {t}), with B = {b.profile}")
         self._round += 1
-        for layers in groups:
-            if layers.degree > top:
-                break
-            preimages = self._cycles[self._done : self._done + x.size]
-            if layers.degree:
-                pivots, section, _ = self._quasi_inverse(t - layers.degree)
-                preimages = self._kernels.solve_layers(
-                    b.algebra.basis, b.quotient, layers, target, t, self._y, x.size, pivots, section
-                )
-                if not preimages.any():
-                    continue
-            part = part or self._kernels.zero_coefficients(plan, self._counts, t, x.size)
-            b.add_lifts(b.expansions(top), layers, self._counts, preimages, part, x)
+        if number:
+            target = self._known.counts(s - 2)
+            return b.correct(number, self._counts, target, self._y, x, self._quasi_inverse)
+        plan, (layers,) = b.rounds[0]
+        part = self._kernels.zero_coefficients(plan, self._counts, t, x.size)
+        b.add_lifts(layers, self._counts, self._cycles[self._done : self._done + x.size], part, x)
         return part

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from extforge.errors import ExtforgeError
+from extforge.ext.chains import Kind
 from extforge.records.scratch import encode_log, log_key, next_run
 from extforge.run.assignment import Assignment
 from extforge.run.filtrations import ResolutionStage
 from extforge.run.kernels import fill_cache, load_kernels
+from extforge.run.mapping import MapStage, Piece
 from extforge.run.progress import Meter, Progress
 from extforge.run.scheduler import Abandoned, Scheduler
 from extforge.run.settings import Settings
@@ -46,9 +48,9 @@ def _scheduling(
     save_log()
 
 
-def _prepare_kernels(prime: int, scheduler: Scheduler) -> None:
-    scheduler.after_root(lambda: fill_cache(prime, scheduler.pause))
-    load_kernels(prime, scheduler.pause)
+def _prepare_kernels(prime: int, scheduler: Scheduler, purpose: str = "resolving") -> None:
+    scheduler.after_root(lambda: fill_cache(prime, scheduler.pause, purpose))
+    load_kernels(prime, scheduler.pause, purpose)
 
 
 def compute(
@@ -71,4 +73,15 @@ def write_streams(
     with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
         _prepare_kernels(done.module.prime, scheduler)
         scheduler.run(StreamStage(done, settings, service, scheduler, keys))
+    return scheduler.reason
+
+
+def compute_maps(
+    service: Service, pieces: list[Piece], settings: Settings, report: Report
+) -> ExtforgeError | None:
+    with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
+        f, _, _ = pieces[0]
+        is_secondary = any(g.kind in (Kind.COMPOSITE, Kind.SECONDARY) for g, _, _ in pieces)
+        _prepare_kernels(f.source.prime, scheduler, "secondary" if is_secondary else "maps")
+        scheduler.run(MapStage(pieces, settings, service, scheduler))
     return scheduler.reason

@@ -1,4 +1,4 @@
-"""Compiling a prime's kernels before the work begins."""
+"""Compiling a prime's kernels before the work begins: for "resolving", "maps" or "secondary"."""
 
 import logging
 import pickle
@@ -7,7 +7,10 @@ from contextlib import suppress
 from functools import partial
 from itertools import product
 
+import numpy as np
+
 from extforge.algebra.profiles import Profile
+from extforge.ext.linear import Free, LinearMap, Vectors
 from extforge.jit import cache_folder
 from extforge.linalg.field import QuasiInverse
 from extforge.modules.finding import find_spec
@@ -18,7 +21,7 @@ from extforge.resolution.search import Search, run_slice
 _log = logging.getLogger("extforge")
 
 
-def _exercise(prime: int, pause: Callable[[], None]) -> None:
+def _exercise(prime: int, pause: Callable[[], None], purpose: str) -> None:
     """Resolve the least corner of a module that calls each kernel. Odd primes share theirs."""
     gens, actions = {"x": 0, "y": 1}, ["b x = y"]
     fields = {"p": min(prime, 3), "type": "finite dimensional module"}
@@ -43,12 +46,31 @@ def _exercise(prime: int, pause: Callable[[], None]) -> None:
             search.absorb(run_slice(known, slices[0]))
         known.algebra.subalgebra(profile).product_bytes(1, t)
         known.add_generators(s, t, search.new)
+    if purpose != "resolving":
+        _exercise_maps(known, is_secondary=purpose == "secondary")
 
 
-def load_kernels(prime: int, pause: Callable[[], None]) -> None:
+def _exercise_maps(known: Complex, is_secondary: bool) -> None:
+    algebra, free = known.algebra, Free(0, known.counts(0))
+    z = Vectors.from_file_order(
+        algebra, free, 1, np.ones((1, free.dimension(algebra, 1)), np.uint8)
+    )
+    identity = LinearMap(algebra, free, free, 0)
+    identity.add(0, np.ones((1, 1), np.uint8))
+    identity.add_image(z, 1, z.entries.copy())
+    algebra.arithmetic.batch_of(z.entries)
+    if is_secondary:
+        from extforge.ext.composites import add_product_mod_4, add_y_image, contraction
+
+        contraction(algebra, z, 1, 0, 0)
+        add_product_mod_4(algebra, 1, identity, z, z.entries.copy(), lambda: None)
+        add_y_image(algebra, identity, 0, 1, z, np.zeros((1, 0), np.uint8))
+
+
+def load_kernels(prime: int, pause: Callable[[], None], purpose: str = "resolving") -> None:
     """Compiles those that the cache lacks."""
     try:
-        _exercise(prime, pause)
+        _exercise(prime, pause, purpose)
     except (pickle.UnpicklingError, EOFError):
         folder = cache_folder()
         if folder is None:
@@ -57,12 +79,12 @@ def load_kernels(prime: int, pause: Callable[[], None]) -> None:
         _log.warning("the kernel cache %s is damaged, so the kernels are compiled again", folder)
         for index in folder.rglob("*.nbi"):
             index.unlink(missing_ok=True)
-        _exercise(prime, pause)
+        _exercise(prime, pause, purpose)
 
 
-def fill_cache(prime: int, pause: Callable[[], None]) -> None:
+def fill_cache(prime: int, pause: Callable[[], None], purpose: str = "resolving") -> None:
     """For one rank to call before the others load, so that only that one compiles."""
-    folder, marker = cache_folder(), "full-binary" if prime == 2 else "full-odd"
+    folder, marker = cache_folder(), f"{purpose}-{'binary' if prime == 2 else 'odd'}"
     if folder is None:
         _log.warning(
             "compiling the kernels, which cannot be cached: "
@@ -70,6 +92,6 @@ def fill_cache(prime: int, pause: Callable[[], None]) -> None:
         )
     elif not (folder / marker).exists():
         _log.info("compiling the kernels, once, into %s", folder)
-        load_kernels(prime, pause)
+        load_kernels(prime, pause, purpose)
         with suppress(OSError):
             (folder / marker).touch()

@@ -13,13 +13,15 @@ _BRIEF_TABLE_BYTES = 1 << 25
 """Smaller tables are made when they are first used."""
 
 
-def counted_complex(assignment: Assignment, lowest: int = 0) -> Complex:
+def counted_complex(assignment: Assignment, lowest: int = 0, least_stem: int = 0) -> Complex:
     """One that knows the number of generators wherever the assignment has nothing to do.
 
-    Its algebra reaches as far as the filtrations from `lowest` up need.
+    Its algebra reaches as far as the filtrations from `lowest` up need, and to `least_stem`.
     """
     module, starts, ends = assignment.module, assignment.starts, assignment.ends
-    known = Complex(module, max(ends[lowest:]) - 1, max(s + end for s, end in enumerate(ends)))
+    known = Complex(
+        module, max(least_stem, max(ends[lowest:]) - 1), max(s + end for s, end in enumerate(ends))
+    )
     for (n, s), count in assignment.sound.items():
         if count and s < len(starts) and n - module.bottom < starts[s]:
             known.add_count(s, n - module.bottom + s, count)
@@ -27,12 +29,12 @@ def counted_complex(assignment: Assignment, lowest: int = 0) -> Complex:
 
 
 def capped_complex(
-    assignment: Assignment, lowest: int, cap: MemoryCap, scheduler: Scheduler
+    assignment: Assignment, lowest: int, cap: MemoryCap, scheduler: Scheduler, least_stem: int = 0
 ) -> Complex:
     """The same, if it fits, and without holding up a stop."""
     needed = table_bytes(assignment.module.profile, max(assignment.ends[lowest:]) + 1)
     cap.require(2 * needed, "the tables of the algebra")
-    known = scheduler.interruptible(partial(counted_complex, assignment, lowest))
+    known = scheduler.interruptible(partial(counted_complex, assignment, lowest, least_stem))
     if needed > _BRIEF_TABLE_BYTES:
         scheduler.interruptible(lambda: known.algebra.tables)
     return known

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from extforge.errors import DamageError, Irreproducible, Stopped, StoreError
-from extforge.records.saved import Bidegree, SavedResolution
+from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
 from extforge.records.scratch import SCRATCH_KINDS
 from extforge.records.usage import usage
 from extforge.run.settings import Settings
@@ -29,6 +29,11 @@ def _own_records(snapshot: Snapshot) -> set[RecordKey]:
         return set()
     saved = SavedResolution(snapshot)
     return {saved.payloads.key(*place) for place in saved.listed()}
+
+
+def _is_map(snapshot: Snapshot, key: RecordKey) -> bool:
+    """Such a record is dropped, and the command that made it makes it again."""
+    return key.group.prefix + key.kind in snapshot.checkpoint.notes.get(MAPS_NOTE, {})
 
 
 def _own_streams(snapshot: Snapshot) -> list[StreamKey]:
@@ -113,7 +118,7 @@ def repair_store(
     streams = sorted({problem.stream for problem in verdict.problems if problem.stream}, key=str)
     foreign = [key for key in records if key not in own]
     lost = [
-        *(key for key in foreign if key.kind not in SCRATCH_KINDS),
+        *(key for key in foreign if key.kind not in SCRATCH_KINDS and not _is_map(snapshot, key)),
         *(key for key in streams if key not in own_streams),
     ]
     if lost and not force:

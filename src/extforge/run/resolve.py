@@ -1,25 +1,29 @@
 """A whole run: check the store, take it, compute what is missing, and commit."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from extforge.errors import ExtforgeError, Stopped
+from extforge.ext.groups import CofibreExt
 from extforge.modules.algebras import AlgebraSource
 from extforge.modules.finding import ModuleSource, find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
 from extforge.records.binding import check_binding, check_root, root_attributes, stored_spec
+from extforge.records.cofibres import COFIBRE_NOTE, cofibre_requests, resolved_region
 from extforge.records.payloads import Payloads
-from extforge.records.regions import Region, region_for
 from extforge.records.saved import REQUESTS_NOTE, RULES_NOTE, SavedResolution
 from extforge.records.scratch import damaged_scratch
+from extforge.resolution.regions import Region, check_limits, region_for
 from extforge.resolution.rules import RULES_VERSION
 from extforge.run.census import sound_counts
 from extforge.run.progress import Progress
 from extforge.run.settings import Settings
 from extforge.run.stages import Outcome, Stages
+from extforge.run.workbench import Workbench, saved_chain
 from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import LABEL_ATTRIBUTE, Checkpoint
@@ -28,6 +32,7 @@ from extforge.store.snapshot import Snapshot, find_snapshot
 from extforge.store.upkeep import wrong_metadata
 
 _GO_ON = "run the same again to go on"
+_log = logging.getLogger("extforge")
 
 
 @dataclass(frozen=True)
@@ -56,10 +61,12 @@ def examine(job: Job) -> tuple[ModuleSpec, Region, Snapshot | None]:
         where = "" if job.store is None else f": there is no store at {job.store} to take it from"
         raise ExtforgeError(f"name a module{where}")
     region = region_for(build_module(spec), job.stem, job.max_t, job.max_s)
+    if (module := build_module(spec)).cofiber:
+        check_limits(module, resolved_region(module, region))
     if job.settings.qi == "full" and not Payloads.of(spec).is_nassau:
         raise spec.error(
             "full quasi-inverses are for sseq's Nassau algorithm, which takes only finite "
-            "dimensional modules at p = 2, in the Milnor basis and with no profile"
+            "dimensional modules at p = 2, in the Milnor basis, with no profile or cofiber"
         )
     return spec, region, found
 
@@ -68,7 +75,9 @@ def _examine_fully(job: Job) -> tuple[ModuleSpec, Region, Snapshot | None]:
     """As `examine`, but gives the store only if it needs no writing."""
     spec, region, found = examine(job)
     if found is not None:
-        is_done = SavedResolution(found).has(region)
+        saved = SavedResolution(found)
+        is_noted = not saved.module.cofiber or region in cofibre_requests(saved)
+        is_done = is_noted and saved.has(resolved_region(saved.module, region))
         if not is_done or any(wrong_metadata(found.files, found.checkpoint)):
             found = None
     return spec, region, found
@@ -83,12 +92,19 @@ def _prepare(spec: ModuleSpec, region: Region, found: Snapshot | None) -> Checkp
             found.checkpoint.without(damaged_scratch(found), []),
             SavedResolution(found).requests,
         )
+    notes = checkpoint.notes
+    if (module := build_module(spec)).cofiber:
+        others = (bounds for bounds in notes.get(COFIBRE_NOTE, []) if Region(*bounds) != region)
+        notes, region = (
+            notes | {COFIBRE_NOTE: [*others, list(region)]},
+            resolved_region(module, region),
+        )
     requests = [*(other for other in requests if other != region), region]
     rules = sorted({*checkpoint.notes.get(RULES_NOTE, []), RULES_VERSION})
     return replace(
         checkpoint,
         attributes=checkpoint.attributes | {LABEL_ATTRIBUTE: spec.name},
-        notes=checkpoint.notes | {REQUESTS_NOTE: list(map(list, requests)), RULES_NOTE: rules},
+        notes=notes | {REQUESTS_NOTE: list(map(list, requests)), RULES_NOTE: rules},
     )
 
 
@@ -108,11 +124,12 @@ def run_job(
     world: World, job: Job, stop: StopRequest, report: Callable[[Progress], None] | None
 ) -> tuple[SavedResolution, Region]:
     """Collective. Raises Stopped if a stop came before the range was done."""
-    spec, region, snapshot = world.from_root(partial(_examine_fully, job))
+    spec, asked, snapshot = world.from_root(partial(_examine_fully, job))
+    region = world.from_root(lambda: resolved_region(build_module(spec), asked))
     settings = replace(job.settings, qi="none") if job.store is None else job.settings
     stages, prepare = (
         Stages(world, job.store, settings, stop, report),
-        partial(_prepare, spec, region),
+        partial(_prepare, spec, asked),
     )
     if snapshot is None:
         saved = _after(stages.resolve(prepare, region.widths))
@@ -129,4 +146,21 @@ def run_job(
         saved = _after(stages.write_streams(prepare, region.widths, missing))
         if missing(saved.snapshot):
             raise Stopped(f"stopped, with some nassau_qi missing from {job.store}; {_GO_ON}")
-    return saved, region
+    if "cofiber" in spec.fields:
+        saved = _with_attaching_map(Workbench(world, settings, stop, report), saved, asked)
+    return saved, asked
+
+
+def _with_attaching_map(
+    bench: Workbench, saved: SavedResolution, region: Region
+) -> SavedResolution:
+    ext = bench.open(saved, region)
+    assert isinstance(ext, CofibreExt)
+    (s, t), chain = ext.attaching.shift, saved_chain(ext.chain)
+    if bench.world.rank == 0 and (count := chain.count(s, chain.bottom + t)) > 1:
+        _log.warning(
+            'warning: "idx" counts among %d classes in our basis, which need not be sseq\'s',
+            count,
+        )
+    bench.compute([(ext.attaching, chain.region)], "the cofibre")
+    return chain.saved

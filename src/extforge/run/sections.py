@@ -12,6 +12,7 @@ from extforge.linalg.field import Echelon, Field, QuasiInverse
 from extforge.resolution.complex import Complex
 from extforge.service.service import Service
 from extforge.store.keys import StreamKey, StreamKind
+from extforge.store.snapshot import Stream
 from extforge.store.streams import vector_bytes
 
 _ROWS_AT_A_TIME = 1024
@@ -34,18 +35,19 @@ class SectionPolicy(NamedTuple):
 
 
 class Sections:
-    """For the maps out of F_s."""
+    """For the maps out of F_s. With no service, nothing is saved."""
 
     def __init__(
         self,
         known: Complex,
         s: int,
-        service: Service,
+        streams: Callable[[StreamKey], Stream | None],
+        service: Service | None,
         policy: SectionPolicy,
         reduce: Callable[[int, Profile], Echelon],
     ) -> None:
         self._known, self._s, self._service, self._policy = known, s, service, policy
-        self._reduce = reduce
+        self._streams, self._reduce = streams, reduce
         self._written: set[StreamKey] = set()
         self._echelons: dict[tuple[int, Profile], Echelon] = {}
         self._inverses: dict[tuple[int, Profile], QuasiInverse] = {}
@@ -93,7 +95,7 @@ class Sections:
         self._inverses.clear()
 
     def _load(self, key: StreamKey) -> QuasiInverse | None:
-        stream = self._service.stream(key)
+        stream = self._streams(key)
         if stream is None:
             return None
         source_dim, first = stream.attributes["source_dim"], 0
@@ -109,6 +111,8 @@ class Sections:
             return None
 
     def _save(self, key: StreamKey, inverse: QuasiInverse) -> None:
+        if self._service is None:
+            return
         is_listed = key.path in self._service.snapshot.checkpoint.streams
         field = self._known.field
         is_large = (

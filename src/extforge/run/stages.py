@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from extforge.errors import ExtforgeError
+from extforge.ext.chains import Map
 from extforge.records.saved import SavedResolution
 from extforge.run.assignment import Assignment, assign
 from extforge.run.census import sound_counts
@@ -15,6 +16,7 @@ from extforge.service.service import Service
 from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.audit import Problem
+from extforge.store.files import Files
 from extforge.store.keys import StreamKey
 from extforge.store.snapshot import Snapshot
 
@@ -27,7 +29,7 @@ class Stages:
     """Each method is collective. `ends` is the number of stems wanted in each filtration."""
 
     world: World
-    root: Path | None
+    store: Path | Files | None
     settings: Settings
     stop: StopRequest
     report: Callable[[Progress], None] | None = None
@@ -59,6 +61,14 @@ class Stages:
 
         return self._run(prepare, ends, None, work)
 
+    def map(self, prepare: Prepare, pieces: list[tuple[Map, int, int]]) -> Outcome:
+        def work(service: Service, _: Assignment | None) -> ExtforgeError | None:
+            from extforge.run.engine import compute_maps
+
+            return compute_maps(service, pieces, self.settings, self.report)
+
+        return self._run(prepare, [], None, work)
+
     def _run(
         self,
         prepare: Prepare,
@@ -75,12 +85,13 @@ class Stages:
             counts = sound_counts(world, saved, damage or ())
             return world.from_root(lambda: assign(saved.module, ends, counts).placed(world.size))
 
-        opened = open_for_writing(world, self.root, prepare, self.stop, survey)
+        opened = open_for_writing(world, self.store, prepare, self.stop, survey)
         with self.settings.serve(world, opened, self.stop, damage is not None) as service:
             reason = work(service, opened.survey)
         reasons = list(filter(None, world.gather(lambda: reason)))
         # A store in memory is rank 0's alone.
-        return service.snapshot if self.root else world.from_root(lambda: service.snapshot), reasons
+        is_shared = isinstance(self.store, Path)
+        return service.snapshot if is_shared else world.from_root(lambda: service.snapshot), reasons
 
 
 def _rewrite_shards(service: Service, paths: set[str]) -> None:

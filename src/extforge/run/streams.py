@@ -90,7 +90,7 @@ class StreamStage:
             self._known, SavedResolution(self._service.snapshot), self._assignment, s
         )
         policy, reduce = SectionPolicy(self._bottom, math.inf), partial(self._reduce, s)
-        sections = Sections(self._known, s, self._service, policy, reduce)
+        sections = Sections(self._known, s, self._service.stream, self._service, policy, reduce)
         self._sections = [sections]
         for key in keys:
             t = self._degree(key)

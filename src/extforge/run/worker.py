@@ -92,7 +92,9 @@ class KernelWorker:
     def _sections_of(self, s: int) -> Sections:
         if s not in self._sections:
             reduce = partial(self._reduce, s)
-            self._sections[s] = Sections(self._known, s, self._service, self._policy, reduce)
+            self._sections[s] = Sections(
+                self._known, s, self._service.stream, self._service, self._policy, reduce
+            )
         return self._sections[s]
 
     def _reduce(self, s: int, t: int, profile: Profile) -> Echelon:

@@ -55,21 +55,22 @@ class Opened(Generic[Survey]):
 
 def open_for_writing(
     world: World,
-    root: Path | None,
+    store: Path | Files | None,
     prepare: Prepare,
     stop: StopRequest,
     survey: Callable[[Snapshot], Survey],
 ) -> Opened[Survey]:
     """Collective. So is `survey`, which runs once the store is held.
 
-    With no root, the store is in memory.
+    A store that is no path is in memory, and with None it is new.
     """
     world.check_threads()
     world.measure_crowding()
     leases: list[Lease] = []
+    root = store if isinstance(store, Path) else None
 
     def take() -> Snapshot:
-        files: Files = MemoryFiles()
+        files: Files = MemoryFiles() if store is None or isinstance(store, Path) else store
         found = None
         if root is not None:
             # Whatever can be refused is refused before the folder is touched.

@@ -91,8 +91,7 @@ class Service:
         self.rank, self.size = world.rank, world.size
         self._world, self._zstd_level = world, zstd_level
         # Memory is not shared, so there one rank owns everything.
-        self._is_in_memory = isinstance(snapshot.files, MemoryFiles)
-        self._owners = 1 if self._is_in_memory else world.size
+        self._owners = 1 if isinstance(snapshot.files, MemoryFiles) else world.size
         # Every rank may send to one owner, which holds at most two epochs.
         self._allowance = max(1, buffer_bytes // world.size)
         self._uncommitted: dict[int, dict[tuple[Shard, int], bytes]] = defaultdict(dict)
@@ -137,8 +136,7 @@ class Service:
         self._uncommitted_bytes[epoch] += size + _RECORD_OVERHEAD
 
     def _reach(self, node: str, shape: list[int]) -> None:
-        """Nobody reads the Zarr metadata of a store in memory, and zarr is slow to import."""
-        if (node, tuple(shape)) not in self._reached and not self._is_in_memory:
+        if (node, tuple(shape)) not in self._reached:
             self._reached.add((node, tuple(shape)))
             self._epochs.mail.post(METADATA_OWNER, Reach(self._epochs.current, node, shape))
 

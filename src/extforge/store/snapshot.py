@@ -95,7 +95,7 @@ class Snapshot:
 
     def shards(self, array: str | None = None) -> list[Shard]:
         """The shards of one array or of all, each array's in Morton order."""
-        shards = (Shard.at(path) for path in self.checkpoint.shards)
+        shards = (Shard.at(path) for path in self.checkpoint.shards if path.startswith(array or ""))
         chosen = (shard for shard in shards if array in (None, shard.array))
         return sorted(chosen, key=lambda shard: (shard.array, morton_code(shard.cell)))
 

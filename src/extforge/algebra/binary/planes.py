@@ -45,3 +45,24 @@ def zero_batch(dimension: int) -> Words:
 
 def add_batch(_: int, batch: Words, other: Words) -> None:
     batch ^= other
+
+
+def planes_of(entries: Bytes) -> Bytes:
+    return entries if len(entries) == 1 else np.packbits(entries, axis=0, bitorder="little")
+
+
+@kernel
+def batch_of(entries: Bytes) -> Words:
+    batch = np.zeros(entries.shape[1], np.uint64)
+    for i in range(len(entries)):
+        for at in range(len(batch)):
+            batch[at] |= np.uint64(entries[i, at]) << np.uint64(i)
+    return batch
+
+
+@kernel
+def add_entries(_prime: int, entries: Bytes, _factor: int, batch: Words) -> None:
+    """Add a batch to rows."""
+    for i in range(len(entries)):
+        for at in range(len(batch)):
+            entries[i, at] ^= np.uint8(batch[at] >> np.uint64(i) & np.uint64(1))

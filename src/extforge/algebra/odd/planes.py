@@ -2,40 +2,43 @@
 
 import numpy as np
 
-from extforge.algebra.free import dimension
+from extforge.algebra.free import file_places
 from extforge.algebra.milnor import MilnorBasis
 from extforge.arrays import Bytes, Ints, Words
 from extforge.jit import kernel
 from extforge.linalg.odd.residues import LANES, add_row
 from extforge.linalg.packing import pack, unpack
+from extforge.linalg.small import add_multiple
 
 BATCH = LANES
 PLANE = 1
 
 
-@kernel
-def _file_places(basis: MilnorBasis, counts: Ints, t: int) -> Ints:
-    """For each decomposable of degree t in sseq's order, its position in tail order."""
-    places, offset = np.empty(dimension(basis.dims, counts, t, t), np.int64), 0
-    for degree in range(t):
-        for _ in range(counts[degree]):
-            first, dim = basis.starts[t - degree], basis.dims[t - degree]
-            for place in range(dim):
-                places[offset + place] = offset + basis.file_order[first + place]
-            offset += dim
-    return places
-
-
 def to_file_order(basis: MilnorBasis, counts: Ints, t: int, batch: Bytes, vectors: Words) -> None:
-    vectors[:] = pack(basis.prime, batch[_file_places(basis, counts, t), : len(vectors)].T)
+    vectors[:] = pack(basis.prime, batch[file_places(basis, counts, t, t), : len(vectors)].T)
 
 
 def to_planes(basis: MilnorBasis, counts: Ints, t: int, vectors: Words, planes: Bytes) -> None:
-    planes[:, _file_places(basis, counts, t)] = unpack(basis.prime, vectors, planes.shape[1])
+    planes[:, file_places(basis, counts, t, t)] = unpack(basis.prime, vectors, planes.shape[1])
 
 
 def zero_batch(dimension: int) -> Bytes:
     return np.zeros((dimension, BATCH), np.uint8)
+
+
+def planes_of(entries: Bytes) -> Bytes:
+    return entries
+
+
+def batch_of(entries: Bytes) -> Bytes:
+    batch = zero_batch(entries.shape[1])
+    batch[:, : len(entries)] = entries.T
+    return batch
+
+
+def add_entries(prime: int, entries: Bytes, factor: int, batch: Bytes) -> None:
+    """Add a multiple of a batch to rows."""
+    entries[:] = add_multiple(prime, entries, factor, batch[:, : len(entries)].T)
 
 
 def add_batch(prime: int, batch: Bytes, other: Bytes) -> None:

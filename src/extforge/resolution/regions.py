@@ -55,6 +55,18 @@ class Region(NamedTuple):
     def through(self, t: int) -> "Region":
         return _tight(self.bottom, self.stem, min(t, self.max_t), self.max_s)
 
+    def joined(self, other: "Region") -> "Region":
+        """The least range that covers both."""
+        return Region(*map(max, self, other))
+
+    def moved(self, bottom: int, s: int, t: int) -> "Region | None":
+        """Its image under a map of this shift, into a module with this bottom degree."""
+        image = _tight(bottom, self.stem - t + s, self.max_t - t, self.max_s - s)
+        return image if image.stem >= bottom and image.max_s >= 0 else None
+
+    def within(self, other: "Region") -> "Region":
+        return _tight(*map(min, self, other))
+
     def __str__(self) -> str:
         bounds = []
         if self.stem < self.max_t:
@@ -69,6 +81,11 @@ class Region(NamedTuple):
 def _tight(bottom: int, stem: int, max_t: int, max_s: int) -> Region:
     """With each bound attained, regions compare bound by bound."""
     return Region(bottom, min(stem, max_t), min(max_t, stem + max_s), min(max_s, max_t - bottom))
+
+
+def up_to(bottom: int, s: int, t: int) -> Region:
+    """The least range that holds (s, t)."""
+    return Region(bottom, t - s, t, s)
 
 
 def region_for(
@@ -87,6 +104,12 @@ def region_for(
         # By stem: one past the vanishing line, above which there are only towers.
         max_s = last - bottom if stem is None else (last - bottom + 3) // slope + 1
     region = _tight(bottom, last, last + max_s if max_t is None else max_t, max_s)
+    check_limits(module, region)
+    return region
+
+
+def check_limits(module: SteenrodModule, region: Region) -> None:
+    bottom = module.bottom
     if region.stem - bottom > (limit := max_stem_span(module)):
         raise ExtforgeError(
             f"stem {region.stem} is past the limit, which is {limit} above "
@@ -96,4 +119,3 @@ def region_for(
         raise ExtforgeError(f"filtration {region.max_s} is past the limit of {MAX_FILTRATION}")
     if sum(region.widths) > MAX_BIDEGREES:
         raise ExtforgeError(f"{region} is past the limit of {MAX_BIDEGREES} bidegrees")
-    return region

@@ -1,0 +1,1 @@
+"""The structure of Ext: chain maps, products, homotopies and secondary lifts."""

@@ -1,0 +1,174 @@
+"""Minimal resolutions as the structure of Ext sees them, and the maps between them.
+
+Bidegrees are (s, t), with true degrees. A map of *shift* (i, j) takes (s, t) to (s − i, t − j). It
+is known by its values on the generators, and f(a·g) = a·f(g), with no sign.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from itertools import combinations, takewhile
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from extforge.algebra.profiles import dimensions
+from extforge.arrays import Bytes, Ints
+from extforge.errors import ExtforgeError
+from extforge.modules.base import SteenrodModule
+from extforge.resolution.regions import Region
+
+Bidegree = tuple[int, int]
+Part = tuple[int, int] | None
+"""Of a composite 2W + Σ Y_(k,l)·Y^(k,l): None for W, or (k, l)."""
+
+
+class Kind(StrEnum):
+    """As a store names them."""
+
+    DIFFERENTIAL = "differential"
+    CHAIN_MAP = "chain_map"
+    CHAIN_HOMOTOPY = "chain_homotopy"
+    COMPOSITE = "secondary_composite"
+    SECONDARY = "secondary_homotopy"
+
+
+class TooSmall(ExtforgeError):
+    """A resolution that does not reach far enough for what was asked."""
+
+
+class Term(NamedTuple):
+    """sign·outer(inner(g)). With `is_phi`, outer stands for Φ of that secondary homotopy."""
+
+    sign: int
+    outer: "Map"
+    inner: "Map"
+    is_phi: bool = False
+
+
+@dataclass(eq=False)
+class Map:
+    """Into filtration 0 it is a lift of its seeds. Higher up, it is a lift of the sum of its terms.
+
+    A composite is that sum itself, taken in the secondary algebra.
+    """
+
+    kind: Kind
+    names: tuple[str, ...]
+    source: "Chain"
+    target: "Chain"
+    shift: Bidegree
+    definition: Any = None
+    """What its name stands for, as JSON."""
+    seeds: dict[int, Bytes] = field(default_factory=dict)
+    """By t, for the generators of the lowest filtration, their images in the target's module."""
+    terms: list[Term] = field(default_factory=list)
+    composite: "Map | None" = None
+    """Of a secondary homotopy."""
+    obstruction: str = "it does not exist"
+    """What it means if the first lift fails."""
+
+    def image(self, s: int, t: int) -> Bidegree:
+        return s - self.shift[0], t - self.shift[1]
+
+    def is_stored(self, s: int, t: int) -> bool:
+        """Whether (s, t) has a record. One that may be obstructed has, to show that it is not."""
+        row, degree = self.image(s, t)
+        if row < 0 or not self.source.count(s, t):
+            return False
+        if self.kind is Kind.COMPOSITE:
+            return self.target.counts(row)[: max(0, degree - self.target.bottom + 1)].any().item()
+        return bool(
+            self.target.dimension(row, degree) or (row == 1 and self.target.dimension(0, degree))
+        )
+
+    def pairing(self, s: int, t: int) -> Ints:
+        """[g, e] is the coefficient of the generator e in the value on the generator g."""
+        shape = self.source.count(s, t), self.target.count(*self.image(s, t))
+        if 0 in shape:
+            return np.zeros(shape, np.int64)
+        return self.source.values(self, s, t)[:, -shape[1] :].astype(np.int64)
+
+
+class Chain(ABC):
+    """A resolution in a range, with the maps out of it that have been computed."""
+
+    def __init__(
+        self, name: str, module: SteenrodModule, region: Region, counts: dict[tuple[int, int], int]
+    ) -> None:
+        """`counts` is by (n, s)."""
+        self.name, self.module, self.region = name, module, region
+        self.prime, self.bottom = module.prime, module.bottom
+        self.top = region.stem - region.bottom + 2
+        """The highest degree of a coefficient."""
+        self._counts = np.zeros((region.max_s + 2, region.max_t - region.bottom + 3), np.int64)
+        self._occupied = sorted(p for p, count in counts.items() if count and region.holds(*p))
+        for n, s in self._occupied:
+            self._counts[s, n + s - self.bottom] = counts[n, s]
+        self._dimensions: dict[int, list[int]] = {}
+        self.d = Map(Kind.DIFFERENTIAL, (), self, self, (1, 0))
+        self.secondary: Map | None = None
+
+    @abstractmethod
+    def has(self, f: Map, s: int, t: int) -> bool:
+        """Whether the record of a map out of this resolution is there."""
+
+    @abstractmethod
+    def values(self, f: Map, s: int, t: int) -> Bytes:
+        """A row for each generator, over the whole basis of the target in sseq's order."""
+
+    @abstractmethod
+    def composite_values(self, f: Map, s: int, t: int) -> dict[Part, Bytes]: ...
+
+    @abstractmethod
+    def generator_images(self, t: int) -> Bytes:
+        """Of F_0, in the module."""
+
+    @cached_property
+    def dims(self) -> Ints:
+        """Of the algebra."""
+        return dimensions(self.module.profile, self.top).astype(np.int64)
+
+    def counts(self, s: int) -> Ints:
+        """By degree, from the bottom one. A filtration outside the range has none."""
+        row: Ints = self._counts[s if 0 <= s <= self.region.max_s else -1]
+        return row
+
+    def count(self, s: int, t: int) -> int:
+        row = self.counts(s)
+        return int(row[t - self.bottom]) if 0 <= t - self.bottom < len(row) else 0
+
+    def dimension(self, s: int, t: int) -> int:
+        """Of F_s in degree t."""
+        if s not in self._dimensions:
+            self._dimensions[s] = np.convolve(self.counts(s), self.dims).tolist()
+        row = self._dimensions[s]
+        return row[t - self.bottom] if 0 <= t - self.bottom < len(row) else 0
+
+    def occupied(self, region: Region | None = None) -> Iterator[Bidegree]:
+        """The bidegrees with generators, by stem and then filtration."""
+        if region is None:
+            return ((s, n + s) for n, s in self._occupied)
+        places = takewhile(lambda place: place[0] <= region.stem, self._occupied)
+        return ((s, n + s) for n, s in places if s <= region.max_s and n + s <= region.max_t)
+
+    def require(self, region: Region, purpose: str) -> None:
+        if not self.region.covers(region):
+            whole = self.region.joined(region)
+            raise TooSmall(
+                f"{self.name} is complete for {self.region}, but {purpose} needs {region}; "
+                f"resolve it with --stem {whole.stem} --max-s {whole.max_s}"
+            )
+
+
+def part_drop(part: Part) -> int:
+    """How much lower than W's the values of a part of a composite lie."""
+    return 0 if part is None else (1 << part[0]) + (1 << part[1]) - 1
+
+
+def composite_parts(top: int) -> list[Part]:
+    """Those that can be nonzero where W's coefficients have degree up to `top`."""
+    pairs = combinations(range(max(top, 0).bit_length() + 1), 2)
+    return [None, *(pair for pair in pairs if part_drop(pair) <= top)]

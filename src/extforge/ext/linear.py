@@ -1,0 +1,114 @@
+"""Elements of free modules and linear maps between them, for computing, in true degrees."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from extforge.algebra.free import Coefficients, dimension_with_generators, file_places
+from extforge.algebra.profiles import profile_of
+from extforge.algebra.steenrod import SteenrodAlgebra
+from extforge.arrays import Bytes, Ints
+from extforge.resolution.rows import Row
+
+
+class Free(NamedTuple):
+    """A free module: its number of generators in each degree from `bottom` on."""
+
+    bottom: int
+    counts: Ints
+
+    def shifted(self, degrees: int) -> "Free":
+        return Free(self.bottom + degrees, self.counts)
+
+    def window(self, origin: int, t: int) -> Ints:
+        """The counts in the degrees from `origin`, which is at most the bottom one, through t."""
+        counts, lead = np.zeros(max(0, t - origin + 1), np.int64), self.bottom - origin
+        kept = self.counts[: max(0, len(counts) - lead)]
+        counts[lead : lead + len(kept)] = kept
+        return counts
+
+    def dimension(self, algebra: SteenrodAlgebra, t: int) -> int:
+        return dimension_with_generators(algebra.basis.dims, self.counts, t - self.bottom)
+
+    def places(self, algebra: SteenrodAlgebra, t: int) -> Ints:
+        """For each basis element in sseq's order, its position in tail order."""
+        return file_places(algebra.basis, self.counts, t - self.bottom, t - self.bottom + 1)
+
+
+@dataclass(eq=False)
+class Vectors:
+    """Elements of one degree, as rows in tail order."""
+
+    free: Free
+    t: int
+    entries: Bytes
+    batches: dict[int, list[Coefficients]] = field(default_factory=dict)
+    """Their coefficients on monomials, with degrees counted from each origin in use."""
+
+    @staticmethod
+    def from_file_order(algebra: SteenrodAlgebra, free: Free, t: int, entries: Bytes) -> "Vectors":
+        ordered = np.empty(entries.shape, np.uint8)
+        ordered[:, free.places(algebra, t)] = entries
+        return Vectors(free, t, ordered)
+
+    def in_file_order(self, algebra: SteenrodAlgebra) -> Bytes:
+        return self.entries.take(self.free.places(algebra, self.t), axis=1)
+
+    @property
+    def unit_count(self) -> int:
+        """Of the generators in their own degree, which come last."""
+        at = self.t - self.free.bottom
+        return int(self.free.counts[at]) if 0 <= at < len(self.free.counts) else 0
+
+    @property
+    def last_degree(self) -> int:
+        """No generator of a higher degree occurs."""
+        count = self.unit_count
+        return self.t if count and self.entries[:, -count:].any() else self.t - 1
+
+    def coefficients(self, algebra: SteenrodAlgebra, origin: int) -> list[Coefficients]:
+        if origin not in self.batches:
+            trivial, size = algebra.subalgebra(profile_of(algebra.prime)), algebra.arithmetic.batch
+            rows, counts = (
+                algebra.field.rows(self.in_file_order(algebra)),
+                self.free.window(origin, self.t),
+            )
+            self.batches[origin] = [
+                trivial.coefficients(counts, self.t - origin, rows[first : first + size])
+                for first in range(0, len(rows), size)
+            ]
+        return self.batches[origin]
+
+
+class LinearMap:
+    """It lowers degrees by `drop`. Generators that were never added have the value zero."""
+
+    def __init__(self, algebra: SteenrodAlgebra, source: Free, target: Free, drop: int) -> None:
+        self._algebra, self.target, self.drop = algebra, target, drop
+        self.origin = min(source.bottom, target.bottom + drop)
+        last = source.bottom + len(source.counts) + algebra.top
+        self.row = Row(algebra, last - self.origin)
+        self.target_counts = target.shifted(drop).window(self.origin, last)
+        self.lowest: int | None = None
+        """The lowest degree of a generator whose value is not zero."""
+
+    def add(self, t: int, values: Bytes) -> None:
+        if values.any():
+            self.row.counts[t - self.origin] = len(values)
+            self.row.add_planes(t - self.origin, self._algebra.arithmetic.planes_of(values))
+            self.lowest = t if self.lowest is None else min(t, self.lowest)
+
+    def add_image(self, z: Vectors, factor: int, total: Bytes) -> None:
+        """Add factor·f(z) to rows in tail order."""
+        algebra, kernels, t = self._algebra, self._algebra.arithmetic, z.t - self.origin
+        if self.lowest is None or self.lowest > z.t or not total.size:
+            return
+        plan, first = algebra.subalgebra(profile_of(algebra.prime)).whole_plan, 0
+        for x in z.coefficients(algebra, self.origin):
+            _, y = kernels.image(
+                algebra.prime, algebra.basis.dims, algebra.tables, plan, self.row.d,
+                self.target_counts, x, 0, t + 1,
+            )  # fmt: skip
+            kernels.add_entries(algebra.prime, total[first : first + x.size], factor, y)
+            first += x.size

@@ -1,0 +1,242 @@
+"""Products by given classes, and all products from the maps of generators alone."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from extforge.algebra.formula import collect
+from extforge.arrays import Ints
+from extforge.ext.chains import Bidegree
+from extforge.ext.groups import (
+    UNKNOWN,
+    Ext,
+    ExtClass,
+    Solver,
+    added,
+    class_name,
+    commutation_sign,
+    spell,
+)
+from extforge.ext.tables import Row, Table, coverage, image_rows
+from extforge.ext.vectors import span, tracked
+from extforge.resolution.regions import Region
+
+HEADER = ("left", "right", "product")
+_PURPOSE = "the products"
+
+Key = tuple[int, int, int]
+"""(s, t, index) of a basis class."""
+Sparse = dict[int, int]
+"""The coefficients of a class, by index."""
+
+
+class _Summand(NamedTuple):
+    """coefficient·left·right, where left is the unit's class, or the degree of an h_i."""
+
+    coefficient: int
+    left: Key | int
+    right: Key
+
+
+def _sparse(vector: Ints) -> Sparse:
+    return {index: c for index, c in enumerate(vector.tolist()) if c}
+
+
+def _keys(ext: Ext, places: list[Bidegree]) -> list[Key]:
+    return [(s, t, index) for s, t in places for index in range(ext.dimension(s, t))]
+
+
+def _first_unknown_degree(unit: Ext) -> int:
+    """The lowest t of a class, other than 1, that is no sum of multiples of the h_i."""
+    for s, t in sorted(unit.occupied(), key=lambda place: place[1])[1:]:
+        if len(span(unit.prime, _hopf_products(unit, s, t)[1])[1]) < unit.dimension(s, t):
+            return t
+    return unit.region.max_t + 1
+
+
+def _hopf_products(ext: Ext, s: int, t: int) -> tuple[list[tuple[Key | int, Key]], Ints]:
+    """Those that lie at (s, t), and their values."""
+    factors: list[tuple[Key | int, Key]] = []
+    rows = [np.zeros((0, ext.dimension(s, t)), np.int64)]
+    for degree in ext.hopf_places:
+        if ext.dimension(s - 1, t - degree):
+            factors += [(degree, key) for key in _keys(ext, [(s - 1, t - degree)])]
+            rows.append(ext.hopf_matrix(degree, s - 1, t - degree))
+    return factors, np.concatenate(rows)
+
+
+class Decomposition:
+    """The classes of a region as sums of h_i·z and of w·x, for *generators* x, which have maps.
+
+    Generators are found in runs of degrees, each too short to hold both x and a multiple of it
+    that the h_i do not give.
+    """
+
+    def __init__(self, ext: Ext, unit: Ext, region: Region, solver: Solver) -> None:
+        self._ext, self._unit, self.region = ext, unit, region
+        self._generators: dict[Key, ExtClass] = {}
+        self._sums: dict[Key, list[_Summand]] = {}
+        self._times = cache(lambda x, s, t: ext.times(self._generators[x], unit, s, t))
+        self._multiple = cache(self._find_multiple)
+        places = [(s, t) for s, t in ext.occupied() if region.holds(t - s, s)]
+        step = solver.once(partial(_first_unknown_degree, unit))
+        for first in range(region.bottom, region.max_t + 1, step):
+            run = sorted((t, s) for s, t in places if first <= t < first + step)
+            if run:
+                self._compute(solver, region.through(run[-1][0]))
+            found = solver.once(lambda run=run: [self._decompose(s, t) for t, s in run])  # type: ignore[misc]
+            for key, summands in (item for items in found for item in items):
+                self._sums[key] = summands
+                if summands == [_Summand(1, (0, 0, 0), key)] and not (ext.is_ring and key[0] == 0):
+                    self._generators[key] = list(ext.basis(*key[:2]))[key[2]]
+        self._compute(solver, ext.region)
+
+    def _compute(self, solver: Solver, region: Region) -> None:
+        parts = (self._ext.requests(x, self._unit, region) for x in self._generators.values())
+        solver.compute([request for part in parts for request in part], _PURPOSE)
+
+    def _decompose(self, s: int, t: int) -> list[tuple[Key, list[_Summand]]]:
+        """The new generators first."""
+        factors, rows = _hopf_products(self._ext, s, t)
+        for x in self._generators:
+            if self._unit.dimension(s - x[0], t - x[1]):
+                factors += [(w, x) for w in _keys(self._unit, [(s - x[0], t - x[1])])]
+                rows = np.concatenate([rows, self._times(x, s - x[0], t - x[1])])
+        reduced, combinations, pivots = tracked(self._ext.prime, rows)
+        new = [index for index in range(rows.shape[1]) if index not in pivots]
+        sums = [((s, t, index), [_Summand(1, (0, 0, 0), (s, t, index))]) for index in new]
+        for pivot, row, combination in zip(pivots, reduced.tolist(), combinations, strict=False):
+            summands = [_Summand(c, *factors[i]) for i, c in _sparse(combination).items()]
+            summands += [_Summand(-row[i], (0, 0, 0), (s, t, i)) for i in new if row[i]]
+            sums.append(((s, t, pivot), summands))
+        return sums
+
+    def _find_multiple(self, left: Key | int, right: Key) -> Sparse:
+        if isinstance(left, int):
+            return _sparse(self._ext.hopf_matrix(left, *right[:2])[right[2]])
+        if right not in self._generators:
+            return {left[2]: 1}
+        return _sparse(self._times(right, *left[:2])[left[2]])
+
+    def multiples(
+        self, y: ExtClass, ring_product: Callable[[Key], Sparse] | None = None
+    ) -> dict[Key, Sparse]:
+        """y·z for each z of the region, where that is in range.
+
+        For a module, `ring_product(w)` must be y·w.
+        """
+        ext, own, found = self._ext, _sparse(y.vector), dict[Key, Sparse]()
+        ring_product = ring_product or found.__getitem__
+        for z, summands in self._sums.items():
+            if not ext.holds(y.s + z[0], y.t + z[1]):
+                continue
+            terms = []
+            pairs: list[tuple[int, Key | int, Key]]
+            for c, left, right in summands if ext.dimension(y.s + z[0], y.t + z[1]) else ():
+                if isinstance(left, int):
+                    place, sign = added(y[:2], right[:2]), commutation_sign(y[:2], (1, left))
+                    pairs = [(sign * d, left, (*place, i)) for i, d in found[right].items()]
+                else:
+                    place, inner = (
+                        added(y[:2], left[:2]),
+                        own if left[0] == 0 else ring_product(left),
+                    )
+                    pairs = [(d, (*place, i), right) for i, d in inner.items()]
+                terms += [
+                    (i, c * d * e) for d, u, v in pairs for i, e in self._multiple(u, v).items()
+                ]
+            found[z] = collect(ext.prime, terms)
+        return found
+
+
+def _rows_of(
+    ext: Ext, y: ExtClass, names: dict[Key, str], product: Callable[[Key], Sparse], in_range: bool
+) -> Iterator[Row]:
+    left, region = str(y), ext.region
+    last_stem, last_t, last_s = region.stem - y.t + y.s, region.max_t - y.t, region.max_s - y.s
+    for z, right in names.items():
+        s, t, _ = z
+        if t > last_t or s > last_s or t - s > last_stem:
+            if not in_range:
+                yield left, right, UNKNOWN
+        elif terms := product(z):
+            yield left, right, " + ".join(spell(y.s + s, y.t + t, sorted(terms.items())))
+
+
+def _names(ext: Ext) -> dict[Key, str]:
+    return {key: class_name(*key) for key in _keys(ext, ext.occupied())}
+
+
+def _table(ext: Ext, what: str, rows: Callable[[], Iterator[Row]], in_range: bool) -> Table:
+    if not in_range:
+        return Table(HEADER, coverage(what, ext), rows)
+    words = f"complete for {what} in {ext.region}, with zeros left out; no others are listed"
+    return Table(HEADER, words, lambda: (row for row in rows() if row[2] != UNKNOWN))
+
+
+def _left_matrix(ring: Ext, y: ExtClass, s: int, t: int) -> Ints:
+    """Of x ↦ y·x, in Ext(F_p)."""
+    return commutation_sign(y[:2], (s, t)) * ring.times(y, ring, s, t) % ring.prime
+
+
+def hopf_products(ext: Ext, in_range: bool) -> Table:
+    def rows() -> Iterator[Row]:
+        for degree in ext.hopf_places:
+            for row in image_rows(ext, (1, degree), ext, partial(ext.hopf_matrix, degree)):
+                yield class_name(1, degree, 0), *row
+
+    return _table(ext, "products by filtration one that lie", rows, in_range)
+
+
+def products_by(ext: Ext, unit: Ext, ys: list[ExtClass], solver: Solver, in_range: bool) -> Table:
+    solver.compute(
+        [request for y in ys for request in unit.requests(y, unit, unit.region)], _PURPOSE
+    )
+    sums = None if ext.is_ring else Decomposition(ext, unit, ext.region, solver)
+
+    def rows_for(y: ExtClass) -> Iterator[Row]:
+        matrix = cache(partial(_left_matrix, unit, y))
+        if sums is None:
+            return ((str(y), *row) for row in image_rows(ext, y[:2], ext, matrix))
+        found = sums.multiples(y, lambda w: _sparse(matrix(*w[:2])[w[2]]))
+        return _rows_of(ext, y, _names(ext), found.__getitem__, in_range)
+
+    return _table(
+        ext, "products that lie", lambda: (row for y in ys for row in rows_for(y)), in_range
+    )
+
+
+class _Ring:
+    """A factor of each product lies in the lower half of the range, so only that is decomposed."""
+
+    def __init__(self, ring: Ext, solver: Solver) -> None:
+        region, self._ring = ring.region, ring
+        is_by_t = region.max_t < region.stem + region.max_s
+        half = region._replace(
+            **({"max_t": region.max_t // 2} if is_by_t else {"stem": region.stem // 2})
+        )
+        self._low = Decomposition(ring, ring, half.within(region), solver)
+        self._multiples = cache(lambda y: self._low.multiples(list(ring.basis(*y[:2]))[y[2]]))
+
+    def product(self, y: Key, z: Key) -> Sparse:
+        if self._low.region.holds(z[1] - z[0], z[0]):
+            return self._multiples(y)[z]
+        sign = commutation_sign(y[:2], z[:2])
+        return {i: sign * c % self._ring.prime for i, c in self._multiples(z)[y].items()}
+
+
+def all_products(ext: Ext, unit: Ext, solver: Solver, in_range: bool) -> Table:
+    ring = _Ring(unit, solver)
+    sums = None if ext.is_ring else Decomposition(ext, unit, ext.region, solver)
+
+    def rows() -> Iterator[Row]:
+        names = _names(ext)
+        for s, t in unit.occupied()[1:]:
+            for index, y in enumerate(unit.basis(s, t)):
+                product = partial(ring.product, (s, t, index))
+                found = product if sums is None else sums.multiples(y, product).__getitem__
+                yield from _rows_of(ext, y, names, found, in_range)
+
+    return _table(ext, "all products that lie", rows, in_range)

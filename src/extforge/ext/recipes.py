@@ -1,0 +1,129 @@
+"""The recursions that define each kind of map, and what computing one needs.
+
+The secondary ones are Chua's (arXiv:2105.07628). [v, u] is the composite of u and then v in the
+secondary algebra. A composite C whose ordinary value is zero is 2W + Σ Y_(k,l)·Y^(k,l), and has a
+homotopy h, with which Φ(z) = W(κz) + Σ Y^(k,l)(α_(k,l) z) + h(z).
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from extforge.arrays import Bytes, Ints
+from extforge.ext.chains import Bidegree, Chain, Kind, Map, Term
+from extforge.resolution.regions import Region
+
+Request = tuple[Map, Region]
+"""A map, and the part of its source on which it is wanted."""
+
+
+def unit_seeds(t: int, vector: Ints) -> dict[int, Bytes]:
+    """Those of a class of Ext, for a map into the resolution of F_p."""
+    return {t: vector.astype(np.uint8)[:, np.newaxis]} if vector.any() else {}
+
+
+def chain_map(
+    name: str, source: Chain, target: Chain, shift: Bidegree, seeds: dict[int, Bytes], sign: int = 1
+) -> Map:
+    """d f = sign·f d."""
+    definition = [*shift, [[t, seeds[t].tolist()] for t in sorted(seeds)]]
+    f = Map(Kind.CHAIN_MAP, (name,), source, target, shift, definition, seeds)
+    f.terms, f.obstruction = [Term(sign, f, source.d)], "it is not compatible with the relations"
+    return f
+
+
+def null_homotopy(outer: Map, inner: Map, start: Ints | None = None) -> Map:
+    """d H + H d = outer∘inner. It begins as the class `start`, or as zero."""
+    s, t = (a + b for a, b in zip(outer.shift, inner.shift, strict=True))
+    seeds = {} if start is None else unit_seeds(t, start)
+    names = outer.names[0], inner.names[0] + "/λ²" * bool(seeds)
+    definition = [outer.definition, inner.definition, [seed.tolist() for seed in seeds.values()]]
+    h = Map(Kind.CHAIN_HOMOTOPY, names, inner.source, outer.target, (s - 1, t), definition, seeds)
+    h.terms = [Term(1, outer, inner), Term(-1, h, inner.source.d)]
+    h.obstruction = "the product is not zero"
+    return h
+
+
+def _secondary(of: Map, brackets: list[Term], seeds: dict[int, Bytes], more: list[Term]) -> Map:
+    s, t = of.shift
+    composite = Map(Kind.COMPOSITE, of.names, of.source, of.target, (s + 1, t), terms=brackets)
+    definition = [seed.tolist() for seed in seeds.values()]
+    h = Map(Kind.SECONDARY, of.names, of.source, of.target, (s + 1, t + 1), definition, seeds)
+    h.composite, h.terms = composite, [Term(1, h, of.source.d, is_phi=True), *more]
+    return h
+
+
+def secondary_resolution(chain: Chain) -> Map:
+    """Its pairing is d₂."""
+    if chain.secondary is None:
+        chain.secondary = _secondary(chain.d, [Term(1, chain.d, chain.d)], {}, [])
+        chain.secondary.obstruction = (
+            "a secondary operation is not zero on the module. Either no spectrum has this "
+            "cohomology, or d2 needs another first homotopy than zero, which is not looked for"
+        )
+    return chain.secondary
+
+
+def secondary_map(f: Map, lambda_part: Ints) -> Map:
+    """For [x] + λx′, where f is the chain map of x."""
+    own, other = secondary_resolution(f.source), secondary_resolution(f.target)
+    brackets = [Term(1, f.target.d, f), Term(-1, f, f.source.d)]
+    more = [Term(1, other, f, is_phi=True), Term(1, f, own)]
+    h = _secondary(f, brackets, unit_seeds(f.shift[1] + 1, lambda_part), more)
+    h.obstruction = "d2 of the class is not zero"
+    return h
+
+
+def secondary_homotopy(homotopy: Map, outer: tuple[Map, Map], inner: tuple[Map, Map]) -> Map:
+    """`outer` and `inner` each are a chain map and its secondary homotopy."""
+    (f_b, h_b), (f_x, h_x) = outer, inner
+    source, target = homotopy.source, homotopy.target
+    brackets = [Term(1, target.d, homotopy), Term(1, homotopy, source.d), Term(-1, f_b, f_x)]
+    more = [
+        Term(1, secondary_resolution(target), homotopy, is_phi=True),
+        Term(1, homotopy, secondary_resolution(source)),
+        Term(1, h_b, f_x, is_phi=True),
+        Term(1, f_b, h_x),
+    ]
+    h = _secondary(homotopy, brackets, {}, more)
+    h.obstruction = "the product is not zero modulo λ²"
+    return h
+
+
+def _inputs(f: Map, region: Region) -> Iterable[tuple[Map, Region | None]]:
+    for term in f.terms:
+        yield term.inner, region
+        # d has no units, so it reaches only generators of lower degree.
+        shift = (1, 1) if term.inner.kind is Kind.DIFFERENTIAL else term.inner.shift
+        reached = region.moved(term.inner.target.bottom, *shift)
+        yield term.outer, reached
+        if term.is_phi and term.outer.composite is not None:
+            yield term.outer.composite, reached
+
+
+def demands(requests: Iterable[Request], purpose: str) -> dict[Map, list[Region]]:
+    """With all that they are computed from. Raises TooSmall if a resolution falls short."""
+    found: dict[Map, list[Region]] = defaultdict(list)
+    # The largest come first, and so cover most of the rest.
+    waiting: list[tuple[Map, Region | None]] = [*sorted(requests, key=lambda request: request[1])]
+    while waiting:
+        f, region = waiting.pop()
+        if region is None or region.max_s < f.shift[0]:
+            continue
+        if not any(known.covers(region) for known in found[f]):
+            f.source.require(region, purpose)
+            found[f].append(region)
+            image = region.moved(f.target.bottom, *f.shift)
+            if image and f.kind not in (Kind.DIFFERENTIAL, Kind.COMPOSITE):
+                f.target.require(image, purpose)
+            waiting += _inputs(f, region)
+    return {f: regions for f, regions in found.items() if f.kind is not Kind.DIFFERENTIAL}
+
+
+def depth(f: Map) -> int:
+    """Maps of one depth need only themselves and those of lower depths."""
+    if f.kind is Kind.DIFFERENTIAL:
+        return 0
+    inputs = {g for term in f.terms for g in (term.inner, term.outer, f.composite)} - {f, None}
+    return 1 + max(depth(g) for g in inputs if g is not None)

@@ -1,0 +1,157 @@
+"""Evaluating the terms of maps' recursions, with the rows of the maps that they apply."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from extforge.algebra.steenrod import SteenrodAlgebra
+from extforge.arrays import Bytes
+from extforge.ext.chains import Chain, Map, Part, composite_parts, part_drop
+from extforge.ext.linear import Free, LinearMap, Vectors
+
+_VALUES_KEPT = 4096
+
+
+def free_module(chain: Chain, s: int) -> Free:
+    return Free(chain.bottom, chain.counts(s))
+
+
+class Values:
+    """The values of maps on generators. Those of d are kept, as every map is applied to them."""
+
+    def __init__(self, algebra: SteenrodAlgebra) -> None:
+        self._algebra = algebra
+        self._kept = lru_cache(maxsize=_VALUES_KEPT)(self._read)
+
+    def _read(self, f: Map, s: int, t: int) -> Vectors:
+        row, degree = f.image(s, t)
+        entries = f.source.values(f, s, t)
+        return Vectors.from_file_order(self._algebra, free_module(f.target, row), degree, entries)
+
+    def of(self, f: Map, s: int, t: int) -> Vectors:
+        return (self._kept if f is f.source.d else self._read)(f, s, t)
+
+    def evict(self) -> None:
+        self._kept.cache_clear()
+
+
+class _Row:
+    """A map on one filtration, and what is derived from it, read as far as it has been needed."""
+
+    def __init__(self, algebra: SteenrodAlgebra, values: Values, f: Map, s: int) -> None:
+        self._algebra, self._values, self._f, self._s = algebra, values, f, s
+        self._source, self._target = free_module(f.source, s), free_module(f.target, s - f.shift[0])
+        self._degrees = (f.source.bottom + np.flatnonzero(f.source.counts(s))).tolist()
+        self._maps: dict[Part | int, LinearMap] = {}
+        self._read: dict[int | None, int] = {}
+
+    def _map(self, key: Part | int, drop: int) -> LinearMap:
+        if key not in self._maps:
+            drop += self._f.shift[1]
+            self._maps[key] = LinearMap(self._algebra, self._source, self._target, drop)
+        return self._maps[key]
+
+    def _unread(self, key: int | None, through: int) -> list[int]:
+        first = last = self._read.get(key, 0)
+        while last < len(self._degrees) and self._degrees[last] <= through:
+            last += 1
+        self._read[key] = last
+        return [t for t in self._degrees[first:last] if self._f.is_stored(self._s, t)]
+
+    def plain(self, through: int) -> LinearMap:
+        result = self._map(0, 0)
+        for t in self._unread(0, through):
+            result.add(t, self._values.of(self._f, self._s, t).entries)
+        return result
+
+    def contracted(self, slot: int, through: int) -> LinearMap:
+        """Followed by D_slot^0."""
+        from extforge.ext.composites import contraction
+
+        result = self._map(slot, (1 << slot) - 1)
+        for t in self._unread(slot, through):
+            if z := contraction(self._algebra, self._values.of(self._f, self._s, t), slot, 0, 0):
+                result.add(t, z.entries)
+        return result
+
+    def parts(self, through: int) -> dict[Part | int, LinearMap]:
+        """Of a composite."""
+        f, s = self._f, self._s
+        for t in self._unread(None, through):
+            for part, entries in f.source.composite_values(f, s, t).items():
+                degree = t - f.shift[1] - part_drop(part)
+                z = Vectors.from_file_order(self._algebra, self._target, degree, entries)
+                self._map(part, part_drop(part)).add(t, z.entries)
+        return self._maps
+
+
+class Workspace:
+    """For the values that lie in one filtration of a target."""
+
+    def __init__(self, algebra: SteenrodAlgebra, values: Values, pause: Callable[[], None]) -> None:
+        self._algebra, self._values, self._pause = algebra, values, pause
+        self._rows: dict[tuple[Map, int], _Row] = {}
+
+    def evict(self) -> None:
+        self._rows.clear()
+
+    def _row(self, f: Map, s: int) -> _Row:
+        if (f, s) not in self._rows:
+            self._rows[f, s] = _Row(self._algebra, self._values, f, s)
+        return self._rows[f, s]
+
+    def _inner(self, inner: Map, s: int, t: int) -> Vectors | None:
+        if not inner.is_stored(s, t):
+            return None
+        z = self._values.of(inner, s, t)
+        return z if z.entries.any() else None
+
+    def boundary(self, f: Map, s: int, t: int) -> Bytes:
+        """What d of f's values on (s, t) must be, in tail order."""
+        row, degree = f.image(s, t)
+        total = np.zeros((f.source.count(s, t), f.target.dimension(row - 1, degree)), np.uint8)
+        for sign, outer, inner, is_phi in f.terms if total.size else ():
+            if z := self._inner(inner, s, t):
+                middle, through = s - inner.shift[0], z.last_degree
+                self._row(outer, middle).plain(through).add_image(z, sign, total)
+                if is_phi and outer.composite is not None:
+                    self._add_phi(self._row(outer.composite, middle).parts(through), z, total)
+        return total
+
+    def _add_phi(self, parts: dict[Part | int, LinearMap], z: Vectors, total: Bytes) -> None:
+        from extforge.ext.composites import add_y_image, contraction
+
+        for part, f in parts.items():
+            self._pause()
+            if isinstance(part, tuple):
+                add_y_image(self._algebra, f, *part, z, total)
+            elif kappa := contraction(self._algebra, z, 1, 0, 0):
+                f.add_image(kappa, 1, total)
+
+    def composite(self, f: Map, s: int, t: int) -> dict[Part, Bytes]:
+        """Its parts on (s, t), in sseq's order."""
+        from extforge.ext.composites import add_product_mod_4, contraction
+
+        algebra, (row, degree), count = self._algebra, f.image(s, t), f.source.count(s, t)
+        parts = {
+            part: np.zeros((count, f.target.dimension(row, degree - part_drop(part))), np.uint8)
+            for part in composite_parts(degree - f.target.bottom - row)
+        }
+        for sign, outer, inner, _ in f.terms:
+            if z := self._inner(inner, s, t):
+                v, through = self._row(outer, s - inner.shift[0]), z.last_degree
+                add_product_mod_4(algebra, sign, v.plain(through), z, parts[None], self._pause)
+                for (m, n), total in ((p, total) for p, total in parts.items() if p and total.size):
+                    for k in range(m + 1):
+                        self._pause()
+                        if w := contraction(algebra, z, m - k, n - k, k):
+                            v.contracted(k + 1, through).add_image(w, 1, total)
+        if (parts[None] & 1).any():
+            raise ArithmeticError(f"a composite at (s, t) = ({s}, {t}) is not zero modulo 2")
+        parts[None][:] = parts[None] >> 1 & 1
+        free = free_module(f.target, row)
+        return {
+            part: Vectors(free, degree - part_drop(part), entries).in_file_order(algebra)
+            for part, entries in parts.items()
+        }

@@ -1,0 +1,169 @@
+"""A saved resolution as a `Chain`, and the values of maps to and from sseq's payloads."""
+
+from collections import OrderedDict
+from functools import lru_cache
+
+import numpy as np
+
+from extforge.algebra.profiles import dimensions, whole_algebra
+from extforge.arrays import Bytes, Ints, Words
+from extforge.errors import DamageError, ExtforgeError
+from extforge.ext.chains import Chain, Kind, Map, Part, composite_parts, part_drop
+from extforge.linalg.packing import pack, packed_words, unpack
+from extforge.records.saved import Bidegree, SavedResolution
+from extforge.resolution.regions import Region
+from extforge.store.keys import (
+    BidegreeKey,
+    BidegreeKind,
+    GeneratorKey,
+    GeneratorKind,
+    Group,
+    RecordKey,
+)
+from extforge.store.shards import Shard, locate
+
+_CACHED_BYTES = 1 << 26
+_NOTHING = bytes(8)
+"""In place of an empty payload, which would mean that there is no record."""
+
+
+def record_keys(f: Map, s: int, t: int) -> list[RecordKey]:
+    group = Group(f.names)
+    if f.kind is Kind.COMPOSITE:
+        kind = GeneratorKind(f.kind)
+        return [GeneratorKey(kind, t - s, s, i, group) for i in range(f.source.count(s, t))]
+    return [BidegreeKey(BidegreeKind(f.kind), t - s, s, group)]
+
+
+def encode_values(prime: int, values: Bytes) -> bytes:
+    return pack(prime, values).astype("<u8", copy=False).tobytes() or _NOTHING
+
+
+@lru_cache(maxsize=1024)
+def _coefficient_layout(degree: int) -> tuple[dict[Part, int], int]:
+    """The word at which each part of a composite's coefficient begins, and the words in all.
+
+    There is a vector for every (k, l), though those with k ≥ l are zero.
+    """
+    dims, powers = dimensions(whole_algebra(2), degree), range((degree + 1).bit_length())
+    starts: dict[Part, int] = {}
+    words = 0
+    for part in [None, *((k, l) for k in powers for l in powers)]:
+        if part_drop(part) <= degree:
+            starts[part] = words
+            words += packed_words(2, int(dims[degree - part_drop(part)]))
+    return starts, words
+
+
+def _composite_layout(f: Map, s: int, t: int) -> tuple[Ints, dict[Part, Ints]]:
+    """The words of a record with only its counts filled in, and the bit of each part's entries."""
+    (row, degree), target = f.image(s, t), f.target
+    last = degree if len(f.names) == 2 else degree - 1
+    parts = composite_parts(degree - target.bottom - row)
+    blocks: dict[Part, list[tuple[int, int]]] = {part: [] for part in parts}
+    headers, words = {}, 0
+    for u, count in enumerate(target.counts(row)[: max(0, last - target.bottom + 1)].tolist()):
+        headers[words], words = count, words + 1
+        if count:
+            n = degree - target.bottom - u
+            starts, size = _coefficient_layout(n)
+            for part in starts.keys() & parts:
+                length = target.dims[n - part_drop(part)]
+                blocks[part] += [(words + g * size + starts[part], length) for g in range(count)]
+            words += count * size
+    blank = np.zeros(max(1, words), np.int64)
+    blank[list(headers)] = list(headers.values())
+
+    def bits(runs: list[tuple[int, int]]) -> Ints:
+        firsts, lengths = np.array(runs, np.int64).reshape(-1, 2).T
+        offsets: Ints = np.repeat(64 * firsts - np.cumsum(lengths) + lengths, lengths)
+        return offsets + np.arange(len(offsets))
+
+    return blank, {part: bits(runs) for part, runs in blocks.items()}
+
+
+def encode_composite(f: Map, s: int, t: int, parts: dict[Part, Bytes]) -> list[bytes]:
+    blank, bits = _composite_layout(f, s, t)
+    entries = np.zeros((f.source.count(s, t), 64 * len(blank)), np.uint8)
+    for part, where in bits.items():
+        entries[:, where] = parts[part][:, : len(where)]
+    return [(words | blank.view(np.uint64)).astype("<u8").tobytes() for words in pack(2, entries)]
+
+
+class SavedChain(Chain):
+    """`fresh` holds records that this run has made, which may not have been committed yet."""
+
+    def __init__(self, saved: SavedResolution, region: Region, counts: dict[Bidegree, int]) -> None:
+        super().__init__(saved.snapshot.files.name, saved.module, region, counts)
+        self.saved = saved
+        self.fresh: dict[RecordKey, bytes] = {}
+        self._shards: OrderedDict[Shard, dict[int, bytes]] = OrderedDict()
+        self._cached_bytes = 0
+
+    def follow(self, saved: SavedResolution) -> None:
+        """Go on from a later checkpoint of the same store."""
+        self.saved = saved
+        self.fresh.clear()
+        self.evict()
+
+    def evict(self) -> None:
+        self._shards.clear()
+        self._cached_bytes = 0
+
+    def _payload(self, key: RecordKey) -> bytes:
+        if key in self.fresh:
+            return self.fresh[key]
+        snapshot = self.saved.snapshot
+        shard, slot = locate(key, snapshot.checkpoint.stem_offset)
+        if shard not in self._shards:
+            while self._cached_bytes > _CACHED_BYTES:
+                self._cached_bytes -= sum(map(len, self._shards.popitem(last=False)[1].values()))
+            self._shards[shard] = snapshot.read_shard(shard)
+            self._cached_bytes += sum(map(len, self._shards[shard].values()))
+        self._shards.move_to_end(shard)
+        if (payload := self._shards[shard].get(slot) or snapshot.get(key)) is None:
+            raise ExtforgeError(f"{self.name} lacks {key.kind} at (n, s) = ({key.n}, {key.s})")
+        return payload
+
+    def _words(self, key: RecordKey, shape: tuple[int, int]) -> Words:
+        payload = self._payload(key)
+        if len(payload) != 8 * shape[0] * shape[1]:
+            raise DamageError(
+                f"{key.group.prefix}{key.kind} at (n, s) = ({key.n}, {key.s}) in {self.name} "
+                "does not fit the resolutions that it maps between"
+            )
+        return np.frombuffer(payload, "<u8").astype(np.uint64).reshape(shape)
+
+    def has(self, f: Map, s: int, t: int) -> bool:
+        return all(map(self.saved.snapshot.fingerprint, record_keys(f, s, t)))
+
+    def generator_images(self, t: int) -> Bytes:
+        return self._images(0, t)
+
+    def _images(self, s: int, t: int) -> Bytes:
+        payloads = self.saved.payloads
+        length, vectors = payloads.decode(s, self._payload(payloads.key(t - s, s)))
+        return unpack(self.prime, vectors, length)
+
+    def values(self, f: Map, s: int, t: int) -> Bytes:
+        count, length = self.count(s, t), f.target.dimension(*f.image(s, t))
+        if f.kind is Kind.DIFFERENTIAL or not length:
+            values = np.zeros((count, length), np.uint8)
+            if length:
+                known = self._images(s, t)
+                values[:, : known.shape[1]] = known
+            return values
+        (key,) = record_keys(f, s, t)
+        return unpack(
+            self.prime, self._words(key, (count, packed_words(self.prime, length))), length
+        )
+
+    def composite_values(self, f: Map, s: int, t: int) -> dict[Part, Bytes]:
+        (row, degree), (blank, bits) = f.image(s, t), _composite_layout(f, s, t)
+        words = np.concatenate([self._words(key, (1, len(blank))) for key in record_keys(f, s, t)])
+        entries, parts = unpack(2, words, 64 * len(blank)), {}
+        for part, where in bits.items():
+            length = f.target.dimension(row, degree - part_drop(part))
+            parts[part] = np.zeros((len(words), length), np.uint8)
+            parts[part][:, : len(where)] = entries[:, where]
+        return parts

@@ -1,0 +1,43 @@
+"""A store of a cofibre holds the resolution of its module, a little further, and one map."""
+
+from contextlib import suppress
+
+from extforge.errors import ModuleError
+from extforge.ext.groups import CofibreExt, Ext, ext_of
+from extforge.modules.base import SteenrodModule
+from extforge.records.chains import SavedChain
+from extforge.records.saved import Bidegree, SavedResolution
+from extforge.resolution.regions import Region, up_to
+
+COFIBRE_NOTE = "cofiber_ranges"
+
+
+def resolved_region(module: SteenrodModule, region: Region) -> Region:
+    """How far the module must be resolved, for Ext in a range."""
+    if module.cofiber is None:
+        return region
+    s, t, _ = module.cofiber
+    further = region._replace(max_t=region.max_t + 1, max_s=region.max_s + 1)
+    return further.joined(up_to(module.bottom, s, module.bottom + t))
+
+
+def open_ext(saved: SavedResolution, region: Region, counts: dict[Bidegree, int]) -> Ext:
+    return ext_of(SavedChain(saved, resolved_region(saved.module, region), counts), region)
+
+
+def cofibre_requests(saved: SavedResolution) -> list[Region]:
+    return [Region(*bounds) for bounds in saved.snapshot.checkpoint.notes.get(COFIBRE_NOTE, [])]
+
+
+def finished_cofibres(saved: SavedResolution) -> list[Ext]:
+    """One for each range that was asked for and is done, with none inside another."""
+    found = []
+    for region in cofibre_requests(saved):
+        if saved.has(resolved_region(saved.module, region)):
+            with suppress(ModuleError):
+                ext = open_ext(saved, region, saved.counts)
+                assert isinstance(ext, CofibreExt)
+                f, chain = ext.attaching, ext.chain
+                if all(chain.has(f, *place) for place in chain.occupied() if f.is_stored(*place)):
+                    found.append(ext)
+    return [a for a in found if not any(b.region.covers(a.region) for b in found if b is not a)]

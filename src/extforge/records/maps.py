@@ -1,0 +1,56 @@
+"""What the names of a store's maps stand for, as its checkpoint notes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from extforge.errors import StoreError
+from extforge.ext.chains import Kind, Map
+from extforge.records.chains import SavedChain
+from extforge.records.saved import MAPS_NOTE
+from extforge.resolution.regions import Region
+from extforge.store.keys import Group
+from extforge.store.snapshot import Snapshot
+
+
+class Bindings:
+    """Each array of a map is bound to its definition, and to its target's digest in a range."""
+
+    def __init__(self) -> None:
+        self._digests: dict[tuple[int, Region], str | None] = {}
+
+    def _digest(self, target: SavedChain, region: Region) -> str | None:
+        if (id(target), region) not in self._digests:
+            is_there = target.saved.has(region)
+            self._digests[id(target), region] = target.saved.digest(region) if is_there else None
+        return self._digests[id(target), region]
+
+    def entry(self, f: Map, snapshot: Snapshot) -> tuple[str, dict[str, Any]]:
+        """The array of a map, and its note. Refuses a name that the store uses for another map."""
+        array, target, store = Group(f.names).prefix + f.kind, f.target, snapshot.files.name
+        assert isinstance(target, SavedChain)
+        old = snapshot.checkpoint.notes.get(MAPS_NOTE, {}).get(array)
+        is_used = any(path.startswith(f"{array}/") for path in snapshot.checkpoint.shards)
+        name = " and ".join(f'"{name}"' for name in f.names) or "d2"
+        targets: list[list[Any]] = old["targets"] if old and is_used else []
+        if is_used and old is None:
+            raise StoreError(
+                f"{store} has {array} from another program; use another name than {name}"
+            )
+        if is_used and (old["definition"] != f.definition or (target is f.source) == bool(targets)):
+            raise StoreError(
+                f"{store} has the name {name} for another class or map; use a new name"
+            )
+        for bounds, digest in targets:
+            region = Region(*bounds)
+            if region.bottom != target.bottom or self._digest(target, region) != digest:
+                raise StoreError(
+                    f"{store} has {name} as a map into a resolution whose digest for {region} is "
+                    f"{digest}, and {target.name} is not that one"
+                )
+        if target is not f.source and not any(Region(*b).covers(target.region) for b, _ in targets):
+            targets = [entry for entry in targets if not target.region.covers(Region(*entry[0]))]
+            targets.append([list(target.region), self._digest(target, target.region)])
+        return array, {"definition": f.definition, "targets": targets}
+
+    def entries(self, maps: Iterable[Map], snapshot: Snapshot) -> dict[str, dict[str, Any]]:
+        return dict(self.entry(f, snapshot) for f in maps if f.kind is not Kind.DIFFERENTIAL)

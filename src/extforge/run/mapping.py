@@ -1,0 +1,219 @@
+"""The stage that computes maps of one depth into one resolution.
+
+Work goes by the bidegree of the *target*, where the values of all maps are lifted in one batch.
+Filtration s of the target lives on rank s mod size. It needs the maps' values in s − 1, up to its
+own degree, and is sent those that were not saved before.
+"""
+
+import math
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from extforge.algebra.profiles import Profile
+from extforge.arrays import Bytes
+from extforge.errors import ExtforgeError
+from extforge.ext.chains import Kind, Map
+from extforge.ext.workspace import Values, Workspace
+from extforge.linalg.field import Echelon, QuasiInverse
+from extforge.records.chains import SavedChain, encode_composite, encode_values, record_keys
+from extforge.records.scratch import Activity
+from extforge.resolution.choice import Chooser
+from extforge.resolution.lifting import NoPreimage, lift
+from extforge.run.assignment import assign
+from extforge.run.loading import capped_complex, load_differentials
+from extforge.run.memory import MemoryCap
+from extforge.run.scheduler import Scheduler
+from extforge.run.sections import SectionPolicy, Sections
+from extforge.run.settings import Settings
+from extforge.service.service import Service
+from extforge.store.keys import RecordKey
+
+_TURN_SECONDS = 0.02
+_UNANNOUNCED_BYTES = 1 << 23
+_BRIEF_BYTES = 1 << 25
+
+Piece = tuple[Map, int, int]
+"""A map, and a bidegree of its source."""
+
+
+class Found(NamedTuple):
+    """Filtration `to` − 1 has done all of its work below degree `end`."""
+
+    to: int
+    end: float
+    records: dict[RecordKey, bytes]
+
+
+class MapStage:
+    def __init__(
+        self,
+        pieces: list[Piece],
+        settings: Settings,
+        service: Service,
+        scheduler: Scheduler,
+    ) -> None:
+        source, target = pieces[0][0].source, pieces[0][0].target
+        assert isinstance(source, SavedChain)
+        assert isinstance(target, SavedChain)
+        self._source, self._target = source, target
+        counts = {(n, s): target.count(s, n + s) for n, s in target.region.bidegrees()}
+        self._done = assign(target.module, target.region.widths, counts)
+        self._service, self._scheduler = service, scheduler
+        self._is_recursive = pieces[0][0].kind is not Kind.COMPOSITE
+        batches: dict[int, dict[int, list[Piece]]] = defaultdict(lambda: defaultdict(list))
+        for piece in pieces:
+            row, degree = piece[0].image(*piece[1:])
+            batches[row][degree].append(piece)
+        scheduler.meter.expect(0, [self._work(*piece) for piece in pieces])
+        self._rows = set(batches)
+        self._queues = {
+            row: deque(sorted(by_degree.items()))
+            for row, by_degree in batches.items()
+            if row % service.size == service.rank
+        }
+        self._ready = {row: -math.inf if self._waits(row) else math.inf for row in self._queues}
+        self._posted: set[int] = set()
+        self._received: dict[int, list[RecordKey]] = defaultdict(list)
+        self._spaces: dict[int, tuple[Workspace, Sections]] = {}
+        self._cap = MemoryCap(settings.memory, self._evictors, scheduler.give_up)
+        self._known = capped_complex(self._done, 0, self._cap, scheduler, source.top - 2)
+        self._chooser, self._values = (
+            Chooser(self._known, scheduler.pause),
+            Values(self._known.algebra),
+        )
+        for row in self._queues:
+            self._wake(row)
+
+    def _work(self, f: Map, s: int, t: int) -> float:
+        dimension = f.target.dimension(*f.image(s, t))
+        return 1000 + dimension * math.sqrt(dimension) / 10
+
+    def _waits(self, row: int) -> bool:
+        return self._is_recursive and row - 1 in self._rows
+
+    def _evictors(self) -> list[Callable[[], None]]:
+        held = [cache for space in self._spaces.values() for cache in space]
+        return [self._source.evict, self._values.evict, *(cache.evict for cache in held)]
+
+    @property
+    def done(self) -> bool:
+        return not self._queues and all(end == math.inf for end in self._ready.values())
+
+    def receive(self, message: Found) -> None:
+        self._ready[message.to] = message.end
+        if message.to in self._queues:
+            self._source.fresh |= message.records
+            self._received[message.to] += message.records
+            self._wake(message.to)
+
+    def _can_go_on(self, row: int) -> bool:
+        return bool(self._queues[row]) and self._queues[row][0][0] < self._ready[row]
+
+    def _wake(self, row: int) -> None:
+        if row not in self._posted and self._can_go_on(row):
+            self._posted.add(row)
+            self._scheduler.post(row, partial(self._take_turn, row))
+
+    def _take_turn(self, row: int) -> None:
+        queue, records, deadline = self._queues[row], {}, time.monotonic() + _TURN_SECONDS
+        while self._can_go_on(row) and time.monotonic() < deadline:
+            degree, pieces = queue.popleft()
+            for key, payload in self._compute(row, degree, pieces):
+                self._service.put(key, payload)
+                records[key] = payload
+            self._scheduler.meter.count(len(pieces), sum(self._work(*piece) for piece in pieces))
+        if row + 1 in self._rows and self._waits(row + 1):
+            message = Found(row + 1, queue[0][0] if queue else math.inf, records)
+            size = sum(map(len, records.values()))
+            self._scheduler.send((row + 1) % self._service.size, message, size)
+        self._posted.remove(row)
+        if queue:
+            self._wake(row)
+        else:
+            del self._queues[row], self._spaces[row]
+            self._known.forget_differentials(row)
+            for key in self._received.pop(row, []):
+                del self._source.fresh[key]
+
+    def _space(self, row: int) -> tuple[Workspace, Sections]:
+        if row not in self._spaces:
+            if self._is_recursive:
+                load_differentials(self._known, self._target.saved, self._done, row)
+            policy = SectionPolicy(self._target.bottom, math.inf)
+            streams = self._target.saved.snapshot.stream
+            self._spaces[row] = (
+                Workspace(self._known.algebra, self._values, self._scheduler.pause),
+                Sections(self._known, row, streams, None, policy, partial(self._reduce, row)),
+            )
+        return self._spaces[row]
+
+    def _reduce(self, s: int, t: int, profile: Profile) -> Echelon:
+        before, needed = (
+            self._scheduler.watch.switch(Activity.ELIMINATE),
+            self._known.reduce_bytes(s, t, profile),
+        )
+        if needed > _UNANNOUNCED_BYTES:
+            self._cap.require(
+                needed, f"the matrix at (n, s) = ({self._target.bottom + t - s}, {s})"
+            )
+        work = partial(self._known.reduce, s, t, profile)
+        reduced = self._scheduler.interruptible(work) if needed > _BRIEF_BYTES else work()
+        self._scheduler.watch.switch(*before)
+        return reduced
+
+    def _compute(self, row: int, degree: int, pieces: list[Piece]) -> list[tuple[RecordKey, bytes]]:
+        workspace, _ = self._space(row)
+        self._scheduler.watch.switch(Activity.MULTIPLY)
+        t = degree - self._target.bottom
+        if (needed := self._known.apply_bytes(row, t + 1)) > _UNANNOUNCED_BYTES:
+            self._cap.require(needed, f"the products at (n, s) = ({degree - row}, {row})")
+        if not self._is_recursive:
+            payloads = [encode_composite(*piece, workspace.composite(*piece)) for piece in pieces]
+        else:
+            values = self._seeded(t, pieces) if row == 0 else self._lifted(row, t, pieces)
+            payloads = [[encode_values(self._source.prime, rows)] for rows in values]
+        return [
+            record
+            for piece, own in zip(pieces, payloads, strict=True)
+            for record in zip(record_keys(*piece), own, strict=True)
+        ]
+
+    def _seeded(self, t: int, pieces: list[Piece]) -> list[Bytes]:
+        dimension = self._target.dimension(0, t + self._target.bottom)
+        return [
+            self._known.augmentation.preimages(t, f.seeds[own])
+            if own in f.seeds
+            else np.zeros((f.source.count(s, own), dimension), np.uint8)
+            for f, s, own in pieces
+        ]
+
+    def _lifted(self, row: int, t: int, pieces: list[Piece]) -> list[Bytes]:
+        (workspace, sections), profile = self._space(row), self._chooser.for_lift(row, t)
+        boundaries = [workspace.boundary(*piece) for piece in pieces]
+        self._scheduler.watch.switch(Activity.SOLVE)
+
+        def quasi_inverse(degree: int) -> QuasiInverse:
+            self._scheduler.pause()
+            return sections.quasi_inverse(degree, profile)
+
+        try:
+            lifts = lift(self._known, row, t, profile, np.concatenate(boundaries), quasi_inverse)
+        except NoPreimage:
+            if row > 1:
+                raise
+            for (f, s, own), rows in zip(pieces, boundaries, strict=True):
+                with suppress(NoPreimage):
+                    lift(self._known, row, t, profile, rows, quasi_inverse)
+                    continue
+                what = f"the map {' after '.join(f.names)}" if f.names else "d2"
+                reason = f"{what} is obstructed at (n, s) = ({own - s}, {s}): {f.obstruction}"
+                self._scheduler.give_up(ExtforgeError(reason))
+            raise
+        sections.release(t, t)
+        return np.split(lifts, np.cumsum([len(rows) for rows in boundaries[:-1]], dtype=np.int64))

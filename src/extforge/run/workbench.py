@@ -1,0 +1,124 @@
+"""Opening stores as chains, and computing the maps that a question about them needs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from extforge.errors import Stopped, StoreError
+from extforge.ext.chains import Chain, Kind, Map
+from extforge.ext.groups import Ext
+from extforge.ext.recipes import Request, demands, depth
+from extforge.records.chains import SavedChain
+from extforge.records.cofibres import open_ext
+from extforge.records.maps import Bindings
+from extforge.records.saved import MAPS_NOTE, SavedResolution
+from extforge.records.scratch import SCRATCH_KINDS, damaged_scratch
+from extforge.resolution.regions import Region
+from extforge.run.census import sound_counts
+from extforge.run.progress import Progress
+from extforge.run.settings import Settings
+from extforge.run.stages import Stages
+from extforge.service.world import World
+from extforge.stopping import StopRequest
+from extforge.store.checkpoint import Checkpoint
+from extforge.store.files import DiskFiles
+from extforge.store.snapshot import Snapshot
+
+Result = TypeVar("Result")
+
+
+def root_of(saved: SavedResolution) -> Path | None:
+    files = saved.snapshot.files
+    return Path(files.name) if isinstance(files, DiskFiles) else None
+
+
+class Workbench:
+    """Every method is collective."""
+
+    def __init__(
+        self,
+        world: World,
+        settings: Settings,
+        stop: StopRequest,
+        report: Callable[[Progress], None] | None = None,
+    ) -> None:
+        self.world, self.settings, self.stop, self.report = world, settings, stop, report
+        self._bindings = Bindings()
+        self._done: dict[Map, list[Region]] = defaultdict(list)
+
+    def open(self, saved: SavedResolution, region: Region) -> Ext:
+        return open_ext(saved, region, sound_counts(self.world, saved))
+
+    def once(self, work: Callable[[], Result]) -> Result:
+        """For what reads many records."""
+        return self.world.from_root(work)
+
+    def compute(self, requests: Iterable[Request], purpose: str) -> None:
+        """Save what is missing of these maps, and of all that they are computed from."""
+        passes: dict[tuple[int, bool, Chain, Chain], dict[Map, list[Region]]] = defaultdict(dict)
+        for f, regions in demands(requests, purpose).items():
+            new = [r for r in regions if not any(done.covers(r) for done in self._done[f])]
+            if new:
+                passes[depth(f), f.kind is Kind.COMPOSITE, f.source, f.target][f] = new
+        order = sorted(passes, key=lambda key: (*key[:2], key[2].name, key[3].name))
+        # A name that is taken is refused before any work.
+        for key in order:
+            self.once(
+                partial(self._bindings.entries, passes[key], saved_chain(key[2]).saved.snapshot)
+            )
+        for key in order:
+            self._run(saved_chain(key[2]), passes[key], purpose)
+            for f, regions in passes[key].items():
+                self._done[f] += regions
+
+    def _run(self, source: SavedChain, wanted: dict[Map, list[Region]], purpose: str) -> None:
+        places = {
+            f: dict.fromkeys(p for r in regions for p in source.occupied(r))
+            for f, regions in wanted.items()
+        }
+        pieces = [
+            (f, *place)
+            for f in wanted
+            for place in places[f]
+            if f.is_stored(*place) and not source.has(f, *place)
+        ]
+        if not pieces:
+            return
+        root, before = root_of(source.saved), source.saved.snapshot
+
+        def prepare(found: Snapshot | None) -> Checkpoint:
+            found = found if root else before
+            if found is None or not _continues(found, before):
+                raise StoreError(f"another job changed {source.name} meanwhile; try again")
+            checkpoint = found.checkpoint.without(damaged_scratch(found), [])
+            notes = checkpoint.notes.get(MAPS_NOTE, {}) | self._bindings.entries(wanted, found)
+            return replace(checkpoint, notes=checkpoint.notes | {MAPS_NOTE: notes})
+
+        stages = Stages(self.world, root or before.files, self.settings, self.stop, self.report)
+        snapshot, reasons = stages.map(prepare, pieces)
+        source.follow(SavedResolution(snapshot))
+        if reasons:
+            raise reasons[0]
+        if not all(source.has(*piece) for piece in pieces):
+            if root is None:
+                raise Stopped("stopped; nothing was saved, because no store was named")
+            raise Stopped(
+                f"stopped, with {purpose} unfinished in {root}; run the same again to go on"
+            )
+
+
+def saved_chain(chain: Chain) -> SavedChain:
+    assert isinstance(chain, SavedChain)
+    return chain
+
+
+def _continues(later: Snapshot, earlier: Snapshot) -> bool:
+    """Whether it still has every result of the earlier checkpoint."""
+    return all(
+        listing.items() <= later.checkpoint.shards.get(path, {}).items()
+        for path, listing in earlier.checkpoint.shards.items()
+        if not path.startswith(SCRATCH_KINDS)
+    )

@@ -1,0 +1,66 @@
+"""Reading the CSV of products and differentials back, as linear algebra."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import plain_primes
+
+
+def terms(text):
+    """{(n, s, i): coefficient}, or None for ?. A multiple of λ has its own (n, s, i)."""
+    if text == "?":
+        return None
+    found = re.findall(r"(?:(\d+) )?(?:λ )?x_(-?\d+)_(\d+)_(\d+)", text)
+    return {(int(n), int(s), int(i)): int(c or 1) for c, n, s, i in found}
+
+
+def key(text):
+    (only,) = terms(text)
+    return only
+
+
+class Linear:
+    """A map, from rows (class, image). Calling it gives None where it is unknown."""
+
+    def __init__(self, rows, p=2):
+        self.images, self.p = {key(x): terms(image) for x, image in rows}, p
+
+    def __call__(self, vector):
+        images = [self.images.get(x, {}) for x in vector or ()]
+        if vector is None or None in images:
+            return None
+        return combine(self.p, zip(vector.values(), images, strict=True))
+
+    def rank(self, n, s):
+        images = [image for x, image in self.images.items() if x[:2] == (n, s)]
+        return None if None in images else rank(self.p, images)
+
+
+def combine(p, multiples):
+    total = Counter()
+    for factor, vector in multiples:
+        total.update({x: factor * c for x, c in vector.items()})
+    return {x: c % p for x, c in total.items() if c % p}
+
+
+def rank(p, vectors):
+    columns = sorted({x for vector in vectors for x in vector})
+    rows = np.array([[vector.get(x, 0) for x in columns] for vector in vectors])
+    return plain_primes.rank(p, rows) if columns else 0
+
+
+def multipliers(table, p=2):
+    """Each left class's map."""
+    rows = {}
+    for left, *rest in table:
+        rows.setdefault(left, []).append(rest)
+    return {key(left): Linear(own, p) for left, own in rows.items()}
+
+
+def basis(ext):
+    return [(n, s, i) for (n, s), dim in ext.table().items() for i in range(dim)]
+
+
+def name(x):
+    return "x_{}_{}_{}".format(*x)
