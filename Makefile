@@ -2,14 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 STORE := sphere.zarr
 ON_RANKS := -q -p no:cacheprovider --only-mpi tests/mpi
-OPENMPI_TESTS := tests/test_resume.py -k "any_number or failure or kills"
+OPENMPI_TESTS := -n 2 tests/test_resume.py tests/test_jobs.py -k "not wrong_job"
 
 .PHONY: run test test-slurm test-openmpi lint
 
 run: .venv/installed
-	$(BIN)/mpiexec -n 2 $(BIN)/extforge resolve S_2 --max-t 150 --store $(STORE) --checkpoint-every 10
+	$(BIN)/mpiexec -n 2 $(BIN)/extforge resolve S_2 --max-t 140 --store $(STORE) --checkpoint-every 10
 	$(BIN)/extforge table $(STORE) --grid
 	$(BIN)/extforge status $(STORE)
+	$(BIN)/mpiexec -n 2 $(BIN)/extforge d2 $(STORE) --max-t 80 -o sphere-d2.csv
+	$(BIN)/extforge chart $(STORE) -o sphere.html
 
 test: .venv/installed
 	$(BIN)/python -m pytest -n 2 --ignore tests/mpi

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -12,11 +11,14 @@ import psutil
 import pytest
 
 import extforge
+from extforge.service.launch import find_launcher
 
 PROJECT = Path(__file__).parent.parent
 PROGRAMS = PROJECT / "tests" / "programs"
 EXTFORGE = [sys.executable, "-m", "extforge"]
 TIMEOUT = 300
+AFTER_SIGTERM = 1 if "openmpi" in os.environ.get("EXTFORGE_TEST_MPIEXEC", "") else 75
+"""The launcher's exit code when it is the one terminated. Open MPI's drops that of the ranks."""
 
 
 def shared(path):
@@ -31,8 +33,7 @@ def launcher(ranks):
     """For one rank, none. EXTFORGE_TEST_MPIEXEC names another launcher than this environment's."""
     if ranks == 1:
         return []
-    search = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    words = os.environ.get("EXTFORGE_TEST_MPIEXEC") or shutil.which("mpiexec", path=search)
+    words = os.environ.get("EXTFORGE_TEST_MPIEXEC") or find_launcher()
     if not words:
         pytest.skip("there is no mpiexec")
     return [*words.split(), "-n", str(ranks)]

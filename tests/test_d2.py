@@ -98,7 +98,7 @@ def test_the_first_differentials():
     assert d2({(23, 10, 0): 1}) is None
 
 
-@pytest.mark.parametrize("name", ["S_2", "Joker[-1]", "RP_inf"])
+@pytest.mark.parametrize("name", ["S_2", "C2_eta[-1]", "A-mod-Sq1-Sq2-Sq4"])
 def test_d2_squares_to_zero_and_obeys_the_leibniz_rule(name):
     own, sphere = ext(name, 38, 11), ext("S_2", 39, 11)
     d2, sphere_d2, action = (
@@ -231,20 +231,19 @@ def test_a_secondary_bracket_survives_kills_on_changing_ranks(tmp_path):
     command = ["massey", store, "h3", "h0^4", "--secondary", "--checkpoint-every", 0.05]
 
     def saved():
-        return sum(
-            bool(key.group.names) or "secondary" in key.kind for key in open_snapshot(store).keys()
-        )  # noqa: SIM118
+        keys = open_snapshot(store).keys()
+        return [key for key in keys if key.group.names or "secondary" in key.kind]
 
     for ranks in (2, 1, 3, 4):
-        before, process = saved(), start(*command, ranks=ranks)
-        wait_for(lambda: saved() > before, process)  # noqa: B023
+        before, process = len(saved()), start(*command, ranks=ranks)
+        wait_for(lambda: len(saved()) > before, process)  # noqa: B023
         time.sleep(chance.random() / 5)
         chance.choice(rank_processes(process)).kill()
         finish(process, None)
-        assert saved() > before
+        assert len(saved()) > before
     assert "is sound" in run("verify", store).stdout
     assert run(*command, ranks=2).stdout == expected
     assert extforge.load(store).digest() == clean.digest()
-    kinds = {(len(key.group.names), key.kind) for key in open_snapshot(store).keys()}  # noqa: SIM118
+    kinds = {(len(key.group.names), key.kind) for key in saved()}
     assert set(product(range(3), ["secondary_composite", "secondary_homotopy"])) < kinds
     assert "needs --secondary" in refusal("massey", store, "λ h0", "h1")

@@ -129,7 +129,8 @@ def test_maps_are_saved_by_name_and_a_name_keeps_its_meaning(tmp_path):
     assert list(extforge.load(store).products("c0")) == expected
     digest = extforge.load(store).digest()
     (store / "products/c0/chain_map/c/130/0").write_bytes(b"")
-    assert "--repair" in refusal("products", store, "--by", "c0")
+    assert "--repair" in refusal("products", store, "--by", "c0", "-o", tmp_path / "out.csv")
+    assert list(tmp_path.iterdir()) == [store]
     assert extforge.verify(store, repair=True).problems == []
     assert list(extforge.load(store).products("c0")) == expected
     assert extforge.load(store).digest(stem=26, max_s=8) != resolved
@@ -294,5 +295,5 @@ def test_the_periodicity_operator_equals_sseqs(module):
             assert others or (bracket != "0") == ("1" in value)
             compared += 1
     assert compared > 20
-    for x in list(rows)[:12]:
+    for x in [x for x in rows if rows[x][0] != "?"][:20]:
         assert next(iter(own.massey("h3", "h0^4", name(x))))[3:] == rows[x]

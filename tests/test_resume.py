@@ -7,6 +7,7 @@ import time
 import psutil
 import pytest
 from support import (
+    AFTER_SIGTERM,
     contents,
     finish,
     python,
@@ -60,7 +61,8 @@ def test_a_signal_checkpoints_and_exits_with_75(number, ranks, target, clean, tm
     next(line for line in process.stderr if "bidegrees" in line)
     assert saved_bidegrees(tmp_path) == 0
     (process if target == "launcher" else rank_processes(process)[-1]).send_signal(number)
-    assert "run the same again" in finish(process, 75).stderr
+    code = AFTER_SIGTERM if number == signal.SIGTERM else 75
+    assert "run the same again" in finish(process, code).stderr
     assert saved_bidegrees(tmp_path) > 0
 
     table = run("table", tmp_path)
@@ -99,7 +101,7 @@ def test_a_live_store_can_be_read_but_not_taken(clean, tmp_path):
         assert not extforge.verify(tmp_path).problems
     assert process.poll() is None
     process.terminate()
-    finish(process, 75)
+    finish(process, AFTER_SIGTERM)
     assert not [path for path in contents(tmp_path) if "/jobs/" in path]
 
 
@@ -129,4 +131,4 @@ def test_waiting_ranks_sleep(tmp_path):
     wait_for(lambda: waiting.num_ctx_switches().voluntary > before[1] + 100)
     frozen.resume()
     process.terminate()
-    finish(process, 75)
+    finish(process, AFTER_SIGTERM)

@@ -1,7 +1,6 @@
 """Timing whole commands, for the benchmarks."""
 
 import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -9,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
+
+from extforge.service.launch import find_launcher
 
 EXTFORGE = [sys.executable, "-m", "extforge"]
 
@@ -22,9 +23,7 @@ class Cost(NamedTuple):
 
 
 def on_ranks(ranks, command):
-    """Prefer the launcher of this environment: another MPI's would start singletons."""
-    search = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    return [shutil.which("mpiexec", path=search), "-n", str(ranks), *command]
+    return [find_launcher(), "-n", str(ranks), *command]
 
 
 def measure(command, cwd=None, pin=False):
@@ -48,6 +47,10 @@ def measure(command, cwd=None, pin=False):
         if process.returncode:
             sys.exit(f"{command} failed:\n{errors.read()}")
         return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output.read())
+
+
+def existing_path(text):
+    return Path(text).resolve(strict=True)
 
 
 def spread(values, unit="", digits=1):

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import EXTFORGE, measure, report, spread
+from measure import EXTFORGE, existing_path, measure, report, spread
 
 import extforge
 
@@ -62,12 +62,9 @@ def compare(name, options, folder):
 
 
 def main():
-    def path(text):
-        return Path(text).resolve(strict=True)
-
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--general", type=path, help="built with the default features")
-    parser.add_argument("--nassau", type=path, help="built with only the feature nassau")
+    parser.add_argument("--general", type=existing_path, help="built with the default features")
+    parser.add_argument("--nassau", type=existing_path, help="built with only the feature nassau")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
     options = parser.parse_args()

@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from measure import EXTFORGE, measure, on_ranks, report, spread
@@ -19,11 +20,15 @@ def resolve(folder, ranks, max_t):
 
 def scaling(options, folder):
     """Start-up is the same command to t = 2."""
-    nets, digests = {1: [], 2: [], options.many: []}, set()
+    nets, digests, limits = {1: [], 2: [], options.many: []}, set(), []
     for ranks in [*[1, 2] * options.repeats, options.many]:
         start_up, _ = resolve(folder, ranks, 2)
         run, store = resolve(folder, ranks, options.max_t)
         nets[ranks].append((run.wall - start_up.wall, run.cpu - start_up.cpu))
+        if ranks == 2:
+            with ThreadPoolExecutor(2) as pool:
+                pair = pool.map(lambda _: resolve(folder, 1, options.max_t)[0], range(2))
+            limits.append(sum(nets[1][-1][0] / (each.wall - start_up.wall) for each in pair))
         digests.add(extforge.load(store).digest())
         report(
             f"t <= {options.max_t} on {ranks} rank(s)",
@@ -34,6 +39,7 @@ def scaling(options, folder):
         sys.exit("the digests differ")
     ratios = [one[0] / two[0] for one, two in zip(nets[1], nets[2], strict=True)]
     report("two ranks against one, start-up aside", spread(ratios, " times faster", 2))
+    report("the machine's own limit: two separate runs at once", spread(limits, " times", 2))
     ratios = [nets[options.many][0][1] / cpu for _, cpu in nets[1]]
     report(f"{options.many} ranks against one, start-up aside", spread(ratios, " the CPU time", 2))
 

@@ -11,7 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import EXTFORGE, measure, on_ranks, report, spread
+from measure import EXTFORGE, existing_path, measure, on_ranks, report, spread
 
 import extforge
 
@@ -113,13 +113,14 @@ PARTS = {"peers": against_peers, "scaling": scaling, "size": size_on_disk, "savi
 
 
 def main():
-    def path(text):
-        return Path(text).resolve(strict=True)
-
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--study", type=path, help="a writable copy of the study, horner.py")
-    parser.add_argument("--lin", type=path, help="the binary Adams of SSeqCpp")
-    parser.add_argument("--sseq", type=path, help="sseq's example resolve, built with nassau")
+    parser.add_argument(
+        "--study", type=existing_path, help="a writable copy of the study, horner.py"
+    )
+    parser.add_argument("--lin", type=existing_path, help="the binary Adams of SSeqCpp")
+    parser.add_argument(
+        "--sseq", type=existing_path, help="sseq's example resolve, built with nassau"
+    )
     parser.add_argument("--peer-t", type=int, default=120, help="the range for the peers")
     parser.add_argument("--max-t", type=int, default=140, help="the range for the rest")
     parser.add_argument("--repeats", type=int, default=3)

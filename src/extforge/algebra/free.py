@@ -84,3 +84,13 @@ def file_places(basis: MilnorBasis, counts: Ints, t: int, below: int) -> Ints:
                 places[offset + place] = offset + basis.file_order[first + place]
             offset += dim
     return places
+
+
+@kernel
+def to_tail_order(basis: MilnorBasis, counts: Ints, t: int, entries: Bytes) -> Bytes:
+    """Rows over the whole basis of degree t, from sseq's order."""
+    ordered, places = np.empty_like(entries), file_places(basis, counts, t, t + 1)
+    for row in range(len(entries)):
+        for at in range(len(places)):
+            ordered[row, np.uint64(places[at])] = entries[row, at]
+    return ordered

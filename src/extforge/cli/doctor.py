@@ -1,6 +1,5 @@
 """Checking that this machine can run a job."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 from extforge.cli.allocation import ask_slurm
 from extforge.errors import ExtforgeError
 from extforge.formats.tables import size_text
+from extforge.service.launch import find_launcher
 from extforge.service.opening import bound_to, open_for_writing
 from extforge.service.world import World
 from extforge.stopping import StopRequest
@@ -79,8 +79,7 @@ def _launcher(world: World) -> str:
     world.check_threads()
     if world.size > 1:
         return f"this one started {world.size} ranks, and they reach each other"
-    search = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    launcher = shutil.which("mpiexec", path=search)
+    launcher = find_launcher()
     srun = (
         "; to check srun, run: srun -n 2 extforge doctor" if ask_slurm("srun", "--version") else ""
     )

@@ -107,6 +107,7 @@ class Chain(ABC):
         self._occupied = sorted(p for p, count in counts.items() if count and region.holds(*p))
         for n, s in self._occupied:
             self._counts[s, n + s - self.bottom] = counts[n, s]
+        self._nonzero = {(s, n + s): counts[n, s] for n, s in self._occupied}
         self._dimensions: dict[int, list[int]] = {}
         self.d = Map(Kind.DIFFERENTIAL, (), self, self, (1, 0))
         self.secondary: Map | None = None
@@ -137,8 +138,7 @@ class Chain(ABC):
         return row
 
     def count(self, s: int, t: int) -> int:
-        row = self.counts(s)
-        return int(row[t - self.bottom]) if 0 <= t - self.bottom < len(row) else 0
+        return self._nonzero.get((s, t), 0)
 
     def dimension(self, s: int, t: int) -> int:
         """Of F_s in degree t."""

@@ -1,11 +1,17 @@
 """Elements of free modules and linear maps between them, for computing, in true degrees."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.free import Coefficients, dimension_with_generators, file_places
+from extforge.algebra.free import (
+    Coefficients,
+    dimension_with_generators,
+    file_places,
+    to_tail_order,
+)
 from extforge.algebra.profiles import profile_of
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes, Ints
@@ -48,24 +54,19 @@ class Vectors:
 
     @staticmethod
     def from_file_order(algebra: SteenrodAlgebra, free: Free, t: int, entries: Bytes) -> "Vectors":
-        ordered = np.empty(entries.shape, np.uint8)
-        ordered[:, free.places(algebra, t)] = entries
-        return Vectors(free, t, ordered)
+        return Vectors(free, t, to_tail_order(algebra.basis, free.counts, t - free.bottom, entries))
 
     def in_file_order(self, algebra: SteenrodAlgebra) -> Bytes:
         return self.entries.take(self.free.places(algebra, self.t), axis=1)
 
-    @property
-    def unit_count(self) -> int:
-        """Of the generators in their own degree, which come last."""
+    @cached_property
+    def last_degree(self) -> int | None:
+        """No generator of a higher degree occurs. It is None if they are all zero."""
+        if not self.entries.any():
+            return None
         at = self.t - self.free.bottom
-        return int(self.free.counts[at]) if 0 <= at < len(self.free.counts) else 0
-
-    @property
-    def last_degree(self) -> int:
-        """No generator of a higher degree occurs."""
-        count = self.unit_count
-        return self.t if count and self.entries[:, -count:].any() else self.t - 1
+        units = self.free.counts[at] if at < len(self.free.counts) else 0
+        return self.t if units and self.entries[:, -units:].any() else self.t - 1
 
     def coefficients(self, algebra: SteenrodAlgebra, origin: int) -> list[Coefficients]:
         if origin not in self.batches:
@@ -88,13 +89,14 @@ class LinearMap:
         self._algebra, self.target, self.drop = algebra, target, drop
         self.origin = min(source.bottom, target.bottom + drop)
         last = source.bottom + len(source.counts) + algebra.top
+        self._plan = algebra.subalgebra(profile_of(algebra.prime)).whole_plan
         self.row = Row(algebra, last - self.origin)
         self.target_counts = target.shifted(drop).window(self.origin, last)
         self.lowest: int | None = None
         """The lowest degree of a generator whose value is not zero."""
 
     def add(self, t: int, values: Bytes) -> None:
-        if values.any():
+        if np.count_nonzero(values):
             self.row.counts[t - self.origin] = len(values)
             self.row.add_planes(t - self.origin, self._algebra.arithmetic.planes_of(values))
             self.lowest = t if self.lowest is None else min(t, self.lowest)
@@ -104,10 +106,10 @@ class LinearMap:
         algebra, kernels, t = self._algebra, self._algebra.arithmetic, z.t - self.origin
         if self.lowest is None or self.lowest > z.t or not total.size:
             return
-        plan, first = algebra.subalgebra(profile_of(algebra.prime)).whole_plan, 0
+        first = 0
         for x in z.coefficients(algebra, self.origin):
             _, y = kernels.image(
-                algebra.prime, algebra.basis.dims, algebra.tables, plan, self.row.d,
+                algebra.prime, algebra.basis.dims, algebra.tables, self._plan, self.row.d,
                 self.target_counts, x, 0, t + 1,
             )  # fmt: skip
             kernels.add_entries(algebra.prime, total[first : first + x.size], factor, y)

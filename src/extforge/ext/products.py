@@ -1,5 +1,6 @@
 """Products by given classes, and all products from the maps of generators alone."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import NamedTuple
@@ -14,7 +15,6 @@ from extforge.ext.groups import (
     Ext,
     ExtClass,
     Solver,
-    added,
     class_name,
     commutation_sign,
     spell,
@@ -46,6 +46,26 @@ def _sparse(vector: Ints) -> Sparse:
 
 def _keys(ext: Ext, places: list[Bidegree]) -> list[Key]:
     return [(s, t, index) for s, t in places for index in range(ext.dimension(s, t))]
+
+
+class _Classes:
+    """Basis classes, with where their multiples by a class of some bidegree lie."""
+
+    def __init__(self, ext: Ext, keys: list[Key]) -> None:
+        self.keys, region = keys, ext.region
+        self._s, degrees, _ = np.array(keys, np.int64).reshape(-1, 3).T
+        self._stems = degrees - self._s - region.bottom
+        # Twice the size, so that every product has a place. Outside the range it holds −1.
+        self._dimensions = np.full((2 * region.max_s + 3, 2 * ext.chain.top), -1, np.int32)
+        for s, width in enumerate(region.widths):
+            self._dimensions[s, :width] = 0
+        for s, t in ext.occupied():
+            self._dimensions[s, t - s - region.bottom] = ext.dimension(s, t)
+
+    def targets(self, y: ExtClass) -> Ints:
+        """For each class, the dimension where its product with y lies, or −1 if that is unknown."""
+        found: Ints = self._dimensions[self._s + y.s, self._stems + y.t - y.s]
+        return found
 
 
 def _first_unknown_degree(unit: Ext) -> int:
@@ -92,6 +112,7 @@ class Decomposition:
                 if summands == [_Summand(1, (0, 0, 0), key)] and not (ext.is_ring and key[0] == 0):
                     self._generators[key] = list(ext.basis(*key[:2]))[key[2]]
         self._compute(solver, ext.region)
+        self._classes = _Classes(ext, list(self._sums))
 
     def _compute(self, solver: Solver, region: Region) -> None:
         parts = (self._ext.requests(x, self._unit, region) for x in self._generators.values())
@@ -123,50 +144,45 @@ class Decomposition:
     def multiples(
         self, y: ExtClass, ring_product: Callable[[Key], Sparse] | None = None
     ) -> dict[Key, Sparse]:
-        """y·z for each z of the region, where that is in range.
+        """y·z for each z of the region, where that is known and may be nonzero.
 
         For a module, `ring_product(w)` must be y·w.
         """
-        ext, own, found = self._ext, _sparse(y.vector), dict[Key, Sparse]()
+        own, found = _sparse(y.vector), defaultdict[Key, Sparse](dict)
         ring_product = ring_product or found.__getitem__
-        for z, summands in self._sums.items():
-            if not ext.holds(y.s + z[0], y.t + z[1]):
-                continue
-            terms = []
-            pairs: list[tuple[int, Key | int, Key]]
-            for c, left, right in summands if ext.dimension(y.s + z[0], y.t + z[1]) else ():
+        for at in np.flatnonzero(self._classes.targets(y) > 0).tolist():
+            z, terms = self._classes.keys[at], []
+            for c, left, right in self._sums[z]:
                 if isinstance(left, int):
-                    place, sign = added(y[:2], right[:2]), commutation_sign(y[:2], (1, left))
-                    pairs = [(sign * d, left, (*place, i)) for i, d in found[right].items()]
+                    s, t, c = y.s + right[0], y.t + right[1], c * commutation_sign(y[:2], (1, left))
+                    pairs = [(d, self._multiple(left, (s, t, i))) for i, d in found[right].items()]
                 else:
-                    place, inner = (
-                        added(y[:2], left[:2]),
-                        own if left[0] == 0 else ring_product(left),
+                    s, t, inner = (
+                        y.s + left[0],
+                        y.t + left[1],
+                        ring_product(left) if left[0] else own,
                     )
-                    pairs = [(d, (*place, i), right) for i, d in inner.items()]
-                terms += [
-                    (i, c * d * e) for d, u, v in pairs for i, e in self._multiple(u, v).items()
-                ]
-            found[z] = collect(ext.prime, terms)
+                    pairs = [(d, self._multiple((s, t, i), right)) for i, d in inner.items()]
+                terms += [(i, c * d * e) for d, multiple in pairs for i, e in multiple.items()]
+            if terms:
+                found[z] = collect(self._ext.prime, terms)
         return found
 
 
-def _rows_of(
-    ext: Ext, y: ExtClass, names: dict[Key, str], product: Callable[[Key], Sparse], in_range: bool
-) -> Iterator[Row]:
-    left, region = str(y), ext.region
-    last_stem, last_t, last_s = region.stem - y.t + y.s, region.max_t - y.t, region.max_s - y.s
-    for z, right in names.items():
-        s, t, _ = z
-        if t > last_t or s > last_s or t - s > last_stem:
-            if not in_range:
-                yield left, right, UNKNOWN
-        elif terms := product(z):
-            yield left, right, " + ".join(spell(y.s + s, y.t + t, sorted(terms.items())))
+class _Rows:
+    def __init__(self, ext: Ext, in_range: bool) -> None:
+        self._classes, self._in_range = _Classes(ext, _keys(ext, ext.occupied())), in_range
+        self._names = [class_name(*key) for key in self._classes.keys]
 
-
-def _names(ext: Ext) -> dict[Key, str]:
-    return {key: class_name(*key) for key in _keys(ext, ext.occupied())}
+    def of(self, y: ExtClass, product: Callable[[Key], Sparse]) -> Iterator[Row]:
+        left, targets = str(y), self._classes.targets(y)
+        listed = np.flatnonzero(targets > 0 if self._in_range else targets)
+        for at, dimension in zip(listed.tolist(), targets[listed].tolist(), strict=True):
+            if dimension < 0:
+                yield left, self._names[at], UNKNOWN
+            elif terms := product(z := self._classes.keys[at]):
+                value = spell(y.s + z[0], y.t + z[1], sorted(terms.items()))
+                yield left, self._names[at], " + ".join(value)
 
 
 def _table(ext: Ext, what: str, rows: Callable[[], Iterator[Row]], in_range: bool) -> Table:
@@ -201,7 +217,7 @@ def products_by(ext: Ext, unit: Ext, ys: list[ExtClass], solver: Solver, in_rang
         if sums is None:
             return ((str(y), *row) for row in image_rows(ext, y[:2], ext, matrix))
         found = sums.multiples(y, lambda w: _sparse(matrix(*w[:2])[w[2]]))
-        return _rows_of(ext, y, _names(ext), found.__getitem__, in_range)
+        return _Rows(ext, in_range).of(y, found.__getitem__)
 
     return _table(
         ext, "products that lie", lambda: (row for y in ys for row in rows_for(y)), in_range
@@ -232,11 +248,11 @@ def all_products(ext: Ext, unit: Ext, solver: Solver, in_range: bool) -> Table:
     sums = None if ext.is_ring else Decomposition(ext, unit, ext.region, solver)
 
     def rows() -> Iterator[Row]:
-        names = _names(ext)
+        listing = _Rows(ext, in_range)
         for s, t in unit.occupied()[1:]:
             for index, y in enumerate(unit.basis(s, t)):
                 product = partial(ring.product, (s, t, index))
                 found = product if sums is None else sums.multiples(y, product).__getitem__
-                yield from _rows_of(ext, y, names, found, in_range)
+                yield from listing.of(y, found)
 
     return _table(ext, "all products that lie", rows, in_range)

@@ -101,19 +101,18 @@ class Workspace:
             self._rows[f, s] = _Row(self._algebra, self._values, f, s)
         return self._rows[f, s]
 
-    def _inner(self, inner: Map, s: int, t: int) -> Vectors | None:
-        if not inner.is_stored(s, t):
-            return None
-        z = self._values.of(inner, s, t)
-        return z if z.entries.any() else None
+    def _inner(self, inner: Map, s: int, t: int) -> tuple[Vectors, int] | None:
+        """Its values unless they are zero, and the highest degree of a generator in them."""
+        z = self._values.of(inner, s, t) if inner.is_stored(s, t) else None
+        return None if z is None or z.last_degree is None else (z, z.last_degree)
 
     def boundary(self, f: Map, s: int, t: int) -> Bytes:
         """What d of f's values on (s, t) must be, in tail order."""
         row, degree = f.image(s, t)
         total = np.zeros((f.source.count(s, t), f.target.dimension(row - 1, degree)), np.uint8)
         for sign, outer, inner, is_phi in f.terms if total.size else ():
-            if z := self._inner(inner, s, t):
-                middle, through = s - inner.shift[0], z.last_degree
+            if found := self._inner(inner, s, t):
+                (z, through), middle = found, s - inner.shift[0]
                 self._row(outer, middle).plain(through).add_image(z, sign, total)
                 if is_phi and outer.composite is not None:
                     self._add_phi(self._row(outer.composite, middle).parts(through), z, total)
@@ -139,8 +138,8 @@ class Workspace:
             for part in composite_parts(degree - f.target.bottom - row)
         }
         for sign, outer, inner, _ in f.terms:
-            if z := self._inner(inner, s, t):
-                v, through = self._row(outer, s - inner.shift[0]), z.last_degree
+            if found := self._inner(inner, s, t):
+                (z, through), v = found, self._row(outer, s - inner.shift[0])
                 add_product_mod_4(algebra, sign, v.plain(through), z, parts[None], self._pause)
                 for (m, n), total in ((p, total) for p, total in parts.items() if p and total.size):
                     for k in range(m + 1):

@@ -37,4 +37,6 @@ def unpack(prime: int, vectors: Words, length: int) -> Bytes:
         return np.unpackbits(octets, axis=1, count=length, bitorder="little")
     shifts = _shifts(prime)
     fields = vectors[:, :, np.newaxis] >> shifts & np.uint64((1 << entry_bits(prime)) - 1)
-    return fields.reshape(len(vectors), vectors.shape[1] * len(shifts))[:, :length].astype(np.uint8)
+    return fields.reshape(len(vectors), vectors.shape[1] * len(shifts))[:, :length].astype(
+        np.uint8, order="C"
+    )

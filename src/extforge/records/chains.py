@@ -1,13 +1,14 @@
 """A saved resolution as a `Chain`, and the values of maps to and from sseq's payloads."""
 
 from collections import OrderedDict
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
 
 from extforge.algebra.profiles import dimensions, whole_algebra
 from extforge.arrays import Bytes, Ints, Words
-from extforge.errors import DamageError, ExtforgeError
+from extforge.errors import DamageError
 from extforge.ext.chains import Chain, Kind, Map, Part, composite_parts, part_drop
 from extforge.linalg.packing import pack, packed_words, unpack
 from extforge.records.saved import Bidegree, SavedResolution
@@ -20,11 +21,19 @@ from extforge.store.keys import (
     Group,
     RecordKey,
 )
-from extforge.store.shards import Shard, locate
+from extforge.store.shards import Shard, locate, slot_of
+
+Address = tuple[Shard, int]
+"""A shard and a slot. There are too many records to make and check a key for each."""
 
 _CACHED_BYTES = 1 << 26
 _NOTHING = bytes(8)
 """In place of an empty payload, which would mean that there is no record."""
+
+
+@lru_cache(maxsize=1 << 14)
+def array_of(names: tuple[str, ...], kind: str) -> str:
+    return Group(names).prefix + kind
 
 
 def record_keys(f: Map, s: int, t: int) -> list[RecordKey]:
@@ -35,8 +44,8 @@ def record_keys(f: Map, s: int, t: int) -> list[RecordKey]:
     return [BidegreeKey(BidegreeKind(f.kind), t - s, s, group)]
 
 
-def encode_values(prime: int, values: Bytes) -> bytes:
-    return pack(prime, values).astype("<u8", copy=False).tobytes() or _NOTHING
+def encode_values(vectors: Iterable[Words]) -> bytes:
+    return b"".join(vector.astype("<u8", copy=False).tobytes() for vector in vectors) or _NOTHING
 
 
 @lru_cache(maxsize=1024)
@@ -95,8 +104,8 @@ class SavedChain(Chain):
 
     def __init__(self, saved: SavedResolution, region: Region, counts: dict[Bidegree, int]) -> None:
         super().__init__(saved.snapshot.files.name, saved.module, region, counts)
-        self.saved = saved
-        self.fresh: dict[RecordKey, bytes] = {}
+        self.saved, self._stem_offset = saved, saved.snapshot.checkpoint.stem_offset
+        self.fresh: dict[Address, bytes] = {}
         self._shards: OrderedDict[Shard, dict[int, bytes]] = OrderedDict()
         self._cached_bytes = 0
 
@@ -110,39 +119,46 @@ class SavedChain(Chain):
         self._shards.clear()
         self._cached_bytes = 0
 
-    def _payload(self, key: RecordKey) -> bytes:
-        if key in self.fresh:
-            return self.fresh[key]
-        snapshot = self.saved.snapshot
-        shard, slot = locate(key, snapshot.checkpoint.stem_offset)
+    def addresses(self, f: Map, s: int, t: int) -> list[Address]:
+        array, n = array_of(f.names, f.kind), t - s + self._stem_offset
+        if f.kind is Kind.COMPOSITE:
+            return [slot_of(array, n, s, i) for i in range(self.count(s, t))]
+        return [slot_of(array, n, s)]
+
+    def _payload(self, address: Address) -> bytes:
+        if address in self.fresh:
+            return self.fresh[address]
+        snapshot, (shard, slot) = self.saved.snapshot, address
         if shard not in self._shards:
             while self._cached_bytes > _CACHED_BYTES:
                 self._cached_bytes -= sum(map(len, self._shards.popitem(last=False)[1].values()))
             self._shards[shard] = snapshot.read_shard(shard)
             self._cached_bytes += sum(map(len, self._shards[shard].values()))
         self._shards.move_to_end(shard)
-        if (payload := self._shards[shard].get(slot) or snapshot.get(key)) is None:
-            raise ExtforgeError(f"{self.name} lacks {key.kind} at (n, s) = ({key.n}, {key.s})")
-        return payload
+        if slot not in self._shards[shard]:
+            raise snapshot.record_damage(shard, slot)
+        return self._shards[shard][slot]
 
-    def _words(self, key: RecordKey, shape: tuple[int, int]) -> Words:
-        payload = self._payload(key)
+    def _words(self, address: Address, shape: tuple[int, int]) -> Words:
+        payload = self._payload(address)
         if len(payload) != 8 * shape[0] * shape[1]:
             raise DamageError(
-                f"{key.group.prefix}{key.kind} at (n, s) = ({key.n}, {key.s}) in {self.name} "
-                "does not fit the resolutions that it maps between"
+                f"{self.name}/{address[0].path} does not fit the resolutions that it maps between"
             )
-        return np.frombuffer(payload, "<u8").astype(np.uint64).reshape(shape)
+        return np.frombuffer(payload, "<u8").reshape(shape)
 
     def has(self, f: Map, s: int, t: int) -> bool:
-        return all(map(self.saved.snapshot.fingerprint, record_keys(f, s, t)))
+        listings = self.saved.snapshot.checkpoint.shards
+        return all(slot in listings.get(shard.path, ()) for shard, slot in self.addresses(f, s, t))
 
     def generator_images(self, t: int) -> Bytes:
         return self._images(0, t)
 
     def _images(self, s: int, t: int) -> Bytes:
         payloads = self.saved.payloads
-        length, vectors = payloads.decode(s, self._payload(payloads.key(t - s, s)))
+        length, vectors = payloads.decode(
+            s, self._payload(locate(payloads.key(t - s, s), self._stem_offset))
+        )
         return unpack(self.prime, vectors, length)
 
     def values(self, f: Map, s: int, t: int) -> Bytes:
@@ -153,14 +169,14 @@ class SavedChain(Chain):
                 known = self._images(s, t)
                 values[:, : known.shape[1]] = known
             return values
-        (key,) = record_keys(f, s, t)
+        (address,) = self.addresses(f, s, t)
         return unpack(
-            self.prime, self._words(key, (count, packed_words(self.prime, length))), length
+            self.prime, self._words(address, (count, packed_words(self.prime, length))), length
         )
 
     def composite_values(self, f: Map, s: int, t: int) -> dict[Part, Bytes]:
         (row, degree), (blank, bits) = f.image(s, t), _composite_layout(f, s, t)
-        words = np.concatenate([self._words(key, (1, len(blank))) for key in record_keys(f, s, t)])
+        words = np.concatenate([self._words(at, (1, len(blank))) for at in self.addresses(f, s, t)])
         entries, parts = unpack(2, words, 64 * len(blank)), {}
         for part, where in bits.items():
             length = f.target.dimension(row, degree - part_drop(part))

@@ -5,10 +5,9 @@ from typing import Any
 
 from extforge.errors import StoreError
 from extforge.ext.chains import Kind, Map
-from extforge.records.chains import SavedChain
+from extforge.records.chains import SavedChain, array_of
 from extforge.records.saved import MAPS_NOTE
 from extforge.resolution.regions import Region
-from extforge.store.keys import Group
 from extforge.store.snapshot import Snapshot
 
 
@@ -26,7 +25,7 @@ class Bindings:
 
     def entry(self, f: Map, snapshot: Snapshot) -> tuple[str, dict[str, Any]]:
         """The array of a map, and its note. Refuses a name that the store uses for another map."""
-        array, target, store = Group(f.names).prefix + f.kind, f.target, snapshot.files.name
+        array, target, store = array_of(f.names, f.kind), f.target, snapshot.files.name
         assert isinstance(target, SavedChain)
         old = snapshot.checkpoint.notes.get(MAPS_NOTE, {}).get(array)
         is_used = any(path.startswith(f"{array}/") for path in snapshot.checkpoint.shards)

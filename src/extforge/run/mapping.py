@@ -11,6 +11,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,14 @@ from extforge.errors import ExtforgeError
 from extforge.ext.chains import Kind, Map
 from extforge.ext.workspace import Values, Workspace
 from extforge.linalg.field import Echelon, QuasiInverse
-from extforge.records.chains import SavedChain, encode_composite, encode_values, record_keys
+from extforge.linalg.packing import pack
+from extforge.records.chains import (
+    Address,
+    SavedChain,
+    encode_composite,
+    encode_values,
+    record_keys,
+)
 from extforge.records.scratch import Activity
 from extforge.resolution.choice import Chooser
 from extforge.resolution.lifting import NoPreimage, lift
@@ -32,7 +40,6 @@ from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections
 from extforge.run.settings import Settings
 from extforge.service.service import Service
-from extforge.store.keys import RecordKey
 
 _TURN_SECONDS = 0.02
 _UNANNOUNCED_BYTES = 1 << 23
@@ -47,7 +54,7 @@ class Found(NamedTuple):
 
     to: int
     end: float
-    records: dict[RecordKey, bytes]
+    records: dict[Address, bytes]
 
 
 class MapStage:
@@ -79,7 +86,7 @@ class MapStage:
         }
         self._ready = {row: -math.inf if self._waits(row) else math.inf for row in self._queues}
         self._posted: set[int] = set()
-        self._received: dict[int, list[RecordKey]] = defaultdict(list)
+        self._received: dict[int, list[Address]] = defaultdict(list)
         self._spaces: dict[int, tuple[Workspace, Sections]] = {}
         self._cap = MemoryCap(settings.memory, self._evictors, scheduler.give_up)
         self._known = capped_complex(self._done, 0, self._cap, scheduler, source.top - 2)
@@ -121,12 +128,17 @@ class MapStage:
             self._scheduler.post(row, partial(self._take_turn, row))
 
     def _take_turn(self, row: int) -> None:
-        queue, records, deadline = self._queues[row], {}, time.monotonic() + _TURN_SECONDS
+        queue, records, deadline = (
+            self._queues[row],
+            dict[Address, bytes](),
+            time.monotonic() + _TURN_SECONDS,
+        )
         while self._can_go_on(row) and time.monotonic() < deadline:
             degree, pieces = queue.popleft()
-            for key, payload in self._compute(row, degree, pieces):
-                self._service.put(key, payload)
-                records[key] = payload
+            for piece, payloads in zip(pieces, self._compute(row, degree, pieces), strict=True):
+                for key, payload in zip(record_keys(*piece), payloads, strict=True):
+                    self._service.put(key, payload)
+                records |= dict(zip(self._source.addresses(*piece), payloads, strict=True))
             self._scheduler.meter.count(len(pieces), sum(self._work(*piece) for piece in pieces))
         if row + 1 in self._rows and self._waits(row + 1):
             message = Found(row + 1, queue[0][0] if queue else math.inf, records)
@@ -138,8 +150,8 @@ class MapStage:
         else:
             del self._queues[row], self._spaces[row]
             self._known.forget_differentials(row)
-            for key in self._received.pop(row, []):
-                del self._source.fresh[key]
+            for address in self._received.pop(row, []):
+                del self._source.fresh[address]
 
     def _space(self, row: int) -> tuple[Workspace, Sections]:
         if row not in self._spaces:
@@ -167,33 +179,30 @@ class MapStage:
         self._scheduler.watch.switch(*before)
         return reduced
 
-    def _compute(self, row: int, degree: int, pieces: list[Piece]) -> list[tuple[RecordKey, bytes]]:
+    def _compute(self, row: int, degree: int, pieces: list[Piece]) -> list[list[bytes]]:
+        """The payloads of each piece."""
         workspace, _ = self._space(row)
         self._scheduler.watch.switch(Activity.MULTIPLY)
         t = degree - self._target.bottom
         if (needed := self._known.apply_bytes(row, t + 1)) > _UNANNOUNCED_BYTES:
             self._cap.require(needed, f"the products at (n, s) = ({degree - row}, {row})")
         if not self._is_recursive:
-            payloads = [encode_composite(*piece, workspace.composite(*piece)) for piece in pieces]
-        else:
-            values = self._seeded(t, pieces) if row == 0 else self._lifted(row, t, pieces)
-            payloads = [[encode_values(self._source.prime, rows)] for rows in values]
-        return [
-            record
-            for piece, own in zip(pieces, payloads, strict=True)
-            for record in zip(record_keys(*piece), own, strict=True)
-        ]
+            return [encode_composite(*piece, workspace.composite(*piece)) for piece in pieces]
+        values = self._seeded(t, pieces) if row == 0 else self._lifted(row, t, pieces)
+        packed = iter(pack(self._source.prime, values))
+        return [[encode_values(islice(packed, f.source.count(s, u)))] for f, s, u in pieces]
 
-    def _seeded(self, t: int, pieces: list[Piece]) -> list[Bytes]:
+    def _seeded(self, t: int, pieces: list[Piece]) -> Bytes:
         dimension = self._target.dimension(0, t + self._target.bottom)
-        return [
+        values = [
             self._known.augmentation.preimages(t, f.seeds[own])
             if own in f.seeds
             else np.zeros((f.source.count(s, own), dimension), np.uint8)
             for f, s, own in pieces
         ]
+        return np.concatenate(values)
 
-    def _lifted(self, row: int, t: int, pieces: list[Piece]) -> list[Bytes]:
+    def _lifted(self, row: int, t: int, pieces: list[Piece]) -> Bytes:
         (workspace, sections), profile = self._space(row), self._chooser.for_lift(row, t)
         boundaries = [workspace.boundary(*piece) for piece in pieces]
         self._scheduler.watch.switch(Activity.SOLVE)
@@ -216,4 +225,4 @@ class MapStage:
                 self._scheduler.give_up(ExtforgeError(reason))
             raise
         sections.release(t, t)
-        return np.split(lifts, np.cumsum([len(rows) for rows in boundaries[:-1]], dtype=np.int64))
+        return lifts

@@ -1,7 +1,9 @@
 """Starting MPI in a process that a launcher started, and noticing when the two do not match."""
 
 import os
+import shutil
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from extforge.errors import ExtforgeError
@@ -29,6 +31,12 @@ class LaunchError(ExtforgeError):
 class Launch(NamedTuple):
     rank: int
     size: int
+
+
+def find_launcher() -> str | None:
+    """That of this environment comes first: another MPI's would start singletons."""
+    search = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    return shutil.which("mpiexec", path=search)
 
 
 def announced_launch() -> Launch:

@@ -4,6 +4,7 @@ import operator
 import re
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from urllib.parse import unquote
 
 from extforge.errors import StoreError
@@ -45,6 +46,7 @@ SHARD_KINDS = frozenset({*BidegreeKind, *GeneratorKind})
 _ESCAPED = re.compile(r"[^a-z0-9_-]|\A_|_\Z|_(?=_)|(?<=_)_")
 
 
+@lru_cache(maxsize=1 << 12)
 def _escape(name: str) -> str:
     def escape(match: re.Match[str]) -> str:
         return "".join(f"%{byte:02X}" for byte in match[0].encode(errors="surrogatepass"))

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import google_crc32c
@@ -36,6 +36,7 @@ class Shard(NamedTuple):
     cell: tuple[int, ...]
 
     @property
+    @lru_cache(maxsize=1 << 16)  # noqa: B019 (a shard is a small value)
     def path(self) -> str:
         return "/".join([self.array, "c", *map(str, self.cell)])
 
@@ -65,11 +66,16 @@ def locate(key: RecordKey, stem_offset: int) -> tuple[Shard, int]:
     n, s = int(key.n) + stem_offset, int(key.s)
     if n < 0:
         raise StoreError(f"{key} is past the limits: this store's lowest stem is {-stem_offset}")
-    cell: tuple[int, ...] = (n // SIDE, s // SIDE)
-    slot = n % SIDE * SIDE + s % SIDE
-    if isinstance(key, GeneratorKey):
-        cell, slot = (*cell, int(key.idx) // SIDE), slot * SIDE + int(key.idx) % SIDE
-    return Shard(key.group.prefix + key.kind, cell), slot
+    idx = int(key.idx) if isinstance(key, GeneratorKey) else None
+    return slot_of(key.group.prefix + key.kind, n, s, idx)
+
+
+def slot_of(array: str, n: int, s: int, idx: int | None = None) -> tuple[Shard, int]:
+    """For an element of an array; n has the stem offset in it."""
+    cell, slot = (n // SIDE, s // SIDE), n % SIDE * SIDE + s % SIDE
+    if idx is None:
+        return Shard(array, cell), slot
+    return Shard(array, (*cell, idx // SIDE)), slot * SIDE + idx % SIDE
 
 
 def shape_for(cell: Iterable[int]) -> list[int]:

@@ -1,0 +1,94 @@
+"""Products beside Lin's program and d2 beside sseq, in CPU time on one core; and ten kills."""
+
+import argparse
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+from measure import EXTFORGE, existing_path, measure, on_ranks, report, spread
+
+import extforge
+
+
+def resolved(folder, *bounds):
+    store = tempfile.mkdtemp(dir=folder)
+    return store, measure([*EXTFORGE, "resolve", "S_2", *bounds, "--store", store], pin=True).cpu
+
+
+def beside(name, seconds, ours):
+    report(f"  {name}", f"{seconds:.1f} s, {seconds / statistics.median(ours):.1f} times ours")
+
+
+def products(options, folder):
+    ours = []
+    for _ in range(options.repeats):
+        store, _ = resolved(folder, "--max-t", 100)
+        ours.append(measure([*EXTFORGE, "products", store, "--all", "--in-range"], pin=True).cpu)
+    report("the whole ring to t = 100, from a resolution", spread(ours, " s"))
+    if options.lin:
+        own = tempfile.mkdtemp(dir=folder)
+        measure([options.lin, "res", "S0", 100], own)
+        beside(
+            "Lin's Adams prod", measure([options.lin, "prod", "S0", 100], own, pin=True).cpu, ours
+        )
+
+
+def d2(options, folder):
+    ours = []
+    for _ in range(options.repeats):
+        store, seconds = resolved(folder, "--stem", 80, "--max-s", 42)
+        ours.append(seconds + measure([*EXTFORGE, "d2", store], pin=True).cpu)
+    report("resolution and d2 for n <= 80, s <= 42", spread(ours, " s"))
+    if options.sseq:
+        command = [options.sseq, "S_2", tempfile.mkdtemp(dir=folder), 80, 42, ""]
+        beside("sseq, Nassau", measure(command, pin=True).cpu, ours)
+
+
+def kills(_, folder):
+    """Each run is killed some time after it has saved something new."""
+    (clean, _), (store, _) = (resolved(folder, "--stem", 62, "--max-s", 20) for _ in range(2))
+    bracket, chance = ["h3", "h0^4", "--secondary", "--checkpoint-every", 0.2], random.Random(0)
+    expected, landed = measure([*EXTFORGE, "massey", clean, *bracket]).output, 0
+    for _ in range(10):
+        before = extforge.load(store).digest()
+        command = on_ranks(chance.randint(1, 4), [*EXTFORGE, "massey", store, *bracket])
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        process = psutil.Popen(list(map(str, command)), **quiet)
+        while process.poll() is None and extforge.load(store).digest() == before:
+            time.sleep(0.1)
+        time.sleep(chance.random())
+        if process.poll() is None:
+            members = process.children(recursive=True)
+            chance.choice([process, *members]).kill()
+            psutil.wait_procs([process, *members])
+            landed += 1
+    outputs = {measure(on_ranks(n, [*EXTFORGE, "massey", store, *bracket])).output for n in (3, 1)}
+    if outputs != {expected} or extforge.load(store).digest() != extforge.load(clean).digest():
+        sys.exit("the killed runs ended differently from the clean one")
+    report("a secondary bracket to stem 62", f"the same output and digest after {landed} kills")
+
+
+def main():
+    parts = {"products": products, "d2": d2, "kills": kills}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lin", type=existing_path, help="the binary Adams of SSeqCpp")
+    parser.add_argument("--sseq", type=existing_path, help="sseq's example secondary, with nassau")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=Path.cwd(), suffix=".zarr") as folder:
+        # The kernels are compiled on first use.
+        store, _ = resolved(folder, "--stem", 10)
+        for command in (["d2"], ["products", "--all"]):
+            measure([*EXTFORGE, *command, store])
+        for name in options.only:
+            parts[name](options, folder)
+
+
+if __name__ == "__main__":
+    main()
