@@ -1,6 +1,7 @@
 """Charts in each format, the web page in Chromium, and job files with every stage."""
 
 import json
+import os
 import re
 import shutil
 import xml.etree.ElementTree as ET
@@ -9,7 +10,7 @@ import jsonschema
 import pytest
 from classes import Linear, basis, key, multipliers
 from playwright.sync_api import sync_playwright
-from support import refusal, run, shared, write_module
+from support import finish, refusal, run, shared, start, write_module
 
 import extforge
 
@@ -103,7 +104,7 @@ def test_the_web_page_pans_zooms_searches_and_shows_products(sphere, tmp_path):
         assert page.is_hidden("#details")
         page.mouse.click(*place(17, 4))
         assert re.match(
-            r"e0 = x_17_4_0.*h0 · x = x_17_5_0.*d2 x = x_16_6_0.*range: h3",
+            r"e0 = x_17_4_0.*h0 · x = x_17_5_0.*d2 x = x_16_6_0.*range: h4",
             page.inner_text("#details"),
             re.S,
         )
@@ -125,7 +126,8 @@ def test_a_job_file_runs_every_kind_of_stage(tmp_path):
     (job := tmp_path / "job.toml").write_text(
         'module = "m.json"\nstore = "m.zarr"\nstem = 16\nunit = "s.zarr"\nproducts = "All"\n'
         'stages = ["resolve", "prune", "products", "massey", "maps", "d2", "chart"]\n'
-        'massey = ["h1", "h0", "x_0_0_0"]\nmaps = [["s.zarr", "x0 -> x0"]]\nchart = ["svg", ".HTML"]'
+        'massey = ["h1", "h0", "x_0_0_0"]\nmaps = [["s.zarr", "x0 -> x0"]]\n'
+        'chart = ["svg", ".HTML"]'
     )
     run("run", job, ranks=2)
     moore = extforge.resolve("C2", stem=16)
@@ -144,3 +146,14 @@ def test_a_job_file_runs_every_kind_of_stage(tmp_path):
     job.write_text('module = "S_3"\nstore = "t.zarr"\nstem = 9\nstages = ["resolve", "d2"]')
     assert "only at p = 2" in refusal("run", job)
     assert not (tmp_path / "t.zarr").exists()
+
+
+def test_an_output_that_is_a_pipe_or_a_link_is_written_to_and_not_replaced(small_store, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    (link := tmp_path / "link.csv").symlink_to(tmp_path / "real.csv")
+    process = start("products", small_store, "-o", pipe)
+    text = pipe.read_text()
+    finish(process)
+    run("products", small_store, "-o", link)
+    assert (pipe.is_fifo(), link.is_symlink()) == (True, True)
+    assert text == link.read_text() == extforge.load(small_store).products().csv()

@@ -98,7 +98,7 @@ def test_the_first_differentials():
     assert d2({(23, 10, 0): 1}) is None
 
 
-@pytest.mark.parametrize("name", ["S_2", "C2_eta[-1]", "A-mod-Sq1-Sq2-Sq4"])
+@pytest.mark.parametrize("name", ["S_2", "Joker[-1]", "RP4", "A-mod-Sq1-Sq2-Sq4"])
 def test_d2_squares_to_zero_and_obeys_the_leibniz_rule(name):
     own, sphere = ext(name, 38, 11), ext("S_2", 39, 11)
     d2, sphere_d2, action = (
@@ -141,9 +141,18 @@ def test_d2_equals_sseqs(file, name):
     assert ranks == {place: d2.rank(*place) for place in ranks}
 
 
+def test_a_projective_space_has_the_differential_of_the_sphere_a_filtration_lower():
+    """That on e0, by Kahn and Priddy. It needs a first homotopy that is not zero."""
+    space = ext(extforge.Module.projective_space(1, 18).tensor("S_2"), 19, 7)
+    d2 = Linear(space.d2())
+    assert [(n, s) for n in range(18) for s in range(1, 4) if d2.rank(n, s)] == [(17, 3)]
+
+
 def test_d2_is_refused_where_it_is_obstructed_and_warns_of_choices(caplog):
     with pytest.raises(ExtforgeError, match=r"obstructed at \(n, s\) = \(14, 3\)"):
         extforge.resolve(module({"x": 0, "y": 16}, "Sq16 x = y"), stem=20).d2()
+    with pytest.raises(ExtforgeError, match="another first homotopy"):
+        extforge.resolve("RP_inf", stem=12).d2()
     for name, message in [("S_3", "only at p = 2"), ("ko", "the whole algebra")]:
         with pytest.raises(ExtforgeError, match=message):
             ext(name, 5, 4).d2()

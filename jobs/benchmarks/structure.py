@@ -51,7 +51,7 @@ def d2(options, folder):
 
 def kills(_, folder):
     """Each run is killed some time after it has saved something new."""
-    (clean, _), (store, _) = (resolved(folder, "--stem", 62, "--max-s", 20) for _ in range(2))
+    (clean, _), (store, _) = (resolved(folder, "--stem", 72, "--max-s", 24) for _ in range(2))
     bracket, chance = ["h3", "h0^4", "--secondary", "--checkpoint-every", 0.2], random.Random(0)
     expected, landed = measure([*EXTFORGE, "massey", clean, *bracket]).output, 0
     for _ in range(10):
@@ -61,7 +61,7 @@ def kills(_, folder):
         process = psutil.Popen(list(map(str, command)), **quiet)
         while process.poll() is None and extforge.load(store).digest() == before:
             time.sleep(0.1)
-        time.sleep(chance.random())
+        time.sleep(chance.random() / 2)
         if process.poll() is None:
             members = process.children(recursive=True)
             chance.choice([process, *members]).kill()
@@ -70,7 +70,7 @@ def kills(_, folder):
     outputs = {measure(on_ranks(n, [*EXTFORGE, "massey", store, *bracket])).output for n in (3, 1)}
     if outputs != {expected} or extforge.load(store).digest() != extforge.load(clean).digest():
         sys.exit("the killed runs ended differently from the clean one")
-    report("a secondary bracket to stem 62", f"the same output and digest after {landed} kills")
+    report("a secondary bracket to stem 72", f"the same output and digest after {landed} kills")
 
 
 def main():

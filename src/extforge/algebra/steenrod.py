@@ -105,8 +105,8 @@ class Subalgebra:
     def coefficients(self, counts: Ints, t: int, rows: Rows) -> Coefficients:
         """The lifts of rows of the quotient. Modulo the trivial subalgebra, each is its own."""
         zero, (_, (layers,)) = self.algebra.arithmetic.zero_coefficients, self.rounds[0]
-        x, unused = (zero(self.whole_plan, counts, t, len(rows)) for _ in range(2))
-        self.add_lifts(layers, counts, rows, x, unused)
+        x = zero(self.whole_plan, counts, t, len(rows))
+        self.add_lifts(layers, counts, rows, x, x._replace(words=x.words.copy()))
         return x
 
     def correct(

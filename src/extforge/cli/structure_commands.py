@@ -38,26 +38,38 @@ def _asking(options: Namespace, world: World) -> Iterator[tuple[Resolution, Opti
         )  # fmt: skip
 
 
+def _is_special(path: Path) -> bool:
+    """A device or a pipe, such as /dev/stdout, which must be written to and never replaced."""
+    return path.exists() and not path.is_file()
+
+
 def _check_output(path: Path | None) -> None:
-    if path is not None and (path.is_dir() or not os.access(path.parent, os.W_OK)):
+    if path is None:
+        return
+    if path.is_dir() or not os.access(
+        path if _is_special(path) else path.resolve().parent, os.W_OK
+    ):
         raise ExtforgeError(f"cannot write {path}: it must be a file in a writable folder")
 
 
 def _write(path: Path | None, lines: Iterable[str]) -> None:
-    """A file gets its name only when it is whole."""
+    """A file gets its name only when it is whole. A link to one stays a link."""
     if path is None:
         sys.stdout.writelines(lines)
         sys.stdout.flush()
         return
-    partial = path.with_name(f".{path.name}.partial")
+    final = path.resolve()
+    partial = None if _is_special(path) else final.with_name(f".{final.name}.partial")
     try:
-        with partial.open("w", encoding="utf-8") as file:
+        with (partial or path).open("w", encoding="utf-8") as file:
             file.writelines(lines)
-        partial.replace(path)
+        if partial:
+            partial.replace(final)
     except OSError as error:
         raise ExtforgeError(f"cannot write {path}: {error.strerror}") from error
     finally:
-        partial.unlink(missing_ok=True)
+        if partial:
+            partial.unlink(missing_ok=True)
 
 
 def _answer(options: Namespace, world: World, ask: Callable[[Resolution, Options], Table]) -> None:

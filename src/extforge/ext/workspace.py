@@ -8,6 +8,7 @@ import numpy as np
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes
 from extforge.ext.chains import Chain, Map, Part, composite_parts, part_drop
+from extforge.ext.composites import add_product_mod_4, add_y_image, contraction
 from extforge.ext.linear import Free, LinearMap, Vectors
 
 _VALUES_KEPT = 4096
@@ -67,8 +68,6 @@ class _Row:
 
     def contracted(self, slot: int, through: int) -> LinearMap:
         """Followed by D_slot^0."""
-        from extforge.ext.composites import contraction
-
         result = self._map(slot, (1 << slot) - 1)
         for t in self._unread(slot, through):
             if z := contraction(self._algebra, self._values.of(self._f, self._s, t), slot, 0, 0):
@@ -118,9 +117,20 @@ class Workspace:
                     self._add_phi(self._row(outer.composite, middle).parts(through), z, total)
         return total
 
-    def _add_phi(self, parts: dict[Part | int, LinearMap], z: Vectors, total: Bytes) -> None:
-        from extforge.ext.composites import add_y_image, contraction
+    def intermediate(self, composite: Map, s: int, t: int) -> Bytes:
+        """Φ(d g) without h(d g), in sseq's order."""
+        free, degree = (
+            free_module(composite.target, s - 1 - composite.shift[0]),
+            t - composite.shift[1] - 1,
+        )
+        total = np.zeros(
+            (composite.source.count(s, t), free.dimension(self._algebra, degree)), np.uint8
+        )
+        if found := self._inner(composite.source.d, s, t):
+            self._add_phi(self._row(composite, s - 1).parts(found[1]), found[0], total)
+        return Vectors(free, degree, total).in_file_order(self._algebra)
 
+    def _add_phi(self, parts: dict[Part | int, LinearMap], z: Vectors, total: Bytes) -> None:
         for part, f in parts.items():
             self._pause()
             if isinstance(part, tuple):
@@ -130,8 +140,6 @@ class Workspace:
 
     def composite(self, f: Map, s: int, t: int) -> dict[Part, Bytes]:
         """Its parts on (s, t), in sseq's order."""
-        from extforge.ext.composites import add_product_mod_4, contraction
-
         algebra, (row, degree), count = self._algebra, f.image(s, t), f.source.count(s, t)
         parts = {
             part: np.zeros((count, f.target.dimension(row, degree - part_drop(part))), np.uint8)
@@ -154,3 +162,11 @@ class Workspace:
             part: Vectors(free, degree - part_drop(part), entries).in_file_order(algebra)
             for part, entries in parts.items()
         }
+
+
+def intermediates(h: Map, s: int, degrees: list[int]) -> list[Bytes]:
+    """For a few low bidegrees, outside any stage."""
+    assert h.composite is not None
+    algebra = SteenrodAlgebra(h.source.module.profile, degrees[-1] - h.source.bottom + 1)
+    workspace = Workspace(algebra, Values(algebra), lambda: None)
+    return [workspace.intermediate(h.composite, s, t) for t in degrees]

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
@@ -48,47 +49,35 @@ def encode_values(vectors: Iterable[Words]) -> bytes:
     return b"".join(vector.astype("<u8", copy=False).tobytes() for vector in vectors) or _NOTHING
 
 
-@lru_cache(maxsize=1024)
-def _coefficient_layout(degree: int) -> tuple[dict[Part, int], int]:
-    """The word at which each part of a composite's coefficient begins, and the words in all.
-
-    There is a vector for every (k, l), though those with k ≥ l are zero.
-    """
-    dims, powers = dimensions(whole_algebra(2), degree), range((degree + 1).bit_length())
-    starts: dict[Part, int] = {}
-    words = 0
-    for part in [None, *((k, l) for k in powers for l in powers)]:
-        if part_drop(part) <= degree:
-            starts[part] = words
-            words += packed_words(2, int(dims[degree - part_drop(part)]))
-    return starts, words
+@lru_cache(maxsize=4)
+def _coefficient_layouts(top: int) -> tuple[dict[Part, Ints], dict[Part, Ints], Ints]:
+    """By the degree of a composite's coefficient: each part's first word and length, and the
+    words in all. There is a vector for every (k, l), though those with k ≥ l are zero."""
+    dims, powers = dimensions(whole_algebra(2), top).astype(np.int64), range((top + 1).bit_length())
+    starts, lengths, words = {}, {}, np.zeros(top + 1, np.int64)
+    for part in [None, *product(powers, powers)]:
+        starts[part], lengths[part] = words, np.pad(dims, (part_drop(part), 0))[: top + 1]
+        words = words + (lengths[part] + 63) // 64
+    return starts, lengths, words
 
 
 def _composite_layout(f: Map, s: int, t: int) -> tuple[Ints, dict[Part, Ints]]:
     """The words of a record with only its counts filled in, and the bit of each part's entries."""
     (row, degree), target = f.image(s, t), f.target
-    last = degree if len(f.names) == 2 else degree - 1
-    parts = composite_parts(degree - target.bottom - row)
-    blocks: dict[Part, list[tuple[int, int]]] = {part: [] for part in parts}
-    headers, words = {}, 0
-    for u, count in enumerate(target.counts(row)[: max(0, last - target.bottom + 1)].tolist()):
-        headers[words], words = count, words + 1
-        if count:
-            n = degree - target.bottom - u
-            starts, size = _coefficient_layout(n)
-            for part in starts.keys() & parts:
-                length = target.dims[n - part_drop(part)]
-                blocks[part] += [(words + g * size + starts[part], length) for g in range(count)]
-            words += count * size
-    blank = np.zeros(max(1, words), np.int64)
-    blank[list(headers)] = list(headers.values())
-
-    def bits(runs: list[tuple[int, int]]) -> Ints:
-        firsts, lengths = np.array(runs, np.int64).reshape(-1, 2).T
-        offsets: Ints = np.repeat(64 * firsts - np.cumsum(lengths) + lengths, lengths)
-        return offsets + np.arange(len(offsets))
-
-    return blank, {part: bits(runs) for part, runs in blocks.items()}
+    top, (starts, lengths, sizes) = degree - target.bottom, _coefficient_layouts(target.top)
+    counts = target.counts(row)[: max(0, top + (len(f.names) == 2))]
+    degrees = np.repeat(np.arange(len(counts)), counts)
+    before = np.concatenate([[0], np.cumsum(sizes[top - degrees])])
+    blank = np.zeros(max(1, len(counts) + before[-1]), np.int64)
+    blank[np.arange(len(counts)) + before[np.cumsum(counts) - counts]] = counts
+    parts = composite_parts(top - row)
+    firsts = (
+        np.array([starts[part] for part in parts])[:, top - degrees] + before[:-1] + degrees + 1
+    )
+    runs = np.array([lengths[part] for part in parts])[:, top - degrees]
+    ends = np.cumsum(runs).reshape(runs.shape)
+    bits = np.repeat(64 * firsts - ends + runs, runs.ravel()) + np.arange(runs.sum())
+    return blank, dict(zip(parts, np.split(bits, np.cumsum(runs.sum(axis=1))[:-1]), strict=True))
 
 
 def encode_composite(f: Map, s: int, t: int, parts: dict[Part, Bytes]) -> list[bytes]:

@@ -10,6 +10,7 @@ from itertools import product
 import numpy as np
 
 from extforge.algebra.profiles import Profile
+from extforge.ext.composites import add_product_mod_4, add_y_image, contraction
 from extforge.ext.linear import Free, LinearMap, Vectors
 from extforge.jit import cache_folder
 from extforge.linalg.field import QuasiInverse
@@ -60,8 +61,6 @@ def _exercise_maps(known: Complex, is_secondary: bool) -> None:
     identity.add_image(z, 1, z.entries.copy())
     algebra.arithmetic.batch_of(z.entries)
     if is_secondary:
-        from extforge.ext.composites import add_product_mod_4, add_y_image, contraction
-
         contraction(algebra, z, 1, 0, 0)
         add_product_mod_4(algebra, 1, identity, z, z.entries.copy(), lambda: None)
         add_y_image(algebra, identity, 0, 1, z, np.zeros((1, 0), np.uint8))

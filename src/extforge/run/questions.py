@@ -63,7 +63,7 @@ class Questions:
 
     def _truncated(self) -> tuple[secondary.Truncated, secondary.Truncated]:
         own = secondary.Truncated(self.ext)
-        own.d2.warn_of_choices(self._bench)
+        own.d2.start(self._bench)
         return own, own if self.ext.is_ring else secondary.Truncated(self._unit)
 
     def products(
@@ -105,8 +105,8 @@ class Questions:
 
     def d2(self) -> Table:
         d2 = Differential(self.ext)
+        d2.start(self._bench)
         d2.compute(self._bench)
-        d2.warn_of_choices(self._bench)
         return d2.table()
 
     def chart(self, name: str, draw: Callable[[Page], str], number: int, computes_d2: bool) -> str:

@@ -83,7 +83,7 @@ class Owner:
         if known is not None:
             shape = [max(sizes) for sizes in zip(shape, known["shape"], strict=True)]
         if shape and (known is None or shape != known["shape"]):
-            changes.arrays[array] = shard_array_document(shape)
+            changes.arrays[array] = shard_array_document(*shape)
             self._write_document(array, changes.arrays[array])
 
     def _merge(

@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from extforge.store.shards import SIDE
@@ -48,7 +49,8 @@ def array_document(
     return document
 
 
-def shard_array_document(shape: Sequence[int]) -> Document:
+@cache
+def shard_array_document(*shape: int) -> Document:
     return array_document(VARIABLE_BYTES, shape, [1] * len(shape), None)
 
 

@@ -6,7 +6,7 @@ from extforge.arrays import Bytes, Words
 from extforge.linalg.binary.bits import padded_words
 from extforge.linalg.binary.elimination import eliminate, reduce_by, section
 from extforge.linalg.field import Echelon, QuasiInverse
-from extforge.linalg.packing import pack, packed_words, unpack
+from extforge.linalg.packing import packed_words, unpack
 
 
 class BinaryField:
@@ -17,7 +17,9 @@ class BinaryField:
         return np.zeros((count, padded_words(length)), np.uint64)
 
     def rows(self, entries: Bytes) -> Words:
-        return self.from_packed(pack(2, entries), entries.shape[1])
+        rows, octets = self.zero_rows(*entries.shape), np.packbits(entries, 1, bitorder="little")
+        rows.view(np.uint8)[:, : octets.shape[1]] = octets
+        return rows
 
     def entries(self, rows: Words, length: int) -> Bytes:
         return unpack(2, rows, length)
