@@ -1,6 +1,5 @@
 """Odd primes, profiles, and infinite modules: against the plain algorithm, theorems and sseq."""
 
-import json
 import random
 import re
 
@@ -182,7 +181,7 @@ def test_a_store_is_bound_to_its_algebra_and_basis(tmp_path):
 
 def test_each_of_sseqs_files_resolves_and_equals_the_built_in_module():
     paths = list(shared("data/modules").glob("*.json"))
-    for path in (path for path in paths if "cofiber" not in json.loads(path.read_text())):
+    for path in paths:
         table = extforge.resolve(path, stem=20, max_s=6).table()
         assert table
         if path.stem in LIBRARY:

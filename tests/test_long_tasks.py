@@ -47,9 +47,12 @@ def test_a_stopped_bidegree_goes_on_from_its_last_round(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("after", [7, 23, 41, 58, 90])
-def test_a_stop_between_batches_of_one_bidegree(after, tmp_path, monkeypatch):
+@pytest.mark.parametrize("p", [2, 3])
+def test_a_stop_between_batches_of_one_bidegree(p, after, tmp_path, monkeypatch):
+    wedge = WEDGE | {"p": p}
+    monkeypatch.setattr("extforge.resolution.choice._SMALL_QUOTIENT", {True: 0, False: 0})
     clean, slices, run_slice = (
-        extforge.resolve(WEDGE, **RANGE).digest(),
+        extforge.resolve(wedge, **RANGE).digest(),
         itertools.count(),
         worker.run_slice,
     )
@@ -61,7 +64,7 @@ def test_a_stop_between_batches_of_one_bidegree(after, tmp_path, monkeypatch):
 
     monkeypatch.setattr(worker, "run_slice", limited)
     with pytest.raises(extforge.Stopped):
-        extforge.resolve(WEDGE, store=tmp_path, **RANGE)
+        extforge.resolve(wedge, store=tmp_path, **RANGE)
     assert extforge.resolve(store=tmp_path, **RANGE).digest() == clean
 
 

@@ -41,6 +41,15 @@ def test_every_rank_computes_and_gets_the_same_resolution(comm, store, monkeypat
     assert extforge.verify(store, deep=True).problems == []
 
 
+def test_structure_on_ranks_equals_that_on_one():
+    expected, found = alone("C2", stem=22, max_s=8), extforge.resolve("C2", stem=22, max_s=8)
+    assert found.products(all=True).csv() == expected.products(all=True, comm=MPI.COMM_SELF).csv()
+    assert found.d2().csv() == expected.d2(comm=MPI.COMM_SELF).csv()
+    assert found.digest() == expected.digest()
+    with pytest.raises(extforge.ExtforgeError, match="obstructed"):
+        extforge.resolve("RP_inf", stem=12).d2()
+
+
 def test_bad_input_reaches_every_rank(comm, store):
     with pytest.raises(extforge.ModuleError, match="no such file"):
         extforge.resolve("nowhere", stem=3, store=store)

@@ -6,18 +6,21 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 from extforge import api
 from extforge.cli.allocation import memory_for_a_rank
 from extforge.cli.commands import limited_in_time
 from extforge.cli.display import ProgressDisplay
-from extforge.errors import ExtforgeError
+from extforge.errors import ExtforgeError, Stopped
 from extforge.ext.tables import Table
 from extforge.formats.charts import FORMATS
 from extforge.results import Options, Resolution
 from extforge.service.world import World
+from extforge.stopping import stop_on_signals
 
+_LINES_AT_A_TIME = 10_000
 _LARGEST_MAP_FILE = 1 << 20
 _log = logging.getLogger("extforge")
 
@@ -72,14 +75,20 @@ def _write(path: Path | None, lines: Iterable[str]) -> None:
             partial.unlink(missing_ok=True)
 
 
+def _until_stopped(lines: Iterator[str]) -> Iterator[str]:
+    """A table of all products can take minutes to print."""
+    with stop_on_signals() as stop:
+        while block := "".join(islice(lines, _LINES_AT_A_TIME)):
+            if stop.made:
+                raise Stopped("stopped before the table was written; its maps are saved")
+            yield block
+
+
 def _answer(options: Namespace, world: World, ask: Callable[[Resolution, Options], Table]) -> None:
     world.from_root(lambda: _check_output(options.output))
     with _asking(options, world) as question:
         table = ask(*question)
-    if options.output is not None:
-        world.from_root(lambda: _write(options.output, table.lines()))
-    elif world.rank == 0:
-        _write(None, table.lines())
+    world.from_root(lambda: _write(options.output, _until_stopped(table.lines())))
     if world.rank == 0:
         _log.info("%s", table.coverage)
 

@@ -56,7 +56,9 @@ class _Classes:
         self._s, degrees, _ = np.array(keys, np.int64).reshape(-1, 3).T
         self._stems = degrees - self._s - region.bottom
         # Twice the size, so that every product has a place. Outside the range it holds −1.
-        self._dimensions = np.full((2 * region.max_s + 3, 2 * ext.chain.top), -1, np.int32)
+        self._dimensions = np.full(
+            (2 * ext.chain.region.max_s + 3, 2 * ext.chain.top), -1, np.int32
+        )
         for s, width in enumerate(region.widths):
             self._dimensions[s, :width] = 0
         for s, t in ext.occupied():

@@ -55,7 +55,9 @@ class Questions:
         job = Job(spec, store, stem, None, max_s, bench.settings)
         if max_t < stem + max_s:
             job = replace(job, stem=None, max_t=max_t)
-        return bench.open(*run_job(bench.world, job, bench.stop, bench.report))
+        unit = bench.open(*run_job(bench.world, job, bench.stop, bench.report))
+        unit.chain.name = f"the sphere for {self.ext.chain.name}"
+        return unit
 
     def _refuse_cofibre(self, ext: Ext, what: str) -> None:
         if ext.chain.module.cofiber:
