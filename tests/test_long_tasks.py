@@ -78,7 +78,7 @@ def test_a_stop_does_not_wait_for_a_kernel_that_never_ends(owner, kernel, tmp_pa
             released.wait()
         return real(*args)
 
-    monkeypatch.setattr(worker, "_BRIEF_BYTES", -1)
+    monkeypatch.setattr(memory, "_BRIEF_BYTES", -1)
     monkeypatch.setattr(owner, kernel, endless)
     with pytest.raises(extforge.Stopped):
         extforge.resolve("S_2", max_t=40, store=tmp_path)

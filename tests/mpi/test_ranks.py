@@ -42,6 +42,8 @@ def test_every_rank_computes_and_gets_the_same_resolution(comm, store, monkeypat
 
 
 def test_structure_on_ranks_equals_that_on_one():
+    from mpi4py import MPI
+
     expected, found = alone("C2", stem=22, max_s=8), extforge.resolve("C2", stem=22, max_s=8)
     assert found.products(all=True).csv() == expected.products(all=True, comm=MPI.COMM_SELF).csv()
     assert found.d2().csv() == expected.d2(comm=MPI.COMM_SELF).csv()

@@ -42,8 +42,6 @@ from extforge.run.settings import Settings
 from extforge.service.service import Service
 
 _TURN_SECONDS = 0.02
-_UNANNOUNCED_BYTES = 1 << 23
-_BRIEF_BYTES = 1 << 25
 
 Piece = tuple[Map, int, int]
 """A map, and a bidegree of its source."""
@@ -88,12 +86,10 @@ class MapStage:
         self._posted: set[int] = set()
         self._received: dict[int, list[Address]] = defaultdict(list)
         self._spaces: dict[int, tuple[Workspace, Sections]] = {}
-        self._cap = MemoryCap(settings.memory, self._evictors, scheduler.give_up)
+        self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
         self._known = capped_complex(self._done, 0, self._cap, scheduler, source.top - 2)
-        self._chooser, self._values = (
-            Chooser(self._known, scheduler.pause),
-            Values(self._known.algebra),
-        )
+        self._chooser = Chooser(self._known, scheduler.pause)
+        self._values = Values(self._known.algebra)
         for row in self._queues:
             self._wake(row)
 
@@ -128,11 +124,8 @@ class MapStage:
             self._scheduler.post(row, partial(self._take_turn, row))
 
     def _take_turn(self, row: int) -> None:
-        queue, records, deadline = (
-            self._queues[row],
-            dict[Address, bytes](),
-            time.monotonic() + _TURN_SECONDS,
-        )
+        queue, deadline = self._queues[row], time.monotonic() + _TURN_SECONDS
+        records: dict[Address, bytes] = {}
         while self._can_go_on(row) and time.monotonic() < deadline:
             degree, pieces = queue.popleft()
             for piece, payloads in zip(pieces, self._compute(row, degree, pieces), strict=True):
@@ -166,16 +159,9 @@ class MapStage:
         return self._spaces[row]
 
     def _reduce(self, s: int, t: int, profile: Profile) -> Echelon:
-        before, needed = (
-            self._scheduler.watch.switch(Activity.ELIMINATE),
-            self._known.reduce_bytes(s, t, profile),
-        )
-        if needed > _UNANNOUNCED_BYTES:
-            self._cap.require(
-                needed, f"the matrix at (n, s) = ({self._target.bottom + t - s}, {s})"
-            )
-        work = partial(self._known.reduce, s, t, profile)
-        reduced = self._scheduler.interruptible(work) if needed > _BRIEF_BYTES else work()
+        before = self._scheduler.watch.switch(Activity.ELIMINATE)
+        needed, place = self._known.reduce_bytes(s, t, profile), (self._target.bottom + t - s, s)
+        reduced = self._cap.run(needed, "matrix", place, partial(self._known.reduce, s, t, profile))
         self._scheduler.watch.switch(*before)
         return reduced
 
@@ -184,8 +170,7 @@ class MapStage:
         workspace, _ = self._space(row)
         self._scheduler.watch.switch(Activity.MULTIPLY)
         t = degree - self._target.bottom
-        if (needed := self._known.apply_bytes(row, t + 1)) > _UNANNOUNCED_BYTES:
-            self._cap.require(needed, f"the products at (n, s) = ({degree - row}, {row})")
+        self._cap.announce(self._known.apply_bytes(row, t + 1), "products", (degree - row, row))
         if not self._is_recursive:
             return [encode_composite(*piece, workspace.composite(*piece)) for piece in pieces]
         values = self._seeded(t, pieces) if row == 0 else self._lifted(row, t, pieces)

@@ -44,7 +44,7 @@ class StreamStage:
         self._bottom = assignment.module.bottom
         self._sections: list[Sections] = []
         self._cap = MemoryCap(
-            settings.memory, lambda: [held.evict for held in self._sections], scheduler.give_up
+            settings.memory, lambda: [held.evict for held in self._sections], scheduler
         )
         self._known = capped_complex(assignment, 0, self._cap, scheduler)
         self._chooser = Chooser(self._known, scheduler.pause)
@@ -79,11 +79,9 @@ class StreamStage:
         return float(_METADATA_BYTES + rank * (_PIVOT_OVERHEAD + (target + source / order) / 8))
 
     def _reduce(self, s: int, t: int, profile: Profile) -> Echelon:
-        place = self._bottom + t - s, s
-        self._cap.require(
-            self._known.reduce_bytes(s, t, profile), f"the matrix at (n, s) = {place}"
-        )
-        return self._known.reduce(s, t, profile)
+        needed = self._known.reduce_bytes(s, t, profile)
+        work = partial(self._known.reduce, s, t, profile)
+        return self._cap.run(needed, "matrix", (self._bottom + t - s, s), work)
 
     def _write_filtration(self, s: int, keys: list[StreamKey]) -> None:
         load_differentials(
@@ -110,7 +108,7 @@ class StreamStage:
     def _write_full(self, key: StreamKey, t: int, sections: Sections) -> None:
         known, s = self._known, key.s
         profile = self._chooser.subalgebra(s, t)
-        self._cap.require(known.apply_bytes(s, t), f"the products at (n, s) = ({key.n}, {s})")
+        self._cap.announce(known.apply_bytes(s, t), "products", (key.n, s))
         numbers = signature_numbers(known.algebra.basis, known.counts(s), t, profile)
         with self._service.write_commands(
             key,

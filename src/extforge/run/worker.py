@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 from extforge.algebra.profiles import Profile
 from extforge.arrays import Ints
@@ -29,12 +28,7 @@ from extforge.service.service import Service
 from extforge.store.codecs import fingerprint
 from extforge.store.shards import MAX_RECORD_BYTES
 
-Result = TypeVar("Result")
-
 _SWEEP_SECONDS = 0.03
-_UNANNOUNCED_BYTES = 1 << 23
-_BRIEF_BYTES = 1 << 25
-"""A kernel that takes less memory than this ends within about a second."""
 
 
 @dataclass
@@ -64,7 +58,7 @@ class KernelWorker:
         self._policy = SectionPolicy(
             self._bottom, math.inf if settings.qi == "none" else settings.qi_min_bytes
         )
-        self._cap = MemoryCap(settings.memory, self._evictors, scheduler.give_up)
+        self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
         lowest = assignment.lowest_filtration(service.rank)
         self._known = capped_complex(assignment, lowest, self._cap, scheduler)
         self._chooser, self._payloads = Chooser(self._known, scheduler.pause), self._saved.payloads
@@ -77,17 +71,8 @@ class KernelWorker:
     def _place(self, s: int, t: int) -> tuple[int, int]:
         return self._bottom + t - s, s
 
-    def _name(self, s: int, t: int) -> str:
-        return f"(n, s) = {self._place(s, t)}"
-
     def _worth(self, s: int, t: int) -> int:
         return ranks_worth(self._known.decomposables(s - 1, t))
-
-    def _run(self, needed: int, what: str, s: int, t: int, work: Callable[[], Result]) -> Result:
-        """Run a kernel that takes this much memory, which also tells how long it may take."""
-        if needed > _UNANNOUNCED_BYTES:
-            self._cap.require(needed, f"the {what} at {self._name(s, t)}")
-        return self._scheduler.interruptible(work) if needed > _BRIEF_BYTES else work()
 
     def _sections_of(self, s: int) -> Sections:
         if s not in self._sections:
@@ -100,7 +85,9 @@ class KernelWorker:
     def _reduce(self, s: int, t: int, profile: Profile) -> Echelon:
         before = self._watch.switch(Activity.ELIMINATE, s, t)
         needed = self._known.reduce_bytes(s, t, profile)
-        reduced = self._run(needed, "matrix", s, t, partial(self._known.reduce, s, t, profile))
+        reduced = self._cap.run(
+            needed, "matrix", self._place(s, t), partial(self._known.reduce, s, t, profile)
+        )
         self._watch.switch(*before)
         return reduced
 
@@ -129,7 +116,9 @@ class KernelWorker:
             return Parcel(payload, len(payload))
         if s == 0:
             needed, work = known.augmentation.elimination_bytes(t), known.augmentation.generators
-            return self._save(s, t, self._run(needed, "relations", s, t, partial(work, t)))
+            return self._save(
+                s, t, self._cap.run(needed, "relations", self._place(s, t), partial(work, t))
+            )
         if known.rules.must_vanish(s, t) or not known.decomposables(s - 1, t):
             return self._save(s, t, known.no_generators(s, t))
         return None
@@ -208,7 +197,7 @@ class KernelWorker:
         """The result is the same for any size; a smaller one is slower, and takes less memory."""
         b, top = self._known.algebra.subalgebra(profile), t - s + 1
         if needed := b.expansion_bytes(top):
-            self._cap.require(needed, f"the tables for {self._name(s, t)}")
+            self._cap.require(needed, f"the tables for (n, s) = {self._place(s, t)}")
             self._scheduler.interruptible(partial(b.expansions, top))
         while size > 1 and not self._cap.make_room(b.product_bytes(size, top + 1)):
             size = (size + 1) // 2
@@ -230,7 +219,9 @@ class KernelWorker:
         self._watch.switch(Activity.MULTIPLY, s, t)
         b = self._known.algebra.subalgebra(work.profile)
         needed = b.product_bytes(work.coefficients.size, t - s + 2)
-        part = self._run(needed, "products", s, t, partial(run_slice, self._known, work))
+        part = self._cap.run(
+            needed, "products", self._place(s, t), partial(run_slice, self._known, work)
+        )
         return Parcel(part, part[1].nbytes)
 
     def absorb(self, s: int, part: Part) -> None:
