@@ -256,3 +256,13 @@ def test_a_secondary_bracket_survives_kills_on_changing_ranks(tmp_path):
     kinds = {(len(key.group.names), key.kind) for key in saved()}
     assert set(product(range(3), ["secondary_composite", "secondary_homotopy"])) < kinds
     assert "needs --secondary" in refusal("massey", store, "λ h0", "h1")
+
+
+def test_a_bracket_can_run_through_a_differential():
+    """h3·λh0h3 is λ·d2(h4), so as in Moss's theorem the bracket holds h4 times the third class."""
+    sphere = ext("S_2", 31, 9)
+    for third in ("h1", "h2", "c0"):
+        (expected,) = (row[2] for row in sphere.products(third) if row[1] == "x_15_1_0")
+        for classes in (("h3", "λ h0 h3", third), (third, "λ h0 h3", "h3")):
+            ((*_, value, _),) = sphere.massey(*classes, secondary=True)
+            assert value.split(" + λ")[0] == expected

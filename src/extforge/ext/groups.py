@@ -192,10 +192,8 @@ class CofibreExt(Ext):
         """From classes to cocycles, and back."""
         boundaries, pivots = span(self.prime, self.attaching.pairing(s, t).T)
         low, high = self.chain.count(s, t), self.chain.count(*self._top(s, t))
-        kept, cycles = (
-            complement(low, pivots),
-            kernel(self.prime, self.attaching.pairing(s + 1, t).T),
-        )
+        kept = complement(low, pivots)
+        cycles = kernel(self.prime, self.attaching.pairing(s + 1, t).T)
         cocycles = np.zeros((len(kept) + len(cycles), low + high), np.int64)
         cocycles[: len(kept), :low], cocycles[len(kept) :, low:] = kept, cycles
         classes = np.zeros_like(cocycles.T)

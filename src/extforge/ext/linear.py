@@ -71,10 +71,8 @@ class Vectors:
     def coefficients(self, algebra: SteenrodAlgebra, origin: int) -> list[Coefficients]:
         if origin not in self.batches:
             trivial, size = algebra.subalgebra(profile_of(algebra.prime)), algebra.arithmetic.batch
-            rows, counts = (
-                algebra.field.rows(self.in_file_order(algebra)),
-                self.free.window(origin, self.t),
-            )
+            rows = algebra.field.rows(self.in_file_order(algebra))
+            counts = self.free.window(origin, self.t)
             self.batches[origin] = [
                 trivial.coefficients(counts, self.t - origin, rows[first : first + size])
                 for first in range(0, len(rows), size)

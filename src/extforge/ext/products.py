@@ -159,11 +159,9 @@ class Decomposition:
                     s, t, c = y.s + right[0], y.t + right[1], c * commutation_sign(y[:2], (1, left))
                     pairs = [(d, self._multiple(left, (s, t, i))) for i, d in found[right].items()]
                 else:
-                    s, t, inner = (
-                        y.s + left[0],
-                        y.t + left[1],
-                        ring_product(left) if left[0] else own,
-                    )
+                    s = y.s + left[0]
+                    t = y.t + left[1]
+                    inner = ring_product(left) if left[0] else own
                     pairs = [(d, self._multiple((s, t, i), right)) for i, d in inner.items()]
                 terms += [(i, c * d * e) for d, multiple in pairs for i, e in multiple.items()]
             if terms:

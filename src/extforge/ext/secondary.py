@@ -197,11 +197,9 @@ class _Brackets:
     def cells(self, a: ExtClass) -> tuple[str, str]:
         own, unit, b, x = self._own, self._unit, self._b, self._x
         (f_b, _), (f_x, h_x) = self._outer, self._inner
-        place, middle, w = (
-            bracket_degree(a, b, x),
-            added(a[:2], b[:2]),
-            _null_start(unit, a, b, unit),
-        )
+        place = bracket_degree(a, b, x)
+        middle = added(a[:2], b[:2])
+        w = _null_start(unit, a, b, unit)
         above = added(place, _NEXT)
         sums = self._null.pairing(*place) @ a.vector - f_x.pairing(*place) @ w
         halves = f_b.pairing(*middle) @ a.vector >> 1

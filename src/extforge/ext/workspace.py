@@ -119,10 +119,8 @@ class Workspace:
 
     def intermediate(self, composite: Map, s: int, t: int) -> Bytes:
         """Φ(d g) without h(d g), in sseq's order."""
-        free, degree = (
-            free_module(composite.target, s - 1 - composite.shift[0]),
-            t - composite.shift[1] - 1,
-        )
+        free = free_module(composite.target, s - 1 - composite.shift[0])
+        degree = t - composite.shift[1] - 1
         total = np.zeros(
             (composite.source.count(s, t), free.dimension(self._algebra, degree)), np.uint8
         )

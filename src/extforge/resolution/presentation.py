@@ -108,11 +108,9 @@ class Presentation:
 
     def _letter_matrix(self, letter: Letter, degree: int) -> Bytes:
         algebra, basis, t = self.algebra, self.algebra.basis, degree - self._bottom
-        kept, sources, targets = (
-            self._degree(t).kept,
-            self._offsets(t),
-            self._offsets(t + letter.degree),
-        )
+        kept = self._degree(t).kept
+        sources = self._offsets(t)
+        targets = self._offsets(t + letter.degree)
         row_of_place = np.full(sources[-1], -1)
         row_of_place[kept] = np.arange(len(kept))
         products = np.zeros((len(kept), targets[-1]), np.uint8)

@@ -26,10 +26,8 @@ def _exercise(prime: int, pause: Callable[[], None], purpose: str) -> None:
     """Resolve the least corner of a module that calls each kernel. Odd primes share theirs."""
     gens, actions = {"x": 0, "y": 1}, ["b x = y"]
     fields = {"p": min(prime, 3), "type": "finite dimensional module"}
-    module, top = (
-        build_module(find_spec(fields | {"gens": gens, "actions": actions})),
-        6 if prime == 2 else 22,
-    )
+    module = build_module(find_spec(fields | {"gens": gens, "actions": actions}))
+    top = 6 if prime == 2 else 22
     known = Complex(module, top, top)
 
     def quasi_inverse(s: int, profile: Profile, t: int) -> QuasiInverse:

@@ -60,9 +60,9 @@ def examine(job: Job) -> tuple[ModuleSpec, Region, Snapshot | None]:
     if spec is None:
         where = "" if job.store is None else f": there is no store at {job.store} to take it from"
         raise ExtforgeError(f"name a module{where}")
-    region = region_for(build_module(spec), job.stem, job.max_t, job.max_s)
-    if (module := build_module(spec)).cofiber:
-        check_limits(module, resolved_region(module, region))
+    module = build_module(spec)
+    region = region_for(module, job.stem, job.max_t, job.max_s)
+    check_limits(module, resolved_region(module, region))
     if job.settings.qi == "full" and not Payloads.of(spec).is_nassau:
         raise spec.error(
             "full quasi-inverses are for sseq's Nassau algorithm, which takes only finite "
@@ -88,17 +88,13 @@ def _prepare(spec: ModuleSpec, region: Region, found: Snapshot | None) -> Checkp
         checkpoint, requests = Checkpoint.first(root_attributes(spec, build_module(spec))), []
     else:
         check_binding(found, spec)
-        checkpoint, requests = (
-            found.checkpoint.without(damaged_scratch(found), []),
-            SavedResolution(found).requests,
-        )
+        checkpoint = found.checkpoint.without(damaged_scratch(found), [])
+        requests = SavedResolution(found).requests
     notes = checkpoint.notes
     if (module := build_module(spec)).cofiber:
         others = (bounds for bounds in notes.get(COFIBRE_NOTE, []) if Region(*bounds) != region)
-        notes, region = (
-            notes | {COFIBRE_NOTE: [*others, list(region)]},
-            resolved_region(module, region),
-        )
+        notes = notes | {COFIBRE_NOTE: [*others, list(region)]}
+        region = resolved_region(module, region)
     requests = [*(other for other in requests if other != region), region]
     rules = sorted({*checkpoint.notes.get(RULES_NOTE, []), RULES_VERSION})
     return replace(
@@ -127,10 +123,8 @@ def run_job(
     spec, asked, snapshot = world.from_root(partial(_examine_fully, job))
     region = world.from_root(lambda: resolved_region(build_module(spec), asked))
     settings = replace(job.settings, qi="none") if job.store is None else job.settings
-    stages, prepare = (
-        Stages(world, job.store, settings, stop, report),
-        partial(_prepare, spec, asked),
-    )
+    stages = Stages(world, job.store, settings, stop, report)
+    prepare = partial(_prepare, spec, asked)
     if snapshot is None:
         saved = _after(stages.resolve(prepare, region.widths))
     else:

@@ -222,10 +222,8 @@ def replay(assignment: Assignment, ranks: int, rates: Rates) -> Replay:
     if not all(stage.done for stage in stages):
         raise RuntimeError("the replay ended with tasks still waiting")
     tables = table_bytes(assignment.module.profile, max(assignment.ends) + 1)
-    start, busy = (
-        _START_SECONDS + tables / _TABLE_BYTES_A_SECOND,
-        [link.busy for link in network.links],
-    )
+    start = _START_SECONDS + tables / _TABLE_BYTES_A_SECOND
+    busy = [link.busy for link in network.links]
     peak = _RESTING_BYTES + tables + max(tables, *(worker.peak_bytes for worker in workers))
     return Replay(
         start + max(link.now for link in network.links), sum(busy), max(busy), start, peak

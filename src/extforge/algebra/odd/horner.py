@@ -114,11 +114,9 @@ def _pass_on(
         _wake(state, parent, length)
         n = top - plan.nodes[parent, 0]
         pairs = tables.pairs[tables.spans[letter, n, 0] : tables.spans[letter, n, 1]]
-        target, stride, source = (
-            state.starts[parent],
-            state.strides[parent],
-            state.starts[node] + first,
-        )
+        target = state.starts[parent]
+        stride = state.strides[parent]
+        source = state.starts[node] + first
         for done in range(0, length, LANES):
             lanes = min(LANES, length - done)
             for i in range(len(pairs)):

@@ -5,6 +5,7 @@ import numpy as np
 from extforge.arrays import Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg.binary.bits import ONE, add_bit, add_row, bit
+from extforge.linalg.pivots import number_pivots
 from extforge.linalg.simd import VECTOR_WORDS, leading_zeros, load, store
 
 _TABLES = 4
@@ -150,15 +151,7 @@ def section(
 ) -> tuple[Ints, Words]:
     """The pivot rows' right halves, by pivot, with the new pivots cleared from the old rows."""
     row_of_column = np.full(target_dim, -1, np.int64)
-    for pivots in (old_pivots, new_pivots):
-        for pivot in pivots:
-            if pivot >= 0:
-                row_of_column[pivot] = 0
-    rank = 0
-    for column in range(target_dim):
-        if row_of_column[column] == 0:
-            row_of_column[column] = rank
-            rank += 1
+    rank = number_pivots(old_pivots, new_pivots, row_of_column)
     halves = np.zeros((rank, new.shape[1] - split), np.uint64)
     for at in range(len(old)):
         if old_pivots[at] >= 0:

@@ -5,6 +5,7 @@ import numpy as np
 from extforge.arrays import Bytes, Ints
 from extforge.jit import helper, kernel
 from extforge.linalg.odd.residues import LANES, add_row, padded, subtract_vector
+from extforge.linalg.pivots import number_pivots
 
 _LARGEST_TABLE = 256
 
@@ -112,15 +113,7 @@ def section(
                 _cancel(row, old[at], old_pivots[at], prime)
     new_pivots, _ = eliminate(new, split, len(old), inverses)
     row_of_column = np.full(target_dim, -1, np.int64)
-    for pivots in (old_pivots, new_pivots):
-        for pivot in pivots:
-            if pivot >= 0:
-                row_of_column[pivot] = 0
-    rank = 0
-    for column in range(target_dim):
-        if row_of_column[column] == 0:
-            row_of_column[column] = rank
-            rank += 1
+    rank = number_pivots(old_pivots, new_pivots, row_of_column)
     halves = np.zeros((rank, new.shape[1] - split), np.uint8)
     for at in range(len(old)):
         if old_pivots[at] >= 0:
