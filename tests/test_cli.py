@@ -88,7 +88,9 @@ def test_the_store_is_bound_to_the_mathematics_not_the_labels(tmp_path):
     before = contents(store)
 
     swapped = write_module(tmp_path / "o.json", {"a": 0, "c": 1, "b": 1}, "Sq1 a = b", shift=2)
-    cone = write_module(tmp_path / "c.json", cells, "Sq1 a = b", shift=2, cofiber={"s": 1})
+    cone = write_module(
+        tmp_path / "c.json", cells, "Sq1 a = b", shift=2, cofiber={"s": 1, "t": 2, "idx": 0}
+    )
     for other in (swapped, f"{first}[1]", "C2", cone):
         message = refusal("resolve", other, "--stem", 9, "--store", store)
         assert all(
