@@ -13,6 +13,7 @@ import psutil
 from measure import EXTFORGE, existing_path, measure, on_ranks, report, spread
 
 import extforge
+from extforge.service import open_snapshot
 
 
 def resolved(folder, *bounds):
@@ -49,19 +50,24 @@ def d2(options, folder):
         beside("sseq, Nassau", measure(command, pin=True).cpu, ours)
 
 
+def saved_values(store):
+    shards = open_snapshot(store).checkpoint.shards
+    return sum(len(shards[path]) for path in shards if not path.startswith("run_log"))
+
+
 def kills(_, folder):
     """Each run is killed some time after it has saved something new."""
     (clean, _), (store, _) = (resolved(folder, "--stem", 72, "--max-s", 24) for _ in range(2))
     bracket, chance = ["h3", "h0^4", "--secondary", "--checkpoint-every", 0.2], random.Random(0)
     expected, landed = measure([*EXTFORGE, "massey", clean, *bracket]).output, 0
     for _ in range(10):
-        before = extforge.load(store).digest()
+        before = saved_values(store)
         command = on_ranks(chance.randint(1, 4), [*EXTFORGE, "massey", store, *bracket])
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         process = psutil.Popen(list(map(str, command)), **quiet)
-        while process.poll() is None and extforge.load(store).digest() == before:
+        while process.poll() is None and saved_values(store) == before:
             time.sleep(0.1)
-        time.sleep(chance.random() / 2)
+        time.sleep(chance.random() / 4)
         if process.poll() is None:
             members = process.children(recursive=True)
             chance.choice([process, *members]).kill()
