@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -71,7 +72,11 @@ def kills(_, folder):
         if process.poll() is None:
             members = process.children(recursive=True)
             chance.choice([process, *members]).kill()
-            psutil.wait_procs([process, *members])
+            # Ranks whose launcher was killed would otherwise finish the job.
+            for survivor in psutil.wait_procs([process, *members], timeout=1)[1]:
+                with suppress(psutil.NoSuchProcess):
+                    survivor.kill()
+            process.wait()
             landed += 1
     outputs = {measure(on_ranks(n, [*EXTFORGE, "massey", store, *bracket])).output for n in (3, 1)}
     if outputs != {expected} or extforge.load(store).digest() != extforge.load(clean).digest():
