@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from extforge.errors import ExtforgeError
+from extforge.ext.groups import Ext
 from extforge.ext.pages import page_of
 from extforge.ext.tables import Table
 from extforge.formats.charts import FORMATS, as_svg
@@ -62,14 +63,14 @@ class Resolution:
         self._saved, self._region = saved, region
 
     @cached_property
+    def _cones(self) -> list[Ext]:
+        return finished_cofibres(self._saved)
+
+    @cached_property
     def _finished(self) -> list[Region]:
         """In the whole store."""
         saved = self._saved
-        return (
-            [ext.region for ext in finished_cofibres(saved)]
-            if saved.module.cofiber
-            else saved.complete
-        )
+        return [ext.region for ext in self._cones] if saved.module.cofiber else saved.complete
 
     @property
     def _complete(self) -> list[Region]:
@@ -79,8 +80,7 @@ class Resolution:
     def _dimensions(self) -> dict[tuple[int, int], int]:
         if not self._saved.module.cofiber:
             return self._saved.counts
-        cones = finished_cofibres(self._saved)
-        return {(t - s, s): ext.dimension(s, t) for ext in cones for s, t in ext.occupied()}
+        return {(t - s, s): ext.dimension(s, t) for ext in self._cones for s, t in ext.occupied()}
 
     def _is_finished(self, region: Region) -> bool:
         if self._saved.module.cofiber:

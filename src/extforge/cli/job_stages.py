@@ -1,7 +1,6 @@
 """The stages of a job file, each as the command that it stands for."""
 
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 from extforge.cli import commands, structure_commands
@@ -29,9 +28,6 @@ def _run_question(stage: str, job: Job, job_file: JobFile, world: World) -> None
     store, asked = job.store, job_file.structure
     assert store is not None
 
-    def located(path: str) -> str:
-        return str(job_file.path.parent / Path(path).expanduser())
-
     def options(ending: str, **more: Any) -> Namespace:
         return Namespace(
             store=str(store),
@@ -39,7 +35,7 @@ def _run_question(stage: str, job: Job, job_file: JobFile, world: World) -> None
             stem=job.stem,
             max_t=job.max_t,
             max_s=job.max_s,
-            unit=located(asked["unit"]) if "unit" in asked else None,
+            unit=job_file.located(asked["unit"]) if "unit" in asked else None,
             secondary=asked.get("secondary", False),
             checkpoint_every=job.settings.checkpoint_every,
             memory=job.settings.memory,
@@ -59,7 +55,9 @@ def _run_question(stage: str, job: Job, job_file: JobFile, world: World) -> None
             structure_commands.massey(options(f"-massey-{number}.csv", a=a, b=b, c=third), world)
     elif stage == "maps":
         for number, (target, text) in enumerate(asked["maps"], 1):
-            chosen = options(f"-map-{number}.csv", target=located(target), map=text, name=None)
+            chosen = options(
+                f"-map-{number}.csv", target=job_file.located(target), map=text, name=None
+            )
             structure_commands.map_(chosen, world)
     elif stage == "d2":
         structure_commands.d2(options("-d2.csv"), world)

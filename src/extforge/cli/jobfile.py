@@ -144,6 +144,9 @@ class JobFile:
     structure: dict[str, Any]
     """What the stages for products, brackets, maps and charts are to do."""
 
+    def located(self, path: str) -> Path:
+        return self.path.parent / Path(path).expanduser()
+
     def chosen(self, index: int | None) -> list[Job]:
         """That of this index, or of this task of a SLURM array, or else all."""
         task = os.environ.get("SLURM_ARRAY_TASK_ID", "")

@@ -7,7 +7,6 @@ import shlex
 import subprocess
 import sys
 from importlib import metadata, resources
-from pathlib import Path
 from typing import Any
 
 from extforge.cli.allocation import ask_slurm, slurm_job_id
@@ -89,7 +88,7 @@ def submit_script(script: str) -> str:
 def progress_mark(job_file: JobFile) -> str:
     """Changes whenever these jobs' stores gain anything but a log, half a bidegree included."""
     contents, jobs, unit = [], job_file.chosen(None), job_file.structure.get("unit")
-    others = [job_file.path.parent / Path(unit).expanduser()] if unit else []
+    others = [job_file.located(unit)] if unit else []
     stores = [job.store for job in jobs if job.store is not None]
     for snapshot in map(
         find_snapshot, [*stores, *(store / UNIT_FOLDER for store in stores), *others]

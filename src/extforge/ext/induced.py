@@ -78,7 +78,7 @@ class _Assignments:
     def _shift(self, shifts: set[Bidegree]) -> Bidegree:
         if len(shifts) != 1:
             raise self.error("its parts change degrees differently" if shifts else "it is zero")
-        return shifts.pop()
+        return next(iter(shifts))
 
     def _cocycle(self, pairs: list[list[str]]) -> Seeds:
         """A sum of classes x, each times an element of N."""
@@ -88,7 +88,7 @@ class _Assignments:
             x, found = read_class(self._source, name), self._value(text)
             if found is not None:
                 shifts.add((x.s, x.t - found[0]))
-                self._shift(set(shifts))
+                self._shift(shifts)
                 seeds[x.t] = np.outer(x.vector, found[1]) + seeds.get(x.t, 0)
         prime = self._source.prime
         return self._shift(shifts), {

@@ -32,9 +32,12 @@ def undefined(left: ExtClass, right: ExtClass, product: ExtClass) -> ExtforgeErr
     )
 
 
-def bracket_coverage(region: Region | str, is_single: bool) -> str:
-    if is_single:
-        return f"the bracket lies within {region}"
+def single_row_table(region: Region, classes: tuple[ExtClass, ...], cells: Row) -> Table:
+    row = *map(str, classes), *cells
+    return Table(HEADER, f"the bracket lies within {region}", lambda: iter([row]))
+
+
+def bracket_coverage(region: Region | str) -> str:
     return (
         f"complete for brackets that lie in {region}, for a basis of the classes c for which they "
         f"are defined; {UNKNOWN} is one outside that range, which may be undefined"
@@ -82,8 +85,7 @@ def one_bracket(
     _require_zero(ext, unit, b, x, solver)
     brackets = _Brackets(ext, unit, b, x)
     solver.compute(brackets.requests(up_to(ext.region.bottom, *place)), PURPOSE)
-    row = str(a), str(b), str(x), *brackets.cells(a)
-    return Table(HEADER, bracket_coverage(ext.region, True), lambda: iter([row]))
+    return single_row_table(ext.region, (a, b, x), brackets.cells(a))
 
 
 def every_bracket(ext: Ext, unit: Ext, a: ExtClass, b: ExtClass, solver: Solver) -> Table:
@@ -125,4 +127,4 @@ def every_bracket(ext: Ext, unit: Ext, a: ExtClass, b: ExtClass, solver: Solver)
                 cells = mirrored.cells(x) if mirrored else own[x.name].cells(a)
             yield str(a), str(b), str(x), *cells
 
-    return Table(HEADER, bracket_coverage(ext.region, False), rows)
+    return Table(HEADER, bracket_coverage(ext.region), rows)

@@ -211,13 +211,14 @@ def products_by(ext: Ext, unit: Ext, ys: list[ExtClass], solver: Solver, in_rang
         [request for y in ys for request in unit.requests(y, unit, unit.region)], _PURPOSE
     )
     sums = None if ext.is_ring else Decomposition(ext, unit, ext.region, solver)
+    listing = cache(partial(_Rows, ext, in_range))
 
     def rows_for(y: ExtClass) -> Iterator[Row]:
         matrix = cache(partial(_left_matrix, unit, y))
         if sums is None:
             return ((str(y), *row) for row in image_rows(ext, y[:2], ext, matrix))
         found = sums.multiples(y, lambda w: _sparse(matrix(*w[:2])[w[2]]))
-        return _Rows(ext, in_range).of(y, found.__getitem__)
+        return listing().of(y, found.__getitem__)
 
     return _table(
         ext, "products that lie", lambda: (row for y in ys for row in rows_for(y)), in_range

@@ -239,8 +239,7 @@ def one_secondary_bracket(
     _prepare_product(own, unit, b, x, solver)
     brackets = _Brackets(own, unit, b, x)
     solver.compute(brackets.requests(own.up_to(*place)), PURPOSE)
-    row = str(a), str(b), str(x), *brackets.cells(a)
-    return Table(massey.HEADER, bracket_coverage(own.ext.region, True), lambda: iter([row]))
+    return massey.single_row_table(own.ext.region, (a, b, x), brackets.cells(a))
 
 
 def _annihilator(ring: Truncated, b: ExtClass, s: int, t: int) -> list[ExtClass]:
@@ -284,4 +283,4 @@ def every_secondary_bracket(ring: Truncated, a: ExtClass, b: ExtClass, solver: S
                 yield from ((str(a), str(b), str(x), UNKNOWN, UNKNOWN) for x in ext.basis(s, n + s))
 
     inside = f"{ext.region}, a stem and two filtrations from its edge"
-    return Table(massey.HEADER, bracket_coverage(inside, False), rows)
+    return Table(massey.HEADER, bracket_coverage(inside), rows)

@@ -12,6 +12,11 @@ def product(prime: int, left: Bytes, right: Bytes) -> Bytes:
     return (total % prime).astype(np.uint8)
 
 
+def inverses_modulo(prime: int) -> Ints:
+    """Of each residue but 0."""
+    return np.array([pow(residue, prime - 2, prime) for residue in range(prime)])
+
+
 def add_multiple(prime: int, matrix: Bytes, coefficient: int, other: Bytes) -> Bytes:
     return ((matrix + coefficient % prime * other.astype(np.uint16)) % prime).astype(np.uint8)
 

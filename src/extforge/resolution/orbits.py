@@ -14,7 +14,7 @@ from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes, Ints
 from extforge.jit import kernel
 from extforge.linalg.odd.residues import add_row, padded
-from extforge.linalg.small import product
+from extforge.linalg.small import inverses_modulo, product
 
 
 class Classes(Protocol):
@@ -56,7 +56,7 @@ def _recipe(algebra: SteenrodAlgebra, n: int) -> _Recipe:
             terms.append(np.stack([whole_of_rest[pairs[:, 1]], pairs[:, 0], factors], axis=1))
             products.append((letter, wholes, rests))
     targets, sources, factors = np.concatenate(terms).T
-    inverses = np.array([pow(residue, prime - 2, prime) for residue in range(prime)])
+    inverses = inverses_modulo(prime)
     is_own = targets == sources
     steps = np.stack([targets, sources, np.where(is_own, inverses[factors] - 1, prime - factors)])
     return _Recipe(products, steps.T[np.lexsort([~is_own, -np.argsort(places)[sources]])].copy())

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from extforge.algebra.profiles import Profile
+from extforge.linalg.field import Echelon
 from extforge.records.saved import SavedResolution
 from extforge.resolution.complex import Complex
 from extforge.run.assignment import Assignment
@@ -38,6 +40,11 @@ def capped_complex(
     if needed > _BRIEF_TABLE_BYTES:
         scheduler.interruptible(lambda: known.algebra.tables)
     return known
+
+
+def capped_reduce(known: Complex, cap: MemoryCap, s: int, t: int, profile: Profile) -> Echelon:
+    needed, place = known.reduce_bytes(s, t, profile), (known.module.bottom + t - s, s)
+    return cap.run(needed, "matrix", place, partial(known.reduce, s, t, profile))
 
 
 def load_differentials(

@@ -34,7 +34,7 @@ from extforge.records.scratch import Activity
 from extforge.resolution.choice import Chooser
 from extforge.resolution.lifting import NoPreimage, lift
 from extforge.run.assignment import assign
-from extforge.run.loading import capped_complex, load_differentials
+from extforge.run.loading import capped_complex, capped_reduce, load_differentials
 from extforge.run.memory import MemoryCap
 from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections
@@ -160,8 +160,7 @@ class MapStage:
 
     def _reduce(self, s: int, t: int, profile: Profile) -> Echelon:
         before = self._scheduler.watch.switch(Activity.ELIMINATE)
-        needed, place = self._known.reduce_bytes(s, t, profile), (self._target.bottom + t - s, s)
-        reduced = self._cap.run(needed, "matrix", place, partial(self._known.reduce, s, t, profile))
+        reduced = capped_reduce(self._known, self._cap, s, t, profile)
         self._scheduler.watch.switch(*before)
         return reduced
 

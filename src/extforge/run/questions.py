@@ -105,16 +105,17 @@ class Questions:
             raise ExtforgeError("a secondary bracket in a module needs all three classes")
         return secondary.every_secondary_bracket(groups[0], a, b, bench)
 
-    def d2(self) -> Table:
+    def _differential(self) -> Differential:
         d2 = Differential(self.ext)
         d2.start(self._bench)
         d2.compute(self._bench)
-        return d2.table()
+        return d2
+
+    def d2(self) -> Table:
+        return self._differential().table()
 
     def chart(self, name: str, draw: Callable[[Page], str], number: int, computes_d2: bool) -> str:
-        if computes_d2 or number == 3:
-            self.d2()
-        d2 = Differential(self.ext) if computes_d2 or number == 3 else saved_differential(self.ext)
+        d2 = self._differential() if computes_d2 or number == 3 else saved_differential(self.ext)
         return self._bench.once(lambda: draw(page_of(self.ext, name, d2, number)))
 
     def induced_map(

@@ -5,15 +5,14 @@ import math
 from collections import defaultdict
 from functools import partial
 
-from extforge.algebra.profiles import Profile, profile_from_key
+from extforge.algebra.profiles import profile_from_key
 from extforge.formats.tables import size_text
-from extforge.linalg.field import Echelon
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity
 from extforge.resolution.choice import Chooser
 from extforge.resolution.full_inverse import full_lifts, signature_numbers
 from extforge.run.assignment import Assignment
-from extforge.run.loading import capped_complex, load_differentials
+from extforge.run.loading import capped_complex, capped_reduce, load_differentials
 from extforge.run.memory import MemoryCap
 from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections, write_section
@@ -78,16 +77,12 @@ class StreamStage:
         rank = source * target / max(1, source + target)
         return float(_METADATA_BYTES + rank * (_PIVOT_OVERHEAD + (target + source / order) / 8))
 
-    def _reduce(self, s: int, t: int, profile: Profile) -> Echelon:
-        needed = self._known.reduce_bytes(s, t, profile)
-        work = partial(self._known.reduce, s, t, profile)
-        return self._cap.run(needed, "matrix", (self._bottom + t - s, s), work)
-
     def _write_filtration(self, s: int, keys: list[StreamKey]) -> None:
         load_differentials(
             self._known, SavedResolution(self._service.snapshot), self._assignment, s
         )
-        policy, reduce = SectionPolicy(self._bottom, math.inf), partial(self._reduce, s)
+        policy = SectionPolicy(self._bottom, math.inf)
+        reduce = partial(capped_reduce, self._known, self._cap, s)
         sections = Sections(self._known, s, self._service.stream, self._service, policy, reduce)
         self._sections = [sections]
         for key in keys:

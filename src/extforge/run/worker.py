@@ -14,12 +14,12 @@ from extforge.records.payloads import generator_count
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity, decode_state, encode_state, state_key
 from extforge.resolution.choice import Chooser
-from extforge.resolution.generators import Generators, SearchState, blank_generators
+from extforge.resolution.generators import Generators, SearchState
 from extforge.resolution.search import Part, Search, Slice, run_slice
 from extforge.run.assignment import Assignment
 from extforge.run.filtrations import Parcel
 from extforge.run.forecast import is_light, ranks_worth
-from extforge.run.loading import capped_complex, load_differentials
+from extforge.run.loading import capped_complex, capped_reduce, load_differentials
 from extforge.run.memory import MemoryCap
 from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections
@@ -84,10 +84,7 @@ class KernelWorker:
 
     def _reduce(self, s: int, t: int, profile: Profile) -> Echelon:
         before = self._watch.switch(Activity.ELIMINATE, s, t)
-        needed = self._known.reduce_bytes(s, t, profile)
-        reduced = self._cap.run(
-            needed, "matrix", self._place(s, t), partial(self._known.reduce, s, t, profile)
-        )
+        reduced = capped_reduce(self._known, self._cap, s, t, profile)
         self._watch.switch(*before)
         return reduced
 
@@ -151,10 +148,10 @@ class KernelWorker:
         below = self._sections_of(s - 1)
         outgoing = below.echelon(t, profile)
         if image.rank + outgoing.rank == len(outgoing.rows):
-            return self._save(s, t, blank_generators(known.field.prime, 0, dimension))
+            return self._save(s, t, known.no_generators(s, t))
         cycles = outgoing.homology(image.image_pivots)
         if profile.is_trivial:
-            return self._save(s, t, Generators(dimension, known.field.to_packed(cycles, dimension)))
+            return self._save(s, t, known.as_generators(s, t, cycles))
         self._watch.switch(Activity.MULTIPLY, s, t)
         inverses = partial(below.quasi_inverse, profile=profile)
         search = Search(known, s, t, profile, cycles, inverses, known.algebra.arithmetic.batch)

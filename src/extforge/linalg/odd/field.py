@@ -7,6 +7,7 @@ from extforge.linalg.field import Echelon, QuasiInverse
 from extforge.linalg.odd.elimination import eliminate, section
 from extforge.linalg.odd.residues import padded
 from extforge.linalg.packing import pack, unpack
+from extforge.linalg.small import inverses_modulo
 
 
 class OddField:
@@ -14,7 +15,7 @@ class OddField:
 
     def __init__(self, prime: int) -> None:
         self.prime = prime
-        self._inverses = np.array([pow(residue, prime - 2, prime) for residue in range(prime)])
+        self._inverses = inverses_modulo(prime)
 
     def zero_rows(self, count: int, length: int) -> Bytes:
         return np.zeros((count, padded(length)), np.uint8)
