@@ -24,12 +24,11 @@ class Arithmetic(NamedTuple):
     quotient_matrix: Callable[..., tuple[Rows, int]]
     generator_rows: Callable[..., Rows]
     zero_coefficients: Callable[..., Coefficients]
-    state_bytes: Callable[..., int]
     image: Callable[..., tuple[int, Rows]]
     to_milnor: Callable[..., tuple[int, Rows]]
     expansion_strides: Callable[[Ints], Ints]
     take_steps: Callable[[int, Rows, Ints], None]
-    solve_layers: Callable[..., Rows]
+    solve_layers: Callable[..., None]
     add_lifts: Callable[..., None]
 
 
@@ -54,7 +53,6 @@ def arithmetic_of(prime: int) -> Arithmetic:
         matrix.quotient_matrix,
         matrix.generator_rows,
         horner.zero_coefficients,
-        horner.state_bytes,
         horner.image,
         horner.to_milnor,
         monomials.expansion_strides,

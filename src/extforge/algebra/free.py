@@ -2,7 +2,8 @@
 
 A free module is its `counts`: the number of generators in each degree, from 0. Its basis in degree
 t goes by generator, and for each generator through the algebra in tail order. A *batch* holds
-a few elements side by side, with a row for each basis element.
+a few elements side by side, with a row for each basis element. They may lie in lower degrees than
+the batch's own: a generator then has as many rows as any of them needs.
 """
 
 from typing import NamedTuple
@@ -29,13 +30,13 @@ class FreeMap(NamedTuple):
 
 
 class Coefficients(NamedTuple):
-    """A batch Σ c_(u,g) u·g in degree t, by its coefficients on monomials u.
+    """A batch Σ c_(u,g) u·g, by its coefficients on monomials u.
 
-    The generators of one degree have a row each, from starts[degree] on. Its entries are (lane of
-    u, element of the batch).
+    Its first sizes[0] elements have degree t, the next sizes[1] have degree t − 1, and so on. The
+    generators of one degree have a row each, from starts[degree] on, with an entry for each lane.
     """
 
-    size: int
+    sizes: Ints
     t: int
     starts: Ints
     words: Rows
@@ -45,6 +46,15 @@ class Coefficients(NamedTuple):
 def row_start(x: Coefficients, degree: int, generator: int, count: int) -> int:
     stride = (x.starts[degree + 1] - x.starts[degree]) // count
     return int(x.starts[degree] + generator * stride)
+
+
+@helper
+def first_element(sizes: Ints, shift: int) -> int:
+    """Where those of one degree begin in a batch."""
+    first = 0
+    for higher in range(shift):
+        first += sizes[higher]
+    return first
 
 
 @helper
@@ -70,26 +80,26 @@ def dimension_with_generators(dims: Ints, counts: Ints, t: int) -> int:
 
 
 @kernel
-def file_places(basis: MilnorBasis, counts: Ints, t: int, below: int) -> Ints:
+def file_places(basis: MilnorBasis, rows: Ints, counts: Ints, t: int, below: int) -> Ints:
     """For each element of degree t in sseq's order, its position in tail order.
 
-    Only the generators of degree less than `below` count.
+    Only the generators of degree less than `below` count. One that is n below t has rows[n] rows.
     """
     below = min(below, len(counts))
-    places, offset = np.empty(dimension(basis.dims, counts, t, below), np.int64), 0
+    places, done, offset = np.empty(dimension(basis.dims, counts, t, below), np.int64), 0, 0
     for degree in range(below):
         for _ in range(counts[degree]):
             first, dim = basis.starts[t - degree], basis.dims[t - degree]
             for place in range(dim):
-                places[offset + place] = offset + basis.file_order[first + place]
-            offset += dim
+                places[done + place] = offset + basis.file_order[first + place]
+            done, offset = done + dim, offset + rows[t - degree]
     return places
 
 
 @kernel
 def to_tail_order(basis: MilnorBasis, counts: Ints, t: int, entries: Bytes) -> Bytes:
     """Rows over the whole basis of degree t, from sseq's order."""
-    ordered, places = np.empty_like(entries), file_places(basis, counts, t, t + 1)
+    ordered, places = np.empty_like(entries), file_places(basis, basis.dims, counts, t, t + 1)
     for row in range(len(entries)):
         for at in range(len(places)):
             ordered[row, np.uint64(places[at])] = entries[row, at]

@@ -10,46 +10,89 @@ higher weight. So all layers of one weight are independent, and can be solved to
 This needs B's Q_k to come before all others, or there would be a sign that depends on z.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from math import factorial
 from typing import NamedTuple
 
 import numpy as np
 
+from extforge.algebra.free import first_element
 from extforge.algebra.milnor import MilnorBasis, letter_key
 from extforge.algebra.profiles import Letter
+from extforge.algebra.words import Alphabet, lane_of
 from extforge.arrays import Ints
+from extforge.jit import kernel
 
 
-class Layers(NamedTuple):
-    """The signatures of one weight and degree, in the order of their monomials' lanes."""
+class Signatures(NamedTuple):
+    """Those of one weight."""
 
     weight: int
-    degree: int
+    degrees: Ints
     keys: Ints
-    unweighted_lanes: Ints
-    """Their monomials' lanes among all of B's monomials of this degree."""
+    monomials: Ints
     factors: Ints
     """What to multiply b·z by, to cancel z in the layer."""
 
 
-def layers_by_weight(basis: MilnorBasis, inner: list[Letter]) -> dict[int, list[Layers]]:
+def signatures_by_weight(basis: MilnorBasis, inner: list[Letter], width: int) -> list[Signatures]:
     prime, top = basis.prime, len(basis.dims) - 1
-    signatures = [(0, 0, 0, 1)]
-    for letter in inner:
-        key = letter_key(basis, letter)
+    signatures = [(0, 0, 0, 0, 1)]
+    for m, letter in enumerate(inner):
+        key, slot, degree, one = (
+            letter_key(basis, letter),
+            letter.slot,
+            letter.degree,
+            1 << m * width,
+        )
         signatures += [
-            (weight + e * letter.slot, n + e * letter.degree, k + e * key, scale * factorial(e))
+            (
+                weight + e * slot,
+                n + e * degree,
+                k + e * key,
+                monomial + e * one,
+                scale * factorial(e),
+            )
             for e in range(1, letter.height)
-            for weight, n, k, scale in signatures
-            if n + e * letter.degree <= top
+            for weight, n, k, monomial, scale in signatures
+            if n + e * degree <= top
         ]
-    members: dict[tuple[int, int], list[tuple[int, int, int]]] = defaultdict(list)
-    lanes: Counter[int] = Counter()
-    for weight, degree, key, scale in signatures:
-        members[weight, degree].append((key, lanes[degree], pow(-scale, -1, prime)))
-        lanes[degree] += 1
-    rounds: dict[int, list[Layers]] = defaultdict(list)
-    for (weight, degree), group in sorted(members.items()):
-        rounds[weight].append(Layers(weight, degree, *np.array(group, np.int64).T.copy()))
-    return rounds
+    members: dict[int, list[tuple[int, ...]]] = defaultdict(list)
+    for weight, *columns, scale in signatures:
+        members[weight].append((*columns, pow(-scale, -1, prime)))
+    return [
+        Signatures(weight, *np.array(group, np.int64).T.copy())
+        for weight, group in sorted(members.items())
+    ]
+
+
+DROP, SHIFT, KEY, FACTOR, ELEMENT, COUNT, ROW, LANE, WHOLE_LANE = range(9)
+"""The columns of `list_layers`."""
+
+
+@kernel
+def list_layers(
+    signatures: Signatures, sizes: Ints, weighted: Alphabet, unweighted: Alphabet
+) -> Ints:
+    """A row for each signature and each degree in a batch, by increasing DROP.
+
+    The COUNT elements from ELEMENT on lie SHIFT below the batch's degree, and their layer is a copy
+    of the quotient DROP below it. Their preimages are numbered from ROW on. LANE and WHOLE_LANE are
+    where b times them begins among B's monomials, with and without weights.
+    """
+    layers = np.empty((len(signatures.keys) * len(sizes), 9), np.int64)
+    found = row = highest = 0
+    for degree in signatures.degrees:
+        highest = max(highest, degree)
+    for drop in range(min(highest + len(sizes), weighted.counts.shape[2])):
+        for j in range(len(signatures.keys)):
+            shift, b = drop - signatures.degrees[j], signatures.monomials[j]
+            if 0 <= shift < len(sizes) and sizes[shift]:
+                layer = layers[found]
+                layer[DROP], layer[SHIFT], layer[ROW] = drop, shift, row
+                layer[KEY], layer[FACTOR] = signatures.keys[j], signatures.factors[j]
+                layer[ELEMENT], layer[COUNT] = first_element(sizes, shift), sizes[shift]
+                layer[LANE] = lane_of(weighted, b, signatures.weight, drop)
+                layer[WHOLE_LANE] = lane_of(unweighted, b, 0, drop)
+                found, row = found + 1, row + sizes[shift]
+    return layers[:found]

@@ -155,6 +155,12 @@ def top_degree(finite: Profile) -> int:
     return sum(letter.degree * (letter.height - 1) for letter in letters_of(finite))
 
 
+@cache
+def quotient_gap(algebra: Profile, b: Profile, most: int) -> int:
+    """The quotient by B has nothing in positive degrees below this, which is at most `most`."""
+    return min((a.degree for a in letters_up_to(algebra, most) if not b.keeps(a)), default=most)
+
+
 def reach(profile: Profile, top: int) -> int:
     """The highest degree up to `top` that matters in this algebra."""
     return min(top, top_degree(profile)) if profile.is_finite else top

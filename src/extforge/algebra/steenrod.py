@@ -1,24 +1,23 @@
 """A sub-Hopf algebra of the Steenrod algebra up to a degree, with the tables of each B in use."""
 
-from collections.abc import Callable
-from functools import cached_property
-from itertools import takewhile
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from extforge.algebra.arithmetic import arithmetic_of
-from extforge.algebra.free import Coefficients
-from extforge.algebra.layers import Layers, layers_by_weight
+from extforge.algebra.batches import Batch
+from extforge.algebra.layers import Signatures, signatures_by_weight
 from extforge.algebra.letters import LeftTables, left_tables, room_for_moves
 from extforge.algebra.milnor import milnor_basis
 from extforge.algebra.monomials import Expansions, expansion_steps, make_room, no_expansions
 from extforge.algebra.profiles import Letter, Profile, letters_of, letters_up_to
 from extforge.algebra.quotient import quotient_basis
-from extforge.algebra.words import Alphabet, Plan, alphabet, plan
-from extforge.arrays import Ints, Rows
-from extforge.linalg.field import QuasiInverse, field_of
+from extforge.algebra.words import Alphabet, alphabet
+from extforge.arrays import Ints
+from extforge.linalg.field import field_of
 
 _EXPANSION_STEP = 8
+_BATCHES_KEPT = 24
 
 
 class SteenrodAlgebra:
@@ -52,6 +51,7 @@ class Subalgebra:
         self._outer = [letter for letter in algebra.letters if letter not in self.inner]
         self._expansions = no_expansions(algebra.field.zero_rows(0, 0).ravel())
         self._product_bytes: dict[tuple[int, int], int] = {}
+        self.batch = lru_cache(_BATCHES_KEPT)(partial(Batch, self))
 
     def _alphabet(self, letters: list[Letter], weighted: bool) -> Alphabet:
         return alphabet(
@@ -92,43 +92,6 @@ class Subalgebra:
             self._expansions = grown
         return self._expansions
 
-    def add_lifts(
-        self, layers: Layers, counts: Ints, preimages: Rows, part: Coefficients, total: Coefficients
-    ) -> None:
-        """Add the elements b·z̃ of some layers to the coefficients of a round and of all rounds."""
-        expansions = self.expansions(part.t - int((counts > 0).argmax()))
-        self.algebra.arithmetic.add_lifts(
-            self.algebra.prime, self.quotient, expansions, self.weighted, self.unweighted,
-            len(self.inner), layers, counts, preimages, part, total,
-        )  # fmt: skip
-
-    def coefficients(self, counts: Ints, t: int, rows: Rows) -> Coefficients:
-        """The lifts of rows of the quotient. Modulo the trivial subalgebra, each is its own."""
-        zero, (_, (layers,)) = self.algebra.arithmetic.zero_coefficients, self.rounds[0]
-        x = zero(self.whole_plan, counts, t, len(rows))
-        self.add_lifts(layers, counts, rows, x, x._replace(words=x.words.copy()))
-        return x
-
-    def correct(
-        self, number: int, counts: Ints, target: Ints, y: Rows, x: Coefficients,
-        quasi_inverse: Callable[[int], QuasiInverse],
-    ) -> Coefficients | None:  # fmt: skip
-        """Add to x what cancels the layers of y in one round, and return that unless it is zero.
-
-        `quasi_inverse(u)` must give that of the map on the quotient in degree u.
-        """
-        (plan, groups), kernels, part = self.rounds[number], self.algebra.arithmetic, None
-        top = x.t - int((counts > 0).argmax())
-        for layers in takewhile(lambda layers: layers.degree <= top, groups):
-            pivots, section, _ = quasi_inverse(x.t - layers.degree)
-            preimages = kernels.solve_layers(
-                self.algebra.basis, self.quotient, layers, target, x.t, y, x.size, pivots, section
-            )
-            if preimages.any():
-                part = part or kernels.zero_coefficients(plan, counts, x.t, x.size)
-                self.add_lifts(layers, counts, preimages, part, x)
-        return part
-
     def expansion_bytes(self, degree: int) -> int:
         """The memory that `expansions(degree)` would newly take."""
         if degree < len(self._expansions.layout.strides):
@@ -138,24 +101,12 @@ class Subalgebra:
         return int(self.quotient.dims[: len(strides)] @ row_bytes)
 
     def product_bytes(self, size: int, degree: int) -> int:
-        """The most memory of Horner's rule, for a batch with values of this degree."""
+        """The most memory of a search's products, for a batch with values of this degree."""
         if (size, degree) not in self._product_bytes:
-            plans, algebra = [self.whole_plan, *(plan for plan, _ in self.rounds)], self.algebra
-            self._product_bytes[size, degree] = max(
-                algebra.arithmetic.state_bytes(algebra.basis.dims, p, size, degree) for p in plans
-            )
+            self._product_bytes[size, degree] = self.batch((size,)).search_bytes(degree)
         return self._product_bytes[size, degree]
 
-    def _plan(self, letters: Alphabet, weight: int) -> Plan:
-        # At odd primes most nodes are zero, so each of the others passes itself on.
-        return plan(letters, weight, by_outputs=self.algebra.prime > 2)
-
     @cached_property
-    def whole_plan(self) -> Plan:
-        return self._plan(self.unweighted, 0)
-
-    @cached_property
-    def rounds(self) -> list[tuple[Plan, list[Layers]]]:
-        """For each weight, from 0, its plan and its layers."""
-        rounds = layers_by_weight(self.algebra.basis, self.inner)
-        return [(self._plan(self.weighted, weight), layers) for weight, layers in rounds.items()]
+    def rounds(self) -> list[Signatures]:
+        """By weight, from 0."""
+        return signatures_by_weight(self.algebra.basis, self.inner, self.weighted.width)

@@ -10,15 +10,19 @@ they are the first lanes of another node: one step of Horner's rule serves them 
 
 That rule finds f(Σ c_(u,g) u·g) = Σ_u u·w_u, where the w_u = Σ_g c_(u,g) f(g) stay in the Milnor
 basis, from the rightmost letter: w_u += P·w_(uP). One target generator is done at a time.
+
+The elements of a batch have lanes too. One that lies δ below the batch's degree stands left of all
+letters, as if it were a letter of degree δ, so that its w_u share their rows with the others'.
 """
 
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from extforge.algebra.free import Coefficients
 from extforge.algebra.profiles import Letter, slot_degree
-from extforge.arrays import Ints
+from extforge.arrays import Flags, Ints
 from extforge.jit import helper, kernel
 from extforge.linalg.simd import leading_zeros
 
@@ -35,16 +39,15 @@ class Alphabet(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """How to reduce Σ u·w_u, over the monomials u of one weight, to its value at node 0."""
+    """How to reduce Σ u·w_u, over some monomials u of one weight, to its values."""
 
     nodes: Ints
-    """Rows (degree, lanes, whether it has terms of its own), by increasing degree."""
+    """Rows (degree, lanes, whether it has terms of its own, how many of its first lanes are values),
+    by increasing degree."""
     edge_starts: Ints
     edges: Ints
     """From edge_starts[node] on, its inputs or else its outputs, as (letter's number, other node,
     first lane of the input, lanes)."""
-    lanes: Ints
-    """The number of monomials of this weight in each degree."""
 
 
 def alphabet(
@@ -73,6 +76,23 @@ def alphabet(
     )
 
 
+def for_batch(letters: Alphabet, sizes: Ints) -> Alphabet:
+    """With a lane for each monomial and element, of which sizes[δ] lie δ below the highest."""
+    return letters._replace(counts=_spread_counts(letters.counts, sizes))
+
+
+@kernel
+def _spread_counts(counts: Ints, sizes: Ints) -> Ints:
+    spread = np.zeros_like(counts)
+    for shift in range(len(sizes)):
+        for m in range(len(counts) if sizes[shift] else 0):
+            for weight in range(counts.shape[1]):
+                row, shifted = counts[m, weight], spread[m, weight, shift:]
+                for degree in range(len(shifted)):
+                    shifted[degree] += sizes[shift] * row[degree]
+    return spread
+
+
 @helper
 def lane_of(letters: Alphabet, monomial: int, weight: int, degree: int) -> int:
     """The lane of a monomial in its node.
@@ -90,48 +110,82 @@ def lane_of(letters: Alphabet, monomial: int, weight: int, degree: int) -> int:
     return lane
 
 
-def plan(letters: Alphabet, weight: int, by_outputs: bool) -> Plan:
-    counts = letters.counts
-    # A node needs only some first lanes of all that there are.
-    lanes = np.zeros(counts.shape[1:], np.int64)
-    lanes[weight] = counts[-1, weight]
-    edges = _list_edges(letters, lanes)
-    degrees, weights = np.nonzero(lanes.T)
-    numbers = np.zeros_like(lanes)
-    numbers[weights, degrees] = np.arange(len(degrees))
-    nodes = np.stack([degrees, lanes[weights, degrees], weights == weight])
-    owners, others = numbers.flat[edges[:, 0]], numbers.flat[edges[:, 2]]
-    if by_outputs:
-        owners, others = others, owners
-    edges[:, 2] = others
-    order = np.argsort(owners, kind="stable")
-    return Plan(
-        np.ascontiguousarray(nodes.T),
-        np.searchsorted(owners[order], np.arange(len(degrees) + 1)),
-        np.ascontiguousarray(edges[order, 1:]),
-        counts[-1, weight],
-    )
+@helper
+def _run(letters: Alphabet, needed: Ints, last: int, weight: int, degree: int) -> int:
+    """How many of a node's needed lanes end in a letter. It is not positive if none do."""
+    end = min(needed[weight, degree], letters.counts[last + 1, weight, degree])
+    return int(end - letters.counts[last, weight, degree])
 
 
-@kernel
-def _list_edges(letters: Alphabet, needed: Ints) -> Ints:
-    """Rows (target, letter's number, source, first lane, lanes), by flat places in `needed`."""
-    counts, span = letters.counts, needed.shape[1]
-    edges = np.empty((np.count_nonzero(counts[-1]) * len(letters.degrees), 5), np.int64)
-    found = 0
-    for degree in range(span - 1, 0, -1):
+@helper
+def _pass_needs_down(letters: Alphabet, needed: Ints) -> int:
+    """A node needs only the first lanes that something flows into. Returns the number of edges."""
+    edges = 0
+    for degree in range(needed.shape[1] - 1, 0, -1):
         for weight in range(len(needed)):
             for last in range(len(letters.degrees) if needed[weight, degree] else 0):
-                first = counts[last, weight, degree]
-                lanes = min(needed[weight, degree], counts[last + 1, weight, degree]) - first
+                lanes = _run(letters, needed, last, weight, degree)
                 if lanes > 0:
                     lighter, lower = weight - letters.weights[last], degree - letters.degrees[last]
                     needed[lighter, lower] = max(needed[lighter, lower], lanes)
-                    edges[found, 0], edges[found, 1] = lighter * span + lower, letters.numbers[last]
-                    edges[found, 2] = weight * span + degree
-                    edges[found, 3], edges[found, 4] = first, lanes
-                    found += 1
-    return edges[:found]
+                    edges += 1
+    return edges
+
+
+@kernel
+def make_plan(letters: Alphabet, weight: int, has_terms: Flags, by_outputs: Any) -> Plan:
+    """For the monomials of this weight, in the degrees that have terms."""
+    counts, span = letters.counts, len(has_terms)
+    needed = np.zeros((weight + 1, span), np.int64)
+    for degree in range(span):
+        needed[weight, degree] = counts[-1, weight, degree] if has_terms[degree] else 0
+    edges = np.empty((_pass_needs_down(letters, needed), 4), np.int64)
+    numbers, count = np.empty_like(needed), 0
+    for degree in range(span):
+        for own in range(weight + 1):
+            numbers[own, degree] = count
+            count += needed[own, degree] > 0
+    nodes, edge_starts = np.empty((count, 4), np.int64), np.zeros(count + 1, np.int64)
+    found, away = 0, -1 if by_outputs else 1
+    for degree in range(span):
+        for own in range(weight + 1):
+            if needed[own, degree] == 0:
+                continue
+            node = nodes[numbers[own, degree]]
+            node[0], node[1] = degree, needed[own, degree]
+            node[2], node[3] = own == weight and has_terms[degree], counts[0, own, degree]
+            for last in range(len(letters.degrees)):
+                other = own + away * letters.weights[last], degree + away * letters.degrees[last]
+                if 0 <= other[0] <= weight and 0 <= other[1] < span:
+                    heavier, higher = (own, degree) if by_outputs else other
+                    lanes = _run(letters, needed, last, heavier, higher)
+                    if lanes > 0:
+                        edge, found = edges[found], found + 1
+                        edge[0], edge[1] = letters.numbers[last], numbers[other]
+                        edge[2], edge[3] = counts[last, heavier, higher], lanes
+            edge_starts[numbers[own, degree] + 1] = found
+    return Plan(nodes, edge_starts, edges)
+
+
+@kernel
+def plan_of_terms(
+    letters: Alphabet, weight: int, x: Coefficients, top: int, by_outputs: Any
+) -> Plan:
+    """For the coefficients of x that are not zero, up to a degree."""
+    has_terms = np.zeros(min(top + 1, letters.counts.shape[2]), np.bool_)
+    for degree in range(len(has_terms)):
+        at, end = x.starts[x.t - degree], x.starts[x.t - degree + 1]
+        while at < end and x.words[at] == 0:
+            at += 1
+        has_terms[degree] = at < end
+    return make_plan(letters, weight, has_terms, by_outputs)
+
+
+@kernel
+def plan_of_degree(letters: Alphabet, weight: int, degree: int, by_outputs: Any) -> Plan:
+    has_terms = np.zeros(degree + 1, np.bool_)
+    has_terms[degree] = True
+    return make_plan(letters, weight, has_terms, by_outputs)
 
 
 @helper

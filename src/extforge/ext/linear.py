@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from extforge.algebra.batches import Batch
 from extforge.algebra.free import (
     Coefficients,
     dimension_with_generators,
@@ -39,7 +40,8 @@ class Free(NamedTuple):
 
     def places(self, algebra: SteenrodAlgebra, t: int) -> Ints:
         """For each basis element in sseq's order, its position in tail order."""
-        return file_places(algebra.basis, self.counts, t - self.bottom, t - self.bottom + 1)
+        basis, degree = algebra.basis, t - self.bottom
+        return file_places(basis, basis.dims, self.counts, degree, degree + 1)
 
 
 @dataclass(eq=False)
@@ -49,7 +51,7 @@ class Vectors:
     free: Free
     t: int
     entries: Bytes
-    batches: dict[int, list[Coefficients]] = field(default_factory=dict)
+    batches: dict[int, list[tuple[Batch, Coefficients]]] = field(default_factory=dict)
     """Their coefficients on monomials, with degrees counted from each origin in use."""
 
     @staticmethod
@@ -68,15 +70,17 @@ class Vectors:
         units = self.free.counts[at] if at < len(self.free.counts) else 0
         return self.t if units and self.entries[:, -units:].any() else self.t - 1
 
-    def coefficients(self, algebra: SteenrodAlgebra, origin: int) -> list[Coefficients]:
+    def coefficients(
+        self, algebra: SteenrodAlgebra, origin: int
+    ) -> list[tuple[Batch, Coefficients]]:
         if origin not in self.batches:
             trivial, size = algebra.subalgebra(profile_of(algebra.prime)), algebra.arithmetic.batch
             rows = algebra.field.rows(self.in_file_order(algebra))
-            counts = self.free.window(origin, self.t)
-            self.batches[origin] = [
-                trivial.coefficients(counts, self.t - origin, rows[first : first + size])
-                for first in range(0, len(rows), size)
-            ]
+            counts, found = self.free.window(origin, self.t), []
+            for some in (rows[first : first + size] for first in range(0, len(rows), size)):
+                batch = trivial.batch((len(some),))
+                found.append((batch, batch.coefficients(counts, self.t - origin, some)))
+            self.batches[origin] = found
         return self.batches[origin]
 
 
@@ -87,7 +91,6 @@ class LinearMap:
         self._algebra, self.target, self.drop = algebra, target, drop
         self.origin = min(source.bottom, target.bottom + drop)
         last = source.bottom + len(source.counts) + algebra.top
-        self._plan = algebra.subalgebra(profile_of(algebra.prime)).whole_plan
         self.row = Row(algebra, last - self.origin)
         self.target_counts = target.shifted(drop).window(self.origin, last)
         self.lowest: int | None = None
@@ -104,11 +107,7 @@ class LinearMap:
         algebra, kernels, t = self._algebra, self._algebra.arithmetic, z.t - self.origin
         if self.lowest is None or self.lowest > z.t or not total.size:
             return
-        first = 0
-        for x in z.coefficients(algebra, self.origin):
-            _, y = kernels.image(
-                algebra.prime, algebra.basis.dims, algebra.tables, self._plan, self.row.d,
-                self.target_counts, x, 0, t + 1,
-            )  # fmt: skip
-            kernels.add_entries(algebra.prime, total[first : first + x.size], factor, y)
-            first += x.size
+        for number, (batch, x) in enumerate(z.coefficients(algebra, self.origin)):
+            _, y = batch.image(None, self.row.d, self.target_counts, x, range(t + 1))
+            first = number * kernels.batch
+            kernels.add_entries(algebra.prime, total[first : first + kernels.batch], factor, y)

@@ -17,9 +17,10 @@ from extforge.store.snapshot import Snapshot
 
 SCRATCH_KINDS = (BidegreeKind.PARTIAL_DIFFERENTIAL, BidegreeKind.RUN_LOG)
 
-_STATE_LAYOUT = 1
+_STATE_LAYOUT = 2
 """Changes with the layout of a batch or of its coefficients."""
-_STATE = struct.Struct("<6Q")
+_STATE = struct.Struct("<8Q")
+_VERSIONS = struct.Struct("<2Q")
 _LOG = struct.Struct("<4d4Q")
 
 
@@ -28,20 +29,18 @@ def state_key(n: int, s: int) -> BidegreeKey:
 
 
 def encode_state(state: SearchState) -> bytes:
-    size, rounds, finished, x, y = state
-    header = _STATE.pack(RULES_VERSION, _STATE_LAYOUT, size, rounds, len(finished), len(x))
+    finished, x, y = state[4:]
+    header = _STATE.pack(RULES_VERSION, _STATE_LAYOUT, *state[:4], len(finished), len(x))
     return header + np.concatenate([finished, x, y]).astype("<u8", copy=False).tobytes()
 
 
 def decode_state(payload: bytes) -> SearchState | None:
     """None if a release with other rules wrote it."""
-    rules, layout, size, rounds, finished, x = _STATE.unpack_from(payload)
-    if (rules, layout) != (RULES_VERSION, _STATE_LAYOUT):
+    if _VERSIONS.unpack_from(payload) != (RULES_VERSION, _STATE_LAYOUT):
         return None
+    last_degree, done, size, rounds, finished, x = _STATE.unpack_from(payload)[2:]
     words = np.frombuffer(payload, "<u8", offset=_STATE.size)
-    return SearchState(
-        size, rounds, words[:finished], words[finished : finished + x], words[finished + x :]
-    )
+    return SearchState(last_degree, done, size, rounds, *np.split(words, [finished, finished + x]))
 
 
 class Activity(IntEnum):

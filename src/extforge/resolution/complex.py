@@ -108,20 +108,19 @@ class Complex:
 
     def apply(self, s: int, t: int, vectors: Words) -> Words:
         """d of packed vectors of F_(s,t), its own generators included, for s ≥ 1."""
-        algebra, d, target = self.algebra, self.differential(s, t + 1), self._rows[s - 1].counts
-        prime, kernels = algebra.prime, self._arithmetic
+        d, target, size = (
+            self.differential(s, t + 1),
+            self._rows[s - 1].counts,
+            self._arithmetic.batch,
+        )
+        prime, b = self.algebra.prime, self.algebra.subalgebra(self.trivial)
         images = blank_generators(prime, len(vectors), self.decomposables(s - 1, t)).vectors
-        if not d.counts.any():
-            return images
-        b, length = algebra.subalgebra(self.trivial), self.decomposables(s, t) + self.count(s, t)
-        plan = b.whole_plan
-        for first in range(0, len(vectors), kernels.batch):
-            chosen = slice(first, first + kernels.batch)
-            x = b.coefficients(d.counts, t, self.field.from_packed(vectors[chosen], length))
-            _, y = kernels.image(
-                prime, algebra.basis.dims, algebra.tables, plan, d, target, x, 0, t
-            )
-            kernels.to_file_order(algebra.basis, target, t, y, images[chosen])
+        length = self.decomposables(s, t) + self.count(s, t)
+        for first in range(0, len(vectors), size) if d.counts.any() else ():
+            rows = self.field.from_packed(vectors[first : first + size], length)
+            batch = b.batch((len(rows),))
+            _, y = batch.image(None, d, target, batch.coefficients(d.counts, t, rows), range(t))
+            batch.to_file_order(target, t, y, 0, images[first : first + size])
         return images
 
     def apply_bytes(self, s: int, t: int) -> int:

@@ -24,8 +24,10 @@ def blank_generators(prime: int, count: int, length: int) -> Generators:
 
 
 class SearchState(NamedTuple):
-    """A bidegree between two rounds: the differentials that are finished, and the batch in hand."""
+    """A search between two rounds: the differentials that are finished, and the batch in hand."""
 
+    last_degree: int
+    done: int
     batch_size: int
     rounds_done: int
     finished: Words

@@ -52,24 +52,20 @@ def _lift_batch(
     """Finds x with d x + y = 0, for y the negative of the boundaries."""
     algebra, kernels, prime = known.algebra, known.algebra.arithmetic, known.field.prime
     b, d, target = algebra.subalgebra(profile), known.differential(s, t + 1), known.counts(s - 1)
-    size, y = len(boundaries), kernels.batch_of((prime - boundaries) % prime)
-    common = prime, algebra.basis.dims, algebra.tables
+    batch, y = b.batch((len(boundaries),)), kernels.batch_of((prime - boundaries) % prime)
     if profile.is_trivial and s > 1:
-        ((_, (layers,)),), (pivots, section, length) = b.rounds, quasi_inverse(t)
-        rows = kernels.solve_layers(
-            algebra.basis, b.quotient, layers, target, t, y, size, pivots, section
-        )
-        return known.field.entries(rows, length)
-    x = kernels.zero_coefficients(b.whole_plan, d.counts, t, size)
-    for number, (plan, _) in enumerate(b.rounds):
-        if part := b.correct(number, d.counts, target, y, x, quasi_inverse):
-            kernels.add_batch(prime, y, kernels.image(*common, plan, d, target, part, 0, t)[1])
+        preimages = batch.solve(0, d.counts, target, t, y, quasi_inverse)
+        return known.field.entries(preimages, quasi_inverse(t).source_dim)
+    x = batch.zero(None, d.counts, t)
+    for number in range(len(b.rounds)):
+        if (preimages := batch.solve(number, d.counts, target, t, y, quasi_inverse)).any():
+            part = batch.add_lifts(number, d.counts, preimages, x)
+            kernels.add_batch(prime, y, batch.image(number, d, target, part, range(t))[1])
             if not y.any():
                 break
     else:
         raise NoPreimage
-    places = file_places(algebra.basis, d.counts, t, t + 1)
-    milnor = kernels.to_milnor(*common, b.whole_plan, d.counts, x, 0, t + 1)[1]
-    lifts = np.zeros((size, len(places)), np.uint8)
-    kernels.add_entries(prime, lifts, 1, milnor[places])
+    places = file_places(algebra.basis, algebra.basis.dims, d.counts, t, t + 1)
+    lifts = np.zeros((len(boundaries), len(places)), np.uint8)
+    kernels.add_entries(prime, lifts, 1, batch.to_milnor(d.counts, x, range(t + 1))[1][places])
     return lifts

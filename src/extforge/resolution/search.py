@@ -1,10 +1,12 @@
 """Turning cycles of the quotient into cycles of the resolution, a bounded piece at a time."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from extforge.algebra.batches import Part
 from extforge.algebra.free import Coefficients
 from extforge.algebra.profiles import Profile
 from extforge.arrays import Ints, Rows, Words
@@ -12,45 +14,37 @@ from extforge.linalg.field import QuasiInverse
 from extforge.resolution.complex import Complex
 from extforge.resolution.generators import Generators, SearchState, blank_generators
 
-_TO_MILNOR = -1
-
 
 class Slice(NamedTuple):
-    """Work for (s, t) that needs only F_(s−1) and its d, and so can be done on another rank.
+    """Work for filtration s that needs only F_(s−1) and its d, and so can be done on another rank.
 
-    It is d of a round's coefficients on the target's generators of these degrees, or, at the end,
-    the Milnor form of x on its own generators of these degrees.
+    It is d of a round's coefficients on the target's generators of these degrees, or, with no
+    round, the Milnor form of x on its own generators of these degrees.
     """
 
     s: int
     profile: Profile
-    round: int
+    round: int | None
     coefficients: Coefficients
     degrees: range
 
 
-Part = tuple[int, Rows]
-"""A slice's result: a run of a batch, and where it begins."""
-
-
 def run_slice(known: Complex, work: Slice) -> Part:
-    algebra, x, degrees = known.algebra, work.coefficients, work.degrees
-    b, d = algebra.subalgebra(work.profile), known.differential(work.s - 1, x.t)
-    kernels, common = algebra.arithmetic, (algebra.prime, algebra.basis.dims, algebra.tables)
-    if work.round == _TO_MILNOR:
-        return kernels.to_milnor(*common, b.whole_plan, d.counts, x, degrees.start, degrees.stop)
-    plan, _ = b.rounds[work.round]
-    return kernels.image(*common, plan, d, known.counts(work.s - 2), x, degrees.start, degrees.stop)
+    x, d = work.coefficients, known.differential(work.s - 1, work.coefficients.t)
+    batch = known.algebra.subalgebra(work.profile).batch(tuple(x.sizes.tolist()))
+    if work.round is None:
+        return batch.to_milnor(d.counts, x, work.degrees)
+    return batch.image(work.round, d, known.counts(work.s - 2), x, work.degrees)
 
 
 def _cut(dims: Ints, counts: Ints, t: int, parts: int) -> list[range]:
     """Runs of generator degrees with about equal work, which is mostly on the lowest generators."""
-    if parts == 1 or not counts[:t].any():
-        return [range(t)]
-    degrees = np.flatnonzero(counts[:t])
+    if parts == 1 or not counts.any():
+        return [range(len(counts))]
+    degrees = np.flatnonzero(counts)
     work = counts[degrees] * np.cumsum(dims)[t - degrees]
     owners = (np.cumsum(work) - work / 2) * parts // work.sum()
-    bounds = [0, *degrees[1:][np.diff(owners) > 0].tolist(), t]
+    bounds = [0, *degrees[1:][np.diff(owners) > 0].tolist(), len(counts)]
     return list(map(range, bounds, bounds[1:]))
 
 
@@ -58,101 +52,142 @@ def _as_words(array: Rows) -> Words:
     return array.reshape(-1).view(np.uint64)
 
 
-class Search:
-    """The generators of (s, t), for s ≥ 1, part of the way.
+class _InHand:
+    """A batch of cycles, given by their degrees and numbers, as x in F_(s−1) with y = d x."""
 
-    The cycles are taken a batch at a time. A batch is x in F_(s−1), with y = d x. Round 0 sets x
-    to the cycles' lifts, and each later round adds what cancels y's layers of one weight. Call
-    `advance`, and `absorb` the result of each slice that it gives, until it gives none.
-    `quasi_inverse(u)` must give that of the quotient of d at (s − 1, u).
+    def __init__(
+        self, known: Complex, s: int, profile: Profile, members: list[tuple[int, int]]
+    ) -> None:
+        self.members, self.t, self.round = members, members[0][0], 0
+        sizes = Counter(self.t - t for t, _ in members)
+        self.batch = known.algebra.subalgebra(profile).batch(
+            tuple(sizes[shift] for shift in range(max(sizes) + 1))
+        )
+        self.counts = known.differential(s - 1, self.t).counts
+        # x and d are both decomposable, so y has no term on a generator of degree t − 1.
+        self.target = known.counts(s - 2)[: self.t - 1]
+        self.x = self.batch.zero(None, self.counts, self.t)
+        self.y = self.batch.zero_values(self.target, self.t)
+        self.milnor: Rows | None = None
+
+
+class Search:
+    """The generators of filtration s ≥ 1 in some degrees, part of the way, from the cycles in each.
+
+    The cycles are taken a batch at a time, from the highest degree down. Round 0 sets x to their
+    lifts, and each later round adds what cancels y's layers of one weight. Call `advance`, and
+    `absorb` the result of each slice that it gives, until it gives none. `quasi_inverse(u)` must
+    give that of the quotient of d at (s − 1, u).
     """
 
     def __init__(
         self,
         known: Complex,
         s: int,
-        t: int,
         profile: Profile,
-        cycles: Rows,
+        cycles: dict[int, Rows],
         quasi_inverse: Callable[[int], QuasiInverse],
         batch_size: int,
     ) -> None:
-        self._known, self._s, self._t, self._cycles = known, s, t, cycles
-        self._b, self._quasi_inverse = known.algebra.subalgebra(profile), quasi_inverse
-        self._counts, self._batch_size = known.differential(s - 1, t).counts, batch_size
-        self._kernels = known.algebra.arithmetic
-        self.new = blank_generators(known.field.prime, len(cycles), known.decomposables(s - 1, t))
-        self._done = self._round = 0
-        if profile.is_trivial:
-            self.new, self._done = known.as_generators(s, t, cycles), len(cycles)
-        self._x: Coefficients | None = None
-        self._y = self._kernels.zero_batch(0)
-        self._milnor: Rows | None = None
+        self._known, self._s, self._profile, self._cycles = known, s, profile, cycles
+        self._quasi_inverse, self._batch_size = quasi_inverse, batch_size
+        self._hand: _InHand | None = None
+        self._members: list[tuple[int, int]] = []
+        self._done = 0
+        self.new: dict[int, Generators] = {}
+        for t, rows in cycles.items():
+            if profile.is_trivial:
+                self.new[t] = known.as_generators(s, t, rows)
+            else:
+                length = known.decomposables(s - 1, t)
+                self.new[t] = blank_generators(known.field.prime, len(rows), length)
+                self._members[:0] = [(t, i) for i in range(len(rows))]
+
+    def _finished(self) -> list[Words]:
+        return [self.new[t].vectors[i] for t, i in self._members[: self._done]]
 
     def state(self) -> SearchState | None:
         """A copy to go on from, if there is progress. Take it only when no slice is out."""
-        if self._x is None or self._milnor is not None:
+        hand = self._hand
+        if hand is None or hand.milnor is not None:
             return None
-        finished = self.new.vectors[: self._done].flatten()
-        x, y = (_as_words(array).copy() for array in (self._x.words, self._y))
-        return SearchState(self._x.size, self._round, finished, x, y)
+        finished = np.concatenate([np.zeros(0, np.uint64), *self._finished()])
+        x, y = (_as_words(array).copy() for array in (hand.x.words, hand.y))
+        numbers = max(self._cycles), self._done, len(hand.members), hand.round
+        return SearchState(*numbers, finished, x, y)
 
     def restore(self, state: SearchState) -> None:
-        self._done = len(state.finished) // self.new.vectors.shape[1]
-        self.new.vectors.reshape(-1)[: len(state.finished)] = state.finished
-        x = self._begin_batch(state.batch_size)
-        _as_words(x.words)[:], _as_words(self._y)[:] = state.x, state.y
-        self._round = state.rounds_done
+        self._done, first = state.done, 0
+        for vector in self._finished():
+            vector[:], first = state.finished[first : first + len(vector)], first + len(vector)
+        hand = self._take(state.batch_size)
+        _as_words(hand.x.words)[:], _as_words(hand.y)[:] = state.x, state.y
+        hand.round = state.rounds_done
 
-    def _begin_batch(self, size: int) -> Coefficients:
-        self._x = self._kernels.zero_coefficients(self._b.whole_plan, self._counts, self._t, size)
-        self._y = self._kernels.zero_batch(self._known.decomposables(self._s - 2, self._t))
-        self._round = 0
-        return self._x
+    def _take(self, size: int) -> _InHand:
+        members = self._members[self._done : self._done + size]
+        self._hand = _InHand(self._known, self._s, self._profile, members)
+        return self._hand
+
+    def _put_away(self, hand: _InHand, milnor: Rows) -> None:
+        # A degree's first member is the last to be entered.
+        for t, first in dict(reversed(hand.members)).items():
+            vectors = self.new[t].vectors[first : first + hand.batch.sizes[hand.t - t]]
+            hand.batch.to_file_order(hand.counts, hand.t, milnor, hand.t - t, vectors)
+        self._done, self._hand = self._done + len(hand.members), None
 
     def advance(self, parts: int) -> list[Slice]:
         """Solve the next round, and return its work in at most this many slices."""
-        basis, s, t = self._known.algebra.basis, self._s, self._t
-        if self._x is not None and self._milnor is not None:
-            first, self._done = self._done, self._done + self._x.size
-            self._kernels.to_file_order(
-                basis, self._counts, t, self._milnor, self.new.vectors[first : self._done]
-            )
-            self._x = self._milnor = None
-        if self._done == len(self._cycles):
+        if self._hand is not None and self._hand.milnor is not None:
+            self._put_away(self._hand, self._hand.milnor)
+        if self._done == len(self._members):
             return []
-        x = self._x or self._begin_batch(min(self._batch_size, len(self._cycles) - self._done))
-        if self._round == 0 or self._y.any():
-            while (correction := self._solve(x)) is None:
+        hand = self._hand or self._take(self._batch_size)
+        if hand.round == 0 or hand.y.any():
+            while (correction := self._solve(hand)) is None:
                 pass
-            number, coefficients, counts = self._round - 1, correction, self._known.counts(s - 2)
+            number, coefficients, counts = hand.round - 1, correction, hand.target
         else:
-            number, coefficients, counts = _TO_MILNOR, x, self._counts
-            self._milnor = self._kernels.zero_batch(self.new.length)
-        runs = _cut(basis.dims, counts, t, parts)
-        return [Slice(s, self._b.profile, number, coefficients, degrees) for degrees in runs]
+            number, coefficients, counts = None, hand.x, hand.counts[: hand.t]
+            hand.milnor = hand.batch.zero_values(counts, hand.t)
+        runs = _cut(hand.batch.rows, counts, hand.t, parts)
+        return [Slice(self._s, self._profile, number, coefficients, degrees) for degrees in runs]
 
-    def complete(self) -> Generators:
+    def complete(self) -> dict[int, Generators]:
         """Do all that is left, here."""
         while slices := self.advance(1):
             self.absorb(run_slice(self._known, slices[0]))
         return self.new
 
     def absorb(self, part: Part) -> None:
-        first, words = part
-        batch = self._y if self._milnor is None else self._milnor
-        self._kernels.add_batch(self._known.field.prime, batch[first : first + len(words)], words)
+        (first, words), hand, algebra = part, self._hand, self._known.algebra
+        assert hand is not None
+        values = hand.y if hand.milnor is None else hand.milnor
+        algebra.arithmetic.add_batch(algebra.prime, values[first : first + len(words)], words)
 
-    def _solve(self, x: Coefficients) -> Coefficients | None:
+    def _solve(self, hand: _InHand) -> Coefficients | None:
         """Add the next round's correction to x, and return the correction unless it is zero."""
-        b, number, s, t = self._b, self._round, self._s, self._t
-        if number == len(b.rounds):
-            raise ArithmeticError(f"d d is not zero at (s, t) = ({s}, {t}), with B = {b.profile}")
-        self._round += 1
+        known, number = self._known, hand.round
+        if number == len(known.algebra.subalgebra(self._profile).rounds):
+            raise ArithmeticError(
+                f"d d is not zero near (s, t) = ({self._s}, {hand.t}), with B = {self._profile}"
+            )
+        hand.round += 1
         if number:
-            target = self._known.counts(s - 2)
-            return b.correct(number, self._counts, target, self._y, x, self._quasi_inverse)
-        plan, (layers,) = b.rounds[0]
-        part = self._kernels.zero_coefficients(plan, self._counts, t, x.size)
-        b.add_lifts(layers, self._counts, self._cycles[self._done : self._done + x.size], part, x)
-        return part
+            target = known.counts(self._s - 2)
+            z = hand.batch.solve(number, hand.counts, target, hand.t, hand.y, self._quasi_inverse)
+        else:
+            z = self._cycles_of(hand)
+        return hand.batch.add_lifts(number, hand.counts, z, hand.x) if z.any() else None
+
+    def _cycles_of(self, hand: _InHand) -> Rows:
+        """In rows of one width, with room for the generators of their own degree."""
+        known, degrees = self._known, dict(hand.members)
+        width = max(
+            known.quotient_dimension(self._s - 1, t, self._profile) + hand.counts[t]
+            for t in degrees
+        )
+        rows = known.field.zero_rows(len(hand.members), width)
+        for row, (t, i) in zip(rows, hand.members, strict=True):
+            row[: self._cycles[t].shape[1]] = self._cycles[t][i]
+        return rows

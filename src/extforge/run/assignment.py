@@ -4,12 +4,16 @@ import heapq
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
+from extforge.algebra.profiles import Profile, quotient_gap, slot_degree
 from extforge.modules.base import SteenrodModule
 from extforge.run.forecast import RATES, ROUTING_SECONDS, RowForecast, forecast
 
 _LARGEST_TEAM = 16
 _TEAMS_FOR_A_RANK = 3
 """Filtrations are heavy at different times, so a rank helps several."""
+_WIDEST_BLOCK = 16
+"""A wide block takes less work, but the next filtration waits for all of it. So with many ranks
+blocks are narrower."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Assignment:
     """The estimated seconds of each bidegree to do."""
     teams: list[list[int]] = field(default_factory=list)
     """For each filtration and the one above them, its leader's rank and then its helpers'."""
+    widest_block: int = 1
+    """In degrees."""
 
     def forecast(self) -> list[RowForecast]:
         return forecast(self.module, self.ends)
@@ -32,6 +38,22 @@ class Assignment:
     def shares_leader(self, s: int) -> bool:
         """Whether one rank leads both s and s + 1."""
         return self.teams[s][0] == self.teams[s + 1][0]
+
+    def block_end(self, s: int, t: int, profile: Profile) -> int:
+        """The degrees from t to just before this can be searched together.
+
+        None of their generators has a multiple in the quotient there. Blocks are counted from the
+        filtration's end, so that its dearest is full.
+        """
+        width = quotient_gap(self.module.profile, profile, self.widest_block)
+        return self.clipped(s, t, t + 1 + (s + self.ends[s] - 1 - t) % width)
+
+    def clipped(self, s: int, t: int, end: int) -> int:
+        """The end of a run of degrees from t, cut to the range and before any saved record."""
+        end = min(end, s + self.ends[s])
+        return next(
+            (u for u in range(t, end) if (self.module.bottom + u - s, s) in self.sound), end
+        )
 
     def lowest_filtration(self, rank: int) -> int:
         """Of those whose maps this rank computes with."""
@@ -48,7 +70,9 @@ class Assignment:
             shareable[s] = multiply.sum()
             loads[s] += (solve + ROUTING_SECONDS).sum()
             loads[s + 1] += eliminate.sum()
-        return replace(self, work=work, teams=_teams(loads, shareable, ranks))
+        steps = min(_WIDEST_BLOCK, 2 * _WIDEST_BLOCK // ranks)
+        widest = max(1, steps * slot_degree(self.module.prime, 1))
+        return replace(self, work=work, teams=_teams(loads, shareable, ranks), widest_block=widest)
 
 
 def _teams(loads: list[float], shareable: list[float], ranks: int) -> list[list[int]]:

@@ -4,20 +4,26 @@ A filtration s has a leader, which talks only to the leaders of s ± 1 and to it
 hold the differentials of F_(s−1), which are all that its generators are computed from. The image
 that those must avoid is eliminated by s + 1, which needs that matrix anyway.
 
+A leader *gathers* the cycles of a block of degrees, which do not depend on each other, and then
+lifts them in one search.
+
 A filtration begins with light bidegrees, which would take longer to talk about than to do. Its
 leader *sweeps* these alone, many at a time, until it meets the first that is not light.
 """
 
 import itertools
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-from extforge.algebra.profiles import Profile
+from extforge.algebra.profiles import Profile, quotient_gap
 from extforge.run.assignment import Assignment
 from extforge.run.scheduler import Scheduler
 
 # Added to the degree t, to give a task's priority. What another rank is waiting for goes first.
 _PIVOTS, _SLICE, _UNDER_WAY, _NEW = -5, -4, -3, 0
+_LEAD = 2
+"""Each filtration is kept this many degrees ahead of the next, which waits for its blocks."""
 _LONGEST_SWEEP = 64
 
 
@@ -45,8 +51,11 @@ class Worker(Protocol):
     def subalgebra(self, s: int, t: int) -> Profile: ...
     def pivots(self, s: int, t: int, profile: Profile) -> Parcel: ...
 
-    def begin(self, s: int, t: int, profile: Profile, pivots: Any) -> int:
-        """Begin a search. Returns how many ranks it is worth, or 0 if it is brief."""
+    def gather(self, s: int, t: int, profile: Profile, pivots: Any) -> int:
+        """Add a degree to the filtration's block. Returns the degree before which that must end."""
+
+    def begin(self, s: int) -> int:
+        """Begin the block's search. Returns how many ranks it is worth, or 0 if it is brief."""
 
     def advance(self, s: int, parts: int) -> list[Parcel]:
         """The next slices of that search, or none if it is over."""
@@ -54,8 +63,8 @@ class Worker(Protocol):
     def run_slice(self, work: Any) -> Parcel: ...
     def absorb(self, s: int, part: Any) -> None: ...
 
-    def finish(self, s: int) -> Parcel:
-        """Save and return the record that the search found."""
+    def finish(self, s: int) -> list[Parcel]:
+        """Save and return the records that the search found."""
 
     def release(self, s: int, used_through: int, known_through: int) -> None:
         """Drop the eliminations of d on F_s that the next filtration is done with."""
@@ -162,6 +171,9 @@ class ResolutionStage:
     def done(self) -> bool:
         return not self.roles
 
+    def post(self, s: int, urgency: int, task: Callable[[], None]) -> None:
+        self.scheduler.post(urgency + _LEAD * s, task)
+
     def tell_leader(self, message: Message, size: int = 0) -> None:
         self.scheduler.send(self.assignment.teams[message.to][0], message, size)
 
@@ -186,7 +198,7 @@ class Helper:
             self._loaded = True
         for item in message.news:
             _learn(self._stage.worker, item)
-        self._stage.scheduler.post(message.t + _SLICE, partial(self._help, message.work))
+        self._stage.post(self._s, message.t + _SLICE, partial(self._help, message.work))
 
     def _help(self, work: Any) -> None:
         part, size = self._stage.worker.run_slice(work)
@@ -198,9 +210,12 @@ class Leader:
         self._stage, self._s, self._worker = stage, s, stage.worker
         own, below = stage.degrees(s), stage.degrees(s - 1)
         self._t, self._end = own.start, own.stop
+        # The block holds the degrees from `_t` to just before `_next`.
+        self._next = self._block_end = own.start
+        self._profile: Profile | None = None
         self._below_end = below.stop
         self._below_begun = self._below_found = below.start - 1
-        self._begun = self._searching = False
+        self._begun = self._busy = False
         self._sweeping = True
         self._pivots: Pivots | None = None
         self._news: dict[int, list[News]] = {rank: [] for rank in stage.assignment.teams[s][1:]}
@@ -215,7 +230,9 @@ class Leader:
             case Begun(_, t, _, profile):
                 self._below_begun = t
                 if profile is not None:
-                    self._stage.scheduler.post(t + _PIVOTS, partial(self._send_pivots, t, profile))
+                    self._stage.post(
+                        self._s - 1, t + _PIVOTS, partial(self._send_pivots, t, profile)
+                    )
             case Found(_, t):
                 self._below_found = t
                 self._release()
@@ -239,47 +256,61 @@ class Leader:
     def advance(self) -> None:
         """Go as far as can be gone without a search."""
         s = self._s
-        while (
-            not self._searching
-            and self._t < self._end
-            and (s == 0 or self._below_found >= self._t - 1)
-        ):
-            t = self._t
-            if self._sweeping:
-                if t >= self._ready_end():
-                    return
-                self._searching = True
-                self._stage.scheduler.post(t + _NEW, self._sweep)
-            elif not self._begun:
-                record = self._worker.shortcut(s, t)
-                profile = self._worker.subalgebra(s, t) if record is None else None
-                self._stage.tell_leader(Begun(s + 1, t, self._worker.count(s - 1, t - 1), profile))
-                self._begun = True
-                if record is not None:
-                    self._pass_on(record)
-            elif self._pivots is not None and t < self._ready_end():
-                self._searching = True
-                self._stage.scheduler.post(t + _NEW, partial(self._begin, self._pivots))
-            else:
-                return
+        while not self._busy and self._t < self._end and self._take_step():
+            pass
         if self._t >= self._end and self._below_found >= self._below_end - 1:
             for rank in self._news:
                 self._stage.scheduler.send(rank, Dismissed(s))
             self._stage.retire(s)
 
+    def _take_step(self) -> bool:
+        """Returns False if it must wait for a message."""
+        s, t, has_block = self._s, self._next, self._next > self._t
+        if has_block and t == self._block_end:
+            self._start(self._search)
+        elif s > 0 and self._below_found < t - 1:
+            return False
+        elif self._sweeping:
+            if t >= self._ready_end():
+                return False
+            self._start(self._sweep)
+        elif not self._begun:
+            record = None if has_block else self._worker.shortcut(s, t)
+            profile = self._worker.subalgebra(s, t) if record is None else None
+            if has_block and profile != self._profile:
+                self._block_end = t
+                return True
+            self._stage.tell_leader(Begun(s + 1, t, self._worker.count(s - 1, t - 1), profile))
+            self._begun, self._profile = record is None, profile
+            if record is not None:
+                self._pass_on([record])
+        elif self._pivots is not None and (t < self._ready_end() or self._has_gap(self._pivots)):
+            self._start(partial(self._gather, self._pivots))
+        else:
+            return False
+        return True
+
+    def _start(self, task: Callable[[], None]) -> None:
+        self._busy = True
+        self._stage.post(self._s, self._t + _NEW, task)
+
+    def _has_gap(self, pivots: Pivots) -> bool:
+        return quotient_gap(self._stage.assignment.module.profile, pivots.profile, 2) > 1
+
     def _ready_end(self) -> int:
         """Degrees below this have their inputs.
 
-        Waiting for (s − 1, t) to begin gives its matrix the columns that it will need.
+        Waiting for (s − 1, t) to begin gives its matrix the columns of the generators of degree
+        t − 1. A quotient with a gap has no such columns.
         """
         if self._s == 0 or self._below_found >= self._below_end - 1:
             return self._end
-        return min(self._end, self._below_begun + 1)
+        return min(self._end, self._below_begun + 1, self._below_found + 2)
 
     def _sweep(self) -> None:
         s, t, stage = self._s, self._t, self._stage
         records = self._worker.sweep(s, range(t, min(self._ready_end(), t + _LONGEST_SWEEP)))
-        self._searching, self._sweeping = False, bool(records)
+        self._busy, self._sweeping = False, bool(records)
         if records:
             counts = [self._worker.count(s - 1, u - 1) for u in range(t, t + len(records))]
             stage.tell_leader(Swept(s + 1, t, counts, records), sum(size for _, size in records))
@@ -287,8 +318,14 @@ class Leader:
             self._release()
         self.advance()
 
-    def _begin(self, pivots: Pivots) -> None:
-        self._worth = self._worker.begin(self._s, self._t, pivots.profile, pivots.columns)
+    def _gather(self, pivots: Pivots) -> None:
+        self._block_end = self._worker.gather(self._s, self._next, pivots.profile, pivots.columns)
+        self._next, self._pivots = self._next + 1, None
+        self._busy = self._begun = False
+        self.advance()
+
+    def _search(self) -> None:
+        self._worth = self._worker.begin(self._s)
         self._go_on()
 
     def _go_on(self) -> None:
@@ -299,7 +336,7 @@ class Leader:
                 self._share(slices)
                 return
             self._worker.absorb(self._s, self._worker.run_slice(slices[0].content).content)
-        self._searching = False
+        self._busy = False
         self._pass_on(self._worker.finish(self._s))
         self._release()
         self.advance()
@@ -311,7 +348,7 @@ class Leader:
             news, self._news[rank] = self._news[rank], []
             size += sum(item.record.size for item in news if isinstance(item, Found))
             self._stage.scheduler.send(rank, Help(self._s, self._t, news, work), size)
-        self._stage.scheduler.post(self._t + _UNDER_WAY, partial(self._run_own, own.content))
+        self._stage.post(self._s, self._t + _UNDER_WAY, partial(self._run_own, own.content))
 
     def _run_own(self, work: Any) -> None:
         self._absorb(self._worker.run_slice(work).content)
@@ -320,14 +357,15 @@ class Leader:
         self._worker.absorb(self._s, part)
         self._slices_out -= 1
         if self._slices_out == 0:
-            self._stage.scheduler.post(self._t + _UNDER_WAY, self._go_on)
+            self._stage.post(self._s, self._t + _UNDER_WAY, self._go_on)
 
-    def _pass_on(self, record: Parcel) -> None:
-        self._stage.tell_leader(Found(self._s + 1, self._t, record), record.size)
-        self._move_on(1)
+    def _pass_on(self, records: list[Parcel]) -> None:
+        for t, record in enumerate(records, self._t):
+            self._stage.tell_leader(Found(self._s + 1, t, record), record.size)
+        self._move_on(len(records))
 
     def _move_on(self, count: int) -> None:
         s, assignment = self._s, self._stage.assignment
         first = self._t - s - assignment.starts[s]
         self._stage.scheduler.meter.count(count, sum(assignment.work[s][first : first + count]))
-        self._t, self._begun, self._pivots = self._t + count, False, None
+        self._t = self._next = self._t + count

@@ -39,12 +39,12 @@ def _exercise(prime: int, pause: Callable[[], None], purpose: str) -> None:
         profile = known.rules.largest_bounded(s, t).profile
         image, outgoing = known.reduce(s, t, profile), known.reduce(s - 1, t, profile)
         below = partial(quasi_inverse, s - 1, profile)
-        search = Search(known, s, t, profile, outgoing.homology(image.image_pivots), below, 1)
+        search = Search(known, s, profile, {t: outgoing.homology(image.image_pivots)}, below, 1)
         while slices := search.advance(1):
             pause()
             search.absorb(run_slice(known, slices[0]))
         known.algebra.subalgebra(profile).product_bytes(1, t)
-        known.add_generators(s, t, search.new)
+        known.add_generators(s, t, search.new[t])
     if purpose != "resolving":
         _exercise_maps(known, is_secondary=purpose == "secondary")
 

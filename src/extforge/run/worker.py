@@ -3,11 +3,12 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
+from extforge.algebra.batches import Part
 from extforge.algebra.profiles import Profile
-from extforge.arrays import Ints
+from extforge.arrays import Ints, Rows
 from extforge.errors import Irreproducible
 from extforge.linalg.field import Echelon, QuasiInverse
 from extforge.records.payloads import generator_count
@@ -15,7 +16,7 @@ from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity, decode_state, encode_state, state_key
 from extforge.resolution.choice import Chooser
 from extforge.resolution.generators import Generators, SearchState
-from extforge.resolution.search import Part, Search, Slice, run_slice
+from extforge.resolution.search import Search, Slice, run_slice
 from extforge.run.assignment import Assignment
 from extforge.run.filtrations import Parcel
 from extforge.run.forecast import is_light, ranks_worth
@@ -29,6 +30,18 @@ from extforge.store.codecs import fingerprint
 from extforge.store.shards import MAX_RECORD_BYTES
 
 _SWEEP_SECONDS = 0.03
+
+
+@dataclass
+class _Block:
+    """The cycles of some consecutive degrees, from `first` on."""
+
+    profile: Profile
+    first: int
+    end: int
+    """No degree from this one on can join."""
+    cycles: dict[int, Rows] = field(default_factory=dict)
+    size: int = 0
 
 
 @dataclass
@@ -54,6 +67,7 @@ class KernelWorker:
         self._sections: dict[int, Sections] = {}
         self._loaded: set[int] = set()
         self._damaged = self._saved.bidegrees - assignment.sound.keys()
+        self._blocks: dict[int, _Block] = {}
         self._running: dict[int, _Running] = {}
         self._policy = SectionPolicy(
             self._bottom, math.inf if settings.qi == "none" else settings.qi_min_bytes
@@ -126,36 +140,39 @@ class KernelWorker:
 
     def sweep(self, s: int, degrees: range) -> list[Parcel]:
         records, deadline = list[Parcel](), time.monotonic() + _SWEEP_SECONDS
-        for t in degrees:
-            if (record := self.shortcut(s, t) or self._search_alone(s, t)) is None:
-                break
-            records.append(record)
-            self.learn(s, t, record.content)
-            if time.monotonic() > deadline:
+        while (t := degrees.start + len(records)) < degrees.stop:
+            record = self.shortcut(s, t)
+            found = [record] if record else self._search_alone(s, range(t, degrees.stop))
+            for u, record in enumerate(found, t):
+                self.learn(s, u, record.content)
+            records += found
+            if not found or time.monotonic() > deadline:
                 break
         return records
 
-    def _search_alone(self, s: int, t: int) -> Parcel | None:
-        known, profile = self._known, self.subalgebra(s, t)
-        dimension, is_shared = known.decomposables(s - 1, t), self._assignment.shares_leader(s)
-        quotient = dimension if is_shared else known.quotient_dimension(s - 1, t, profile)
-        if not is_light(dimension, quotient, is_shared):
-            return None
-        self.load(s)
-        image = (
-            self._sections_of(s).echelon(t, profile) if is_shared else self._reduce(s, t, profile)
-        )
-        below = self._sections_of(s - 1)
-        outgoing = below.echelon(t, profile)
-        if image.rank + outgoing.rank == len(outgoing.rows):
-            return self._save(s, t, known.no_generators(s, t))
-        cycles = outgoing.homology(image.image_pivots)
-        if profile.is_trivial:
-            return self._save(s, t, known.as_generators(s, t, cycles))
-        self._watch.switch(Activity.MULTIPLY, s, t)
-        inverses = partial(below.quasi_inverse, profile=profile)
-        search = Search(known, s, t, profile, cycles, inverses, known.algebra.arithmetic.batch)
-        return self._save(s, t, search.complete())
+    def _search_alone(self, s: int, degrees: range) -> list[Parcel]:
+        """One block, if it begins with a light bidegree."""
+        known, is_shared = self._known, self._assignment.shares_leader(s)
+        profile = self.subalgebra(s, degrees.start)
+        for t in degrees:
+            dimension = known.decomposables(s - 1, t)
+            quotient = dimension if is_shared else known.quotient_dimension(s - 1, t, profile)
+            if not is_light(dimension, quotient, is_shared):
+                break
+            if t > degrees.start and self.subalgebra(s, t) != profile:
+                break
+            self.load(s)
+            reduce = self._sections_of(s).echelon if is_shared else partial(self._reduce, s)
+            if self.gather(s, t, profile, reduce(t, profile).image_pivots) == t + 1:
+                break
+        if (block := self._blocks.pop(s, None)) is None:
+            return []
+        if block.size == 0:
+            return [self._save(s, block.first, known.no_generators(s, block.first))]
+        self._watch.switch(Activity.MULTIPLY, s, block.first)
+        inverses = partial(self._sections_of(s - 1).quasi_inverse, profile=profile)
+        search = Search(known, s, profile, block.cycles, inverses, known.algebra.arithmetic.batch)
+        return [self._save(s, t, new) for t, new in search.complete().items()]
 
     def _save(self, s: int, t: int, generators: Generators) -> Parcel:
         place = self._place(s, t)
@@ -169,25 +186,44 @@ class KernelWorker:
         columns = self._sections_of(s).echelon(t, profile).image_pivots
         return Parcel(columns, columns.nbytes)
 
-    def begin(self, s: int, t: int, profile: Profile, pivots: Ints) -> int:
+    def gather(self, s: int, t: int, profile: Profile, pivots: Ints) -> int:
         self._watch.switch(Activity.SOLVE, s, t)
-        sections = self._sections_of(s - 1)
-        cycles = sections.echelon(t, profile).homology(pivots)
-        size = min(self._known.algebra.arithmetic.batch, len(cycles))
-        worth = self._worth(s, t) if size and not profile.is_trivial else 0
+        cycles = self._sections_of(s - 1).echelon(t, profile).homology(pivots)
+        if s not in self._blocks:
+            end = self._assignment.block_end(s, t, profile) if len(cycles) else t + 1
+            self._blocks[s] = _Block(profile, t, end)
+            if len(cycles) and (state := self._saved_state(s, t)):
+                self._blocks[s].end = self._assignment.clipped(s, t, state.last_degree + 1)
+        block = self._blocks[s]
+        block.cycles[t] = cycles
+        block.size += len(cycles)
+        # The next degree is likely to have as many cycles again.
+        is_full = block.size + len(cycles) > self._known.algebra.arithmetic.batch
+        return t + 1 if is_full else block.end
+
+    def _saved_state(self, s: int, t: int) -> SearchState | None:
+        payload = self._saved.snapshot.get(state_key(*self._place(s, t)))
+        return None if payload is None else decode_state(payload)
+
+    def begin(self, s: int) -> int:
+        block, sections = self._blocks.pop(s), self._sections_of(s - 1)
+        profile, first, last = block.profile, block.first, max(block.cycles)
+        self._watch.switch(Activity.SOLVE, s, first)
+        size = min(self._known.algebra.arithmetic.batch, block.size)
+        worth = self._worth(s, last) if size and not profile.is_trivial else 0
         if worth:
-            size = self._fitting_batch(s, t, profile, size)
+            size = self._fitting_batch(s, last, profile, size)
 
         def quasi_inverse(degree: int) -> QuasiInverse:
             if worth:
                 self._scheduler.pause()
             return sections.quasi_inverse(degree, profile)
 
-        search = Search(self._known, s, t, profile, cycles, quasi_inverse, size)
-        payload = self._saved.snapshot.get(state_key(*self._place(s, t))) if worth else None
-        if payload is not None and (state := decode_state(payload)) is not None:
+        search = Search(self._known, s, profile, block.cycles, quasi_inverse, size)
+        state = self._saved_state(s, first) if worth else None
+        if state is not None and state.last_degree == last:
             search.restore(state)
-        self._running[s] = _Running(t, search, worth > 0, time.monotonic(), payload is not None)
+        self._running[s] = _Running(first, search, worth > 0, time.monotonic(), state is not None)
         return worth
 
     def _fitting_batch(self, s: int, t: int, profile: Profile, size: int) -> int:
@@ -215,7 +251,7 @@ class KernelWorker:
         s, t = work.s, work.coefficients.t
         self._watch.switch(Activity.MULTIPLY, s, t)
         b = self._known.algebra.subalgebra(work.profile)
-        needed = b.product_bytes(work.coefficients.size, t - s + 2)
+        needed = b.product_bytes(int(work.coefficients.sizes.sum()), t - s + 2)
         part = self._cap.run(
             needed, "products", self._place(s, t), partial(run_slice, self._known, work)
         )
@@ -224,11 +260,11 @@ class KernelWorker:
     def absorb(self, s: int, part: Part) -> None:
         self._running[s].search.absorb(part)
 
-    def finish(self, s: int) -> Parcel:
+    def finish(self, s: int) -> list[Parcel]:
         running = self._running.pop(s)
         if running.is_saved:
             self._service.delete(state_key(*self._place(s, running.t)))
-        return self._save(s, running.t, running.search.new)
+        return [self._save(s, t, new) for t, new in running.search.new.items()]
 
     def _save_state(self, s: int) -> None:
         running = self._running[s]

@@ -1,7 +1,6 @@
 """Horner's rule (see `words`) at p = 2.
 
-A node of the plan is a matrix with a row for each Milnor element, whose bits are (lane, element of
-the batch).
+A node of the plan is a matrix with a row for each Milnor element, and a bit for each lane.
 """
 
 from typing import NamedTuple
@@ -9,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from extforge.algebra.binary.planes import PLANE
-from extforge.algebra.free import Coefficients, FreeMap, dimension
+from extforge.algebra.free import Coefficients, FreeMap, dimension, first_element
 from extforge.algebra.letters import LeftTables
-from extforge.algebra.words import Plan, nodes_up_to
+from extforge.algebra.words import Alphabet, Plan, nodes_up_to, plan_of_degree, plan_of_terms
 from extforge.arrays import Bytes, Flags, Indices, Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg.binary.bits import ONE, low_bits
@@ -38,43 +37,36 @@ def row_words(bits: int) -> int:
 
 
 @kernel
-def _coefficient_starts(lanes: Ints, counts: Ints, t: int, size: int) -> Ints:
+def _coefficient_starts(lanes: Ints, counts: Ints, t: int) -> Ints:
     starts = np.zeros(t + 2, np.int64)
     for degree in range(t + 1):
-        words = counts[degree] * row_words(lanes[t - degree] * size) if counts[degree] else 0
+        words = counts[degree] * row_words(lanes[t - degree]) if counts[degree] else 0
         starts[degree + 1] = starts[degree] + words
     return starts
 
 
-def zero_coefficients(plan: Plan, counts: Ints, t: int, size: int) -> Coefficients:
-    starts = _coefficient_starts(plan.lanes, counts, t, size)
-    return Coefficients(size, t, starts, np.zeros(starts[-1] + 1, np.uint64))
+def zero_coefficients(lanes: Ints, counts: Ints, t: int, sizes: Ints) -> Coefficients:
+    starts = _coefficient_starts(lanes, counts, t)
+    return Coefficients(sizes, t, starts, np.zeros(starts[-1] + 1, np.uint64))
 
 
 @helper
-def _lay_out(dims: Ints, plan: Plan, size: int, top: int, starts: Ints, strides: Ints) -> int:
+def _lay_out(dims: Ints, plan: Plan, top: int, starts: Ints, strides: Ints) -> int:
     """Place the nodes for values of degree `top`, and return how many there are."""
     count = nodes_up_to(plan, top)
     starts[0] = 0
     for node in range(count):
-        strides[node] = row_words(plan.nodes[node, 1] * size)
+        strides[node] = row_words(plan.nodes[node, 1])
         words = dims[top - plan.nodes[node, 0]] * strides[node]
         starts[node + 1] = starts[node] + (words + VECTOR_WORDS - 1 & -VECTOR_WORDS)
     return count
 
 
 @kernel
-def state_bytes(dims: Ints, plan: Plan, size: int, top: int) -> int:
-    """What the nodes take, for values of degree `top`."""
-    starts, strides = np.empty(len(plan.nodes) + 1, np.int64), np.empty(len(plan.nodes), np.int64)
-    return int(8 * starts[_lay_out(dims, plan, size, top, starts, strides)])
-
-
-@kernel
-def _new_state(dims: Ints, plan: Plan, size: int, top: int) -> _State:
+def _new_state(dims: Ints, plan: Plan, top: int) -> _State:
     count = len(plan.nodes)
     starts, strides = np.empty(count + 1, np.int64), np.empty(count, np.int64)
-    used = _lay_out(dims, plan, size, top, starts, strides)
+    used = _lay_out(dims, plan, top, starts, strides)
     # Shifted loads reach a little past the last row.
     words = np.empty(starts[used] + 2 * VECTOR_WORDS, np.uint64)
     return _State(words, starts, strides, np.zeros(count, np.bool_))
@@ -124,7 +116,7 @@ def _multiply_long(
 
 
 @helper
-def _gather(tables: LeftTables, plan: Plan, size: int, node: int, n: int, state: _State) -> None:
+def _gather(tables: LeftTables, plan: Plan, node: int, n: int, state: _State) -> None:
     """Add P·w_(uP) to w_u, for every letter P and every u of a node whose values have degree n."""
     target, stride = state.words[state.starts[node] :], state.strides[node]
     for edge in range(plan.edge_starts[node], plan.edge_starts[node + 1]):
@@ -135,7 +127,7 @@ def _gather(tables: LeftTables, plan: Plan, size: int, node: int, n: int, state:
             state.live[node] = True
             target[: state.starts[node + 1] - state.starts[node]] = 0
         pairs = tables.pairs[tables.spans[letter, n, 0] : tables.spans[letter, n, 1]]
-        first, bits = plan.edges[edge, 2] * size, plan.edges[edge, 3] * size
+        first, bits = plan.edges[edge, 2], plan.edges[edge, 3]
         source, step = state.words[state.starts[child] + (first >> 6) :], state.strides[child]
         if bits > 64 and stride >= VECTOR_WORDS:
             _multiply_long(pairs, target, stride, source, step, first & 63, bits)
@@ -188,19 +180,20 @@ def _look_up(plane: Bytes, table: Words, stride: int, rows: Words, add: bool) ->
 
 @kernel
 def image(
-    _prime: int, dims: Ints, tables: LeftTables, plan: Plan, f: FreeMap, target: Ints,
-    x: Coefficients, low: int, high: int,
+    _prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, weight: int,
+    f: FreeMap, target: Ints, x: Coefficients, low: int, high: int,
 ) -> tuple[int, Words]:  # fmt: skip
     """The run of the batch f(x) on the generators of degree low … high − 1, and where it begins."""
     t, offset = x.t, 0
-    first = dimension(dims, target, t, low)
-    y = np.zeros(dimension(dims, target, t, high) - first, np.uint64)
-    while low < high and (target[low] == 0 or dims[t - low] == 0):
+    first = dimension(rows, target, t, low)
+    y = np.zeros(dimension(rows, target, t, high) - first, np.uint64)
+    while low < high and (target[low] == 0 or rows[t - low] == 0):
         low += 1
     if low == high:
         return first, y
+    plan = plan_of_terms(letters, weight, x, t - low, np.bool_(False))
     sum_starts, sums = _subset_sums(f.counts, x)
-    state = _new_state(dims, plan, x.size, t - low)
+    state = _new_state(dims, plan, t - low)
     # Where the target generators of the current degree begin, in the planes of each degree.
     cursors = np.zeros(t + 1, np.int64)
     for degree in range(low, t + 1):
@@ -210,20 +203,20 @@ def image(
         if target[target_degree] == 0:
             continue
         top = t - target_degree
-        count = _lay_out(dims, plan, x.size, top, state.starts, state.strides)
+        count = _lay_out(dims, plan, top, state.starts, state.strides)
         if state.starts[count] + 2 * VECTOR_WORDS > len(state.words):
-            state = _new_state(dims, plan, x.size, top)
+            state = _new_state(dims, plan, top)
         state.live[count:] = False
-        for generator in range(target[target_degree] if dims[top] else 0):
+        for generator in range(target[target_degree] if rows[top] else 0):
             for node in range(count - 1, -1, -1):
                 degree, n = t - plan.nodes[node, 0], top - plan.nodes[node, 0]
                 state.live[node] = False
                 if plan.nodes[node, 2] and f.counts[degree] and cursors[degree] < f.lengths[degree]:
                     cursor = cursors[degree] + generator * dims[n]
                     _fill(f, degree, cursor, dims[n], sums[sum_starts[degree] :], node, state)
-                _gather(tables, plan, x.size, node, n, state)
-            _collect(state, count, dims[top], y[offset:])
-            offset += dims[top]
+                _gather(tables, plan, node, n, state)
+                _collect(plan, x.sizes, node, state, y[offset : offset + dims[n]])
+            offset += rows[top]
         for n in range(top + 1):
             cursors[target_degree + n] += target[target_degree] * dims[n]
     return first, y
@@ -244,42 +237,39 @@ def _fill(
 
 
 @helper
-def _collect(state: _State, count: int, rows: int, batch: Words) -> None:
-    """Add w_1, which is the whole sum, to a batch."""
-    if count and state.live[0]:
-        for i in range(rows):
-            batch[i] ^= state.words[i]
+def _collect(plan: Plan, sizes: Ints, node: int, state: _State, batch: Words) -> None:
+    """Add to a batch the elements whose w_1, which is their whole sum, is in this node."""
+    if plan.nodes[node, 3] and state.live[node]:
+        mask, first = low_bits(plan.nodes[node, 3]), first_element(sizes, plan.nodes[node, 0])
+        values, stride = state.words[state.starts[node] :], state.strides[node]
+        for i in range(len(batch)):
+            batch[i] ^= (values[np.uint64(i * stride)] & mask) << np.uint64(first)
 
 
 @kernel
 def to_milnor(
-    _prime: int,
-    dims: Ints,
-    tables: LeftTables,
-    plan: Plan,
-    counts: Ints,
-    x: Coefficients,
-    low: int,
-    high: int,
-) -> tuple[int, Words]:
-    """As `image`, for the identity map and an unweighted plan."""
+    _prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, counts: Ints,
+    x: Coefficients, low: int, high: int,
+) -> tuple[int, Words]:  # fmt: skip
+    """As `image`, for the identity map and letters without weights."""
     t, offset = x.t, 0
-    first = dimension(dims, counts, t, low)
-    batch = np.zeros(dimension(dims, counts, t, high) - first, np.uint64)
+    first = dimension(rows, counts, t, low)
+    batch = np.zeros(dimension(rows, counts, t, high) - first, np.uint64)
     for degree in range(low, high):
-        if counts[degree] == 0 or dims[t - degree] == 0:
+        if counts[degree] == 0 or rows[t - degree] == 0:
             continue
         top = t - degree
-        state, last = _new_state(dims, plan, x.size, top), nodes_up_to(plan, top) - 1
+        plan = plan_of_degree(letters, np.int64(0), top, np.bool_(False))
+        state, last = _new_state(dims, plan, top), len(plan.nodes) - 1
         stride = state.strides[last]
         for generator in range(counts[degree]):
             for word in range(stride):
                 at = x.starts[degree] + generator * stride + word
                 state.words[state.starts[last] + word] = x.words[at]
-            state.live[last] = True
-            for node in range(last - 1, -1, -1):
-                state.live[node] = False
-                _gather(tables, plan, x.size, node, top - plan.nodes[node, 0], state)
-            _collect(state, last + 1, dims[top], batch[offset:])
-            offset += dims[top]
+            for node in range(last, -1, -1):
+                n = top - plan.nodes[node, 0]
+                state.live[node] = node == last
+                _gather(tables, plan, node, n, state)
+                _collect(plan, x.sizes, node, state, batch[offset : offset + dims[n]])
+            offset += rows[top]
     return first, batch

@@ -5,24 +5,26 @@ import numpy as np
 from extforge.algebra.milnor import MilnorBasis
 from extforge.arrays import Bytes, Ints, Words
 from extforge.jit import kernel
-from extforge.linalg.binary.bits import add_bit, bit
+from extforge.linalg.binary.bits import ONE, add_bit, bit
 
 BATCH = 64
 PLANE = 8
 
 
 @kernel
-def to_file_order(basis: MilnorBasis, counts: Ints, t: int, batch: Words, vectors: Words) -> None:
-    """Write a batch of decomposable elements into zeroed packed vectors in sseq's order."""
+def to_file_order(
+    basis: MilnorBasis, rows: Ints, counts: Ints, t: int, batch: Words, first: int, vectors: Words
+) -> None:
+    """Write a batch's decomposable elements, from `first` on, into zeroed vectors in sseq's order."""
     for i in range(len(vectors)):
-        vector, offset = vectors[i], 0
+        vector, element, done, offset = vectors[i], np.uint64(first + i), 0, 0
         for degree in range(t):
             for _ in range(counts[degree]):
                 order = basis.file_order[basis.starts[t - degree] : basis.starts[t - degree + 1]]
                 for place in range(len(order)):
-                    entry = batch[np.uint64(offset + order[place])] >> np.uint64(i) & np.uint64(1)
-                    add_bit(vector, offset + place, entry)
-                offset += len(order)
+                    entry = batch[np.uint64(offset + order[place])] >> element & ONE
+                    add_bit(vector, done + place, entry)
+                done, offset = done + len(order), offset + rows[t - degree]
 
 
 @kernel

@@ -1,19 +1,19 @@
 """Horner's rule (see `words`) at an odd prime. Maps are linear with no sign: f(a·g) = a·f(g).
 
-A node of the plan is a matrix with a row for each Milnor element, whose bytes are (lane, element of
-the batch).
+A node of the plan is a matrix with a row for each Milnor element, and a byte for each lane. Most
+nodes are zero, so each of the others passes itself on.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.free import Coefficients, FreeMap, dimension, row_start
+from extforge.algebra.free import Coefficients, FreeMap, dimension, first_element, row_start
 from extforge.algebra.letters import LeftTables
-from extforge.algebra.words import Plan, nodes_up_to
+from extforge.algebra.words import Alphabet, Plan, nodes_up_to, plan_of_terms
 from extforge.arrays import Bytes, Ints
 from extforge.jit import helper, kernel
-from extforge.linalg.odd.residues import LANES, add_row, add_vector, padded, reciprocal_of
+from extforge.linalg.odd.residues import LANES, add_vector, padded, reciprocal_of
 
 
 class _State(NamedTuple):
@@ -27,34 +27,25 @@ class _State(NamedTuple):
 
 
 @kernel
-def _coefficient_starts(lanes: Ints, counts: Ints, t: int, size: int) -> Ints:
+def _coefficient_starts(lanes: Ints, counts: Ints, t: int) -> Ints:
     starts = np.zeros(t + 2, np.int64)
     for degree in range(t + 1):
-        length = counts[degree] * padded(lanes[t - degree] * size) if counts[degree] else 0
+        length = counts[degree] * padded(lanes[t - degree]) if counts[degree] else 0
         starts[degree + 1] = starts[degree] + length
     return starts
 
 
-def zero_coefficients(plan: Plan, counts: Ints, t: int, size: int) -> Coefficients:
-    starts = _coefficient_starts(plan.lanes, counts, t, size)
-    return Coefficients(size, t, starts, np.zeros(starts[-1], np.uint8))
+def zero_coefficients(lanes: Ints, counts: Ints, t: int, sizes: Ints) -> Coefficients:
+    starts = _coefficient_starts(lanes, counts, t)
+    return Coefficients(sizes, t, starts, np.zeros(starts[-1], np.uint8))
 
 
 @kernel
-def state_bytes(dims: Ints, plan: Plan, size: int, top: int) -> int:
-    """What the nodes take, for values of degree `top`."""
-    total = 0
-    for node in range(nodes_up_to(plan, top)):
-        total += dims[top - plan.nodes[node, 0]] * padded(plan.nodes[node, 1] * size)
-    return total
-
-
-@kernel
-def _new_state(dims: Ints, plan: Plan, size: int, top: int) -> _State:
+def _new_state(dims: Ints, plan: Plan, top: int) -> _State:
     count = nodes_up_to(plan, top)
     starts, strides = np.zeros(count + 1, np.int64), np.empty(count, np.int64)
     for node in range(count):
-        strides[node] = padded(plan.nodes[node, 1] * size)
+        strides[node] = padded(plan.nodes[node, 1])
         starts[node + 1] = starts[node] + dims[top - plan.nodes[node, 0]] * strides[node]
     # A run of lanes is loaded in whole vectors, which may pass the last row.
     entries = np.empty(starts[count] + LANES, np.uint8)
@@ -101,13 +92,13 @@ def _add_row(
 
 @helper
 def _pass_on(
-    prime: int, tables: LeftTables, plan: Plan, size: int, node: int, top: int, state: _State
+    prime: int, tables: LeftTables, plan: Plan, node: int, top: int, state: _State
 ) -> None:
     """Add P·w_(uP) to w_u, for every uP of a node."""
     entries, reciprocal, step = state.entries, reciprocal_of(prime), state.strides[node]
     for edge in range(plan.edge_starts[node], plan.edge_starts[node + 1]):
-        letter, parent, first = plan.edges[edge, 0], plan.edges[edge, 1], plan.edges[edge, 2] * size
-        length = min(plan.edges[edge, 3] * size, state.live[node] - first)
+        letter, parent, first = plan.edges[edge, 0], plan.edges[edge, 1], plan.edges[edge, 2]
+        length = min(plan.edges[edge, 3], state.live[node] - first)
         # Edges come in the order of their lanes.
         if length <= 0:
             break
@@ -126,65 +117,71 @@ def _pass_on(
 
 @helper
 def _evaluate(
-    prime: int, tables: LeftTables, plan: Plan, size: int, top: int, state: _State, batch: Bytes
-) -> None:
-    """Reduce the nodes to w_1, which is the whole sum; copy that to a batch, and leave all zero."""
+    prime: int, dims: Ints, tables: LeftTables, plan: Plan, sizes: Ints, top: int, state: _State,
+    batch: Bytes,
+) -> None:  # fmt: skip
+    """Reduce the nodes to the w_1, which are the whole sums; copy those to a batch, and leave all
+    zero."""
     for node in range(len(state.live) - 1, -1, -1):
         if state.live[node]:
-            _pass_on(prime, tables, plan, size, node, top, state)
-            for i in range(len(batch) if node == 0 else 0):
-                add_row(batch[i], state.entries[i * LANES : (i + 1) * LANES], 1, prime)
+            _pass_on(prime, tables, plan, node, top, state)
+            shift, values = plan.nodes[node, 0], state.entries[state.starts[node] :]
+            for element in range(plan.nodes[node, 3]):
+                to = first_element(sizes, shift) + element
+                for i in range(dims[top - shift]):
+                    batch[i, to] = values[i * state.strides[node] + element]
             state.live[node] = 0
 
 
 @kernel
 def image(
-    prime: int, dims: Ints, tables: LeftTables, plan: Plan, f: FreeMap, target: Ints,
-    x: Coefficients, low: int, high: int,
+    prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, weight: int,
+    f: FreeMap, target: Ints, x: Coefficients, low: int, high: int,
 ) -> tuple[int, Bytes]:  # fmt: skip
     """The run of the batch f(x) on the generators of degree low … high − 1, and where it begins."""
-    t, offset, rows = x.t, 0, _used_rows(plan, x, f.counts)
-    first = dimension(dims, target, t, low)
-    y = np.zeros((dimension(dims, target, t, high) - first, LANES), np.uint8)
+    t, offset = x.t, 0
+    plan = plan_of_terms(letters, weight, x, t - low, np.bool_(True))
+    used, first = _used_rows(plan, x, f.counts), dimension(rows, target, t, low)
+    y = np.zeros((dimension(rows, target, t, high) - first, LANES), np.uint8)
     # For each row, where the next target generator begins in the value of its own generator.
-    cursors = np.empty(len(rows), np.int64)
-    for i in range(len(rows)):
-        cursors[i] = dimension(dims, target, rows[i, 0], min(low, rows[i, 0] + 1))
+    cursors = np.empty(len(used), np.int64)
+    for i in range(len(used)):
+        cursors[i] = dimension(dims, target, used[i, 0], min(low, used[i, 0] + 1))
     for target_degree in range(low, high):
         if target[target_degree] == 0:
             continue
         top = t - target_degree
-        state = _new_state(dims, plan, x.size, top)
+        state = _new_state(dims, plan, top)
         for _ in range(target[target_degree]):
-            for i in range(len(rows)):
-                degree, generator, node = rows[i, 0], rows[i, 1], rows[i, 2]
+            for i in range(len(used)):
+                degree, generator, node = used[i, 0], used[i, 1], used[i, 2]
                 if degree >= target_degree and cursors[i] < f.lengths[degree]:
                     values = f.planes[
                         f.starts[degree] + generator * f.lengths[degree] + cursors[i] :
                     ]
                     for place in range(dims[degree - target_degree]):
                         if values[place]:
-                            _add_row(prime, state, node, place, x, rows[i], values[place])
+                            _add_row(prime, state, node, place, x, used[i], values[place])
                     cursors[i] += dims[degree - target_degree]
-            _evaluate(prime, tables, plan, x.size, top, state, y[offset : offset + dims[top]])
-            offset += dims[top]
+            _evaluate(prime, dims, tables, plan, x.sizes, top, state, y[offset:])
+            offset += rows[top]
     return first, y
 
 
 @kernel
 def to_milnor(
-    prime: int, dims: Ints, tables: LeftTables, plan: Plan, counts: Ints, x: Coefficients,
-    low: int, high: int,
+    prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, counts: Ints,
+    x: Coefficients, low: int, high: int,
 ) -> tuple[int, Bytes]:  # fmt: skip
-    """As `image`, for the identity map and an unweighted plan."""
-    t, rows = x.t, _used_rows(plan, x, counts)
-    first = dimension(dims, counts, t, low)
-    batch = np.zeros((dimension(dims, counts, t, high) - first, LANES), np.uint8)
-    for i in range(len(rows)):
-        degree, top = rows[i, 0], t - rows[i, 0]
-        if low <= degree < high:
-            state = _new_state(dims, plan, x.size, top)
-            _add_row(prime, state, rows[i, 2], 0, x, rows[i], 1)
-            offset = dimension(dims, counts, t, degree) - first + rows[i, 1] * dims[top]
-            _evaluate(prime, tables, plan, x.size, top, state, batch[offset : offset + dims[top]])
+    """As `image`, for the identity map and letters without weights."""
+    t, plan = x.t, plan_of_terms(letters, np.int64(0), x, x.t - low, np.bool_(True))
+    used, first = _used_rows(plan, x, counts), dimension(rows, counts, t, low)
+    batch = np.zeros((dimension(rows, counts, t, high) - first, LANES), np.uint8)
+    for i in range(len(used)):
+        degree, top = used[i, 0], t - used[i, 0]
+        if degree < high:
+            state = _new_state(dims, plan, top)
+            _add_row(prime, state, used[i, 2], 0, x, used[i], 1)
+            offset = dimension(rows, counts, t, degree) - first + used[i, 1] * rows[top]
+            _evaluate(prime, dims, tables, plan, x.sizes, top, state, batch[offset:])
     return first, batch

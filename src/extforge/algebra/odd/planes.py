@@ -14,12 +14,16 @@ BATCH = LANES
 PLANE = 1
 
 
-def to_file_order(basis: MilnorBasis, counts: Ints, t: int, batch: Bytes, vectors: Words) -> None:
-    vectors[:] = pack(basis.prime, batch[file_places(basis, counts, t, t), : len(vectors)].T)
+def to_file_order(
+    basis: MilnorBasis, rows: Ints, counts: Ints, t: int, batch: Bytes, first: int, vectors: Words
+) -> None:
+    places = file_places(basis, rows, counts, t, t)
+    vectors[:] = pack(basis.prime, batch[places, first : first + len(vectors)].T)
 
 
 def to_planes(basis: MilnorBasis, counts: Ints, t: int, vectors: Words, planes: Bytes) -> None:
-    planes[:, file_places(basis, counts, t, t)] = unpack(basis.prime, vectors, planes.shape[1])
+    places = file_places(basis, basis.dims, counts, t, t)
+    planes[:, places] = unpack(basis.prime, vectors, planes.shape[1])
 
 
 def zero_batch(dimension: int) -> Bytes:
