@@ -167,7 +167,7 @@ def test_the_quotient_matrix_is_the_block_of_signature_zero(name):
         kept = ([has_signature_zero(a, b) for _, a in free.basis(t)] for free in (source, target))
         fast, d = known.algebra, known.differential(2, t + 1)
         sides = fast.basis, fast.subalgebra(b).quotient, d, known.counts(1), t
-        matrix, width = fast.arithmetic.quotient_matrix(*sides)
+        matrix, width = fast.quotient_matrix(*sides[1:])
         parts = matrix, fast.arithmetic.generator_rows(*sides, width)
         found = np.concatenate([fast.field.entries(part, width) for part in parts])
         assert np.array_equal(found, rows[np.ix_(*kept)])

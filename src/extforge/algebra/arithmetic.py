@@ -21,7 +21,7 @@ class Arithmetic(NamedTuple):
     add_entries: Callable[[int, Bytes, int, Rows], None]
     to_file_order: Callable[..., None]
     to_planes: Callable[..., None]
-    quotient_matrix: Callable[..., tuple[Rows, int]]
+    matrix_maker: Callable[..., Callable[..., tuple[Rows, int]]]
     generator_rows: Callable[..., Rows]
     zero_coefficients: Callable[..., Coefficients]
     image: Callable[..., tuple[int, Rows]]
@@ -50,7 +50,7 @@ def arithmetic_of(prime: int) -> Arithmetic:
         planes.add_entries,
         planes.to_file_order,
         planes.to_planes,
-        matrix.quotient_matrix,
+        matrix.matrix_maker,
         matrix.generator_rows,
         horner.zero_coefficients,
         horner.image,

@@ -12,7 +12,7 @@ import numpy as np
 
 from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.profiles import BOCKSTEIN, UNBOUNDED, Letter, Profile
-from extforge.arrays import Indices, Ints
+from extforge.arrays import Indices, Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg.simd import count_ones
 
@@ -25,6 +25,8 @@ class LeftTables(NamedTuple):
 
     pairs: Indices
     """Rows (output, input, coefficient), one for each term. At p = 2 the third is left out."""
+    words: Words
+    """At p = 2, each of those rows as one word, with the output in its low half."""
     spans: Ints
     """[letter, n] is the range of `pairs` for products of degree n."""
 
@@ -62,7 +64,9 @@ def left_tables(profile: Profile, basis: MilnorBasis, letters: list[Letter]) -> 
                 spans[number, degrees, 1] = used + _outputs_below(table, basis.dims[degrees])
                 tables.append(_interleaved(table, basis.weights[run], columns))
                 used += len(table)
-    return LeftTables(np.concatenate(tables), spans)
+    pairs = np.concatenate(tables)
+    words = pairs.view(np.uint64).ravel() if columns == 2 else np.zeros(0, np.uint64)
+    return LeftTables(pairs, words, spans)
 
 
 def _outputs_below(table: Indices, bounds: Ints) -> Ints:

@@ -51,15 +51,6 @@ def quotient_basis(basis: MilnorBasis, profile: Profile) -> QuotientBasis:
 
 
 @helper
-def quotient_rank(basis: MilnorBasis, quotient: QuotientBasis, key: int, n: int) -> int:
-    """The position in tail order, in degree n, of a key of signature zero; −1 if it has none."""
-    tail = basis.tail_of_key[np.uint64(key)]
-    if np.uint64(tail - basis.firsts[np.uint64(n)]) >= np.uint64(basis.dims[np.uint64(n)]):
-        return -1
-    return int(quotient.ranks[tail] - quotient.first_ranks[np.uint64(n)])
-
-
-@helper
 def number_rows(
     quotient: QuotientBasis, counts: Ints, t: int, row_starts: Ints, rows: Ints
 ) -> None:

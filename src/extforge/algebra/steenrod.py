@@ -1,19 +1,21 @@
 """A sub-Hopf algebra of the Steenrod algebra up to a degree, with the tables of each B in use."""
 
+from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from extforge.algebra.arithmetic import arithmetic_of
 from extforge.algebra.batches import Batch
+from extforge.algebra.free import FreeMap
 from extforge.algebra.layers import Signatures, signatures_by_weight
 from extforge.algebra.letters import LeftTables, left_tables, room_for_moves
 from extforge.algebra.milnor import milnor_basis
 from extforge.algebra.monomials import Expansions, expansion_steps, make_room, no_expansions
 from extforge.algebra.profiles import Letter, Profile, letters_of, letters_up_to
-from extforge.algebra.quotient import quotient_basis
+from extforge.algebra.quotient import QuotientBasis, quotient_basis
 from extforge.algebra.words import Alphabet, alphabet
-from extforge.arrays import Ints
+from extforge.arrays import Ints, Rows
 from extforge.linalg.field import field_of
 
 _EXPANSION_STEP = 8
@@ -28,11 +30,18 @@ class SteenrodAlgebra:
         # This order decides how the quotient is lifted, so it is one of the canonical rules. The
         # rightmost letters act most often, and those of low power have the fewest terms.
         self.letters = letters_up_to(profile, top)[::-1]
+        self.cache_bytes = 1 << 29
+        """The most that `quotient_matrix` keeps for itself. Lower it before the first use."""
         self._subalgebras: dict[Profile, Subalgebra] = {}
 
     @cached_property
     def tables(self) -> LeftTables:
         return left_tables(self.profile, self.basis, self.letters)
+
+    @cached_property
+    def quotient_matrix(self) -> Callable[[QuotientBasis, FreeMap, Ints, int], tuple[Rows, int]]:
+        """Of a map into a free module, in a degree, with its number of columns."""
+        return self.arithmetic.matrix_maker(self.basis, self.cache_bytes)
 
     def subalgebra(self, profile: Profile) -> "Subalgebra":
         if profile not in self._subalgebras:

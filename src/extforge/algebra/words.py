@@ -42,7 +42,7 @@ class Plan(NamedTuple):
     """How to reduce Σ u·w_u, over some monomials u of one weight, to its values."""
 
     nodes: Ints
-    """Rows (degree, lanes, whether it has terms of its own, how many of its first lanes are values),
+    """Rows (degree, lanes, whether it has terms of its own, how many first lanes are values),
     by increasing degree."""
     edge_starts: Ints
     edges: Ints

@@ -139,8 +139,8 @@ class Complex:
         """The map out of (s, t) on the quotient, without the generators of degree t."""
         quotient, row = self.algebra.subalgebra(profile).quotient, self._rows[s]
         if s > 0:
-            sides = self.algebra.basis, quotient, row.d, self._rows[s - 1].counts, t
-            return self.field.echelon(*self._arithmetic.quotient_matrix(*sides))
+            below = self._rows[s - 1].counts
+            return self.field.echelon(*self.algebra.quotient_matrix(quotient, row.d, below, t))
         # Any other subalgebra is used here only above the module.
         if profile.is_trivial and self.augmentation.dimension(t):
             return self.augmentation.echelon(t)

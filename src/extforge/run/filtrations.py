@@ -46,7 +46,7 @@ class Worker(Protocol):
         """The record of (s, t), if it takes no search."""
 
     def sweep(self, s: int, degrees: range) -> list[Parcel]:
-        """The records of some first of these degrees; none if the first is not light."""
+        """The records of the first few blocks that begin in these degrees, while they are light."""
 
     def subalgebra(self, s: int, t: int) -> Profile: ...
     def pivots(self, s: int, t: int, profile: Profile) -> Parcel: ...
@@ -271,7 +271,7 @@ class Leader:
         elif s > 0 and self._below_found < t - 1:
             return False
         elif self._sweeping:
-            if t >= self._ready_end():
+            if not self._sweepable():
                 return False
             self._start(self._sweep)
         elif not self._begun:
@@ -307,9 +307,16 @@ class Leader:
             return self._end
         return min(self._end, self._below_begun + 1, self._below_found + 2)
 
+    def _sweepable(self) -> range:
+        """The degrees from which a whole block has its inputs."""
+        end = self._ready_end()
+        if end < self._end:
+            end -= self._stage.assignment.widest_block - 1
+        return range(self._t, min(end, self._t + _LONGEST_SWEEP))
+
     def _sweep(self) -> None:
         s, t, stage = self._s, self._t, self._stage
-        records = self._worker.sweep(s, range(t, min(self._ready_end(), t + _LONGEST_SWEEP)))
+        records = self._worker.sweep(s, self._sweepable())
         self._busy, self._sweeping = False, bool(records)
         if records:
             counts = [self._worker.count(s - 1, u - 1) for u in range(t, t + len(records))]

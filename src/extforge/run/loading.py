@@ -37,6 +37,7 @@ def capped_complex(
     needed = table_bytes(assignment.module.profile, max(assignment.ends[lowest:]) + 1)
     cap.require(2 * needed, "the tables of the algebra")
     known = scheduler.interruptible(partial(counted_complex, assignment, lowest, least_stem))
+    known.algebra.cache_bytes = cap.share(known.algebra.cache_bytes)
     if needed > _BRIEF_TABLE_BYTES:
         scheduler.interruptible(lambda: known.algebra.tables)
     return known

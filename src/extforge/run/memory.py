@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 _UNANNOUNCED_BYTES = 1 << 23
 _BRIEF_BYTES = 1 << 25
 """A kernel that takes less memory than this ends within about a second."""
+_CACHE_SHARES = 12
 _HEADROOM = 24_000_000
 """For what is not announced: messages, shards being merged, and brief tasks."""
 
@@ -38,6 +39,10 @@ class MemoryCap:
 
     def _wanted(self, needed: int) -> int:
         return int(self._process.memory_info().rss) + needed + _HEADROOM
+
+    def share(self, wanted: int) -> int:
+        """How much a cache may take that grows unannounced."""
+        return min(wanted, self._limit // _CACHE_SHARES or wanted)
 
     def make_room(self, needed: int) -> bool:
         """Whether this many more bytes fit, once as much as is necessary has been evicted."""

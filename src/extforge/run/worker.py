@@ -1,5 +1,6 @@
 """The mathematics of one rank, with the store and the memory cap that it works under."""
 
+import itertools
 import math
 import time
 from collections.abc import Callable
@@ -142,7 +143,7 @@ class KernelWorker:
         records, deadline = list[Parcel](), time.monotonic() + _SWEEP_SECONDS
         while (t := degrees.start + len(records)) < degrees.stop:
             record = self.shortcut(s, t)
-            found = [record] if record else self._search_alone(s, range(t, degrees.stop))
+            found = [record] if record else self._search_alone(s, t)
             for u, record in enumerate(found, t):
                 self.learn(s, u, record.content)
             records += found
@@ -150,26 +151,26 @@ class KernelWorker:
                 break
         return records
 
-    def _search_alone(self, s: int, degrees: range) -> list[Parcel]:
+    def _search_alone(self, s: int, first: int) -> list[Parcel]:
         """One block, if it begins with a light bidegree."""
         known, is_shared = self._known, self._assignment.shares_leader(s)
-        profile = self.subalgebra(s, degrees.start)
-        for t in degrees:
+        profile = self.subalgebra(s, first)
+        for t in itertools.count(first):
             dimension = known.decomposables(s - 1, t)
             quotient = dimension if is_shared else known.quotient_dimension(s - 1, t, profile)
             if not is_light(dimension, quotient, is_shared):
                 break
-            if t > degrees.start and self.subalgebra(s, t) != profile:
+            if t > first and self.subalgebra(s, t) != profile:
                 break
             self.load(s)
             reduce = self._sections_of(s).echelon if is_shared else partial(self._reduce, s)
-            if self.gather(s, t, profile, reduce(t, profile).image_pivots) == t + 1:
+            if self._add_to_block(s, t, profile, reduce(t, profile).image_pivots) == t + 1:
                 break
         if (block := self._blocks.pop(s, None)) is None:
             return []
         if block.size == 0:
-            return [self._save(s, block.first, known.no_generators(s, block.first))]
-        self._watch.switch(Activity.MULTIPLY, s, block.first)
+            return [self._save(s, first, known.no_generators(s, first))]
+        self._watch.switch(Activity.MULTIPLY, s, first)
         inverses = partial(self._sections_of(s - 1).quasi_inverse, profile=profile)
         search = Search(known, s, profile, block.cycles, inverses, known.algebra.arithmetic.batch)
         return [self._save(s, t, new) for t, new in search.complete().items()]
@@ -187,13 +188,17 @@ class KernelWorker:
         return Parcel(columns, columns.nbytes)
 
     def gather(self, s: int, t: int, profile: Profile, pivots: Ints) -> int:
+        if s not in self._blocks and (state := self._saved_state(s, t)):
+            end = self._assignment.clipped(s, t, state.last_degree + 1)
+            self._blocks[s] = _Block(profile, t, end)
+        return self._add_to_block(s, t, profile, pivots)
+
+    def _add_to_block(self, s: int, t: int, profile: Profile, pivots: Ints) -> int:
         self._watch.switch(Activity.SOLVE, s, t)
         cycles = self._sections_of(s - 1).echelon(t, profile).homology(pivots)
         if s not in self._blocks:
             end = self._assignment.block_end(s, t, profile) if len(cycles) else t + 1
             self._blocks[s] = _Block(profile, t, end)
-            if len(cycles) and (state := self._saved_state(s, t)):
-                self._blocks[s].end = self._assignment.clipped(s, t, state.last_degree + 1)
         block = self._blocks[s]
         block.cycles[t] = cycles
         block.size += len(cycles)

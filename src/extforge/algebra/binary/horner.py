@@ -11,7 +11,7 @@ from extforge.algebra.binary.planes import PLANE
 from extforge.algebra.free import Coefficients, FreeMap, dimension, first_element
 from extforge.algebra.letters import LeftTables
 from extforge.algebra.words import Alphabet, Plan, nodes_up_to, plan_of_degree, plan_of_terms
-from extforge.arrays import Bytes, Flags, Indices, Ints, Words
+from extforge.arrays import Bytes, Flags, Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg.binary.bits import ONE, low_bits
 from extforge.linalg.simd import VECTOR_WORDS, from_words, load, store
@@ -73,30 +73,40 @@ def _new_state(dims: Ints, plan: Plan, top: int) -> _State:
 
 
 @helper
+def _output(term: np.uint64, stride: int) -> np.uint64:
+    return (term & np.uint64(0xFFFFFFFF)) * np.uint64(stride)
+
+
+@helper
+def _input(term: np.uint64, stride: int) -> np.uint64:
+    return (term >> np.uint64(32)) * np.uint64(stride)
+
+
+@helper
 def _multiply_short(
-    pairs: Indices, target: Words, target_stride: int, source: Words, source_stride: int,
+    terms: Words, target: Words, target_stride: int, source: Words, source_stride: int,
     shift: int, bits: int,
 ) -> None:  # fmt: skip
     mask, right = low_bits(bits), np.uint64(shift)
     if target_stride == 1 and source_stride == 1:
-        # The most common case, and a fifth faster without the strides.
-        for i in range(len(pairs)):
-            target[pairs[i, 0]] ^= source[pairs[i, 1]] >> right & mask
+        # The most common case, and a third faster without the strides.
+        for term in terms:
+            target[_output(term, 1)] ^= source[_input(term, 1)] >> right & mask
     elif shift + bits <= 64:
-        for i in range(len(pairs)):
-            value = source[np.uint64(pairs[i, 1] * source_stride)] >> right
-            target[np.uint64(pairs[i, 0] * target_stride)] ^= value & mask
+        for term in terms:
+            value = source[_input(term, source_stride)] >> right
+            target[_output(term, target_stride)] ^= value & mask
     else:
-        left = np.uint64(63 - shift)
-        for i in range(len(pairs)):
-            at = np.uint64(pairs[i, 1] * source_stride)
-            value = source[at] >> right | source[at + ONE] << ONE << left
-            target[np.uint64(pairs[i, 0] * target_stride)] ^= value & mask
+        left = np.uint64(64 - shift)
+        for term in terms:
+            at = _input(term, source_stride)
+            value = source[at] >> right | source[at + ONE] << left
+            target[_output(term, target_stride)] ^= value & mask
 
 
 @helper
 def _multiply_long(
-    pairs: Indices, target: Words, target_stride: int, source: Words, source_stride: int,
+    terms: Words, target: Words, target_stride: int, source: Words, source_stride: int,
     shift: int, bits: int,
 ) -> None:  # fmt: skip
     last = (bits - 1) // _VECTOR_BITS * VECTOR_WORDS
@@ -104,8 +114,8 @@ def _multiply_long(
     mask = from_words(
         low_bits(rest), low_bits(rest - 64), low_bits(rest - 128), low_bits(rest - 192)
     )
-    for i in range(len(pairs)):
-        to, at = pairs[i, 0] * target_stride, pairs[i, 1] * source_stride
+    for term in terms:
+        to, at = np.int64(_output(term, target_stride)), np.int64(_input(term, source_stride))
         end = at + last
         while at < end:
             value = load(source, at) >> shift ^ load(source, at + 1) << 1 << 63 - shift
@@ -126,15 +136,15 @@ def _gather(tables: LeftTables, plan: Plan, node: int, n: int, state: _State) ->
         if not state.live[node]:
             state.live[node] = True
             target[: state.starts[node + 1] - state.starts[node]] = 0
-        pairs = tables.pairs[tables.spans[letter, n, 0] : tables.spans[letter, n, 1]]
+        terms = tables.words[tables.spans[letter, n, 0] : tables.spans[letter, n, 1]]
         first, bits = plan.edges[edge, 2], plan.edges[edge, 3]
         source, step = state.words[state.starts[child] + (first >> 6) :], state.strides[child]
         if bits > 64 and stride >= VECTOR_WORDS:
-            _multiply_long(pairs, target, stride, source, step, first & 63, bits)
+            _multiply_long(terms, target, stride, source, step, first & 63, bits)
         else:
             for word in range((bits + 63) >> 6):
                 part = min(64, bits - 64 * word)
-                _multiply_short(pairs, target[word:], stride, source[word:], step, first & 63, part)
+                _multiply_short(terms, target[word:], stride, source[word:], step, first & 63, part)
 
 
 @kernel

@@ -10,8 +10,8 @@ from extforge.algebra.monomials import Expansions, lift_lanes
 from extforge.algebra.quotient import QuotientBasis
 from extforge.algebra.words import Alphabet
 from extforge.arrays import Ints, Words
-from extforge.jit import kernel
-from extforge.linalg.binary.bits import ONE, add_bit, add_row, bit, low_bits
+from extforge.jit import helper, kernel
+from extforge.linalg.binary.bits import ONE, add_field, add_row, low_bits, transpose_rows
 from extforge.linalg.simd import trailing_zeros
 
 
@@ -53,12 +53,14 @@ def add_lifts(
     sum, begin with B's `inner` letters.
     """
     t, room = part.t, quotient.dims.max()
-    solution = np.empty((room >> 6) + 1, np.uint64)
-    lanes = np.empty((room, 3), np.int64)
-    for j in range(len(layers)):
-        first = 0
-        for degree in range(t - layers[j, DROP] + 1):
-            count, n = counts[degree], t - layers[j, DROP] - degree
+    solution, lanes = np.empty(room, np.uint64), np.empty((room, 3), np.int64)
+    vectors, done = np.empty(64 * preimages.shape[1], np.uint64), 0
+    while done < len(layers):
+        some = layers[done : done + _fitting_a_word(layers[done:])]
+        done, first = done + len(some), 0
+        transpose_rows(preimages[some[0, ROW] : some[-1, ROW] + some[-1, COUNT]], vectors)
+        for degree in range(t - some[0, DROP] + 1):
+            count, n = counts[degree], t - some[0, DROP] - degree
             if count == 0 or quotient.dims[n] == 0:
                 continue
             dim = quotient.dims[n]
@@ -67,13 +69,28 @@ def add_lifts(
                 t - degree, lanes,
             )  # fmt: skip
             for generator in range(count):
+                solve_monomials(expansions, quotient, n, vectors[first : first + dim], solution)
                 to_part = part.words[row_start(part, degree, generator, count) :]
                 to_total = total.words[row_start(total, degree, generator, count) :]
-                for i in range(layers[j, COUNT]):
-                    z = preimages[layers[j, ROW] + i]
-                    solve_monomials(expansions, quotient, n, z, first, solution)
-                    for place in range(dim):
-                        value = bit(solution, lanes[place, 0])
-                        add_bit(to_part, lanes[place, 1] + layers[j, LANE] + i, value)
-                        add_bit(to_total, lanes[place, 2] + layers[j, WHOLE_LANE] + i, value)
+                _scatter(some, lanes[:dim], solution, to_part, to_total)
                 first += dim
+
+
+@helper
+def _fitting_a_word(layers: Ints) -> int:
+    """How many first layers have one DROP, and at most 64 elements together."""
+    for j in range(len(layers)):
+        elements = layers[j, ROW] + layers[j, COUNT] - layers[0, ROW]
+        if layers[j, DROP] != layers[0, DROP] or elements > 64:
+            return j
+    return len(layers)
+
+
+@helper
+def _scatter(layers: Ints, lanes: Ints, solution: Words, part: Words, total: Words) -> None:
+    for j in range(len(layers)):
+        first, mask = np.uint64(layers[j, ROW] - layers[0, ROW]), low_bits(layers[j, COUNT])
+        for place in range(len(lanes)):
+            value = solution[np.uint64(lanes[place, 0])] >> first & mask
+            add_field(part, lanes[place, 1] + layers[j, LANE], value)
+            add_field(total, lanes[place, 2] + layers[j, WHOLE_LANE], value)

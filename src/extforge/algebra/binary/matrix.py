@@ -1,26 +1,31 @@
 """The matrix of a map of free modules on their quotients, read from the coproduct."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
+from extforge.algebra.binary.coproducts import Coproducts, coproduct, room_for_coproducts
 from extforge.algebra.binary.planes import PLANE
 from extforge.algebra.free import FreeMap, dimension
-from extforge.algebra.letters import exponent
-from extforge.algebra.milnor import KEY_BITS, MilnorBasis
-from extforge.algebra.quotient import QuotientBasis, advance_cursors, number_rows, quotient_rank
-from extforge.arrays import Ints, Words
+from extforge.algebra.milnor import MilnorBasis
+from extforge.algebra.quotient import QuotientBasis, advance_cursors, number_rows
+from extforge.arrays import Bytes, Indices, Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg.binary.bits import add_bit, add_field, padded_words, transpose_into
-from extforge.linalg.simd import count_ones, trailing_zeros
+from extforge.linalg.simd import count_ones
 
-_KEY_MASK = (1 << KEY_BITS) - 1
+
+def matrix_maker(basis: MilnorBasis, cache_bytes: int) -> Callable[..., tuple[Words, int]]:
+    return partial(_matrix, basis, room_for_coproducts(basis, cache_bytes))
 
 
 @kernel
-def quotient_matrix(
-    basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int
+def _matrix(
+    basis: MilnorBasis, kept: Coproducts, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int
 ) -> tuple[Words, int]:
     """The matrix of f between the decomposables of degree t, and its number of columns."""
-    columns, row_of_bit = _columns(basis, quotient, f, target, t)
+    columns, row_of_bit = _columns(basis, kept, quotient, f, target, t)
     matrix = np.zeros(
         (len(row_of_bit), padded_words(len(columns)) + padded_words(len(row_of_bit))), np.uint64
     )
@@ -32,7 +37,7 @@ def quotient_matrix(
 def generator_rows(
     basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int, columns: int
 ) -> Words:
-    """The rows that the generators of degree t add to `quotient_matrix`."""
+    """The rows that the generators of degree t add to that matrix."""
     rows = np.zeros((f.counts[t], padded_words(columns)), np.uint64)
     for generator in range(len(rows)):
         row, column = rows[generator], 0
@@ -52,68 +57,49 @@ def generator_rows(
 
 
 @helper
-def _coproduct(basis: MilnorBasis, tail: int, degree: int, terms: Ints) -> int:
-    """List the terms of Δξ^T, each as (right degree, left key, right key) in one integer.
-
-    A term may be listed more than once, and then cancels.
-    """
-    terms[0] = 0
-    count = 1
-    for n in range(1, len(basis.strides)):
-        digits = exponent(basis, tail, degree, n)
-        while digits:
-            digit = 1 << trailing_zeros(digits)
-            digits ^= digit
-            for j in range(n, -1, -1):
-                factor = digit * ((1 << j) - 1) << 2 * KEY_BITS
-                factor += (digit << j) * basis.strides[n - j] << KEY_BITS
-                factor += digit * basis.strides[j]
-                for i in range(count):
-                    terms[np.uint64(j * count + i)] = terms[np.uint64(i)] + factor
-            count *= n + 1
-    return count
-
-
-@helper
-def _coproduct_size(basis: MilnorBasis, tail: int, degree: int) -> int:
-    size = 1
-    for n in range(1, len(basis.strides)):
-        for _ in range(count_ones(exponent(basis, tail, degree, n))):
-            size *= n + 1
-    return size
+def _add_group(
+    pairs: Indices, ranks: Indices, first_rank: int, values: Bytes, first: int, dim: int,
+    column: Words, row: int, count: int,
+) -> None:  # fmt: skip
+    """For each V ⊗ S, add the plane's entry for S to the rows of V, which are `count` apart."""
+    for i in range(len(pairs)):
+        place = np.uint64(pairs[i, 1] - first)
+        # In a sub-Hopf algebra, either factor may lie outside it.
+        if place < np.uint64(dim) and pairs[i, 0] < len(ranks) and ranks[pairs[i, 0]] >= first_rank:
+            at = row + (ranks[pairs[i, 0]] - first_rank) * count
+            add_field(column, at, np.uint64(values[place]))
 
 
 @helper
 def _add_terms(
-    basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, terms: Ints, t: int,
+    basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, pairs: Indices, moved: int, t: int,
     target_degree: int, cursors: Ints, row_starts: Ints, columns: Words, step: int,
 ) -> None:  # fmt: skip
-    """Fill the columns Sq(T)·h, which are `step` apart, for the generators h of one degree.
+    """Add to the columns Sq(T)·h, which are `step` apart, for the generators h of one degree.
 
     The entry in row Sq(V)·g is the sum, over the terms ξ^V ⊗ ξ^S, of Sq(S)·h's coefficient in f(g).
+    These are the terms of T's tail, with `moved` of T's factors ξ_1 on the right.
     """
-    for term in terms:
-        n = term >> 2 * KEY_BITS
-        degree = np.uint64(target_degree + n)
+    end = 0
+    while pairs[end, 1]:
+        n, group = pairs[end, 0] + moved, pairs[end + 1 : end + 1 + pairs[end, 1]]
+        degree, end = target_degree + n, end + 1 + len(group)
         if cursors[degree] < 0:
             continue
-        count = f.counts[degree]
-        left = quotient_rank(basis, quotient, term >> KEY_BITS & _KEY_MASK, t - target_degree - n)
-        place = basis.tail_of_key[np.uint64(term & _KEY_MASK)] - basis.firsts[np.uint64(n)]
-        if left < 0 or np.uint64(place) >= np.uint64(basis.dims[np.uint64(n)]):
-            continue
-        row, right = row_starts[degree] + left * count, cursors[degree] + place
-        while count > 0:
-            column, at = 0, right
+        count, dim, first_rank = f.counts[degree], basis.dims[n], quotient.first_ranks[t - degree]
+        for plane in range((count + PLANE - 1) // PLANE):
+            column, at = 0, cursors[degree] + plane * f.lengths[degree]
             while column < len(columns):
-                add_field(columns[column], row, np.uint64(f.planes[np.uint64(at)]))
-                column, at = column + step, at + basis.dims[np.uint64(n)]
-            count, row, right = count - PLANE, row + PLANE, right + f.lengths[degree]
+                _add_group(
+                    group, quotient.ranks, first_rank, f.planes[at:], basis.firsts[n], dim,
+                    columns[column], row_starts[degree] + plane * PLANE, count,
+                )  # fmt: skip
+                column, at = column + step, at + dim
 
 
 @kernel
 def _columns(
-    basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int
+    basis: MilnorBasis, kept: Coproducts, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int
 ) -> tuple[Words, Ints]:
     """The matrix by columns, with the row that each of their bits belongs to."""
     row_starts = np.zeros(t + 1, np.int64)
@@ -121,7 +107,6 @@ def _columns(
     number_rows(quotient, f.counts, t, row_starts, row_of_bit)
     width = (len(row_of_bit) >> 6) + 2
     columns = np.zeros((dimension(quotient.dims, target, t, t), width), np.uint64)
-    terms = np.empty(1, np.int64)
     offsets = np.zeros(t + 1, np.int64)
     cursors = np.empty(t + 1, np.int64)
     first = 0
@@ -134,13 +119,15 @@ def _columns(
         dim = quotient.dims[n]
         for place in range(dim):
             tail = quotient.tails[quotient.starts[n] + place]
-            size = _coproduct_size(basis, tail, n)
-            if size > len(terms):
-                terms = np.empty(2 * size, np.int64)
-            _coproduct(basis, tail, n, terms)
+            pairs = coproduct(basis, kept, tail)
             block = columns[first + place : first + count * dim]
-            _add_terms(
-                basis, quotient, f, terms[:size], t, target_degree, cursors, row_starts, block, dim
-            )
+            # Δξ_1^r has a term for each subset of r's bits.
+            moved = r = n - basis.weights[tail]
+            for _ in range(1 << count_ones(r)):
+                _add_terms(
+                    basis, quotient, f, pairs, moved, t, target_degree, cursors, row_starts, block,
+                    dim,
+                )  # fmt: skip
+                moved = moved - 1 & r
         first += count * dim
     return columns, row_of_bit

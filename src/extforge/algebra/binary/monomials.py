@@ -6,8 +6,8 @@ from extforge.algebra.monomials import Expansions, expansion_row
 from extforge.algebra.quotient import QuotientBasis
 from extforge.arrays import Ints, Words
 from extforge.jit import helper, kernel
-from extforge.linalg.binary.bits import add_bit, add_field, bit, low_bits
-from extforge.linalg.simd import count_ones
+from extforge.linalg.binary.bits import ONE, add_field, low_bits
+from extforge.linalg.simd import trailing_zeros
 
 
 def expansion_strides(dims: Ints) -> Ints:
@@ -25,17 +25,19 @@ def take_steps(_prime: int, words: Words, steps: Ints) -> None:
 
 @helper
 def solve_monomials(
-    expansions: Expansions, quotient: QuotientBasis, degree: int, vector: Words, first: int,
-    solution: Words,
-) -> None:  # fmt: skip
-    """Write, by lanes, the combination of monomials that equals `vector` from bit `first` on."""
-    dim = quotient.dims[degree]
-    words = (dim + 63) >> 6
-    solution[:words] = 0
-    for place in range(dim):
+    expansions: Expansions, quotient: QuotientBasis, degree: int, vectors: Words, solution: Words
+) -> None:
+    """Write, by lanes, the combinations of monomials that equal vectors, which lie side by side."""
+    words = (len(vectors) + 63) >> 6
+    solution[: len(vectors)] = 0
+    begun = False
+    for place in range(len(vectors)):
+        total = vectors[place]
         row = expansion_row(expansions.layout, degree, place)
-        total = bit(vector, first + place)
-        for word in range(words):
-            total ^= expansions.words[np.uint64(row + word)] & solution[np.uint64(word)]
-        lane = expansions.layout.lanes[quotient.starts[degree] + place]
-        add_bit(solution, lane, np.uint64(count_ones(total) & 1))
+        for word in range(words if begun else 0):
+            lanes = expansions.words[np.uint64(row + word)]
+            while lanes:
+                total ^= solution[np.uint64(64 * word + trailing_zeros(lanes))]
+                lanes &= lanes - ONE
+        solution[expansions.layout.lanes[quotient.starts[degree] + place]] = total
+        begun |= total != 0

@@ -15,7 +15,7 @@ PLANE = 8
 def to_file_order(
     basis: MilnorBasis, rows: Ints, counts: Ints, t: int, batch: Words, first: int, vectors: Words
 ) -> None:
-    """Write a batch's decomposable elements, from `first` on, into zeroed vectors in sseq's order."""
+    """Write decomposable elements, from `first` on, into zeroed vectors in sseq's order."""
     for i in range(len(vectors)):
         vector, element, done, offset = vectors[i], np.uint64(first + i), 0, 0
         for degree in range(t):

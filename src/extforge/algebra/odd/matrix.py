@@ -1,13 +1,14 @@
 """The matrix of a map of free modules on their quotients, read from the coproduct."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from extforge.algebra.free import FreeMap, dimension
 from extforge.algebra.letters import exponent, sign_of
 from extforge.algebra.milnor import MilnorBasis
-from extforge.algebra.quotient import QuotientBasis, advance_cursors, number_rows, quotient_rank
+from extforge.algebra.quotient import QuotientBasis, advance_cursors, number_rows
 from extforge.arrays import Bytes, Ints
 from extforge.jit import helper, kernel
 from extforge.linalg.odd.residues import padded
@@ -85,6 +86,15 @@ def _coproduct(basis: MilnorBasis, tail: int, degree: int, products: Bytes, term
 
 
 @helper
+def _quotient_rank(basis: MilnorBasis, quotient: QuotientBasis, key: int, n: int) -> int:
+    """The position in tail order, in degree n, of a key of signature zero; −1 if it has none."""
+    tail = basis.tail_of_key[np.uint64(key)]
+    if np.uint64(tail - basis.firsts[np.uint64(n)]) >= np.uint64(basis.dims[np.uint64(n)]):
+        return -1
+    return int(quotient.ranks[tail] - quotient.first_ranks[np.uint64(n)])
+
+
+@helper
 def _add_terms(
     basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, terms: Ints, t: int,
     target_degree: int, cursors: Ints, row_starts: Ints, columns: Ints,
@@ -98,7 +108,7 @@ def _add_terms(
         degree = target_degree + n
         if cursors[degree] < 0:
             continue
-        left = quotient_rank(basis, quotient, terms[i, _LEFT], t - degree)
+        left = _quotient_rank(basis, quotient, terms[i, _LEFT], t - degree)
         place = basis.tail_of_key[terms[i, _RIGHT]] - basis.firsts[n]
         if left < 0 or not 0 <= place < basis.dims[n]:
             continue
@@ -109,22 +119,16 @@ def _add_terms(
                 columns[h, row] += terms[i, _COEFFICIENT] * f.planes[at + h * basis.dims[n]]
 
 
-def quotient_matrix(
-    basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int
-) -> tuple[Bytes, int]:
-    """The matrix of f between the decomposables of degree t, and its number of columns."""
-    return _matrix(basis, quotient, f, target, t, _products(basis.prime))
-
-
-@cache
-def _products(prime: int) -> Bytes:
-    return (np.outer(range(prime), range(prime)) % prime).astype(np.uint8)
+def matrix_maker(basis: MilnorBasis, _cache_bytes: int) -> Callable[..., tuple[Bytes, int]]:
+    products = np.outer(range(basis.prime), range(basis.prime)) % basis.prime
+    return partial(_matrix, basis, products.astype(np.uint8))
 
 
 @kernel
 def _matrix(
-    basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int, products: Bytes
+    basis: MilnorBasis, products: Bytes, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int
 ) -> tuple[Bytes, int]:
+    """The matrix of f between the decomposables of degree t, and its number of columns."""
     height, width = dimension(quotient.dims, f.counts, t, t), dimension(quotient.dims, target, t, t)
     matrix = np.zeros((height, padded(width) + padded(height)), np.uint8)
     if height == 0:
@@ -159,7 +163,7 @@ def _matrix(
 def generator_rows(
     basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int, columns: int
 ) -> Bytes:
-    """The rows that the generators of degree t add to `quotient_matrix`."""
+    """The rows that the generators of degree t add to that matrix."""
     rows = np.zeros((f.counts[t], padded(columns)), np.uint8)
     for generator in range(len(rows)):
         column, offset = 0, f.starts[t] + generator * f.lengths[t]

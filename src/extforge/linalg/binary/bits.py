@@ -62,6 +62,17 @@ def _transpose_block(block: Words) -> None:
         mask ^= mask << np.uint64(half >> 1)
 
 
+@helper
+def transpose_rows(rows: Words, columns: Words) -> None:
+    """Write each column of at most 64 rows as a word."""
+    columns[:] = 0
+    for word in range(rows.shape[1]):
+        block = columns[64 * word : 64 * word + 64]
+        for i in range(len(rows)):
+            block[i] = rows[i, word]
+        _transpose_block(block)
+
+
 @kernel
 def transpose_into(columns: Words, row_of_bit: Ints, rows: Words) -> None:
     """Set entry c of the zeroed row `row_of_bit[i]` to entry i of `columns[c]`."""
