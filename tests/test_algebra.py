@@ -81,9 +81,7 @@ def test_keys_and_monomials_reach_the_stated_limit(p):
     top = max_stem_span(build_module(find_spec(f"S_{p}"))) + 3
     assert len(milnor_basis(whole_algebra(p), top).dims) == top + 1
     letters = letters_up_to(whole_algebra(p), top)
-    assert (
-        alphabet(p, letters, [0] * len(letters), [0] * len(letters), top).width * len(letters) < 64
-    )
+    assert alphabet(p, letters, [0] * len(letters), top).width * len(letters) < 64
 
 
 @each_algebra

@@ -1,98 +1,83 @@
 """The layers of a free module over a sub-Hopf algebra B.
 
-Give the letter P^s_t the weight t, and Q_k the weight k + 1. The Milnor elements whose signature
-has weight at least w span a subcomplex, because a digit of the signature loses weight whenever it
-moves (see `letters`). The *layer* of a signature is a copy of the quotient, shifted by the
-signature's degree. Let b be the monomial of the signature's digits, with the Q_k first and the rest
-by increasing power. Then b·z is z in that layer, times the factorials of the digits, plus terms of
-higher weight. So all layers of one weight are independent, and can be solved together.
+The Milnor elements whose signature has degree at least k span a subcomplex, because a digit of the
+signature loses degree whenever it moves (see `letters`). The *layer* of a signature is a copy of
+the quotient, shifted by the signature's degree. For the Milnor element σ of B with that signature,
+σ·z is z in that layer, plus terms in layers of higher degree. So all layers of one degree are
+independent, and can be solved together. In a batch, a *round* takes those that are copies of the
+quotient in one degree, which lies some *drop* below the batch's.
 
 This needs B's Q_k to come before all others, or there would be a sign that depends on z.
 """
 
 from collections import defaultdict
-from math import factorial
-from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.free import first_element
-from extforge.algebra.milnor import MilnorBasis, letter_key
+from extforge.algebra.formula import UNIT, Element, Sum, collect, letter_element, multiply
+from extforge.algebra.milnor import MilnorBasis, key_of
 from extforge.algebra.profiles import Letter
 from extforge.algebra.words import Alphabet, lane_of
 from extforge.arrays import Ints
 from extforge.jit import kernel
 
-
-class Signatures(NamedTuple):
-    """Those of one weight."""
-
-    weight: int
-    degrees: Ints
-    keys: Ints
-    monomials: Ints
-    factors: Ints
-    """What to multiply b·z by, to cancel z in the layer."""
+_DEGREE, _KEY, _MONOMIAL, _FACTOR = range(4)
+SHIFT, KEY, LANE, FACTOR = range(4)
+"""The columns of `layers_of_round`."""
 
 
-def signatures_by_weight(basis: MilnorBasis, inner: list[Letter], width: int) -> list[Signatures]:
-    prime, top = basis.prime, len(basis.dims) - 1
-    signatures = [(0, 0, 0, 0, 1)]
+def _expand_monomials(prime: int, inner: list[Letter], width: int, top: int) -> dict[int, Sum]:
+    """B's monomials in the Milnor basis."""
+    expansions, degrees = {0: {UNIT: 1}}, {0: 0}
     for m, letter in enumerate(inner):
-        key, slot, degree, one = (
-            letter_key(basis, letter),
-            letter.slot,
-            letter.degree,
-            1 << m * width,
-        )
-        signatures += [
-            (
-                weight + e * slot,
-                n + e * degree,
-                k + e * key,
-                monomial + e * one,
-                scale * factorial(e),
-            )
-            for e in range(1, letter.height)
-            for weight, n, k, monomial, scale in signatures
-            if n + e * degree <= top
-        ]
-    members: dict[int, list[tuple[int, ...]]] = defaultdict(list)
-    for weight, *columns, scale in signatures:
-        members[weight].append((*columns, pow(-scale, -1, prime)))
-    return [
-        Signatures(weight, *np.array(group, np.int64).T.copy())
-        for weight, group in sorted(members.items())
-    ]
+        factor, shorter = letter_element(letter), list(expansions)
+        for _ in range(1, letter.height):
+            shorter = [u for u in shorter if degrees[u] + letter.degree <= top]
+            for u in shorter:
+                terms = (
+                    (ab, c * d)
+                    for a, c in expansions[u].items()
+                    for ab, d in multiply(prime, a, factor).items()
+                )
+                expansions[u + (1 << m * width)] = collect(prime, terms)
+                degrees[u + (1 << m * width)] = degrees[u] + letter.degree
+            shorter = [u + (1 << m * width) for u in shorter]
+    return expansions
 
 
-DROP, SHIFT, KEY, FACTOR, ELEMENT, COUNT, ROW, LANE, WHOLE_LANE = range(9)
-"""The columns of `list_layers`."""
+def signatures_in_monomials(basis: MilnorBasis, inner: list[Letter], width: int) -> Ints:
+    """Rows (degree, key, monomial, factor), for each term of the negative of each σ in B.
+
+    A monomial's first Milnor element in sseq's order is that of its digits (see `monomials`).
+    """
+    prime, top = basis.prime, len(basis.dims) - 1
+    leading = {
+        min(terms, key=lambda a: key_of(basis, a)): (monomial, terms)
+        for monomial, terms in _expand_monomials(prime, inner, width, top).items()
+    }
+    solved: dict[Element, dict[int, int]] = {}
+    rows = []
+    for a in sorted(leading, key=lambda a: -key_of(basis, a)):
+        (monomial, terms), total = leading[a], defaultdict[int, int](int)
+        total[monomial] = 1
+        for later in terms.keys() - {a}:
+            for u, c in solved[later].items():
+                total[u] -= terms[later] * c
+        scale = pow(terms[a], -1, prime)
+        solved[a] = {u: c * scale % prime for u, c in total.items() if c % prime}
+        rows += [(a.degree(prime), key_of(basis, a), u, prime - c) for u, c in solved[a].items()]
+    return np.array(rows, np.int64)
 
 
 @kernel
-def list_layers(
-    signatures: Signatures, sizes: Ints, weighted: Alphabet, unweighted: Alphabet
-) -> Ints:
-    """A row for each signature and each degree in a batch, by increasing DROP.
-
-    The COUNT elements from ELEMENT on lie SHIFT below the batch's degree, and their layer is a copy
-    of the quotient DROP below it. Their preimages are numbered from ROW on. LANE and WHOLE_LANE are
-    where b times them begins among B's monomials, with and without weights.
-    """
-    layers = np.empty((len(signatures.keys) * len(sizes), 9), np.int64)
-    found = row = highest = 0
-    for degree in signatures.degrees:
-        highest = max(highest, degree)
-    for drop in range(min(highest + len(sizes), weighted.counts.shape[2])):
-        for j in range(len(signatures.keys)):
-            shift, b = drop - signatures.degrees[j], signatures.monomials[j]
-            if 0 <= shift < len(sizes) and sizes[shift]:
-                layer = layers[found]
-                layer[DROP], layer[SHIFT], layer[ROW] = drop, shift, row
-                layer[KEY], layer[FACTOR] = signatures.keys[j], signatures.factors[j]
-                layer[ELEMENT], layer[COUNT] = first_element(sizes, shift), sizes[shift]
-                layer[LANE] = lane_of(weighted, b, signatures.weight, drop)
-                layer[WHOLE_LANE] = lane_of(unweighted, b, 0, drop)
-                found, row = found + 1, row + sizes[shift]
+def layers_of_round(signatures: Ints, sizes: Ints, letters: Alphabet, drop: int) -> Ints:
+    """Rows (SHIFT, KEY, LANE, FACTOR): the elements that lie SHIFT below the batch's degree have a
+    layer with this KEY, whose preimages are added, times FACTOR, to the lanes from LANE on."""
+    layers, found = np.empty((len(signatures), 4), np.int64), 0
+    for term in signatures:
+        shift = drop - term[_DEGREE]
+        if 0 <= shift < len(sizes) and sizes[shift]:
+            layer, found = layers[found], found + 1
+            layer[SHIFT], layer[KEY], layer[FACTOR] = shift, term[_KEY], term[_FACTOR]
+            layer[LANE] = lane_of(letters, term[_MONOMIAL], drop)
     return layers[:found]

@@ -7,12 +7,13 @@ in that run. Kernels use this *tail order*. Files use sseq's, which compares E a
 exponents from the last.
 """
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.formula import Element, element_of
-from extforge.algebra.profiles import BOCKSTEIN, Letter, Profile, reach, slot_degree
+from extforge.algebra.formula import Element, element_of, letter_element
+from extforge.algebra.profiles import Letter, Profile, reach, slot_degree
 from extforge.arrays import Bytes, Indices, Ints
 
 KEY_BITS = 27
@@ -108,17 +109,21 @@ def milnor_basis(profile: Profile, top: int) -> MilnorBasis:
 
 
 def letter_key(basis: MilnorBasis, letter: Letter) -> int:
-    if letter.power == BOCKSTEIN:
-        return basis.mask_stride << letter.slot - 1
-    return int(basis.strides[letter.slot] * basis.prime**letter.power)
+    return key_of(basis, letter_element(letter))
+
+
+def key_of(basis: MilnorBasis, element: Element) -> int:
+    strides = basis.strides[1 : len(element.exponents) + 1].tolist()
+    return sum(
+        map(operator.mul, strides, element.exponents), element.bocksteins * basis.mask_stride
+    )
 
 
 def file_place(basis: MilnorBasis, element: Element) -> int:
     """Its position in its degree, in sseq's order."""
-    n, exponents = element.degree(basis.prime), element.exponents
-    key = basis.strides[1 : len(exponents) + 1] @ exponents + element.bocksteins * basis.mask_stride
+    n = element.degree(basis.prime)
     places = basis.file_order[basis.starts[n] : basis.starts[n + 1]]
-    return int(np.searchsorted(basis.keys[basis.firsts[n] + places], key))
+    return int(np.searchsorted(basis.keys[basis.firsts[n] + places], key_of(basis, element)))
 
 
 def exponents_in_file_order(basis: MilnorBasis, n: int) -> Ints:

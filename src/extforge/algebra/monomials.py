@@ -77,12 +77,12 @@ def expansion_steps(
             exponent = digit(basis, tails[place], degree, letters[m, 0], letters[m, 1])
             monomial |= exponent << m * outer.width
         layout.monomials[first + place] = monomial
-        layout.lanes[first + place] = lane_of(outer, monomial, 0, degree)
+        layout.lanes[first + place] = lane_of(outer, monomial, degree)
 
     steps, count = np.empty((0, 5), np.int64), 0
     for m in range(len(letters)):
-        below, offset = degree - outer.degrees[m], outer.counts[m, 0, degree]
-        lanes = outer.counts[m + 1, 0, degree] - offset
+        below, offset = degree - outer.degrees[m], outer.counts[m, degree]
+        lanes = outer.counts[m + 1, degree] - offset
         if lanes == 0:
             continue
         position = np.empty(basis.dims[below], np.int64)
@@ -104,13 +104,10 @@ def expansion_steps(
 
 @helper
 def lift_lanes(
-    layout: Layout, first: int, dim: int, weighted: Alphabet, unweighted: Alphabet,
-    inner: int, weight: int, degree: int, lanes: Ints,
-) -> None:  # fmt: skip
-    """For `dim` monomials from `first` on: the lane of each, and the first lanes that end in it
-    once one of B's monomials precedes it, with and without weights. The product has this degree."""
-    for place in range(dim):
-        monomial = layout.monomials[first + place] << inner * weighted.width
-        lanes[place, 0] = layout.lanes[first + place]
-        lanes[place, 1] = lane_of(weighted, monomial, weight, degree)
-        lanes[place, 2] = lane_of(unweighted, monomial, 0, degree)
+    layout: Layout, first: int, letters: Alphabet, inner: int, degree: int, lanes: Ints
+) -> None:
+    """For some monomials from `first` on, by their own lanes: the first lanes that end in them once
+    B's `inner` letters precede them. The product has this degree."""
+    for at in range(first, first + len(lanes)):
+        monomial = layout.monomials[at] << inner * letters.width
+        lanes[layout.lanes[at]] = lane_of(letters, monomial, degree)

@@ -8,7 +8,7 @@ import numpy as np
 from extforge.algebra.arithmetic import arithmetic_of
 from extforge.algebra.batches import Batch
 from extforge.algebra.free import FreeMap
-from extforge.algebra.layers import Signatures, signatures_by_weight
+from extforge.algebra.layers import signatures_in_monomials
 from extforge.algebra.letters import LeftTables, left_tables, room_for_moves
 from extforge.algebra.milnor import milnor_basis
 from extforge.algebra.monomials import Expansions, expansion_steps, make_room, no_expansions
@@ -58,26 +58,15 @@ class Subalgebra:
         self.quotient = quotient_basis(algebra.basis, profile)
         self.inner = [letter for letter in letters_of(profile) if letter in algebra.letters]
         self._outer = [letter for letter in algebra.letters if letter not in self.inner]
+        self.letters = self._alphabet(self.inner + self._outer)
+        self.outer_letters = self._alphabet(self._outer)
         self._expansions = no_expansions(algebra.field.zero_rows(0, 0).ravel())
         self._product_bytes: dict[tuple[int, int], int] = {}
         self.batch = lru_cache(_BATCHES_KEPT)(partial(Batch, self))
 
-    def _alphabet(self, letters: list[Letter], weighted: bool) -> Alphabet:
-        return alphabet(
-            self.algebra.prime,
-            letters,
-            [self.algebra.letters.index(letter) for letter in letters],
-            [letter.slot if weighted and letter in self.inner else 0 for letter in letters],
-            self.algebra.top,
-        )
-
-    @cached_property
-    def weighted(self) -> Alphabet:
-        return self._alphabet(self.inner + self._outer, weighted=True)
-
-    @cached_property
-    def unweighted(self) -> Alphabet:
-        return self._alphabet(self.inner + self._outer, weighted=False)
+    def _alphabet(self, letters: list[Letter]) -> Alphabet:
+        numbers = [self.algebra.letters.index(letter) for letter in letters]
+        return alphabet(self.algebra.prime, letters, numbers, self.algebra.top)
 
     def _strides(self, degree: int) -> Ints:
         """Of the expansions, which are made a little further than they are asked for."""
@@ -89,7 +78,7 @@ class Subalgebra:
         algebra, known = self.algebra, len(self._expansions.layout.strides)
         if degree >= known:
             grown = make_room(self._expansions, self.quotient, self._strides(degree))
-            outer, moves = self._alphabet(self._outer, weighted=False), room_for_moves()
+            outer, moves = self.outer_letters, room_for_moves()
             letters = np.array([letter[:2] for letter in self._outer], np.int64).reshape(-1, 2)
             for n in filter(
                 self.quotient.dims.__getitem__, range(known, len(grown.layout.strides))
@@ -112,10 +101,9 @@ class Subalgebra:
     def product_bytes(self, size: int, degree: int) -> int:
         """The most memory of a search's products, for a batch with values of this degree."""
         if (size, degree) not in self._product_bytes:
-            self._product_bytes[size, degree] = self.batch((size,)).search_bytes(degree)
+            self._product_bytes[size, degree] = self.batch((size,)).product_bytes(degree)
         return self._product_bytes[size, degree]
 
     @cached_property
-    def rounds(self) -> list[Signatures]:
-        """By weight, from 0."""
-        return signatures_by_weight(self.algebra.basis, self.inner, self.weighted.width)
+    def signatures(self) -> Ints:
+        return signatures_in_monomials(self.algebra.basis, self.inner, self.letters.width)

@@ -4,7 +4,7 @@ The monomials in the letters, in any fixed order and with exponents below their 
 of A (Monks, "Change of basis, monomial relations, and P^s_t bases for the Steenrod algebra"). A
 monomial is an integer with `width` bits for each exponent, the leftmost letter's lowest.
 
-Monomials of one degree and weight share a *node*, in which each has a *lane*. Lanes follow the
+Monomials of one degree share a *node*, in which each has a *lane*. Lanes follow the
 order of these integers. So the monomials that end in a letter are a run of lanes, and without it
 they are the first lanes of another node: one step of Horner's rule serves them all.
 
@@ -15,7 +15,6 @@ The elements of a batch have lanes too. One that lies δ below the batch's degre
 letters, as if it were a letter of degree δ, so that its w_u share their rows with the others'.
 """
 
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,15 +30,14 @@ class Alphabet(NamedTuple):
     numbers: Ints
     """Each letter's number in the tables of left multiplication."""
     degrees: Ints
-    weights: Ints
     counts: Ints
-    """[m, weight, degree] is the number of such monomials in the first m letters."""
+    """[m, degree] is the number of lanes whose monomials are in the first m letters."""
     width: int
     letter_of_bit: Ints
 
 
 class Plan(NamedTuple):
-    """How to reduce Σ u·w_u, over some monomials u of one weight, to its values."""
+    """How to reduce Σ u·w_u, over some monomials u, to its values."""
 
     nodes: Ints
     """Rows (degree, lanes, whether it has terms of its own, how many first lanes are values),
@@ -50,142 +48,115 @@ class Plan(NamedTuple):
     first lane of the input, lanes)."""
 
 
-def alphabet(
-    prime: int, letters: list[Letter], numbers: list[int], weights: list[int], top: int
-) -> Alphabet:
-    exponents = [min(letter.height - 1, top // letter.degree) for letter in letters]
+def alphabet(prime: int, letters: list[Letter], numbers: list[int], top: int) -> Alphabet:
     width = max(1, min(prime - 1, top // slot_degree(prime, 1))).bit_length()
     if width * len(letters) > 63:
         raise OverflowError(f"the monomials of degree {top} do not fit in a word")
-    heaviest = sum(map(operator.mul, weights, exponents))
-    counts = np.zeros((len(letters) + 1, heaviest + 1, top + 1), np.int64)
-    counts[0, 0, 0] = 1
+    counts = np.zeros((len(letters) + 1, top + 1), np.int64)
+    counts[0, 0] = 1
     for m, letter in enumerate(letters):
-        for e in range(exponents[m] + 1):
-            weight, degree = e * weights[m], e * letter.degree
-            counts[m + 1, weight:, degree:] += counts[
-                m, : heaviest + 1 - weight, : top + 1 - degree
-            ]
-    return Alphabet(
-        np.array(numbers, np.int64),
-        np.array([letter.degree for letter in letters], np.int64),
-        np.array(weights, np.int64),
-        counts,
-        width,
-        np.arange(64) // width,
-    )
+        for degree in range(0, top + 1, letter.degree)[: letter.height]:
+            counts[m + 1, degree:] += counts[m, : top + 1 - degree]
+    degrees = np.array([letter.degree for letter in letters], np.int64)
+    return Alphabet(np.array(numbers, np.int64), degrees, counts, width, np.arange(64) // width)
 
 
 def for_batch(letters: Alphabet, sizes: Ints) -> Alphabet:
     """With a lane for each monomial and element, of which sizes[δ] lie δ below the highest."""
-    return letters._replace(counts=_spread_counts(letters.counts, sizes))
+    counts = np.zeros_like(letters.counts)
+    for shift in np.flatnonzero(sizes).tolist():
+        counts[:, shift:] += sizes[shift] * letters.counts[:, : counts.shape[1] - shift]
+    return letters._replace(counts=counts)
 
 
 @kernel
-def _spread_counts(counts: Ints, sizes: Ints) -> Ints:
-    spread = np.zeros_like(counts)
-    for shift in range(len(sizes)):
-        for m in range(len(counts) if sizes[shift] else 0):
-            for weight in range(counts.shape[1]):
-                row, shifted = counts[m, weight], spread[m, weight, shift:]
-                for degree in range(len(shifted)):
-                    shifted[degree] += sizes[shift] * row[degree]
-    return spread
+def counts_of_round(whole: Ints, outer: Ints, drop: int, top: int) -> Ints:
+    """Keep only the lanes in which what precedes the outer letters has this degree."""
+    inner, counts = len(whole) - len(outer), np.zeros((len(whole), top + 1), np.int64)
+    for m in range(len(whole)):
+        for degree in range(min(drop, top) + 1):
+            counts[m, degree] = whole[min(m, inner), degree]
+        for degree in range(drop + 1, top + 1 if m > inner else 0):
+            counts[m, degree] = whole[inner, drop] * outer[m - inner, degree - drop]
+    return counts
 
 
 @helper
-def lane_of(letters: Alphabet, monomial: int, weight: int, degree: int) -> int:
-    """The lane of a monomial in its node.
+def lane_of(letters: Alphabet, monomial: int, degree: int) -> int:
+    """The first lane of a monomial in its node.
 
-    Given only its last letters, with the weight and degree of the whole, this is the first of the
-    lanes that end in them. Those follow the order of what precedes these letters.
+    Given only its last letters, with the degree of the whole, this is the first of the lanes that
+    end in them. Those follow the order of what precedes these letters.
     """
     lane = 0
     while monomial:
         last = letters.letter_of_bit[63 - leading_zeros(monomial)]
         monomial -= 1 << last * letters.width
-        lane += letters.counts[last, weight, degree]
-        weight -= letters.weights[last]
+        lane += letters.counts[last, degree]
         degree -= letters.degrees[last]
     return lane
 
 
 @helper
-def _run(letters: Alphabet, needed: Ints, last: int, weight: int, degree: int) -> int:
+def _run(letters: Alphabet, needed: Ints, last: int, degree: int) -> int:
     """How many of a node's needed lanes end in a letter. It is not positive if none do."""
-    end = min(needed[weight, degree], letters.counts[last + 1, weight, degree])
-    return int(end - letters.counts[last, weight, degree])
-
-
-@helper
-def _pass_needs_down(letters: Alphabet, needed: Ints) -> int:
-    """A node needs only the first lanes that something flows into. Returns the number of edges."""
-    edges = 0
-    for degree in range(needed.shape[1] - 1, 0, -1):
-        for weight in range(len(needed)):
-            for last in range(len(letters.degrees) if needed[weight, degree] else 0):
-                lanes = _run(letters, needed, last, weight, degree)
-                if lanes > 0:
-                    lighter, lower = weight - letters.weights[last], degree - letters.degrees[last]
-                    needed[lighter, lower] = max(needed[lighter, lower], lanes)
-                    edges += 1
-    return edges
+    return int(min(needed[degree], letters.counts[last + 1, degree]) - letters.counts[last, degree])
 
 
 @kernel
-def make_plan(letters: Alphabet, weight: int, has_terms: Flags, by_outputs: Any) -> Plan:
-    """For the monomials of this weight, in the degrees that have terms."""
-    counts, span = letters.counts, len(has_terms)
-    needed = np.zeros((weight + 1, span), np.int64)
+def make_plan(letters: Alphabet, has_terms: Flags, by_outputs: Any) -> Plan:
+    """For the monomials of the degrees that have terms.
+
+    A node keeps only the first lanes that something flows into.
+    """
+    span, count, found = len(has_terms), 0, 0
+    needed, numbers = np.zeros(span, np.int64), np.empty(span, np.int64)
+    for degree in range(span - 1, -1, -1):
+        if has_terms[degree]:
+            needed[degree] = letters.counts[-1, degree]
+        for last in range(len(letters.degrees) if needed[degree] else 0):
+            lanes, lower = _run(letters, needed, last, degree), degree - letters.degrees[last]
+            if lanes > 0:
+                needed[lower], found = max(needed[lower], lanes), found + 1
     for degree in range(span):
-        needed[weight, degree] = counts[-1, weight, degree] if has_terms[degree] else 0
-    edges = np.empty((_pass_needs_down(letters, needed), 4), np.int64)
-    numbers, count = np.empty_like(needed), 0
-    for degree in range(span):
-        for own in range(weight + 1):
-            numbers[own, degree] = count
-            count += needed[own, degree] > 0
+        numbers[degree], count = count, count + (needed[degree] > 0)
     nodes, edge_starts = np.empty((count, 4), np.int64), np.zeros(count + 1, np.int64)
-    found, away = 0, -1 if by_outputs else 1
+    edges, found = np.empty((found, 4), np.int64), 0
     for degree in range(span):
-        for own in range(weight + 1):
-            if needed[own, degree] == 0:
-                continue
-            node = nodes[numbers[own, degree]]
-            node[0], node[1] = degree, needed[own, degree]
-            node[2], node[3] = own == weight and has_terms[degree], counts[0, own, degree]
-            for last in range(len(letters.degrees)):
-                other = own + away * letters.weights[last], degree + away * letters.degrees[last]
-                if 0 <= other[0] <= weight and 0 <= other[1] < span:
-                    heavier, higher = (own, degree) if by_outputs else other
-                    lanes = _run(letters, needed, last, heavier, higher)
-                    if lanes > 0:
-                        edge, found = edges[found], found + 1
-                        edge[0], edge[1] = letters.numbers[last], numbers[other]
-                        edge[2], edge[3] = counts[last, heavier, higher], lanes
-            edge_starts[numbers[own, degree] + 1] = found
+        if needed[degree] == 0:
+            continue
+        node = nodes[numbers[degree]]
+        node[0], node[1] = degree, needed[degree]
+        node[2], node[3] = has_terms[degree], letters.counts[0, degree]
+        for last in range(len(letters.degrees)):
+            other = degree + (-letters.degrees[last] if by_outputs else letters.degrees[last])
+            higher = max(degree, other)
+            lanes = _run(letters, needed, last, higher) if higher < span else 0
+            if lanes > 0:
+                edge, found = edges[found], found + 1
+                edge[0], edge[1] = letters.numbers[last], numbers[other]
+                edge[2], edge[3] = letters.counts[last, higher], lanes
+        edge_starts[numbers[degree] + 1] = found
     return Plan(nodes, edge_starts, edges)
 
 
 @kernel
-def plan_of_terms(
-    letters: Alphabet, weight: int, x: Coefficients, top: int, by_outputs: Any
-) -> Plan:
+def plan_of_terms(letters: Alphabet, x: Coefficients, top: int, by_outputs: Any) -> Plan:
     """For the coefficients of x that are not zero, up to a degree."""
-    has_terms = np.zeros(min(top + 1, letters.counts.shape[2]), np.bool_)
+    has_terms = np.zeros(min(top + 1, letters.counts.shape[1]), np.bool_)
     for degree in range(len(has_terms)):
         at, end = x.starts[x.t - degree], x.starts[x.t - degree + 1]
         while at < end and x.words[at] == 0:
             at += 1
         has_terms[degree] = at < end
-    return make_plan(letters, weight, has_terms, by_outputs)
+    return make_plan(letters, has_terms, by_outputs)
 
 
 @kernel
-def plan_of_degree(letters: Alphabet, weight: int, degree: int, by_outputs: Any) -> Plan:
+def plan_of_degree(letters: Alphabet, degree: int, by_outputs: Any) -> Plan:
     has_terms = np.zeros(degree + 1, np.bool_)
     has_terms[degree] = True
-    return make_plan(letters, weight, has_terms, by_outputs)
+    return make_plan(letters, has_terms, by_outputs)
 
 
 @helper

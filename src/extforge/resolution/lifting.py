@@ -1,6 +1,7 @@
 """Preimages under d, for a batch of vectors. Degrees count from the module's bottom class."""
 
 from collections.abc import Callable
+from itertools import takewhile
 
 import numpy as np
 
@@ -53,14 +54,15 @@ def _lift_batch(
     algebra, kernels, prime = known.algebra, known.algebra.arithmetic, known.field.prime
     b, d, target = algebra.subalgebra(profile), known.differential(s, t + 1), known.counts(s - 1)
     batch, y = b.batch((len(boundaries),)), kernels.batch_of((prime - boundaries) % prime)
-    if profile.is_trivial and s > 1:
-        preimages = batch.solve(0, d.counts, target, t, y, quasi_inverse)
-        return known.field.entries(preimages, quasi_inverse(t).source_dim)
     x = batch.zero(None, d.counts, t)
-    for number in range(len(b.rounds)):
-        if (preimages := batch.solve(number, d.counts, target, t, y, quasi_inverse)).any():
-            part = batch.add_lifts(number, d.counts, preimages, x)
-            kernels.add_batch(prime, y, batch.image(number, d, target, part, range(t))[1])
+    for drop in takewhile(lambda drop: d.counts[: max(0, t - drop + 1)].any(), batch.drops):
+        preimages, inverse = batch.zero_preimages(drop, d.counts, t), quasi_inverse(t - drop)
+        batch.solve(drop, target, t, y, inverse, preimages)
+        if profile.is_trivial and s > 1:
+            return known.field.entries(preimages, inverse.source_dim)
+        if preimages.any():
+            part = batch.add_lifts(drop, d.counts, preimages, x)
+            kernels.add_batch(prime, y, batch.image(drop, d, target, part, range(t))[1])
             if not y.any():
                 break
     else:

@@ -77,7 +77,7 @@ class Presentation:
         algebra, field = self.algebra, self.algebra.field
         quotient = algebra.subalgebra(profile_of(algebra.prime)).quotient
         sides = algebra.basis, quotient, self._relations.d, self.counts, t
-        products, columns = algebra.arithmetic.quotient_matrix(*sides)
+        products, columns = algebra.quotient_matrix(*sides[1:])
         own = algebra.arithmetic.generator_rows(*sides, columns)
         matrix = field.blank_matrix(len(products) + len(own), columns)
         matrix[:, : own.shape[1]] = np.concatenate([products[:, : own.shape[1]], own])

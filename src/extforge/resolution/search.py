@@ -19,12 +19,12 @@ class Slice(NamedTuple):
     """Work for filtration s that needs only F_(s−1) and its d, and so can be done on another rank.
 
     It is d of a round's coefficients on the target's generators of these degrees, or, with no
-    round, the Milnor form of x on its own generators of these degrees.
+    drop, the Milnor form of x on its own generators of these degrees.
     """
 
     s: int
     profile: Profile
-    round: int | None
+    drop: int | None
     coefficients: Coefficients
     degrees: range
 
@@ -32,9 +32,9 @@ class Slice(NamedTuple):
 def run_slice(known: Complex, work: Slice) -> Part:
     x, d = work.coefficients, known.differential(work.s - 1, work.coefficients.t)
     batch = known.algebra.subalgebra(work.profile).batch(tuple(x.sizes.tolist()))
-    if work.round is None:
+    if work.drop is None:
         return batch.to_milnor(d.counts, x, work.degrees)
-    return batch.image(work.round, d, known.counts(work.s - 2), x, work.degrees)
+    return batch.image(work.drop, d, known.counts(work.s - 2), x, work.degrees)
 
 
 def _cut(dims: Ints, counts: Ints, t: int, parts: int) -> list[range]:
@@ -64,20 +64,25 @@ class _InHand:
             tuple(sizes[shift] for shift in range(max(sizes) + 1))
         )
         self.counts = known.differential(s - 1, self.t).counts
+        self.lowest = int((self.counts > 0).argmax())
         # x and d are both decomposable, so y has no term on a generator of degree t − 1.
         self.target = known.counts(s - 2)[: self.t - 1]
         self.x = self.batch.zero(None, self.counts, self.t)
         self.y = self.batch.zero_values(self.target, self.t)
         self.milnor: Rows | None = None
 
+    @property
+    def has_cycles_left(self) -> bool:
+        return self.round == 0 or self.batch.drops[self.round - 1] < len(self.batch.sizes) - 1
+
 
 class Search:
     """The generators of filtration s ≥ 1 in some degrees, part of the way, from the cycles in each.
 
-    The cycles are taken a batch at a time, from the highest degree down. Round 0 sets x to their
-    lifts, and each later round adds what cancels y's layers of one weight. Call `advance`, and
-    `absorb` the result of each slice that it gives, until it gives none. `quasi_inverse(u)` must
-    give that of the quotient of d at (s − 1, u).
+    The cycles are taken a batch at a time, from the highest degree down. A round adds to x the
+    lifts of the cycles of one degree, and what cancels the layers of y that are copies of the
+    quotient there. Call `advance`, and `absorb` the result of each slice that it gives, until it
+    gives none. `quasi_inverse(u)` must give that of the quotient of d at (s − 1, u).
     """
 
     def __init__(
@@ -143,15 +148,16 @@ class Search:
         if self._done == len(self._members):
             return []
         hand = self._hand or self._take(self._batch_size)
-        if hand.round == 0 or hand.y.any():
-            while (correction := self._solve(hand)) is None:
-                pass
-            number, coefficients, counts = hand.round - 1, correction, hand.target
+        correction = None
+        while correction is None and (hand.has_cycles_left or hand.y.any()):
+            correction = self._solve(hand)
+        if correction is not None:
+            drop, coefficients, counts = hand.batch.drops[hand.round - 1], correction, hand.target
         else:
-            number, coefficients, counts = None, hand.x, hand.counts[: hand.t]
+            drop, coefficients, counts = None, hand.x, hand.counts[: hand.t]
             hand.milnor = hand.batch.zero_values(counts, hand.t)
         runs = _cut(hand.batch.rows, counts, hand.t, parts)
-        return [Slice(self._s, self._profile, number, coefficients, degrees) for degrees in runs]
+        return [Slice(self._s, self._profile, drop, coefficients, degrees) for degrees in runs]
 
     def complete(self) -> dict[int, Generators]:
         """Do all that is left, here."""
@@ -167,27 +173,19 @@ class Search:
 
     def _solve(self, hand: _InHand) -> Coefficients | None:
         """Add the next round's correction to x, and return the correction unless it is zero."""
-        known, number = self._known, hand.round
-        if number == len(known.algebra.subalgebra(self._profile).rounds):
+        batch, s, t = hand.batch, self._s, hand.t
+        drop = batch.drops[hand.round] if hand.round < len(batch.drops) else t + 1
+        if t - drop < hand.lowest:
             raise ArithmeticError(
-                f"d d is not zero near (s, t) = ({self._s}, {hand.t}), with B = {self._profile}"
+                f"d d is not zero near (s, t) = ({s}, {t}), with B = {self._profile}"
             )
         hand.round += 1
-        if number:
-            target = known.counts(self._s - 2)
-            z = hand.batch.solve(number, hand.counts, target, hand.t, hand.y, self._quasi_inverse)
-        else:
-            z = self._cycles_of(hand)
-        return hand.batch.add_lifts(number, hand.counts, z, hand.x) if z.any() else None
-
-    def _cycles_of(self, hand: _InHand) -> Rows:
-        """In rows of one width, with room for the generators of their own degree."""
-        known, degrees = self._known, dict(hand.members)
-        width = max(
-            known.quotient_dimension(self._s - 1, t, self._profile) + hand.counts[t]
-            for t in degrees
-        )
-        rows = known.field.zero_rows(len(hand.members), width)
-        for row, (t, i) in zip(rows, hand.members, strict=True):
-            row[: self._cycles[t].shape[1]] = self._cycles[t][i]
-        return rows
+        z = batch.zero_preimages(drop, hand.counts, t)
+        if drop:
+            batch.solve(
+                drop, self._known.counts(s - 2), t, hand.y, self._quasi_inverse(t - drop), z
+            )
+        if numbers := [i for u, i in hand.members if u == t - drop]:
+            cycles = self._cycles[t - drop][numbers]
+            z[: len(cycles), : cycles.shape[1]] = cycles
+        return batch.add_lifts(drop, hand.counts, z, hand.x) if z.any() else None

@@ -115,7 +115,8 @@ def _multiply_long(
         low_bits(rest), low_bits(rest - 64), low_bits(rest - 128), low_bits(rest - 192)
     )
     for term in terms:
-        to, at = np.int64(_output(term, target_stride)), np.int64(_input(term, source_stride))
+        to = int(np.int64(_output(term, target_stride)))
+        at = int(np.int64(_input(term, source_stride)))
         end = at + last
         while at < end:
             value = load(source, at) >> shift ^ load(source, at + 1) << 1 << 63 - shift
@@ -190,8 +191,8 @@ def _look_up(plane: Bytes, table: Words, stride: int, rows: Words, add: bool) ->
 
 @kernel
 def image(
-    _prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, weight: int,
-    f: FreeMap, target: Ints, x: Coefficients, low: int, high: int,
+    _prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, f: FreeMap,
+    target: Ints, x: Coefficients, low: int, high: int,
 ) -> tuple[int, Words]:  # fmt: skip
     """The run of the batch f(x) on the generators of degree low … high − 1, and where it begins."""
     t, offset = x.t, 0
@@ -201,7 +202,7 @@ def image(
         low += 1
     if low == high:
         return first, y
-    plan = plan_of_terms(letters, weight, x, t - low, np.bool_(False))
+    plan = plan_of_terms(letters, x, t - low, np.bool_(False))
     sum_starts, sums = _subset_sums(f.counts, x)
     state = _new_state(dims, plan, t - low)
     # Where the target generators of the current degree begin, in the planes of each degree.
@@ -261,7 +262,7 @@ def to_milnor(
     _prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, counts: Ints,
     x: Coefficients, low: int, high: int,
 ) -> tuple[int, Words]:  # fmt: skip
-    """As `image`, for the identity map and letters without weights."""
+    """As `image`, for the identity map and whole coefficients."""
     t, offset = x.t, 0
     first = dimension(rows, counts, t, low)
     batch = np.zeros(dimension(rows, counts, t, high) - first, np.uint64)
@@ -269,7 +270,7 @@ def to_milnor(
         if counts[degree] == 0 or rows[t - degree] == 0:
             continue
         top = t - degree
-        plan = plan_of_degree(letters, np.int64(0), top, np.bool_(False))
+        plan = plan_of_degree(letters, top, np.bool_(False))
         state, last = _new_state(dims, plan, top), len(plan.nodes) - 1
         stride = state.strides[last]
         for generator in range(counts[degree]):

@@ -135,12 +135,12 @@ def _evaluate(
 
 @kernel
 def image(
-    prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, weight: int,
-    f: FreeMap, target: Ints, x: Coefficients, low: int, high: int,
+    prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, f: FreeMap,
+    target: Ints, x: Coefficients, low: int, high: int,
 ) -> tuple[int, Bytes]:  # fmt: skip
     """The run of the batch f(x) on the generators of degree low … high − 1, and where it begins."""
     t, offset = x.t, 0
-    plan = plan_of_terms(letters, weight, x, t - low, np.bool_(True))
+    plan = plan_of_terms(letters, x, t - low, np.bool_(True))
     used, first = _used_rows(plan, x, f.counts), dimension(rows, target, t, low)
     y = np.zeros((dimension(rows, target, t, high) - first, LANES), np.uint8)
     # For each row, where the next target generator begins in the value of its own generator.
@@ -173,8 +173,8 @@ def to_milnor(
     prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, counts: Ints,
     x: Coefficients, low: int, high: int,
 ) -> tuple[int, Bytes]:  # fmt: skip
-    """As `image`, for the identity map and letters without weights."""
-    t, plan = x.t, plan_of_terms(letters, np.int64(0), x, x.t - low, np.bool_(True))
+    """As `image`, for the identity map and whole coefficients."""
+    t, plan = x.t, plan_of_terms(letters, x, x.t - low, np.bool_(True))
     used, first = _used_rows(plan, x, counts), dimension(rows, counts, t, low)
     batch = np.zeros((dimension(rows, counts, t, high) - first, LANES), np.uint8)
     for i in range(len(used)):
