@@ -165,7 +165,8 @@ def test_the_quotient_matrix_is_the_block_of_signature_zero(name):
         kept = ([has_signature_zero(a, b) for _, a in free.basis(t)] for free in (source, target))
         fast, d = known.algebra, known.differential(2, t + 1)
         sides = fast.basis, fast.subalgebra(b).quotient, d, known.counts(1), t
-        matrix, width = fast.quotient_matrix(*sides[1:])
+        width = known.quotient_dimension(1, t, b)
+        matrix = fast.quotient_matrix(*sides[1:], np.ones(width, bool))
         parts = matrix, fast.arithmetic.generator_rows(*sides, width)
         found = np.concatenate([fast.field.entries(part, width) for part in parts])
         assert np.array_equal(found, rows[np.ix_(*kept)])

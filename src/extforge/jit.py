@@ -59,5 +59,7 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a part of a kernel. It cannot allocate, which spares it all reference counting."""
-    compile_ = register_jitable(_nrt=False, no_cfunc_wrapper=True, error_model="numpy")
+    compile_ = register_jitable(
+        _nrt=False, forceinline=True, no_cfunc_wrapper=True, error_model="numpy"
+    )
     return cast(Function, compile_(function))

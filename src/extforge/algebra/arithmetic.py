@@ -21,7 +21,7 @@ class Arithmetic(NamedTuple):
     add_entries: Callable[[int, Bytes, int, Rows], None]
     to_file_order: Callable[..., None]
     to_planes: Callable[..., None]
-    matrix_maker: Callable[..., Callable[..., tuple[Rows, int]]]
+    matrix_maker: Callable[..., Callable[..., Rows]]
     generator_rows: Callable[..., Rows]
     zero_coefficients: Callable[..., Coefficients]
     image: Callable[..., tuple[int, Rows]]

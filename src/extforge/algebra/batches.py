@@ -43,12 +43,16 @@ class Batch:
         self._lanes = self._whole.counts[len(b.inner)]
         self.drops: list[int] = np.flatnonzero(self._lanes).tolist()
         """Of its rounds, in order."""
+        self._last_round = (-1, -1), self._whole
 
     def _letters(self, drop: int | None, t: int) -> Alphabet:
         if drop is None or self.drops == [0]:
             return self._whole
-        outer, top = self._b.outer_letters.counts, min(t, self._algebra.top)
-        return self._whole._replace(counts=counts_of_round(self._whole.counts, outer, drop, top))
+        if self._last_round[0] != (drop, t):
+            outer, top = self._b.outer_letters.counts, min(t, self._algebra.top)
+            counts = counts_of_round(self._whole.counts, outer, drop, top)
+            self._last_round = (drop, t), self._whole._replace(counts=counts)
+        return self._last_round[1]
 
     def zero(self, drop: int | None, counts: Ints, t: int) -> Coefficients:
         """The coefficients of a round, or with None whole ones."""

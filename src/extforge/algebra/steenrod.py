@@ -15,7 +15,7 @@ from extforge.algebra.monomials import Expansions, expansion_steps, make_room, n
 from extforge.algebra.profiles import Letter, Profile, letters_of, letters_up_to
 from extforge.algebra.quotient import QuotientBasis, quotient_basis
 from extforge.algebra.words import Alphabet, alphabet
-from extforge.arrays import Ints, Rows
+from extforge.arrays import Flags, Ints, Rows
 from extforge.linalg.field import field_of
 
 _EXPANSION_STEP = 8
@@ -39,8 +39,8 @@ class SteenrodAlgebra:
         return left_tables(self.profile, self.basis, self.letters)
 
     @cached_property
-    def quotient_matrix(self) -> Callable[[QuotientBasis, FreeMap, Ints, int], tuple[Rows, int]]:
-        """Of a map into a free module, in a degree, with its number of columns."""
+    def quotient_matrix(self) -> Callable[[QuotientBasis, FreeMap, Ints, int, Flags], Rows]:
+        """Of a map into a free module, in a degree. Columns that are not flagged stay zero."""
         return self.arithmetic.matrix_maker(self.basis, self.cache_bytes)
 
     def subalgebra(self, profile: Profile) -> "Subalgebra":

@@ -8,7 +8,7 @@ preimages use only the first independent rows. No block size can change a result
 from functools import cache
 from typing import NamedTuple, Protocol
 
-from extforge.arrays import Bytes, Ints, Rows, Words
+from extforge.arrays import Bytes, Flags, Ints, Rows, Words
 
 
 class QuasiInverse(NamedTuple):
@@ -34,6 +34,13 @@ class Echelon(NamedTuple):
     split: int
     """Where x begins in a row."""
     rank: int
+    columns: Flags | None = None
+    """Those that M was cut down to, if it was. The others are zero."""
+
+    @property
+    def cycle_ends(self) -> Flags:
+        """The rows at which a kernel vector can end."""
+        return self.pivots < 0
 
     @property
     def image_pivots(self) -> Ints:
@@ -45,7 +52,7 @@ class Echelon(NamedTuple):
         The one that ends at a dependent row is zero at all the others. So it is independent of the
         image and of those before it exactly when nothing in the image ends at that row.
         """
-        is_new = self.pivots < 0
+        is_new = self.cycle_ends
         is_new[image_pivots] = False
         return self.rows[is_new, self.split :]
 

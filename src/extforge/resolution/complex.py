@@ -10,10 +10,12 @@ generators of (s, t) are the homology of Q at (s − 1, t). Finding them needs
 from collections import defaultdict
 from typing import cast
 
+import numpy as np
+
 from extforge.algebra.free import FreeMap, decomposable_dimension
 from extforge.algebra.profiles import Profile, profile_of
 from extforge.algebra.steenrod import SteenrodAlgebra
-from extforge.arrays import Ints, Rows, Words
+from extforge.arrays import Flags, Ints, Rows, Words
 from extforge.errors import DamageError
 from extforge.linalg.field import Echelon, QuasiInverse
 from extforge.modules.base import SteenrodModule
@@ -135,12 +137,19 @@ class Complex:
         needed = int((rows + 1024) * (rows + 2 * columns) * self.field.entry_bytes)
         return needed if s else needed + self.augmentation.elimination_bytes(t)
 
-    def reduce(self, s: int, t: int, profile: Profile) -> Echelon:
-        """The map out of (s, t) on the quotient, without the generators of degree t."""
+    def reduce(self, s: int, t: int, profile: Profile, columns: Flags | None = None) -> Echelon:
+        """The map out of (s, t) on the quotient, without the generators of degree t.
+
+        Boundaries are known by their entries at the `cycle_ends` of (s − 1, t). So only those
+        columns, if they are given, are computed, and the pivots, cycles and preimages are the same.
+        """
         quotient, row = self.algebra.subalgebra(profile).quotient, self._rows[s]
         if s > 0:
-            below = self._rows[s - 1].counts
-            return self.field.echelon(*self.algebra.quotient_matrix(quotient, row.d, below, t))
+            below, wanted = self._rows[s - 1].counts, columns
+            if wanted is None:
+                wanted = np.ones(decomposable_dimension(quotient.dims, below, t), np.bool_)
+            matrix = self.algebra.quotient_matrix(quotient, row.d, below, t, wanted)
+            return self.field.echelon(matrix, len(wanted))._replace(columns=columns)
         # Any other subalgebra is used here only above the module.
         if profile.is_trivial and self.augmentation.dimension(t):
             return self.augmentation.echelon(t)
@@ -152,4 +161,6 @@ class Complex:
         quotient, basis = self.algebra.subalgebra(profile).quotient, self.algebra.basis
         d, below = self._rows[s].d, self._rows[s - 1].counts
         rows = self._arithmetic.generator_rows(basis, quotient, d, below, t, reduced.target_dim)
+        if len(rows) and reduced.columns is not None:
+            rows = self.field.rows(self.field.entries(rows, reduced.target_dim) * reduced.columns)
         return self.field.quasi_inverse(reduced, rows)

@@ -77,7 +77,8 @@ class Presentation:
         algebra, field = self.algebra, self.algebra.field
         quotient = algebra.subalgebra(profile_of(algebra.prime)).quotient
         sides = algebra.basis, quotient, self._relations.d, self.counts, t
-        products, columns = algebra.quotient_matrix(*sides[1:])
+        columns = decomposable_dimension(quotient.dims, self.counts, t)
+        products = algebra.quotient_matrix(*sides[1:], np.ones(columns, np.bool_))
         own = algebra.arithmetic.generator_rows(*sides, columns)
         matrix = field.blank_matrix(len(products) + len(own), columns)
         matrix[:, : own.shape[1]] = np.concatenate([products[:, : own.shape[1]], own])

@@ -4,16 +4,13 @@ import heapq
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
-from extforge.algebra.profiles import Profile, quotient_gap, slot_degree
+from extforge.algebra.profiles import Profile, quotient_gap
 from extforge.modules.base import SteenrodModule
-from extforge.run.forecast import RATES, ROUTING_SECONDS, RowForecast, forecast
+from extforge.run.forecast import RATES, ROUTING_SECONDS, RowForecast, forecast, widest_block
 
 _LARGEST_TEAM = 16
 _TEAMS_FOR_A_RANK = 3
 """Filtrations are heavy at different times, so a rank helps several."""
-_WIDEST_BLOCK = 16
-"""A wide block takes less work, but the next filtration waits for all of it. So with many ranks
-blocks are narrower."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ class Assignment:
     """In degrees."""
 
     def forecast(self) -> list[RowForecast]:
-        return forecast(self.module, self.ends)
+        return forecast(self.module, self.ends, self.widest_block)
 
     def shares_leader(self, s: int) -> bool:
         """Whether one rank leads both s and s + 1."""
@@ -62,17 +59,16 @@ class Assignment:
 
     def placed(self, ranks: int) -> "Assignment":
         """Call this on one rank only: rounding may differ between CPUs."""
+        blocked = replace(self, widest_block=widest_block(self.module.prime, ranks))
         work, loads = [], [0.0] * (len(self.ends) + 1)
         shareable = loads.copy()
-        for s, (row, start) in enumerate(zip(self.forecast(), self.starts, strict=True)):
+        for s, (row, start) in enumerate(zip(blocked.forecast(), self.starts, strict=True)):
             eliminate, solve, multiply = (seconds[start:] for seconds in row.seconds(RATES))
             work.append((eliminate + solve + multiply + ROUTING_SECONDS).tolist())
             shareable[s] = multiply.sum()
             loads[s] += (solve + ROUTING_SECONDS).sum()
             loads[s + 1] += eliminate.sum()
-        steps = min(_WIDEST_BLOCK, 2 * _WIDEST_BLOCK // ranks)
-        widest = max(1, steps * slot_degree(self.module.prime, 1))
-        return replace(self, work=work, teams=_teams(loads, shareable, ranks), widest_block=widest)
+        return replace(blocked, work=work, teams=_teams(loads, shareable, ranks))
 
 
 def _teams(loads: list[float], shareable: list[float], ranks: int) -> list[list[int]]:

@@ -49,7 +49,11 @@ class Worker(Protocol):
         """The records of the first few blocks that begin in these degrees, while they are light."""
 
     def subalgebra(self, s: int, t: int) -> Profile: ...
-    def pivots(self, s: int, t: int, profile: Profile) -> Parcel: ...
+
+    def cycle_ends(self, s: int, t: int, profile: Profile) -> Any:
+        """Where the cycles of (s, t) end, if that is at hand. It speeds up the next `pivots`."""
+
+    def pivots(self, s: int, t: int, profile: Profile, cycle_ends: Any) -> Parcel: ...
 
     def gather(self, s: int, t: int, profile: Profile, pivots: Any) -> int:
         """Add a degree to the filtration's block. Returns the degree before which that must end."""
@@ -80,6 +84,8 @@ class Begun(NamedTuple):
     count_below: int
     profile: Profile | None
     """The subalgebra modulo which it wants the pivots, if it does."""
+    cycle_ends: Any
+    """Of (to − 2, t)."""
 
 
 class Found(NamedTuple):
@@ -227,11 +233,11 @@ class Leader:
             for news in self._news.values():
                 news.append(message)
         match message:
-            case Begun(_, t, _, profile):
+            case Begun(_, t, _, profile, cycle_ends):
                 self._below_begun = t
                 if profile is not None:
                     self._stage.post(
-                        self._s - 1, t + _PIVOTS, partial(self._send_pivots, t, profile)
+                        self._s - 1, t + _PIVOTS, partial(self._send_pivots, t, profile, cycle_ends)
                     )
             case Found(_, t):
                 self._below_found = t
@@ -245,8 +251,8 @@ class Leader:
                 self._absorb(part)
         self.advance()
 
-    def _send_pivots(self, t: int, profile: Profile) -> None:
-        columns, size = self._worker.pivots(self._s - 1, t, profile)
+    def _send_pivots(self, t: int, profile: Profile, cycle_ends: Any) -> None:
+        columns, size = self._worker.pivots(self._s - 1, t, profile, cycle_ends)
         self._stage.tell_leader(Pivots(self._s - 1, t, profile, columns), size)
 
     def _release(self) -> None:
@@ -280,7 +286,9 @@ class Leader:
             if has_block and profile != self._profile:
                 self._block_end = t
                 return True
-            self._stage.tell_leader(Begun(s + 1, t, self._worker.count(s - 1, t - 1), profile))
+            count = self._worker.count(s - 1, t - 1)
+            ends = None if profile is None else self._worker.cycle_ends(s - 1, t, profile)
+            self._stage.tell_leader(Begun(s + 1, t, count, profile, ends))
             self._begun, self._profile = record is None, profile
             if record is not None:
                 self._pass_on([record])

@@ -8,13 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.profiles import Profile, dimensions, letters_of
+from extforge.algebra.profiles import Profile, dimensions, quotient_gap, slot_degree
 from extforge.arrays import Flags, Floats
 from extforge.modules.base import SteenrodModule
 from extforge.resolution.rules import Rules
 
 _DIMENSION_FOR_A_RANK = 12_000
 _LIGHT_QUOTIENT = 192
+_WIDEST_BLOCK = 16
+_MOST_CACHED_BYTES = 1 << 29
+
+
+def widest_block(prime: int, ranks: int) -> int:
+    """In degrees. A wide block takes less work, but the next filtration waits for all of it."""
+    return max(1, min(_WIDEST_BLOCK, 2 * _WIDEST_BLOCK // ranks) * slot_degree(prime, 1))
 
 
 def ranks_worth(dimension: float) -> int:
@@ -33,6 +40,12 @@ def is_light(dimension: float, quotient: float, shares_rank: bool) -> bool:
 def table_bytes(algebra: Profile, top: int) -> int:
     """Of the algebra's tables to this degree. A fit to their sizes at p = 2, degrees 140 to 260."""
     return int(14e6 * (dimensions(algebra, top).sum() / 124e3) ** 1.28)
+
+
+def coproduct_bytes(algebra: Profile, top: int) -> int:
+    """The same for the coproducts that a rank keeps at p = 2."""
+    fitted = 27e6 * (dimensions(algebra, top).sum() / 150e3) ** 1.75
+    return int(min(_MOST_CACHED_BYTES, fitted)) * (algebra.prime == 2)
 
 
 def _convolve(row: Floats, sizes: Floats, length: int) -> Floats:
@@ -69,7 +82,7 @@ class Rates(NamedTuple):
     multiply: tuple[float, ...]
 
 
-RATES = Rates((1.5e-4, 1.2e-9, 1.2e-12), (2.0e-4, 1.1e-5, 4.6e-8), (3.0e-5, 5.0e-9, 8.5e-11))
+RATES = Rates((1.5e-4, 3e-10, 1e-9, 1e-14), (1e-4, 1e-4, 1e-8), (5e-5, 3e-9, 1e-9, 4e-11))
 """Fitted to the sphere for t ≤ 140, on the machine of docs/benchmarks.md."""
 ROUTING_SECONDS = 7e-5
 """For each bidegree, searched or not."""
@@ -81,7 +94,10 @@ class RowForecast(NamedTuple):
     counts: Floats
     searched: Flags
     subalgebras: list[Profile]
+    widths: Floats
+    """Of its block, in degrees."""
     rounds: Floats
+    """Of its block."""
     dimension: Floats
     """Of F_(s−1), in which the differentials lie."""
     rows: Floats
@@ -104,9 +120,9 @@ class RowForecast(NamedTuple):
 
 
 class CostModel:
-    """For one module, up to a number of stems."""
+    """For one module, up to a number of stems, with blocks of at most so many degrees."""
 
-    def __init__(self, module: SteenrodModule, stems: int) -> None:
+    def __init__(self, module: SteenrodModule, stems: int, widest: int) -> None:
         self._algebra, self._rules, length = module.profile, Rules(module, stems), stems + 2
         self._spheres, self._cells = (
             np.bincount(np.array(degrees, np.int64), minlength=length)[:length].astype(np.float64)
@@ -117,14 +133,16 @@ class CostModel:
         profiles = [candidate.profile for candidate in self._rules.candidates]
         self._quotients = [dimensions(module.profile, length - 1, profile) for profile in profiles]
         self._terms = [_convolve(quotient, dims, length) for quotient in self._quotients]
-        self._rounds = [2 + sum(a.slot * (a.height - 1) for a in letters_of(b)) for b in profiles]
+        self._signature_degrees = [np.count_nonzero(dimensions(b, length)) for b in profiles]
+        self._gaps = [quotient_gap(module.profile, b, widest) for b in profiles]
+        self._batch = 64 if module.prime == 2 else 16
 
     def expected_counts(self, s: int) -> Floats:
         """As if each class were a sphere: for a finite module, an upper bound."""
         length = len(self._dims)
         return _convolve(sphere_counts(self._algebra, s, length), self._spheres, length)
 
-    def row(self, s: int, counts: list[Floats], exact: bool = False) -> RowForecast:
+    def row(self, s: int, counts: list[Floats]) -> RowForecast:
         """`counts` has those of s − 2, s − 1 and s, by stem, two stems further than the result."""
         lower, below, own = counts
         stems, rules = len(own) - 2, self._rules
@@ -141,28 +159,31 @@ class CostModel:
                 max(candidate.first_stem, min(stems, rules.first_bounded(candidate, s) - s)) :
             ] = number
         rounds, rows, columns, terms = np.zeros((4, stems))
+        new, widths = own[:stems] * searched, np.ones(stems)
         for number in set(chosen[searched].tolist()):
             where, quotient = searched & (chosen == number), self._quotients[number]
-            rounds[where] = self._rounds[number]
+            widths[where] = (self._batch // new[where].clip(1e-9)).clip(1, self._gaps[number])
+            rounds[where] = self._signature_degrees[number] + widths[where] - 1
             rows[where] = weighted(own, quotient, 0)[where]
             columns[where] = weighted(below, quotient, 1)[where]
             terms[where] = weighted(below, self._terms[number], 1)[where]
-        new = own[:stems] * searched
-        chance = (new > 0) * 1.0 if exact else 1 - np.exp(-new)
+        # A bidegree's share of the searches, of which a block with no generators has none.
+        searches = (1 - np.exp(-new * widths)) / widths
+        passes, area = searches * rounds, rows * columns
         dimension, lowest = weighted(below, self._dims, 1), self._visits[2 : stems + 2]
         visits, bits = weighted(lower, self._visits, 2), weighted(lower, self._pairs, 2)
         return RowForecast(
-            own[:stems], searched, [rules.candidates[i].profile for i in chosen.tolist()], rounds,
-            dimension, rows, columns, lowest / np.maximum(visits, lowest),
+            own[:stems], searched, [rules.candidates[i].profile for i in chosen.tolist()], widths,
+            rounds, dimension, rows, columns, lowest / np.maximum(visits, lowest),
             self._pairs[2 : stems + 2],
-            np.stack([searched, terms, rows * columns * (rows + columns)], axis=1),
-            np.stack([searched, chance * rounds**2, new * dimension], axis=1),
-            np.stack([chance * rounds, chance * rounds * visits, new * bits], axis=1),
+            np.stack([searched, terms, area, area * (rows + columns)], axis=1),
+            np.stack([searched, passes, new * dimension], axis=1),
+            np.stack([passes, passes * dimension, searches * visits, new * bits], axis=1),
         )  # fmt: skip
 
 
-def forecast(module: SteenrodModule, ends: list[int]) -> list[RowForecast]:
-    model = CostModel(module, max(ends))
+def forecast(module: SteenrodModule, ends: list[int], widest: int) -> list[RowForecast]:
+    model = CostModel(module, max(ends), widest)
     counts = [model.expected_counts(s) for s in range(-2, len(ends))]
     return [
         model.row(s, [row[: end + 2] for row in counts[s : s + 3]]) for s, end in enumerate(ends)

@@ -3,6 +3,7 @@
 from functools import partial
 
 from extforge.algebra.profiles import Profile
+from extforge.arrays import Flags
 from extforge.linalg.field import Echelon
 from extforge.records.saved import SavedResolution
 from extforge.resolution.complex import Complex
@@ -43,9 +44,11 @@ def capped_complex(
     return known
 
 
-def capped_reduce(known: Complex, cap: MemoryCap, s: int, t: int, profile: Profile) -> Echelon:
+def capped_reduce(
+    known: Complex, cap: MemoryCap, s: int, t: int, profile: Profile, columns: Flags | None = None
+) -> Echelon:
     needed, place = known.reduce_bytes(s, t, profile), (known.module.bottom + t - s, s)
-    return cap.run(needed, "matrix", place, partial(known.reduce, s, t, profile))
+    return cap.run(needed, "matrix", place, partial(known.reduce, s, t, profile, columns))
 
 
 def load_differentials(

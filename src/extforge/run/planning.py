@@ -11,7 +11,7 @@ from extforge.modules.parsing import build_module
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity, read_logs
 from extforge.run.assignment import Assignment, assign
-from extforge.run.forecast import RATES, CostModel, Rates
+from extforge.run.forecast import RATES, CostModel, Rates, widest_block
 from extforge.run.resolve import Job, examine
 from extforge.run.settings import Settings
 from extforge.run.simulation import replay
@@ -19,6 +19,7 @@ from extforge.store.shards import SIDE
 
 MAX_RANKS = 4096
 _LEAST_TIMED = 500
+_POOLED_STEMS = 16
 _COMPRESSION = 0.4
 _FILES_FOR_A_STREAM = 6
 _OTHER_FILES = 12
@@ -42,7 +43,9 @@ def fit_rates(saved: SavedResolution) -> Rates:
     """From the tasks that the store's runs timed, with the true numbers of generators."""
     bottom, ends = saved.module.bottom, saved.ends
     times = np.zeros((len(ends), max(ends, default=0), len(Activity)))
+    ranks = 1
     for logs in read_logs(saved.snapshot).values():
+        ranks = len(logs)
         for s, t, activity, seconds in (
             task for log in logs.values() for task in log.tasks.tolist()
         ):
@@ -56,12 +59,21 @@ def fit_rates(saved: SavedResolution) -> Rates:
     counts = np.zeros((len(ends) + 2, max(ends) + 2))
     for (n, s), count in saved.counts.items():
         counts[s + 2, n - bottom] = count
-    model = CostModel(saved.module, max(ends))
-    rows = [model.row(s, list(counts[s : s + 3]), exact=True) for s in range(len(ends))]
+    model = CostModel(saved.module, max(ends), widest_block(saved.module.prime, ranks))
+    rows = [model.row(s, list(counts[s : s + 3])) for s in range(len(ends))]
+
+    def pooled(values: Floats) -> Floats:
+        """A block's time is logged at one of its degrees, so runs of stems are taken together."""
+        firsts = np.arange(0, max(ends), _POOLED_STEMS)
+        sums: Floats = np.add.reduceat(values * timed[..., np.newaxis], firsts, axis=1)
+        kept: Floats = sums[np.logical_or.reduceat(timed, firsts, axis=1)]
+        return kept
+
+    seconds = pooled(times)
     fits = (
         _non_negative_fit(
-            np.stack([getattr(row, name) for row in rows])[timed],
-            times[timed, Activity[name.upper()]],
+            pooled(np.stack([getattr(row, name) for row in rows])),
+            seconds[:, Activity[name.upper()]],
         )
         for name in Rates._fields
     )

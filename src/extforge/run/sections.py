@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from extforge.algebra.profiles import Profile, top_degree
+from extforge.arrays import Flags
 from extforge.errors import DamageError
 from extforge.linalg.field import Echelon, Field, QuasiInverse
 from extforge.resolution.complex import Complex
@@ -44,7 +45,7 @@ class Sections:
         streams: Callable[[StreamKey], Stream | None],
         service: Service | None,
         policy: SectionPolicy,
-        reduce: Callable[[int, Profile], Echelon],
+        reduce: Callable[[int, Profile, Flags | None], Echelon],
     ) -> None:
         self._known, self._s, self._service, self._policy = known, s, service, policy
         self._streams, self._reduce = streams, reduce
@@ -52,10 +53,16 @@ class Sections:
         self._echelons: dict[tuple[int, Profile], Echelon] = {}
         self._inverses: dict[tuple[int, Profile], QuasiInverse] = {}
 
-    def echelon(self, t: int, profile: Profile) -> Echelon:
+    def echelon(self, t: int, profile: Profile, columns: Flags | None = None) -> Echelon:
+        """`columns` spares work, as in `Complex.reduce`."""
         if (t, profile) not in self._echelons:
-            self._echelons[t, profile] = self._reduce(t, profile)
+            self._echelons[t, profile] = self._reduce(t, profile, columns)
         return self._echelons[t, profile]
+
+    def cycle_ends(self, t: int, profile: Profile) -> Flags | None:
+        """Only if they are at hand."""
+        reduced = self._echelons.get((t, profile))
+        return None if reduced is None else reduced.cycle_ends
 
     def quasi_inverse(self, t: int, profile: Profile) -> QuasiInverse:
         """The generators of (s, t) must be known."""

@@ -17,7 +17,7 @@ QI_CHOICES = ("none", "compact", "full")
 class Settings:
     checkpoint_every: float = DEFAULT_INTERVAL
     qi: str = "compact"
-    qi_min_bytes: int = 1 << 17
+    qi_min_bytes: int = 1 << 21
     zstd_level: int = DEFAULT_ZSTD_LEVEL
     memory: int | None = None
 

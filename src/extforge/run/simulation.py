@@ -14,6 +14,7 @@ from extforge.run.forecast import (
     ROUTING_SECONDS,
     Rates,
     RowForecast,
+    coproduct_bytes,
     is_light,
     ranks_worth,
     table_bytes,
@@ -25,6 +26,8 @@ _LATENCY_SECONDS = 0.002
 _BYTES_A_SECOND = 1e9
 _ROUNDS_REPLAYED = 2
 """The rounds of a search are alike, so a few longer ones stand for them all."""
+_FULLEST_ROUND = 3
+"""Times the mean, in lanes."""
 _START_SECONDS = 1.5
 _TABLE_BYTES_A_SECOND = 4e7
 _RESTING_BYTES = 200e6
@@ -113,7 +116,8 @@ class _ModelWorker:
     ) -> None:
         self._link, self._rows, self._seconds = link, rows, seconds
         self._assignment = assignment
-        self._searches: dict[int, list[int]] = {}
+        self._blocks: dict[int, range] = {}
+        self._rounds_left: dict[int, int] = {}
         self._held: dict[tuple[str, int], float] = {}
         self.peak_bytes = 0.0
 
@@ -159,7 +163,10 @@ class _ModelWorker:
     def subalgebra(self, s: int, t: int) -> Profile:
         return self._rows[s].subalgebras[t - s]
 
-    def pivots(self, s: int, t: int, profile: Profile) -> Parcel:
+    def cycle_ends(self, s: int, t: int, profile: Profile) -> None:
+        """The rates allow for what they save."""
+
+    def pivots(self, s: int, t: int, profile: Profile, cycle_ends: None) -> Parcel:
         row, n = self._rows[s], t - s
         self._link.spend(self._seconds[s][0][n])
         window = row.rows[max(0, n - top_degree(profile)) : n + 1]
@@ -170,25 +177,33 @@ class _ModelWorker:
         )
         return Parcel(None, int(4 * row.columns[n]))
 
-    def begin(self, s: int, t: int, profile: Profile, pivots: Any) -> int:
-        worth = ranks_worth(self._rows[s].dimension[t - s])
-        self._searches[s] = [t - s, _ROUNDS_REPLAYED]
-        return worth
+    def gather(self, s: int, t: int, profile: Profile, pivots: Any) -> int:
+        first = self._blocks[s].start if s in self._blocks else t - s
+        self._blocks[s] = range(first, t - s + 1)
+        full = max(t + 1, s + first + int(self._rows[s].widths[first]))
+        return min(full, self._assignment.block_end(s, s + first, profile))
+
+    def begin(self, s: int) -> int:
+        self._rounds_left[s] = _ROUNDS_REPLAYED
+        return ranks_worth(self._rows[s].dimension[self._blocks[s][-1]])
 
     def advance(self, s: int, parts: int) -> list[Parcel]:
-        n, left = search = self._searches[s]
-        if not left:
+        if not self._rounds_left[s]:
             return []
-        search[1] -= 1
-        row, (_, solve, multiply) = self._rows[s], self._seconds[s]
-        self._link.spend(solve[n] / _ROUNDS_REPLAYED)
+        self._rounds_left[s] -= 1
+        row, block = self._rows[s], self._blocks[s]
+        _, solve, multiply = (
+            sum(seconds[block.start : block.stop]) / _ROUNDS_REPLAYED
+            for seconds in self._seconds[s]
+        )
+        self._link.spend(solve)
+        n = block[-1]
         first = max(1 / parts, row.lowest_share[n])
         shares = [first, *[(1 - first) / max(1, parts - 1)] * (parts - 1)]
-        state = row.state_bits[n] * max(1, 2 * row.counts[n]) / 8
-        size = int(row.rounds[n] * row.dimension[n] / _ROUNDS_REPLAYED)
-        return [
-            Parcel((share * multiply[n] / _ROUNDS_REPLAYED, state, size), size) for share in shares
-        ]
+        elements = max(1, row.counts[n] * len(block))
+        state = row.state_bits[n] * elements * _FULLEST_ROUND / row.rounds[n] / 8
+        size = int(8 * row.rounds[n] * row.dimension[n] / _ROUNDS_REPLAYED)
+        return [Parcel((share * multiply, state, size), size) for share in shares]
 
     def run_slice(self, work: Any) -> Parcel:
         seconds, state, size = work
@@ -199,8 +214,8 @@ class _ModelWorker:
     def absorb(self, s: int, part: Any) -> None:
         """Costs next to nothing."""
 
-    def finish(self, s: int) -> Parcel:
-        return self._record(s, self._searches.pop(s)[0])
+    def finish(self, s: int) -> list[Parcel]:
+        return [self._record(s, n) for n in self._blocks.pop(s)]
 
     def release(self, s: int, used_through: int, known_through: int) -> None:
         """Counted by `pivots`, which weighs only the window in use."""
@@ -211,7 +226,8 @@ class _ModelWorker:
 
 
 def replay(assignment: Assignment, ranks: int, rates: Rates) -> Replay:
-    assignment, rows, network = assignment.placed(ranks), assignment.forecast(), _Network(ranks)
+    assignment, network = assignment.placed(ranks), _Network(ranks)
+    rows = assignment.forecast()
     seconds = [[part.tolist() for part in row.seconds(rates)] for row in rows]
     workers = [_ModelWorker(link, assignment, rows, seconds) for link in network.links]
     stages = [
@@ -221,10 +237,12 @@ def replay(assignment: Assignment, ranks: int, rates: Rates) -> Replay:
     network.run(stages)
     if not all(stage.done for stage in stages):
         raise RuntimeError("the replay ended with tasks still waiting")
-    tables = table_bytes(assignment.module.profile, max(assignment.ends) + 1)
+    algebra, top = assignment.module.profile, max(assignment.ends) + 1
+    tables, coproducts = table_bytes(algebra, top), coproduct_bytes(algebra, top)
     start = _START_SECONDS + tables / _TABLE_BYTES_A_SECOND
     busy = [link.busy for link in network.links]
-    peak = _RESTING_BYTES + tables + max(tables, *(worker.peak_bytes for worker in workers))
+    held = coproducts + max(worker.peak_bytes for worker in workers)
+    peak = _RESTING_BYTES + tables + max(tables, held)
     return Replay(
         start + max(link.now for link in network.links), sum(busy), max(busy), start, peak
     )

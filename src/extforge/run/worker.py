@@ -9,7 +9,7 @@ from functools import partial
 
 from extforge.algebra.batches import Part
 from extforge.algebra.profiles import Profile
-from extforge.arrays import Ints, Rows
+from extforge.arrays import Flags, Ints, Rows
 from extforge.errors import Irreproducible
 from extforge.linalg.field import Echelon, QuasiInverse
 from extforge.records.payloads import generator_count
@@ -97,9 +97,9 @@ class KernelWorker:
             )
         return self._sections[s]
 
-    def _reduce(self, s: int, t: int, profile: Profile) -> Echelon:
+    def _reduce(self, s: int, t: int, profile: Profile, columns: Flags | None) -> Echelon:
         before = self._watch.switch(Activity.ELIMINATE, s, t)
-        reduced = capped_reduce(self._known, self._cap, s, t, profile)
+        reduced = capped_reduce(self._known, self._cap, s, t, profile, columns)
         self._watch.switch(*before)
         return reduced
 
@@ -164,7 +164,8 @@ class KernelWorker:
                 break
             self.load(s)
             reduce = self._sections_of(s).echelon if is_shared else partial(self._reduce, s)
-            if self._add_to_block(s, t, profile, reduce(t, profile).image_pivots) == t + 1:
+            image = reduce(t, profile, self._sections_of(s - 1).echelon(t, profile).cycle_ends)
+            if self._add_to_block(s, t, profile, image.image_pivots) == t + 1:
                 break
         if (block := self._blocks.pop(s, None)) is None:
             return []
@@ -183,8 +184,11 @@ class KernelWorker:
         self._service.put(key, payload)
         return Parcel(payload, len(payload))
 
-    def pivots(self, s: int, t: int, profile: Profile) -> Parcel:
-        columns = self._sections_of(s).echelon(t, profile).image_pivots
+    def cycle_ends(self, s: int, t: int, profile: Profile) -> Flags | None:
+        return self._sections_of(s).cycle_ends(t, profile)
+
+    def pivots(self, s: int, t: int, profile: Profile, cycle_ends: Flags | None) -> Parcel:
+        columns = self._sections_of(s).echelon(t, profile, cycle_ends).image_pivots
         return Parcel(columns, columns.nbytes)
 
     def gather(self, s: int, t: int, profile: Profile, pivots: Ints) -> int:

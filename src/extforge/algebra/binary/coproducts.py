@@ -83,9 +83,7 @@ def _sort_into_groups(basis: MilnorBasis, terms: Ints, cursors: Ints, pairs: Ind
 
 @kernel
 def coproduct(basis: MilnorBasis, kept: Coproducts, tail: int) -> Indices:
-    """The list of one tail, with whatever follows it."""
-    if kept.starts[tail] >= 0:
-        return kept.pairs[kept.starts[tail] :]
+    """List the terms of a tail that is not kept yet."""
     terms, cursors = (
         np.empty(_size(basis, tail), np.int64),
         np.zeros(basis.weights[tail] + 1, np.int64),

@@ -10,27 +10,28 @@ from extforge.algebra.binary.planes import PLANE
 from extforge.algebra.free import FreeMap, dimension
 from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.quotient import QuotientBasis, advance_cursors, number_rows
-from extforge.arrays import Bytes, Indices, Ints, Words
+from extforge.arrays import Bytes, Flags, Indices, Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg.binary.bits import add_bit, add_field, padded_words, transpose_into
 from extforge.linalg.simd import count_ones
 
 
-def matrix_maker(basis: MilnorBasis, cache_bytes: int) -> Callable[..., tuple[Words, int]]:
+def matrix_maker(basis: MilnorBasis, cache_bytes: int) -> Callable[..., Words]:
     return partial(_matrix, basis, room_for_coproducts(basis, cache_bytes))
 
 
 @kernel
 def _matrix(
-    basis: MilnorBasis, kept: Coproducts, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int
-) -> tuple[Words, int]:
-    """The matrix of f between the decomposables of degree t, and its number of columns."""
-    columns, row_of_bit = _columns(basis, kept, quotient, f, target, t)
+    basis: MilnorBasis, kept: Coproducts, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int,
+    wanted: Flags,
+) -> Words:  # fmt: skip
+    """The matrix of f between the decomposables of degree t, with only the wanted columns."""
+    columns, row_of_bit = _columns(basis, kept, quotient, f, target, t, wanted)
     matrix = np.zeros(
         (len(row_of_bit), padded_words(len(columns)) + padded_words(len(row_of_bit))), np.uint64
     )
     transpose_into(columns, row_of_bit, matrix)
-    return matrix, len(columns)
+    return matrix
 
 
 @kernel
@@ -73,9 +74,9 @@ def _add_group(
 @helper
 def _add_terms(
     basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, pairs: Indices, moved: int, t: int,
-    target_degree: int, cursors: Ints, row_starts: Ints, columns: Words, step: int,
+    target_degree: int, generator: int, cursors: Ints, row_starts: Ints, column: Words,
 ) -> None:  # fmt: skip
-    """Add to the columns Sq(T)·h, which are `step` apart, for the generators h of one degree.
+    """Add to the column Sq(T)·h, for the generator h with this degree and number.
 
     The entry in row Sq(V)·g is the sum, over the terms ξ^V ⊗ ξ^S, of Sq(S)·h's coefficient in f(g).
     These are the terms of T's tail, with `moved` of T's factors ξ_1 on the right.
@@ -88,25 +89,24 @@ def _add_terms(
             continue
         count, dim, first_rank = f.counts[degree], basis.dims[n], quotient.first_ranks[t - degree]
         for plane in range((count + PLANE - 1) // PLANE):
-            column, at = 0, cursors[degree] + plane * f.lengths[degree]
-            while column < len(columns):
-                _add_group(
-                    group, quotient.ranks, first_rank, f.planes[at:], basis.firsts[n], dim,
-                    columns[column], row_starts[degree] + plane * PLANE, count,
-                )  # fmt: skip
-                column, at = column + step, at + dim
+            values = f.planes[cursors[degree] + plane * f.lengths[degree] + generator * dim :]
+            row = row_starts[degree] + plane * PLANE
+            _add_group(
+                group, quotient.ranks, first_rank, values, basis.firsts[n], dim, column, row, count
+            )
 
 
 @kernel
 def _columns(
-    basis: MilnorBasis, kept: Coproducts, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int
-) -> tuple[Words, Ints]:
+    basis: MilnorBasis, kept: Coproducts, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int,
+    wanted: Flags,
+) -> tuple[Words, Ints]:  # fmt: skip
     """The matrix by columns, with the row that each of their bits belongs to."""
     row_starts = np.zeros(t + 1, np.int64)
     row_of_bit = np.empty(dimension(quotient.dims, f.counts, t, t), np.int64)
     number_rows(quotient, f.counts, t, row_starts, row_of_bit)
     width = (len(row_of_bit) >> 6) + 2
-    columns = np.zeros((dimension(quotient.dims, target, t, t), width), np.uint64)
+    columns = np.zeros((len(wanted), width), np.uint64)
     offsets = np.zeros(t + 1, np.int64)
     cursors = np.empty(t + 1, np.int64)
     first = 0
@@ -117,16 +117,18 @@ def _columns(
         advance_cursors(basis, f, t, target_degree, count, offsets, cursors)
         n = t - target_degree
         dim = quotient.dims[n]
-        for place in range(dim):
-            tail = quotient.tails[quotient.starts[n] + place]
-            pairs = coproduct(basis, kept, tail)
-            block = columns[first + place : first + count * dim]
+        for at in range(count * dim):
+            if not wanted[first + at]:
+                continue
+            tail = quotient.tails[quotient.starts[n] + at % dim]
+            start = kept.starts[tail]
+            pairs = kept.pairs[start:] if start >= 0 else coproduct(basis, kept, tail)
             # Δξ_1^r has a term for each subset of r's bits.
             moved = r = n - basis.weights[tail]
             for _ in range(1 << count_ones(r)):
                 _add_terms(
-                    basis, quotient, f, pairs, moved, t, target_degree, cursors, row_starts, block,
-                    dim,
+                    basis, quotient, f, pairs, moved, t, target_degree, at // dim, cursors,
+                    row_starts, columns[first + at],
                 )  # fmt: skip
                 moved = moved - 1 & r
         first += count * dim

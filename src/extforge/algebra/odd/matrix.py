@@ -9,7 +9,7 @@ from extforge.algebra.free import FreeMap, dimension
 from extforge.algebra.letters import exponent, sign_of
 from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.quotient import QuotientBasis, advance_cursors, number_rows
-from extforge.arrays import Bytes, Ints
+from extforge.arrays import Bytes, Flags, Ints
 from extforge.jit import helper, kernel
 from extforge.linalg.odd.residues import padded
 
@@ -119,20 +119,21 @@ def _add_terms(
                 columns[h, row] += terms[i, _COEFFICIENT] * f.planes[at + h * basis.dims[n]]
 
 
-def matrix_maker(basis: MilnorBasis, _cache_bytes: int) -> Callable[..., tuple[Bytes, int]]:
+def matrix_maker(basis: MilnorBasis, _cache_bytes: int) -> Callable[..., Bytes]:
     products = np.outer(range(basis.prime), range(basis.prime)) % basis.prime
     return partial(_matrix, basis, products.astype(np.uint8))
 
 
 @kernel
 def _matrix(
-    basis: MilnorBasis, products: Bytes, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int
-) -> tuple[Bytes, int]:
-    """The matrix of f between the decomposables of degree t, and its number of columns."""
-    height, width = dimension(quotient.dims, f.counts, t, t), dimension(quotient.dims, target, t, t)
+    basis: MilnorBasis, products: Bytes, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int,
+    wanted: Flags,
+) -> Bytes:  # fmt: skip
+    """The matrix of f between the decomposables of degree t, with only the wanted columns."""
+    height, width = dimension(quotient.dims, f.counts, t, t), len(wanted)
     matrix = np.zeros((height, padded(width) + padded(height)), np.uint8)
     if height == 0:
-        return matrix, width
+        return matrix
     row_starts, rows = np.empty(t + 1, np.int64), np.empty(height, np.int64)
     number_rows(quotient, f.counts, t, row_starts, rows)
     offsets, cursors = np.zeros(t + 1, np.int64), np.empty(t + 1, np.int64)
@@ -144,6 +145,9 @@ def _matrix(
         advance_cursors(basis, f, t, target_degree, count, offsets, cursors)
         columns, dim = np.zeros((count, height), np.int64), quotient.dims[n]
         for place in range(dim):
+            are_wanted = wanted[first + place : first + count * dim : dim]
+            if not are_wanted.any():
+                continue
             tail = quotient.tails[quotient.starts[n] + place]
             size = _coproduct_size(basis, tail, n)
             if size > len(terms):
@@ -153,10 +157,11 @@ def _matrix(
             for h in range(count):
                 for at in range(height):
                     if columns[h, at]:
-                        matrix[rows[at], first + h * dim + place] = columns[h, at] % basis.prime
+                        entry = columns[h, at] % basis.prime * are_wanted[h]
+                        matrix[rows[at], first + h * dim + place] = entry
                         columns[h, at] = 0
         first += count * dim
-    return matrix, width
+    return matrix
 
 
 @kernel

@@ -42,7 +42,7 @@ class BinaryField:
         return Echelon(matrix, pivots, target_dim, split, rank)
 
     def quasi_inverse(self, reduced: Echelon, more_rows: Words) -> QuasiInverse:
-        rows, pivots, target_dim, split, _ = reduced
+        rows, pivots, target_dim, split, *_ = reduced
         source_dim = len(rows) + len(more_rows)
         added = np.zeros((len(more_rows), split + padded_words(source_dim)), np.uint64)
         added[:, :split] = more_rows

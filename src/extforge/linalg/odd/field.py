@@ -43,7 +43,7 @@ class OddField:
         return Echelon(matrix, pivots, target_dim, split, rank)
 
     def quasi_inverse(self, reduced: Echelon, more_rows: Bytes) -> QuasiInverse:
-        rows, pivots, target_dim, split, _ = reduced
+        rows, pivots, target_dim, split, *_ = reduced
         source_dim = len(rows) + len(more_rows)
         added = np.zeros((len(more_rows), split + padded(source_dim)), np.uint8)
         added[:, :split] = more_rows
