@@ -3,7 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from extforge.errors import DamageError, ExtforgeError, ModuleError, RankError, Stopped, StoreError
+from extforge.errors import (
+    DamageError,
+    ExtforgeError,
+    FormatError,
+    ModuleError,
+    RankError,
+    Stopped,
+    StoreError,
+)
 
 if TYPE_CHECKING:
     from extforge.api import (
@@ -21,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = [
     "DamageError",
     "ExtforgeError",
+    "FormatError",
     "Module",
     "ModuleError",
     "Progress",
