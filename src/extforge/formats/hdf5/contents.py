@@ -1,0 +1,152 @@
+"""Asking the HDF5 library about a file. Every answer is plain data."""
+
+import math
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+import h5py
+import numpy as np
+from h5py import h5a, h5d, h5f, h5g, h5i, h5l, h5o, h5p, h5s, h5t
+
+from extforge.formats.hdf5.boxes import Box
+from extforge.formats.hdf5.checksums import DIGEST_BYTES
+from extforge.formats.hdf5.datatypes import datatype_of, structure_of
+from extforge.formats.hdf5.entries import DATASET, DATATYPE, GROUP, KIND, SHA256, TIME, Entry
+from extforge.formats.hdf5.kinds import Array, Form, Refusal, Shape
+from extforge.formats.hdf5.library import (
+    CHUNK_CACHE_BYTES,
+    CHUNK_CACHE_SLOTS,
+    access_properties,
+    encoded,
+    locate,
+    selection,
+)
+from extforge.formats.hdf5.options import Options
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+_NATIVE = "<" if sys.byteorder == "little" else ">"
+_MAX_ATTRIBUTE_BYTES = 256
+_MAX_INFLATION = 1032
+"""That of deflate."""
+_EXPECTED = {
+    KIND: "one short string",
+    TIME: "one 64-bit integer",
+    SHA256: f"an array of {DIGEST_BYTES} bytes",
+}
+
+
+def _attribute(dataset: Any, name: str) -> Any:
+    attribute = h5a.open(dataset, name.encode())
+    datatype, space = attribute.get_type(), attribute.get_space()
+    size, is_scalar = datatype.get_size(), space.get_simple_extent_type() == h5s.SCALAR
+    family = datatype.get_class()
+    if name == KIND and is_scalar and family == h5t.STRING and size <= _MAX_ATTRIBUTE_BYTES:
+        attribute.read(text := np.zeros((), attribute.dtype))
+        return bytes(text.item()).partition(b"\0")[0].decode(errors="replace")
+    if name == TIME and is_scalar and (family, size) == (h5t.INTEGER, 8):
+        attribute.read(time := np.zeros((), np.int64), h5t.NATIVE_INT64)
+        return int(time)
+    if name == SHA256 and size * space.get_simple_extent_npoints() == DIGEST_BYTES:
+        part = datatype.get_super() if family == h5t.ARRAY else datatype
+        if (part.get_class(), part.get_size()) == (h5t.INTEGER, 1):
+            attribute.read(digest := np.zeros(DIGEST_BYTES, np.uint8), datatype)
+            return digest.tobytes()
+    return Refusal(f"its attribute {name} is not {_EXPECTED[name]}")
+
+
+class Contents:
+    def __init__(self, path: str, options: Options, comm: "Intracomm | None" = None) -> None:
+        access = access_properties(options, comm)
+        # A lock would shut out a writer, and some cluster file systems have none.
+        access.set_file_locking(False, True)
+        self._file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY, access)
+        self._size = os.stat(path).st_size  # noqa: PTH116 (it is a string)
+        self._last: tuple[str | None, Any] = None, None
+
+    def close(self) -> None:
+        h5py.File(self._file).close()
+
+    def _object(self, path: str) -> Any:
+        if self._last[0] != path:
+            self._last = path, locate(self._file, path)
+        return self._last[1]
+
+    def describe(self, path: str) -> Entry | None:
+        found = self._object(path)
+        if not isinstance(found, h5d.DatasetID):
+            category = GROUP if isinstance(found, h5g.GroupID) else DATATYPE
+            return None if found is None else Entry(category, {})
+        names = (name for name in _EXPECTED if h5a.exists(found, name.encode()))
+        attributes = {name: _attribute(found, name) for name in names}
+        entry = Entry(DATASET, attributes, structure_of(found.get_type()))
+        creation = found.get_create_plist()
+        layout, outside = creation.get_layout(), "its data is in other files, which are never read"
+        # Even the extents of a virtual dataset would open those.
+        if layout == h5d.VIRTUAL:
+            raise Refusal(outside)
+        space = found.get_space()
+        entry = entry._replace(extents=space.shape or ())
+        size = space.get_simple_extent_npoints() * found.get_type().get_size()
+        stored = found.get_storage_size()
+        if creation.get_external_count():
+            return entry._replace(obstacle=outside)
+        if not size:
+            return entry._replace(obstacle="its dataspace is empty")
+        inflation = _MAX_INFLATION if creation.get_nfilters() else 1
+        if size > inflation * min(stored, self._size) or math.prod(entry.extents) > size:
+            held = min(stored, self._size)
+            return entry._replace(obstacle=f"it has {size} bytes, of which the file holds {held}")
+        if layout == h5d.CHUNKED:
+            return self._chunked(path, entry, creation.get_chunk(), inflation > 1)
+        return entry._replace(offset=found.get_offset())
+
+    def _chunked(self, path: str, entry: Entry, chunk: Shape, is_filtered: bool) -> Entry:
+        dataset = self._object(path)
+        count = math.prod(-(-a // b) for a, b in zip(entry.extents, chunk, strict=True))
+        if (found := dataset.get_num_chunks()) != count:
+            return entry._replace(obstacle=f"it has {count} chunks, and the file holds {found}")
+        size = math.prod(chunk) * dataset.get_type().get_size()
+        if is_filtered and size > CHUNK_CACHE_BYTES:
+            # Or else the chunk would be inflated again for each piece.
+            access = h5p.create(h5p.DATASET_ACCESS)
+            access.set_chunk_cache(CHUNK_CACHE_SLOTS, size, 1.0)
+            dataset.close()
+            self._last = path, h5d.open(self._file, encoded(path), access)
+        return entry._replace(chunk=chunk)
+
+    def type_name(self, path: str) -> str | None:
+        datatype = self._object(path).get_type()
+        if datatype.get_class() == h5t.FLOAT and datatype.get_order() == h5t.ORDER_BE:
+            return "real"
+        name = h5i.get_name(datatype) if datatype.committed() else None
+        return name.decode(errors="surrogateescape") if name else None
+
+    def links(self, path: str) -> dict[str, int | None]:
+        """A group's names in order, each with its object's address if the link is a hard one."""
+        group, links = self._object(path), dict[bytes, int | None]()
+        if not isinstance(group, h5g.GroupID):
+            raise Refusal("there is no such group")
+
+        def note(name: bytes, link: Any) -> None:
+            links[name] = link.u if link.type == h5l.TYPE_HARD else None
+
+        group.links.iterate(note, info=True)
+        return {name.decode(errors="surrogateescape"): links[name] for name in sorted(links)}
+
+    def root_address(self) -> int:
+        return int(h5o.get_info(self._object("/")).addr)
+
+    def has_checksums(self) -> bool:
+        """Whether its metadata is in a format with them."""
+        return bool(self._file.get_create_plist().get_version()[0] >= 2)
+
+    def read(self, path: str, form: Form, box: Box) -> Array:
+        """The scalars in a box."""
+        dataset = self._object(path)
+        scalars = np.empty(box.volume * form.size // form.width, form.scalar)
+        datatype = dataset.get_type() if form.leaf == "string" else datatype_of(form, _NATIVE)
+        dataset.read(*selection(dataset, box), scalars, datatype)
+        return scalars

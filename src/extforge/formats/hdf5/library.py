@@ -1,0 +1,111 @@
+"""What reading and writing share of the HDF5 library: file properties, paths and selections."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import h5py
+from h5py import h5f, h5g, h5l, h5o, h5p, h5s
+
+from extforge.formats.hdf5.boxes import Box
+from extforge.formats.hdf5.kinds import Refusal
+from extforge.formats.hdf5.options import Options
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+CHUNK_CACHE_BYTES = 1 << 26
+CHUNK_CACHE_SLOTS = 10007
+
+_MAX_SOFT_LINKS = 16
+_LIBRARY_ERRORS = (OSError, RuntimeError, ValueError, KeyError, TypeError, OverflowError)
+"""h5py has no class of its own."""
+
+
+def has_mpi() -> bool:
+    return bool(h5py.get_config().mpi)
+
+
+def _cause(error: BaseException) -> str:
+    """The part of the library's message that a user can act on."""
+    text = " ".join(str(error.args[-1] if error.args else error).split())
+    if "unable to lock file" in text:
+        return "another program has it open"
+    if system := re.search(r"errno = (\d+)", text):
+        return os.strerror(int(system[1]))
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno)
+    if "file signature not found" in text:
+        return "it is not an HDF5 file"
+    if cut := re.search(r"truncated file: eof = (\d+).*base_addr = (\d+).*eof = (\d+)", text):
+        return f"it is truncated at offset {int(cut[1]) + int(cut[2])}, of {cut[3]} bytes"
+    return f"the HDF5 library says: {text:.300}"
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Gives the library's errors as causes."""
+    try:
+        yield
+    except _LIBRARY_ERRORS as error:
+        raise Refusal(_cause(error)) from error
+
+
+def access_properties(options: Options, comm: "Intracomm | None") -> Any:
+    """With a communicator, those of MPI-IO."""
+    access = h5p.create(h5p.FILE_ACCESS)
+    # The oldest format whose metadata has checksums. A later one would mark the file as open, and
+    # refuse it after a killed job.
+    access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_LATEST)
+    access.set_cache(0, CHUNK_CACHE_SLOTS, CHUNK_CACHE_BYTES, 1.0)
+    if options.alignment is not None:
+        threshold = 1 if options.threshold is None else options.threshold
+        access.set_alignment(threshold, options.alignment)
+    if comm is not None:
+        from mpi4py import MPI
+
+        access.set_fapl_mpio(comm, MPI.INFO_NULL)
+    return access
+
+
+def encoded(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")
+
+
+def locate(file: Any, path: str) -> Any:
+    """The object at an absolute path, or None. Links are followed only inside the file."""
+    here = root = h5o.open(file, b"/")
+    names, followed = encoded(path).split(b"/")[::-1], 0
+    while names:
+        if (name := names.pop()) in (b"", b"."):
+            continue
+        if not isinstance(here, h5g.GroupID) or not here.links.exists(name):
+            return None
+        link = here.links.get_info(name).type
+        if link == h5l.TYPE_HARD:
+            here = h5o.open(here, name)
+            continue
+        if link != h5l.TYPE_SOFT:
+            raise Refusal("it is behind a link to another file, which is never followed")
+        if (followed := followed + 1) > _MAX_SOFT_LINKS:
+            raise Refusal("it is behind a loop of soft links")
+        target = here.links.get_val(name)
+        here = root if target.startswith(b"/") else here
+        names += target.split(b"/")[::-1]
+    return here
+
+
+def selection(dataset: Any, box: Box | None) -> tuple[Any, Any]:
+    """The dataspaces in memory and in the file, for a box or for nothing."""
+    memory, stored = (
+        h5s.create_simple(box.shape if box and box.shape else (1,)),
+        dataset.get_space(),
+    )
+    if box is None:
+        memory.select_none()
+        stored.select_none()
+    elif box.shape:
+        stored.select_hyperslab(box.start, box.shape)
+    return memory, stored

@@ -1,0 +1,97 @@
+"""The options of a reader or writer, under the convention's own names."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
+from typing import Any
+
+from extforge.errors import ExtforgeError
+from extforge.formats.hdf5.boxes import Lattice, positive_extents
+from extforge.formats.hdf5.kinds import Refusal, Shape
+
+_log = logging.getLogger("extforge")
+
+_CHOICES = {
+    "method": ("posix", "phdf5", "mpiposix"),
+    "precision": ("double", "float"),
+    "chunk": ("contiguous", "natural"),
+    "transfer": ("independent", "collective"),
+    "sha256": ("check", "ignore"),
+    "metadata": ("auto", "deferred"),
+}
+_RANGES = {
+    "alignment": range(1, 1 << 40),
+    "threshold": range(1 << 63),
+    "istoreK": range(1, 1 << 15),
+    "gpfsHints": range(1, 1 << 63),
+}
+_OF_A_CALL = ("precision", "chunk", "transfer", "sha256")
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in _RANGES:
+        allowed = _RANGES[name]
+        if value is None:
+            return None
+        if isinstance(value, Integral) and int(value) in allowed:
+            return int(value)
+        expected = f"an integer from {allowed[0]} to {allowed[-1]}"
+    elif name == "chunk" and not isinstance(value, str):
+        return positive_extents("the option chunk", value)
+    elif isinstance(value, str) and value in _CHOICES[name]:
+        return value
+    else:
+        expected = " or ".join(_CHOICES[name]) + " or a list of extents" * (name == "chunk")
+    raise ExtforgeError(f"the option {name} must be {expected}, not {value!r:.60}")
+
+
+@dataclass(frozen=True)
+class Options:
+    method: str = "posix"
+    precision: str = "double"
+    chunk: str | Shape = "contiguous"
+    transfer: str = "independent"
+    sha256: str = "check"
+    metadata: str = "auto"
+    alignment: int | None = None
+    threshold: int | None = None
+    istoreK: int | None = None
+    gpfsHints: int | None = None
+
+    @staticmethod
+    def of_file(given: Mapping[str, Any]) -> "Options":
+        options = Options()._with(given, tuple(field.name for field in fields(Options)), "a file")
+        if options.threshold is not None and options.alignment is None:
+            raise ExtforgeError("the option threshold needs the option alignment")
+        return options
+
+    def of_call(self, given: Mapping[str, Any]) -> "Options":
+        return self._with(given, _OF_A_CALL, "one call") if given else self
+
+    def _with(self, given: Mapping[str, Any], names: tuple[str, ...], owner: str) -> "Options":
+        for name in given.keys() - names:
+            raise ExtforgeError(f"{name} is no option of {owner}; those are {', '.join(names)}")
+        return replace(self, **{name: _checked(name, value) for name, value in given.items()})
+
+    def announce(self) -> None:
+        if self.gpfsHints is not None:
+            _log.warning("gpfsHints has no effect: HDF5 no longer has the driver that took them")
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.method != "posix"
+
+    @property
+    def width(self) -> int:
+        return 8 if self.precision == "double" else 4
+
+    def chunk_of(self, lattice: Lattice) -> Shape | None:
+        extents = lattice.extents
+        if self.chunk == "natural":
+            return tuple(max(1, a // b) for a, b in zip(extents, lattice.grid, strict=True))
+        if isinstance(self.chunk, str):
+            return None
+        if len(self.chunk) != len(extents) or any(map(int.__gt__, self.chunk, extents)):
+            raise Refusal(f"the chunk {self.chunk} does not fit the lattice {extents}")
+        return self.chunk

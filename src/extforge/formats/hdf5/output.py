@@ -1,0 +1,151 @@
+"""Changing a file through the HDF5 library. With MPI-IO, every rank makes the same changes."""
+
+import ctypes
+import os
+import posixpath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import h5py
+import numpy as np
+from h5py import h5a, h5d, h5f, h5fd, h5g, h5o, h5p, h5s, h5t
+
+from extforge.formats.hdf5.boxes import Box
+from extforge.formats.hdf5.checksums import DIGEST_BYTES
+from extforge.formats.hdf5.datatypes import committed_types, datatype_of
+from extforge.formats.hdf5.entries import KIND, SHA256, TIME
+from extforge.formats.hdf5.kinds import Array, Form, Refusal, Shape
+from extforge.formats.hdf5.library import access_properties, encoded, locate, selection
+from extforge.formats.hdf5.options import Options
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+_OFF = 0
+
+
+def _creation_properties(options: Options) -> Any:
+    creation = h5p.create(h5p.FILE_CREATE)
+    creation.set_obj_track_times(False)
+    if options.istoreK is not None:
+        # h5py does not wrap this call. Its module leads to the library that it was linked with.
+        library = ctypes.PyDLL(h5p.__file__)
+        library.H5Pset_istore_k(ctypes.c_int64(creation.id), ctypes.c_uint(options.istoreK))
+    return creation
+
+
+def _defer_metadata(access: Any) -> None:
+    cache = access.get_mdc_config()
+    cache.evictions_enabled = False
+    cache.incr_mode = cache.flash_incr_mode = cache.decr_mode = _OFF
+    access.set_mdc_config(cache)
+
+
+def _attach(dataset: Any, name: str, datatype: Any, data: bytes) -> None:
+    attribute = h5a.create(dataset, name.encode(), datatype, h5s.create(h5s.SCALAR))
+    attribute.write(np.frombuffer(data, np.uint8), datatype)
+    attribute.close()
+
+
+class Output:
+    def __init__(
+        self, path: Path, is_new: bool, options: Options, comm: "Intracomm | None"
+    ) -> None:
+        access, self._is_shared = access_properties(options, comm), comm is not None
+        if options.metadata == "deferred":
+            _defer_metadata(access)
+        if is_new:
+            creation = _creation_properties(options)
+            self.file = h5f.create(os.fsencode(path), h5f.ACC_TRUNC, creation, access)
+        else:
+            self.file = h5f.open(os.fsencode(path), h5f.ACC_RDWR, access)
+
+    def is_group(self, name: str) -> bool:
+        return isinstance(locate(self.file, name), h5g.GroupID)
+
+    def _is_taken(self, name: str) -> bool:
+        """Also by a link that leads nowhere."""
+        parent, leaf = posixpath.split(name)
+        group = locate(self.file, parent)
+        return not leaf or (isinstance(group, h5g.GroupID) and group.links.exists(encoded(leaf)))
+
+    def missing_groups(self, name: str) -> list[str]:
+        """Those that must be made for this one to exist, outermost first."""
+        missing = []
+        while not self._is_taken(name):
+            missing.append(name)
+            name = posixpath.dirname(name)
+        if not self.is_group(name):
+            raise Refusal(f"{name} is not a group")
+        return missing[::-1]
+
+    def check_free(self, name: str) -> None:
+        if self._is_taken(name):
+            raise Refusal("it exists already")
+        self.missing_groups(posixpath.dirname(name))
+
+    def make_groups(self, name: str) -> None:
+        creation = h5p.create(h5p.GROUP_CREATE)
+        creation.set_obj_track_times(False)
+        for missing in self.missing_groups(name):
+            h5g.create(self.file, encoded(missing), gcpl=creation).close()
+
+    def remove(self, name: str) -> None:
+        if name == "/":
+            raise Refusal("the root group cannot be removed")
+        if self._is_taken(name):
+            h5o.open(self.file, b"/").unlink(encoded(name))
+
+    def _datatype(self, form: Form) -> Any:
+        """The committed one, unless something else has its name."""
+        datatype = datatype_of(form)
+        for name, part in committed_types(form).items():
+            datatype = datatype_of(part)
+            if not self._is_taken(f"/{name}"):
+                datatype.commit(self.file, name.encode())
+            elif isinstance(found := locate(self.file, name), h5t.TypeID) and found == datatype:
+                datatype = found
+        return datatype
+
+    def create(self, name: str, form: Form, extents: Shape, chunk: Shape | None) -> Any:
+        self.make_groups(posixpath.dirname(name))
+        creation = h5p.create(h5p.DATASET_CREATE)
+        creation.set_obj_track_times(False)
+        creation.set_fill_time(h5d.FILL_TIME_NEVER)
+        if chunk is not None:
+            creation.set_chunk(chunk)
+        space = h5s.create_simple(extents) if extents else h5s.create(h5s.SCALAR)
+        return h5d.create(self.file, encoded(name), self._datatype(form), space, creation)
+
+    @staticmethod
+    def put(dataset: Any, piece: Box | None, stored: Array, is_collective: bool) -> None:
+        """Write scalars that are already in the stored byte order."""
+        transfer = h5p.create(h5p.DATASET_XFER)
+        if is_collective:
+            transfer.set_dxpl_mpio(h5fd.MPIO_COLLECTIVE)
+        dataset.write(*selection(dataset, piece), stored, dataset.get_type(), transfer)
+
+    def finish(self, dataset: Any, kind: str, time: int, digest: bytes) -> None:
+        text = kind.encode() + b"\0"
+        _attach(dataset, KIND, datatype_of(Form("String", 1, (len(text),))), text)
+        _attach(dataset, SHA256, h5t.array_create(h5t.STD_U8BE, (DIGEST_BYTES,)), digest)
+        _attach(dataset, TIME, h5t.STD_I64BE, time.to_bytes(8, signed=True))
+        dataset.close()
+
+    def abandon(self, name: str, datasets: list[Any]) -> None:
+        """Take away what a failed write has left."""
+        self.remove(name)
+        for dataset in datasets:
+            dataset.close()
+
+    def flush(self) -> None:
+        """To the disk. MPI-IO's flush does that by itself."""
+        h5f.flush(self.file, h5f.SCOPE_GLOBAL)
+        if not self._is_shared:
+            os.fsync(self.file.get_vfd_handle())
+
+    def close(self) -> None:
+        try:
+            self.flush()
+        finally:
+            h5py.File(self.file).close()

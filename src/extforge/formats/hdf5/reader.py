@@ -1,0 +1,227 @@
+"""Reading objects, with their attributes checked."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from extforge.formats.hdf5.boxes import Box, Lattice
+from extforge.formats.hdf5.checksums import Checksum, combined, has_legacy_checksum
+from extforge.formats.hdf5.entries import DATASET, GROUP, SHA256, TIME, Entry
+from extforge.formats.hdf5.handle import Handle
+from extforge.formats.hdf5.isolation import Isolated
+from extforge.formats.hdf5.kinds import Array, Form, Refusal, value_of
+from extforge.formats.hdf5.options import Options
+from extforge.service.world import World
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+    from extforge.formats.hdf5.contents import Contents
+
+_ALONE = World(None)
+
+
+class Reading(NamedTuple):
+    value: Any
+    status: str
+    """Of the checksum: `OK`, `missing` or `mismatched`."""
+
+
+class _Object(NamedTuple):
+    name: str
+    entry: Entry
+    form: Form
+    box: Box
+    """The part that this rank reads."""
+
+
+class Reader(Handle):
+    """An HDF5 file in the USQCD conventions, open for reading.
+
+    With the method `posix` each rank reads by itself, and only a lattice read is collective. With
+    `phdf5` every call is.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], *, comm: "Intracomm | None" = None, **options: Any
+    ) -> None:
+        checked = Options.of_file(options)
+        super().__init__(path, checked, World.of(comm) if checked.is_parallel else _ALONE)
+        self._shared: Contents | None = None
+        self._world.gather(self._open)
+        try:
+            self._ask(None, "root_address")
+            if self._world.size > 1:
+                self._world.gather(self._open_together)
+        except BaseException:
+            self._file.close()
+            raise
+
+    def _open(self) -> None:
+        with self._explained(None):
+            self._file = Isolated(self.path, self._options)
+
+    def _open_together(self) -> None:
+        from extforge.formats.hdf5.contents import Contents
+        from extforge.formats.hdf5.library import has_mpi, refusing
+
+        if has_mpi():
+            with self._explained(None), refusing():
+                self._shared = Contents(str(self.path), self._options, self._world.comm)
+
+    def _release(self) -> None:
+        self._file.close()
+        if self._shared is not None:
+            self._shared.close()
+
+    def _ask(self, name: str | None, question: str) -> Any:
+        def ask() -> Any:
+            with self._explained(name):
+                return self._file.ask(question, *filter(None, [name]))
+
+        return self._world.from_root(ask)
+
+    def _is_group(self, name: str) -> bool:
+        entry = self._ask(name, "describe")
+        return entry is not None and entry.category == GROUP
+
+    def _fetch(self, found: _Object, piece: Box) -> Array:
+        if self._shared is None:
+            scalars: Array = self._file.ask("read", found.name, found.form, piece)
+            return scalars
+        from extforge.formats.hdf5.library import refusing
+
+        with refusing():
+            return self._shared.read(found.name, found.form, piece)
+
+    def _pieces(self, found: _Object, span: Box, unit: int) -> Iterator[tuple[Box, Array]]:
+        """Data that lies in one run, as plain numbers, is read without the library."""
+        _, entry, form, box = found
+        offset, order = entry.offset, entry.structure.order
+        if offset is None or order is None or self._shared is not None:
+            for piece in box.pieces(form.size, entry.chunk):
+                yield piece if form.is_lattice else span, self._fetch(found, piece)
+            return
+        for piece in span.pieces(unit):
+            if (first := piece.run_in(entry.extents or span.shape)) is None:
+                yield piece, self._fetch(found, piece)
+            else:
+                data = self._file.bytes_at(offset + first * unit, piece.volume * unit)
+                stored = np.frombuffer(data, form.scalar.newbyteorder(order))  # type: ignore[arg-type]
+                yield piece, stored.astype(form.scalar, copy=False)
+
+    def _digest(
+        self, found: _Object, values: Array | None, is_legacy: bool, pause: Callable[[int], None]
+    ) -> bytes:
+        """Of this rank's part, which is put into `values` on the way."""
+        _, _, form, span = found
+        total, unit = Checksum(form, span, is_legacy), form.size
+        if not form.is_lattice:
+            span, unit = Box.whole((form.size // form.width,)), form.width
+        with self._explained(found.name):
+            for piece, scalars in self._pieces(found, span, unit):
+                total.add(piece, scalars)
+                if values is not None:
+                    target = form.scalars(values).reshape(*span.shape, -1)
+                    target[piece.within(span)] = scalars.reshape(*piece.shape, -1)
+                pause(0 if is_legacy else scalars.nbytes)
+        return total.digest()
+
+    def _status(
+        self,
+        found: _Object,
+        world: World,
+        values: Array | None,
+        is_strict: bool,
+        pause: Callable[[int], None] = lambda _: None,
+    ) -> str:
+        stored = found.entry.attributes.get(SHA256)
+        computed = combined(world.gather(lambda: self._digest(found, values, False, pause)))
+        if stored == computed:
+            return "OK"
+        if isinstance(stored, bytes) and has_legacy_checksum(found.form):
+            older = world.gather(lambda: self._digest(found, None, True, pause))
+            if stored == combined(older):
+                return "OK"
+        if not is_strict:
+            return "missing" if stored is None else "mismatched"
+        with self._explained(found.name):
+            if (stored := found.entry.attribute(SHA256)) is None:
+                raise Refusal(f"its checksum is missing: it has no attribute {SHA256}")
+            raise Refusal(
+                f"its checksum is mismatched: {SHA256} is {stored.hex()}, "
+                f"but the data gives {computed.hex()}"
+            )
+
+    def _find(
+        self, name: str, kind: str | None, lattice: Lattice | None, is_strict: bool
+    ) -> tuple[_Object, Array]:
+        entry: Entry | None = self._ask(name, "describe")
+        with self._explained(name):
+            if entry is None:
+                raise Refusal("there is no such object")
+            form, box = entry.form(kind), Box((), ())
+            _check_time(entry, is_strict and kind is None)
+            if form.is_lattice:
+                if not isinstance(lattice, Lattice):
+                    raise Refusal(
+                        f"a {form.kind} needs a `lattice`, with the extents {entry.extents}"
+                    )
+                if lattice.extents != entry.extents:
+                    raise Refusal(f"it has the extents {entry.extents}, not {lattice.extents}")
+                box = lattice.part
+        return _Object(name, entry, form, box), np.empty(box.shape + form.shape, form.dtype)
+
+    def read(
+        self, path: str, *, kind: str | None = None, lattice: Lattice | None = None, **options: Any
+    ) -> Reading:
+        """An object's value, or this rank's box of it, and the status of its checksum."""
+        self._agree("read", path, kind, options)
+        name, is_strict = self._absolute(path), self._options.of_call(options).sha256 == "check"
+        world = lattice.world if isinstance(lattice, Lattice) else self._world
+        prepared: list[Any] = []
+        world.gather(lambda: prepared.extend(self._find(name, kind, lattice, is_strict)))
+        found, values = prepared
+        if found.form.is_lattice:
+            status = self._status(found, world, values, is_strict)
+        else:
+            status = world.gather(lambda: self._status(found, _ALONE, values, is_strict))[
+                world.rank
+            ]
+        return Reading(value_of(found.form, values), status)
+
+    def _verify(self, name: str, entry: Entry, pause: Callable[[int], None]) -> None:
+        """Check all of an object in bounded memory. `pause` is told of the bytes read."""
+        with self._explained(name):
+            form = entry.form(None)
+            _check_time(entry, True)
+        self._status(
+            _Object(name, entry, form, Box.whole(entry.extents)), _ALONE, None, True, pause
+        )
+
+    def stat(self, path: str) -> dict[str, Any] | None:
+        """An object's `kind`, and those of `time`, `geometry`, `type` and `sha256` that it has."""
+        self._agree("stat", path)
+        name = self._absolute(path)
+        entry: Entry | None = self._ask(name, "describe")
+        if entry is None or entry.category != DATASET:
+            return entry and {"kind": entry.category}
+        with self._explained(name):
+            digest = entry.attribute(SHA256)
+            fields = {"kind": entry.kind, "time": entry.attribute(TIME)}
+        fields["geometry"] = list(entry.extents) or "scalar"
+        fields |= {"type": self._ask(name, "type_name"), "sha256": digest and digest.hex()}
+        return {key: value for key, value in fields.items() if value is not None}
+
+    def list(self, path: str = ".") -> list[str]:
+        """The names in a group in increasing order, with those of committed types."""
+        self._agree("list", path)
+        return [*self._ask(self._absolute(path), "links")]
+
+
+def _check_time(entry: Entry, is_required: bool) -> None:
+    if entry.attribute(TIME) is None and is_required:
+        absent = " and no ".join(name for name in (TIME, SHA256) if name not in entry.attributes)
+        raise Refusal(f"an attribute is missing: it has no {absent}")

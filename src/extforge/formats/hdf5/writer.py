@@ -1,0 +1,204 @@
+"""Writing objects, from one rank or from all."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from extforge.errors import ExtforgeError
+from extforge.formats.hdf5.boxes import Box, Lattice
+from extforge.formats.hdf5.checksums import checksum, combined
+from extforge.formats.hdf5.handle import Handle, spell_object
+from extforge.formats.hdf5.isolation import Isolated
+from extforge.formats.hdf5.kinds import Array, Form, Refusal, Shape, form_of
+from extforge.formats.hdf5.library import has_mpi, refusing
+from extforge.formats.hdf5.options import Options
+from extforge.formats.hdf5.output import Output
+from extforge.formats.hdf5.transfers import Transfer
+from extforge.service.world import World
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+Result = TypeVar("Result")
+
+_MAX_CHUNK_BYTES = (1 << 32) - 1
+
+
+class WriteError(ExtforgeError):
+    """It keeps its cause apart, for a caller that knows the file by another name."""
+
+    def __str__(self) -> str:
+        return "cannot write {}: {}".format(*self.args)
+
+
+class Writer(Handle):
+    """An HDF5 file in the USQCD conventions, opened for update or created. Calls are collective."""
+
+    def __init__(
+        self, path: str | os.PathLike[str], *, comm: "Intracomm | None" = None, **options: Any
+    ) -> None:
+        super().__init__(path, Options.of_file(options), world := World.of(comm))
+        self._is_shared = self._options.is_parallel and world.size > 1 and has_mpi()
+        self._output: Output | None = None
+        self._agree("Writer", self.path, self._options)
+        is_new = world.from_root(self._prepare)
+        if self._is_shared:
+            # MPI-IO may hang if some ranks can open a file and others cannot.
+            world.gather(self._touch)
+        world.gather(partial(self._open, is_new))
+
+    @contextmanager
+    def _writing(self, name: str | None) -> Iterator[None]:
+        try:
+            with refusing():
+                yield
+        except Refusal as refusal:
+            place = f"{self.path}, at {spell_object(name)}" if name else self.path
+            raise WriteError(place, str(refusal)) from refusal
+
+    def _touch(self) -> None:
+        with self._writing(None):
+            if self.path.exists() and not self.path.is_file():
+                raise Refusal("it is not a regular file")
+            self.path.open("ab").close()
+
+    def _prepare(self) -> bool:
+        """Whether the file is new. Any damage to an old one is first met in isolation."""
+        self._touch()
+        if not self.path.stat().st_size:
+            return True
+        with self._explained(None):
+            file = Isolated(self.path, self._options)
+            try:
+                if not file.ask("has_checksums"):
+                    for _ in file.walk(self._explained):
+                        pass
+            finally:
+                file.close()
+        return False
+
+    def _open(self, is_new: bool) -> None:
+        if self._is_shared or self._world.rank == 0:
+            comm = self._world.comm if self._is_shared else None
+            with self._writing(None):
+                self._output = Output(self.path, is_new, self._options, comm)
+
+    def _in_file(self, name: str | None, work: Callable[[Output], Result]) -> Result | None:
+        """Collective. Does the work where the file is open, and gives rank 0's result."""
+
+        def attempt() -> Result | None:
+            with self._writing(name):
+                return None if self._output is None else work(self._output)
+
+        return self._world.gather(attempt)[0]
+
+    def _is_group(self, name: str) -> bool:
+        return bool(self._in_file(name, lambda output: output.is_group(name)))
+
+    def _release(self) -> None:
+        self._in_file(None, Output.close)
+
+    def mkpath(self, path: str) -> None:
+        """Make a group, and those above it."""
+        self._agree("mkpath", path)
+        name = self._absolute(path)
+        self._in_file(name, lambda output: output.make_groups(name))
+
+    def remove(self, path: str) -> None:
+        """Unlink an object or a group, if there is one."""
+        self._agree("remove", path)
+        name = self._absolute(path)
+        self._in_file(name, lambda output: output.remove(name))
+
+    def flush(self) -> None:
+        """Put all that was written on the disk."""
+        self._agree("flush")
+        self._in_file(None, Output.flush)
+
+    def _chunk(self, lattice: Lattice | None, options: Options, form: Form) -> Shape | None:
+        chunk = lattice and options.chunk_of(lattice)
+        if chunk and Box.whole(chunk).volume * form.size > _MAX_CHUNK_BYTES:
+            raise Refusal(f"a chunk of {chunk} sites is over HDF5's limit of 4 GiB")
+        return chunk
+
+    def _parts(self, lattice: Lattice | None) -> list[Box | None]:
+        if lattice is None:
+            return [Box((), ()), *[None] * (self._world.size - 1)]
+        if not isinstance(lattice, Lattice):
+            raise Refusal(f"`lattice` must be a Lattice, not {lattice!r:.60}")
+        if not self._options.is_parallel:
+            raise Refusal("the method posix writes no lattice objects; use phdf5")
+        if (lattice.world.rank, lattice.world.size) != (self._world.rank, self._world.size):
+            raise Refusal("the lattice is split among other ranks than the file was opened on")
+        return [*lattice.parts]
+
+    def write(
+        self,
+        path: str,
+        value: Any,
+        *,
+        kind: str | None = None,
+        lattice: Lattice | None = None,
+        **options: Any,
+    ) -> str:
+        """Write rank 0's value, or each rank's box of a lattice. Returns the checksum in hex."""
+        self._agree("write", path, kind, getattr(lattice, "extents", None), options)
+        name, chosen, world = self._absolute(path), self._options.of_call(options), self._world
+        values: Array | None = None
+
+        def prepare() -> tuple[Form, Shape | None, bytes, int] | None:
+            nonlocal values
+            with self._writing(name):
+                if self._output is not None:
+                    self._output.check_free(name)
+                if (box := self._parts(lattice)[world.rank]) is None:
+                    return None
+                form, values = form_of(value, kind, chosen.width, lattice and box.shape)
+                chunk = self._chunk(lattice, chosen, form)
+                return form, chunk, checksum(form, box, values), time.time_ns() // 1000
+
+        prepared = [*filter(None, world.gather(prepare))]
+        form, chunk, _, now = prepared[0]
+        with self._writing(name):
+            for other in {(other, extents) for other, extents, _, _ in prepared} - {(form, chunk)}:
+                raise Refusal(f"the ranks give different values: {form} and {other[0]}")
+        digest = combined(part for _, _, part, _ in prepared)
+        transfer = Transfer(form, chunk, self._parts(lattice), values, world)
+        self._store(name, transfer, lattice.extents if lattice else (), chosen, now, digest)
+        return digest.hex()
+
+    def _store(
+        self,
+        name: str,
+        transfer: Transfer,
+        extents: Shape,
+        options: Options,
+        now: int,
+        digest: bytes,
+    ) -> None:
+        form, datasets = transfer.form, list[Any]()
+        is_collective = self._is_shared and bool(extents) and options.transfer == "collective"
+        is_routed = not self._is_shared and bool(extents) and self._world.size > 1
+
+        def put(piece: Box | None, stored: Array) -> None:
+            Output.put(datasets[0], piece, stored, is_collective)
+
+        def move() -> None:
+            with self._writing(name):
+                way = transfer.collectively if is_collective else transfer.directly
+                (transfer.routed if is_routed else way)(put)
+
+        try:
+            self._in_file(
+                name,
+                lambda output: datasets.append(output.create(name, form, extents, transfer.chunk)),
+            )
+            self._world.gather(move)
+            self._in_file(name, lambda output: output.finish(datasets[0], form.kind, now, digest))
+        except ExtforgeError:
+            with suppress(ExtforgeError):
+                self._in_file(name, lambda output: output.abandon(name, datasets))
+            raise
