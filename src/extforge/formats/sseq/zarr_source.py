@@ -1,0 +1,173 @@
+"""Reading the stores of sseq's Zarr branch, of which those of Nassau's algorithm are portable."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from extforge.errors import FormatError, ModuleError
+from extforge.formats.exchange import Advance, Facts, MapRecord, Place, Source
+from extforge.formats.sseq.arrays import Element, ShardArray, read_metadata
+from extforge.formats.sseq.common import (
+    CLASSICAL,
+    MAP_KINDS,
+    NASSAU,
+    RECOMPUTED,
+    Node,
+    count_entries,
+    damage_line,
+    decode_differential,
+    find_nodes,
+    nassau_origin,
+    read_algebra,
+    reading,
+    record_key,
+)
+from extforge.modules.finding import find_spec
+from extforge.modules.parsing import build_module
+from extforge.modules.spec import ModuleSpec, quote
+from extforge.records.saved import Bidegree
+from extforge.resolution.generators import Generators
+from extforge.store.checkpoint import LABEL_ATTRIBUTE
+from extforge.store.keys import SHARD_KINDS, GeneratorKind
+from extforge.store.metadata import METADATA
+
+_FOLDERS = {str(kind): str(kind) for kind in sorted(SHARD_KINDS)}
+_BITCODE = (
+    "sseq's classical algorithm saves with the Rust crate bitcode, which is no stable format. "
+    "Only stores of its Nassau algorithm, and the save directories of its releases, can be imported"
+)
+
+
+class _Store:
+    def __init__(self, path: Path) -> None:
+        self.path, attributes = path, read_metadata(path, "group").get("attributes")
+        self.attributes = attributes if isinstance(attributes, dict) else {}
+        magic = self.attributes.get("algebra_magic")
+        if not isinstance(magic, int):
+            cause = f"it is {quote(magic)} and no integer, so this Zarr group is no store of sseq's"
+            raise self.place("algebra_magic").error(cause)
+        self.algebra = read_algebra(magic, self.place("algebra_magic"))
+        self.label = str(self.attributes.get(LABEL_ATTRIBUTE) or path.name)
+        with reading(path):
+            self.nodes = find_nodes(path, _FOLDERS, "homotopies", "__")
+            self.streams = count_entries(path / "qi") if (path / "qi").is_dir() else 0
+
+    def place(self, attribute: str) -> Place:
+        return Place(self.path / METADATA, f'"{attribute}"')
+
+    def node(self, kind: str) -> Node | None:
+        """Of the resolution."""
+        return next((node for node in self.nodes if (node.kind, node.names) == (kind, ())), None)
+
+    def spec(self) -> ModuleSpec | None:
+        """sseq records none for a unit that it resolves on the side."""
+        fields = self.attributes.get("module_spec")
+        if fields is None:
+            return None
+        if not isinstance(fields, dict):
+            raise self.place("module_spec").error(f"{quote(fields)} is no JSON object")
+        try:
+            spec = find_spec(fields)._replace(name=self.label, basis=self.algebra.basis)
+            build_module(spec)
+        except ModuleError as error:
+            raise self.place("module_spec").error(str(error)) from error
+        return spec
+
+    def unread_streams(self) -> list[str]:
+        return [f"the quasi-inverses of {self.streams} bidegrees: {RECOMPUTED}"] * bool(
+            self.streams
+        )
+
+
+def _empty_line(array: ShardArray) -> list[str]:
+    what = f"{len(array.empty)} shards that are empty, from an interrupted run"
+    return [f"{what}, such as {path}" for path in array.empty[:1]]
+
+
+class ZarrSource(Source):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._store = store = _Store(path)
+        store.algebra.require_stable(store.place("algebra_magic"))
+        if (node := store.node(NASSAU)) is None:
+            if classical := store.node(CLASSICAL):
+                raise FormatError(classical.path, None, _BITCODE)
+            raise FormatError(path, None, "the store has no differentials")
+        self.spec, self.algebra_magic = store.spec(), store.algebra.magic
+        array, self._origin = ShardArray(node), 0
+        self._elements = {element.coordinates: element for element in array}
+        self.skipped += _empty_line(array) + store.unread_streams()
+        for other in store.nodes:
+            if other is not node and other.kind not in MAP_KINDS:
+                is_portable = other.kind == GeneratorKind.SECONDARY_INTERMEDIATE
+                reason = RECOMPUTED if is_portable else "its encoding, bitcode, is not portable"
+                self.skipped.append(f"{other.path}: {reason}")
+
+    def bind(self, spec: ModuleSpec) -> None:
+        self._origin = nassau_origin(self.spec or spec, self.path)
+        super().bind(spec)
+
+    def bidegrees(self) -> Collection[Bidegree]:
+        return {(self._origin + n, s) for n, s in self._elements}
+
+    def generators(self, n: int, s: int) -> Generators:
+        element = self._elements[n - self._origin, s]
+        return decode_differential(
+            NASSAU, self._store.algebra.prime, s, element.read(), element.place
+        )
+
+    def place(self, n: int, s: int) -> Place:
+        element = self._elements.get((n - self._origin, s))
+        return Place(self.path) if element is None else element.place
+
+    def _record(self, node: Node, element: Element) -> MapRecord:
+        n, *rest = element.coordinates
+        key = record_key(node.kind, node.names, self._origin + n, *rest)
+        return MapRecord(key, element.read(), element.place)
+
+    def map_records(self) -> Iterator[MapRecord]:
+        damaged: list[FormatError] = []
+        for node in (node for node in self._store.nodes if node.kind in MAP_KINDS):
+            # Once a part of a map is lost, little of what follows it can be used.
+            try:
+                array = ShardArray(node)
+                self.skipped += _empty_line(array)
+                yield from (self._record(node, element) for element in array)
+            except FormatError as error:
+                damaged.append(error)
+        self.skipped += damage_line("the rest of a damaged map", damaged)
+
+
+def open_source(path: Path) -> ZarrSource:
+    return ZarrSource(path)
+
+
+def inspect(path: Path, advance: Advance) -> Facts:
+    store = _Store(path)
+    arrays = {node: ShardArray(node) for node in store.nodes}
+    total, done, rows = sum(len(array.shards) for array in arrays.values()), 0, []
+    places: list[tuple[int, ...]] = []
+    for node, array in arrays.items():
+        sizes = []
+        for shard in array.shards:
+            elements = array.elements(shard)
+            sizes += [len(element.read()) for element in elements]
+            places += [
+                element.coordinates for element in elements if node.kind in (NASSAU, CLASSICAL)
+            ]
+            advance(done := done + 1, total)
+        name = node.path.relative_to(path).as_posix()
+        rows.append({"array": name, "records": len(sizes), "bytes": sum(sizes)})
+    return {
+        "format": "sseq Zarr store",
+        "module": store.label if "module_spec" in store.attributes else None,
+        **store.algebra.facts(),
+        "portable": store.node(NASSAU) is not None,
+        "bidegrees": len(set(places)),
+        "largest stem": max((n for n, _ in places), default=None),
+        "largest filtration": max((s for _, s in places), default=None),
+        "verified": rows,
+        "not read": [
+            *store.unread_streams(),
+            *(line for a in arrays.values() for line in _empty_line(a)),
+        ],
+    }
