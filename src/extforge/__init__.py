@@ -15,11 +15,15 @@ from extforge.errors import (
 
 if TYPE_CHECKING:
     from extforge.api import (
+        Imported,
         Module,
         Progress,
         Resolution,
         Table,
         Verdict,
+        export_store,
+        import_store,
+        inspect_file,
         load,
         prune,
         resolve,
@@ -30,6 +34,7 @@ __all__ = [
     "DamageError",
     "ExtforgeError",
     "FormatError",
+    "Imported",
     "Module",
     "ModuleError",
     "Progress",
@@ -39,6 +44,9 @@ __all__ = [
     "StoreError",
     "Table",
     "Verdict",
+    "export_store",
+    "import_store",
+    "inspect_file",
     "load",
     "prune",
     "resolve",

@@ -3,19 +3,23 @@
 import operator
 import os
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from extforge.building import Module as Module
 from extforge.building import as_source
 from extforge.errors import ExtforgeError
 from extforge.ext.tables import Table as Table
+from extforge.formats.exchange import format_of, reader_of
 from extforge.modules.algebras import AlgebraSource
 from extforge.modules.finding import ModuleSource
+from extforge.records.maps import lifted_from_imported
 from extforge.records.saved import SavedResolution
 from extforge.results import Resolution as Resolution
+from extforge.run.exporting import export_to
 from extforge.run.mending import prune_store, repair_store
+from extforge.run.pace import Pace
 from extforge.run.progress import Progress as Progress
 from extforge.run.resolve import Job, run_job
 from extforge.run.settings import Settings
@@ -88,7 +92,8 @@ def verify(
         verdict = verify_store(world, root, deep, stop)
         if not (repair and verdict.problems):
             return verdict
-        repair_store(world, root, verdict, force, stop)
+        more = world.from_root(lambda: lifted_from_imported(root, verdict.problems, force))
+        repair_store(world, root, replace(verdict, problems=verdict.problems + more), force, stop)
         return replace(verify_store(world, root, deep, stop), repaired=verdict.problems)
 
 
@@ -96,3 +101,59 @@ def prune(store: str | os.PathLike[str], *, comm: "Intracomm | None" = None) -> 
     """Drop the streams that extforge can compute again, and return how many bytes they took."""
     with stop_on_signals() as stop:
         return World.of(comm).from_root(lambda: prune_store(Path(store), stop))
+
+
+@dataclass(frozen=True)
+class Imported:
+    resolution: Resolution
+    maps: list[str]
+    """A line for each array of another program's maps that was checked and kept."""
+    skipped: list[str]
+    """A line for each kind of thing that was not brought, with the reason."""
+
+
+def export_store(
+    store: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    format: str | None = None,
+    *,
+    overwrite: bool = False,
+    quasi_inverses: bool = True,
+    comm: "Intracomm | None" = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> list[str]:
+    """As `extforge export`. It is collective, and returns a line for each thing left out."""
+    world = World.of(comm)
+    with stop_on_signals() as stop:
+        pace = Pace(stop, progress if world.rank == 0 else None, f"{output} was not written")
+        return export_to(world, Path(store), Path(output), format, overwrite, quasi_inverses, pace)
+
+
+def import_store(
+    source: str | os.PathLike[str],
+    store: str | os.PathLike[str],
+    module: ModuleSource | Module | None = None,
+    *,
+    over: AlgebraSource | None = None,
+    overwrite: bool = False,
+    comm: "Intracomm | None" = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> Imported:
+    """As `extforge import`. Every rank of `comm` must make the same call."""
+    from extforge.run.importing import Import, import_source
+
+    world, named = World.of(comm), None if module is None else as_source(module)
+    job = Import(Path(source), Path(store), named, over, overwrite)
+    with stop_on_signals() as stop:
+        pace = Pace(stop, progress if world.rank == 0 else None, "nothing was imported")
+        report = import_source(world, job, stop, pace)
+    return Imported(world.from_root(lambda: load(store)), *report)
+
+
+def inspect_file(
+    path: str | os.PathLike[str], *, progress: Callable[[Progress], None] | None = None
+) -> dict[str, Any]:
+    """What `extforge inspect --json` prints. A damaged file raises FormatError."""
+    with stop_on_signals() as stop:
+        advance = Pace(stop, progress, f"{path} was not verified").phase()
+        return dict(reader_of(format_of(Path(path))).inspect(Path(path), advance))

@@ -7,8 +7,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-from extforge.cli import commands, job_commands, module_commands, quantities, structure_commands
+from extforge.cli import (
+    commands,
+    exchange_commands,
+    job_commands,
+    module_commands,
+    quantities,
+    structure_commands,
+)
 from extforge.errors import ExtforgeError
+from extforge.formats.exchange import EXPORT_FORMATS
 from extforge.modules.spec import BASES
 from extforge.results import STAGES
 from extforge.run.settings import QI_CHOICES, Settings
@@ -210,6 +218,34 @@ def _add_structure_commands(add: _Add) -> None:
     chart.add_argument("--page", type=int, choices=(2, 3), default=2, help="3 also computes d2")
 
 
+def _add_exchange_commands(add: _Add) -> None:
+    export = add(exchange_commands.export, "store")
+    export.add_argument("output", type=_folder, metavar="OUT", help="a file, or a folder")
+    export.add_argument(
+        "--format",
+        choices=EXPORT_FORMATS,
+        type=str.lower,
+        help="(default: by OUT's ending, .h5, .hdf5 or .bpat)",
+    )
+    export.add_argument(
+        "--no-qi",
+        action="store_true",
+        help="for sseq: leave out the large quasi-inverses, which it needs for products",
+    )
+    import_ = add(exchange_commands.import_, None)
+    import_.add_argument("source", type=_folder, metavar="SOURCE", help="a file, or a folder")
+    import_.add_argument("store", type=_folder, metavar="STORE", help="the new store")
+    import_.add_argument("--module", help=f"where SOURCE does not record it: {_MODULE_HELP}")
+    _add_over(import_)
+    for parser in (export, import_):
+        parser.add_argument(
+            "--overwrite", action="store_true", help="replace an output of the same kind"
+        )
+    inspect = add(exchange_commands.inspect, None)
+    inspect.add_argument("file", type=_folder, metavar="FILE", help="a file, or a folder")
+    inspect.add_argument("--json", action="store_true", help="for programs")
+
+
 def _add_job_commands(add: _Add) -> None:
     run = add(job_commands.run, "job")
     _add_limits(run)
@@ -261,6 +297,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     choices = parser.add_subparsers(metavar="COMMAND", required=True)
     _add_store_commands(partial(_add_command, choices))
     _add_structure_commands(partial(_add_command, choices))
+    _add_exchange_commands(partial(_add_command, choices))
     module = choices.add_parser("module", help="List, check and build modules.")
     _add_module_commands(
         partial(_add_command, module.add_subparsers(metavar="ACTION", required=True))

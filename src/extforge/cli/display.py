@@ -36,7 +36,8 @@ def _stderr_is_terminal() -> bool:
 class ProgressDisplay:
     """A bar on a terminal. In a log, lines that grow rarer as the run goes on."""
 
-    def __init__(self) -> None:
+    def __init__(self, unit: str = "bidegrees") -> None:
+        self._unit = unit
         self._bar: tqdm[Any] | None = None
         self._began: float | None = None
         self._next_line = _FIRST_LINE_SECONDS
@@ -55,7 +56,7 @@ class ProgressDisplay:
                 )
         elapsed, left = now - self._began, progress.seconds_left
         text = (
-            f"{progress.bidegrees_done}/{progress.bidegrees_total} bidegrees "
+            f"{progress.bidegrees_done}/{progress.bidegrees_total} {self._unit} "
             f"in {tqdm.format_interval(elapsed)}, "
             + (
                 "time left not known yet"
@@ -97,6 +98,33 @@ def describe_status(facts: dict[str, Any]) -> str:
     for kind, used in [*facts["kinds"].items(), ("total", facts)]:
         lines.append(f"{kind:<24}{used['files']:>8}{size_text(used['bytes']):>10}")
     return "\n".join(lines)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value)) or "-"
+    text = "-" if value is None else str(value)
+    # Names come from the file, and must not steer the terminal.
+    return text if text.isprintable() else repr(text)
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def describe_facts(facts: dict[str, Any]) -> str:
+    """Each list of objects is a table, after the other facts."""
+    lines, tables = [], []
+    for name, value in facts.items():
+        title = name.replace("_", " ")
+        if value and isinstance(value, list) and isinstance(value[0], dict):
+            keys = list({key: None for row in value for key in row})
+            rows = [[_cell(row.get(key)) for key in keys] for row in value]
+            tables += ["", f"{title}:", *_aligned([[key.replace("_", " ") for key in keys], *rows])]
+        else:
+            lines.append([title, _cell(value)])
+    return "\n".join([*_aligned(lines), *tables])
 
 
 def describe_plan(facts: dict[str, Any]) -> str:

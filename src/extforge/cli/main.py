@@ -27,6 +27,9 @@ COLLECTIVE_COMMANDS = (
     "map",
     "d2",
     "chart",
+    "export",
+    "import",
+    "inspect",
 )
 _SPEAKING_SECONDS = 3
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000

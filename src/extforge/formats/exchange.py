@@ -22,6 +22,7 @@ from extforge.modules.spec import ModuleSpec
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.resolution.generators import Generators
 from extforge.service.world import World
+from extforge.store.checkpoint import CHECKPOINT
 from extforge.store.keys import SHARD_KINDS, RecordKey
 from extforge.store.metadata import METADATA
 
@@ -75,6 +76,8 @@ class Source(ABC):
         self.path = path
         self.skipped: list[str] = []
         """A line for each kind of thing that is not brought, with how many and why."""
+        self.pause: Callable[[], None] = lambda: None
+        """For `bind` to call during long work. It raises Stopped after a signal."""
 
     def bind(self, spec: ModuleSpec) -> None:
         """Called once, before any record is read, with the module that the store will have."""
@@ -114,6 +117,8 @@ class Export(NamedTuple):
     """May raise on one rank alone, so among several it is called only inside `World.gather`."""
     world: World
     """For `hdf5` every rank calls `export`. Any other is called on one rank, in a world of one."""
+    quasi_inverses: bool = True
+    """For `sseq`: whether to compute those that it needs for products."""
 
 
 def whole_digest(saved: SavedResolution) -> str:
@@ -123,6 +128,7 @@ def whole_digest(saved: SavedResolution) -> str:
 
 
 _READERS = {
+    "extforge": "own_store",
     "hdf5": "hdf5.archive",
     "bpat": "bpat_export",
     "bruner": "bruner",
@@ -145,6 +151,8 @@ _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 
 def _folder_format(path: Path) -> str:
     names = {child.name for child in path.iterdir()}
+    if CHECKPOINT in names:
+        return "extforge"
     if METADATA in names:
         return "sseq-zarr"
     if names & _SAVE_FOLDERS:

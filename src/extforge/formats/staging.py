@@ -27,6 +27,11 @@ def writing_to(path: Path) -> Iterator[None]:
         raise ExtforgeError(f"cannot write {path}: {error.strerror or error}") from error
 
 
+def refuse_overlap(source: Path, output: Path) -> None:
+    if Path(os.path.realpath(source)).is_relative_to(os.path.realpath(output)):
+        raise ExtforgeError(f"cannot write {output}: that would replace {source}, which is read")
+
+
 class Staging:
     """An output is made at `path`, in a hidden folder beside its final name. A link stays a link.
 

@@ -12,6 +12,7 @@ from extforge.arrays import Bytes, Ints, Words
 from extforge.errors import DamageError
 from extforge.ext.chains import Chain, Kind, Map, Part, composite_parts, part_drop
 from extforge.linalg.packing import pack, packed_words, unpack
+from extforge.records.ranges import bounding_region
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.resolution.regions import Region
 from extforge.store.keys import (
@@ -172,3 +173,9 @@ class SavedChain(Chain):
             parts[part] = np.zeros((len(words), length), np.uint8)
             parts[part][:, : len(where)] = entries[:, where]
         return parts
+
+
+def whole_chain(saved: SavedResolution) -> SavedChain:
+    """In the least range around all that is saved. What it lacks there counts as zero."""
+    bottom, counts = saved.module.bottom, {place: saved.counts[place] for place in saved.closed}
+    return SavedChain(saved, bounding_region(bottom, counts), counts)

@@ -1,14 +1,19 @@
 """What the names of a store's maps stand for, as its checkpoint notes."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
-from extforge.errors import StoreError
+from extforge.errors import DamageError, StoreError
 from extforge.ext.chains import Kind, Map
 from extforge.records.chains import SavedChain, array_of
-from extforge.records.saved import MAPS_NOTE
+from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE
 from extforge.resolution.regions import Region
-from extforge.store.snapshot import Snapshot
+from extforge.store.audit import Problem
+from extforge.store.snapshot import Snapshot, open_snapshot
+
+UNIT_FOLDER = "unit.zarr"
+"""Inside a module's store, that of the sphere into which its maps go."""
 
 
 class Bindings:
@@ -53,3 +58,24 @@ class Bindings:
 
     def entries(self, maps: Iterable[Map], snapshot: Snapshot) -> dict[str, dict[str, Any]]:
         return dict(self.entry(f, snapshot) for f in maps if f.kind is not Kind.DIFFERENTIAL)
+
+
+def lifted_from_imported(root: Path, problems: list[Problem], force: bool) -> list[Problem]:
+    """What a repair must drop with a damaged record of another program's map.
+
+    Lifted again it may get another value, which would not fit what was lifted from the old one.
+    """
+    snapshot = open_snapshot(root)
+    notes = snapshot.checkpoint.notes
+    lifted = {array for array in notes.get(IMPORTED_NOTE, []) if not array.endswith(Kind.COMPOSITE)}
+    damaged = lifted & {key.group.prefix + key.kind for p in problems for key in p.records}
+    if not damaged:
+        return []
+    arrays = damaged | {array for array in notes[MAPS_NOTE] if not array.endswith(Kind.CHAIN_MAP)}
+    if not force:
+        raise DamageError(
+            f"{root} cannot be repaired as it was: {min(damaged)} was imported, and would come out "
+            f"differently. Add --force to discard it with all homotopies, {len(arrays)} array(s) "
+            "in all, which the commands that need them compute again"
+        )
+    return [Problem(array, "it is discarded", tuple(snapshot.keys(array))) for array in arrays]

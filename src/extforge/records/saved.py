@@ -6,6 +6,7 @@ import struct
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
 
 from extforge.errors import ExtforgeError
 from extforge.modules.base import SteenrodModule
@@ -18,6 +19,7 @@ from extforge.store.snapshot import Snapshot
 REQUESTS_NOTE = "requested_ranges"
 RULES_NOTE = "rules_versions"
 MAPS_NOTE = "maps"
+IMPORTED_NOTE = "imported_maps"
 
 Bidegree = tuple[int, int]
 """(n, s)."""
@@ -72,6 +74,13 @@ class SavedResolution:
     def ends(self) -> list[int]:
         """`widths` as a list, which ends at the last filtration that has any."""
         return [self.widths[s] for s in range(max(self.widths, default=-1) + 1)]
+
+    @cached_property
+    def closed(self) -> list[Bidegree]:
+        """The bidegrees that are saved with all that they depend on."""
+        bottom = self.module.bottom
+        widths = enumerate(accumulate(self.ends, min))
+        return [(n, s) for s, width in widths for n in range(bottom, bottom + width)]
 
     def done_part(self, region: Region) -> Region | None:
         """The region up to the largest t below which none of it is missing."""

@@ -1,0 +1,60 @@
+"""The commands that export, import and inspect. Rank 0 prints."""
+
+import json
+import logging
+from argparse import Namespace
+
+from extforge import api
+from extforge.cli.display import ProgressDisplay, describe_facts
+from extforge.service.world import World
+
+_MAPS_LISTED = 20
+_log = logging.getLogger("extforge")
+
+
+def export(options: Namespace, world: World) -> None:
+    """Write a store as an HDF5 archive, as BPAT tensors, or for Bruner's ext or sseq."""
+    with ProgressDisplay("steps") as display:
+        skipped = api.export_store(
+            options.store,
+            options.output,
+            format=options.format,
+            overwrite=options.overwrite,
+            quasi_inverses=not options.no_qi,
+            comm=world.comm,
+            progress=display.show,
+        )
+    if world.rank == 0:
+        for line in skipped:
+            _log.warning("left out: %s", line)
+        _log.info("exported %s to %s", options.store, options.output)
+
+
+def import_(options: Namespace, world: World) -> None:
+    """Make a store from an HDF5 archive, a save of sseq, or hDiff files, and check it."""
+    with ProgressDisplay("records") as display:
+        imported = api.import_store(
+            options.source,
+            options.store,
+            module=options.module,
+            over=options.over,
+            overwrite=options.overwrite,
+            comm=world.comm,
+            progress=display.show,
+        )
+    if world.rank == 0:
+        for line in imported.maps[:_MAPS_LISTED]:
+            _log.info("brought: %s", line)
+        if len(imported.maps) > _MAPS_LISTED:
+            _log.info("brought: %d more arrays of maps", len(imported.maps) - _MAPS_LISTED)
+        for line in imported.skipped:
+            _log.warning("skipped: %s", line)
+        _log.info("%r, is checked and in %s", imported.resolution, options.store)
+
+
+def inspect(options: Namespace, world: World) -> None:
+    """Describe a file or folder in any of the exchange formats, and verify its checksums."""
+    with ProgressDisplay("steps") as display:
+        facts = world.from_root(lambda: api.inspect_file(options.file, progress=display.show))
+    if world.rank == 0:
+        print(json.dumps(facts, indent=2) if options.json else describe_facts(facts))

@@ -1,0 +1,268 @@
+"""BPAT, the tensor files of the Rust crate briny_ai: a list of dense, unnamed tensors of floats.
+
+After the magic and the count, each tensor is its rank, its shape, its values and their CRC-32. The
+file's CRC-32 comes last. V0 has no CRCs. Everything is little-endian.
+"""
+
+import math
+import os
+import struct
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from extforge.errors import ExtforgeError, FormatError
+from extforge.formats.staging import staged
+
+MAX_RANK = 32
+_BLOCK_BYTES = 1 << 20
+"""Small enough to be still in the cache when it is checksummed."""
+_CRC = struct.Struct("<I")
+
+
+class Version(NamedTuple):
+    name: str
+    magic: bytes
+    counter: struct.Struct
+    size: struct.Struct
+    """Of the rank and of each extent."""
+    dtype: np.dtype[Any]
+    crc_bytes: int
+
+
+_U8, _U32, _U64 = map(struct.Struct, ("<B", "<I", "<Q"))
+VERSIONS = {
+    version.name: version
+    for version in (
+        Version("v0", b"bpat", _U8, _U64, np.dtype("<f8"), 0),
+        Version("v1", b"BPATv1\0\0", _U64, _U64, np.dtype("<f8"), _CRC.size),
+        Version("v1-micro", b"BPATv1m\0", _U32, _U32, np.dtype("<f4"), _CRC.size),
+    )
+}
+
+
+def _times(a: int, b: int) -> int:
+    """Of polynomials modulo CRC-32's, with the constant term in the highest bit."""
+    product = 0
+    for bit in reversed(range(32)):
+        product ^= b * (a >> bit & 1)
+        b = b >> 1 ^ 0xEDB88320 * (b & 1)
+    return product
+
+
+@lru_cache(maxsize=1 << 12)
+def _shift(length: int) -> int:
+    """x^(8·length)."""
+    if length < 2:
+        return 1 << 31 - 8 * length
+    half = _shift(length // 2)
+    return _times(_times(half, half), _shift(length % 2))
+
+
+def _joined(first: int, second: int, length: int) -> int:
+    """The CRC of two messages in a row, from theirs and the second's length."""
+    return _times(first, _shift(length)) ^ second
+
+
+def _after_record(crc: int, length: int) -> int:
+    """Any bytes that end in their own CRC have the CRC of four zeros, so none is summed twice."""
+    return _joined(crc, zlib.crc32(bytes(_CRC.size)), length)
+
+
+class Tensor(NamedTuple):
+    number: int
+    offset: int
+    shape: tuple[int, ...]
+    head: bytes
+    """Its rank and shape, as the file has them."""
+    value_bytes: int
+
+
+class Reader:
+    """Opening checks every size and the file's CRC, and reads no values."""
+
+    def __init__(self, path: str | os.PathLike[str], file: BinaryIO) -> None:
+        self._path, self._file, self.size = path, file, file.seek(0, os.SEEK_END)
+        file.seek(0)
+        head = file.read(8)
+        found = [version for version in VERSIONS.values() if head.startswith(version.magic)]
+        if not found:
+            raise self._error(0, f"it is no BPAT file of a known version: it begins with {head!r}")
+        self.version = version = found[0]
+        file.seek(len(version.magic))
+        count = self._take(version.counter.size, "the number of tensors")
+        (self.count,), self._first = version.counter.unpack(count), file.tell()
+        if self.count * (version.size.size + version.crc_bytes) > self.size - self._first:
+            cause = f"{self.count} tensors cannot fit in a file of {self.size} bytes"
+            raise self._error(len(version.magic), cause)
+        self._check_end(zlib.crc32(version.magic + count))
+
+    def _error(self, offset: int, cause: str) -> FormatError:
+        return FormatError(self._path, offset, cause)
+
+    def _take(self, length: int, what: str) -> bytes:
+        data = self._file.read(length)
+        if len(data) < length:
+            raise self._error(self._file.tell() - len(data), f"the file ends within {what}")
+        return data
+
+    def _check_end(self, crc: int) -> None:
+        end = self._first
+        for tensor in self.tensors():
+            length = len(tensor.head) + tensor.value_bytes + self.version.crc_bytes
+            crc, end = _after_record(crc, length), end + length
+        self._file.seek(end)
+        if (extra := self.size - end - self.version.crc_bytes) > 0:
+            raise self._error(self.size - extra, f"{extra} byte(s) follow the last tensor")
+        self._check_crc(crc, end, "the file")
+
+    def _check_crc(self, computed: int, offset: int, whose: str) -> None:
+        if self.version.crc_bytes:
+            (stored,) = _CRC.unpack(self._take(_CRC.size, f"the CRC of {whose}"))
+            if stored != computed:
+                cause = f"the CRC of {whose} is {stored:#010x}, but its bytes give {computed:#010x}"
+                raise self._error(offset, cause)
+
+    def tensors(self) -> Iterator[Tensor]:
+        size, offset, item = self.version.size, self._first, self.version.dtype.itemsize
+        for number in range(self.count):
+            self._file.seek(offset)
+            head = self._take(size.size, f"the rank of tensor {number}")
+            if (rank := size.unpack(head)[0]) > MAX_RANK:
+                raise self._error(offset, f"tensor {number} has rank {rank}, past {MAX_RANK}")
+            head += self._take(rank * size.size, f"the shape of tensor {number}")
+            shape = tuple(extent for (extent,) in size.iter_unpack(head[size.size :]))
+            if item * math.prod(filter(None, shape)) >= 1 << 63:
+                raise self._error(offset, f"the shape {shape} of tensor {number} overflows")
+            value_bytes = item * math.prod(shape)
+            end = offset + len(head) + value_bytes + self.version.crc_bytes
+            if end > self.size:
+                cause = f"tensor {number} has the shape {shape}, and would end at offset {end}"
+                raise self._error(offset, f"{cause}, but the file has {self.size} bytes")
+            yield Tensor(number, offset, shape, head, value_bytes)
+            offset = end
+
+    def _scan(self, tensor: Tensor, room: Callable[[int, int], memoryview]) -> None:
+        """Read its values, each block into the room for its start and length, and check them."""
+        self._file.seek(first := tensor.offset + len(tensor.head))
+        crc = zlib.crc32(tensor.head)
+        for start in range(0, tensor.value_bytes, _BLOCK_BYTES):
+            block = room(start, min(_BLOCK_BYTES, tensor.value_bytes - start))
+            if self._file.readinto(block) < len(block):  # type: ignore[attr-defined]
+                raise self._error(first + start, f"the file ends within tensor {tensor.number}")
+            crc = zlib.crc32(block, crc) if self.version.crc_bytes else 0
+        self._check_crc(crc, tensor.offset, f"tensor {tensor.number}")
+
+    def values(self, tensor: Tensor) -> NDArray[Any]:
+        data = np.empty(tensor.value_bytes, np.uint8)
+        self._scan(tensor, lambda start, length: data.data[start : start + length])
+        return data.view(self.version.dtype).reshape(tensor.shape)
+
+    def verify(self, tensor: Tensor, reached: Callable[[int], None]) -> None:
+        """It holds one block at a time, and tells the offset of each."""
+        block = memoryview(bytearray(min(_BLOCK_BYTES, tensor.value_bytes)))
+
+        def room(start: int, length: int) -> memoryview:
+            reached(tensor.offset + start)
+            return block[:length]
+
+        self._scan(tensor, room)
+
+
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[Reader]:
+    try:
+        # Opening a pipe could wait for ever.
+        if Path(path).exists() and not Path(path).is_file():
+            raise FormatError(path, None, "it is not a regular file")
+        with Path(path).open("rb") as file:
+            yield Reader(path, file)
+    except OSError as error:
+        raise FormatError(path, None, f"it cannot be read: {error.strerror}") from error
+
+
+def version_of(path: str | os.PathLike[str]) -> str:
+    """`v0`, `v1` or `v1-micro`."""
+    with opened(path) as reader:
+        return reader.version.name
+
+
+def read_bpat(path: str | os.PathLike[str]) -> Iterator[NDArray[Any]]:
+    """The tensors one by one, each once its CRC is checked: float32 in V1-micro, else float64."""
+    with opened(path) as reader:
+        yield from map(reader.values, reader.tensors())
+
+
+def _blocks(tensor: NDArray[Any], dtype: np.dtype[Any], name: str) -> Iterator[NDArray[Any]]:
+    """Its values in row-major order, as the file has them."""
+    flat = tensor.reshape(-1) if tensor.flags.c_contiguous else tensor.flat
+    step, exact = _BLOCK_BYTES // dtype.itemsize, 2 << np.finfo(dtype).nmant
+    for start in range(0, tensor.size, step):
+        block = flat[start : start + step]
+        if block.dtype.kind in "iu" and max(int(block.max()), -int(block.min())) > exact:
+            raise ExtforgeError(f"{name} has an integer past ±{exact}, which would be rounded")
+        try:
+            with np.errstate(over="raise"):
+                block = block.astype(dtype, copy=False)
+        except FloatingPointError:
+            raise ExtforgeError(f"{name} has a value too large for {dtype.name}") from None
+        yield block
+
+
+def _write_tensor(file: BinaryIO, version: Version, tensor: NDArray[Any], name: str) -> int:
+    """Returns the length of its record."""
+    if tensor.dtype.kind not in "biuf":
+        raise ExtforgeError(f"{name} has the type {tensor.dtype}, but BPAT holds real numbers")
+    if tensor.ndim > MAX_RANK or max(tensor.shape, default=0) >> 8 * version.size.size:
+        raise ExtforgeError(f"{name} has the shape {tensor.shape}, too large for {version.name}")
+    head = b"".join(map(version.size.pack, (tensor.ndim, *tensor.shape)))
+    file.write(head)
+    crc = zlib.crc32(head)
+    for block in _blocks(tensor, version.dtype, name):
+        file.write(block.data)
+        crc = zlib.crc32(block.data, crc) if version.crc_bytes else 0
+    file.write(_CRC.pack(crc)[: version.crc_bytes])
+    return len(head) + tensor.size * version.dtype.itemsize + version.crc_bytes
+
+
+def write_tensors(file: BinaryIO, tensors: Iterable[ArrayLike], version: Version) -> None:
+    def header(count: int) -> bytes:
+        if count >= (limit := 1 << 8 * version.counter.size):
+            raise ExtforgeError(f"BPAT {version.name} holds at most {limit - 1} tensors")
+        return version.magic + version.counter.pack(count)
+
+    # The count comes first, and in a pipe it cannot be filled in afterwards.
+    if file.seekable():
+        file.write(header(0))
+    else:
+        file.write(header(len(tensors := list(tensors))))
+    count = crc = total = 0
+    for tensor in tensors:
+        header(count + 1)
+        length = _write_tensor(file, version, np.asarray(tensor), f"tensor {count}")
+        count, crc, total = count + 1, _after_record(crc, length), total + length
+    file.write(_CRC.pack(_joined(zlib.crc32(header(count)), crc, total))[: version.crc_bytes])
+    if file.seekable():
+        file.seek(0)
+        file.write(header(count))
+
+
+def write_bpat(
+    path: str | os.PathLike[str],
+    tensors: Iterable[ArrayLike],
+    version: str = "v1",
+    overwrite: bool = False,
+) -> None:
+    """`tensors` may be a generator. V1-micro rounds floats to float32; no integer is rounded."""
+    if (chosen := VERSIONS.get(version.lower())) is None:
+        raise ExtforgeError(f"a BPAT version is one of {', '.join(VERSIONS)}, not {version!r}")
+    if isinstance(tensors, np.ndarray):
+        raise ExtforgeError("give a list of tensors; one array would be cut into its rows")
+    with staged(Path(path), overwrite, may_stream=True) as staging, staging.open("wb") as file:
+        write_tensors(file, tensors, chosen)

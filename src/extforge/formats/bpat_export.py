@@ -1,0 +1,68 @@
+"""A store's dimensions, products and d2 as BPAT tensors, and the description of a BPAT file."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from extforge.errors import FormatError
+from extforge.formats.bpat import VERSIONS, opened, write_tensors
+from extforge.formats.exchange import Advance, Export, Facts, Source
+from extforge.records.matrices import dimensions, matrices
+
+LAYOUT_VERSION = 1
+KINDS = ("hopf", "product", "d2")
+_TENSORS_LISTED = 1000
+
+
+def _tensors(job: Export, skipped: list[str]) -> Iterator[ArrayLike]:
+    saved, bottom = job.saved, job.saved.module.bottom
+    ext, counts = dimensions(saved)
+    yield [LAYOUT_VERSION, saved.module.prime, bottom]
+    places = np.array(list(counts), np.int64).reshape(-1, 2) - (bottom, 0)
+    table = np.full(places.max(axis=0, initial=-1) + 1, -1)
+    table[tuple(places.T)] = list(counts.values())
+    yield table
+    total = len(saved.map_arrays) + (len(ext.hopf_places) if ext else 0)
+    families = groupby(matrices(saved, skipped), lambda matrix: (matrix.kind, matrix.name))
+    for done, (_, members) in enumerate(families):
+        job.advance(done, total)
+        family = list(members)
+        yield [KINDS.index(family[0].kind), *family[0].shift, *family[0].multiplier]
+        yield [matrix.source for matrix in family]
+        yield from (matrix.entries for matrix in family)
+
+
+def export(job: Export) -> list[str]:
+    skipped: list[str] = []
+    with job.path.open("wb") as file:
+        write_tensors(file, _tensors(job, skipped), VERSIONS["v1"])
+    return skipped
+
+
+def inspect(path: Path, advance: Advance) -> Facts:
+    with opened(path) as reader:
+        version, listed, values = reader.version, [], 0
+        for tensor in reader.tensors():
+            advance(tensor.offset, reader.size)
+            reader.verify(tensor, lambda offset: advance(offset, reader.size))
+            values += tensor.value_bytes // version.dtype.itemsize
+            if tensor.number < _TENSORS_LISTED:
+                shape = list(tensor.shape)
+                listed.append({"tensor": tensor.number, "offset": tensor.offset, "shape": shape})
+    return {
+        "format": "bpat",
+        "version": version.name,
+        "type": version.dtype.name,
+        "bytes": reader.size,
+        "tensor_count": reader.count,
+        "values": values,
+        "checksums": "all right" if version.crc_bytes else "none in this version",
+        "tensors" if len(listed) == reader.count else "first_tensors": listed,
+    }
+
+
+def open_source(path: Path) -> Source:
+    raise FormatError(path, None, "a BPAT file holds tensors and no resolution to import")

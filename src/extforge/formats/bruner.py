@@ -1,0 +1,347 @@
+"""Reading Robert Bruner's `hDiff.s` files, each the differential on one F_s at p = 2.
+
+A file has a header with its number of generators and its largest t. Each generator has its degree,
+its number of terms, and the terms `j deg dim i(r₁,r₂,…)(…).` So a full stop ends every term, and
+spaces and line breaks mean nothing more than that numbers are parted.
+"""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import cache
+from itertools import accumulate, islice
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, cast
+
+import numpy as np
+
+from extforge.algebra.milnor import MilnorBasis, exponents_in_file_order, milnor_basis
+from extforge.arrays import Bytes
+from extforge.errors import FormatError
+from extforge.formats.exchange import BRUNER_FILE, Advance, Facts, Place, Source
+from extforge.linalg.packing import pack
+from extforge.modules.finding import find_spec
+from extforge.modules.parsing import build_module
+from extforge.modules.presented import PresentedModule
+from extforge.modules.spec import ModuleSpec
+from extforge.records.saved import Bidegree
+from extforge.resolution.generators import Generators, blank_generators
+from extforge.resolution.orbits import Classes
+from extforge.resolution.regions import MAX_FILTRATION, max_stem_span
+
+MAX_TERM_BYTES = 1 << 24
+MAX_GENERATORS = 4096
+"""In one bidegree."""
+_BLOCK_BYTES = 1 << 14
+_MOST_SLOTS = 12
+_NUMBER = re.compile(rb"\s*([-+]?\d{1,9})(?!\d)")
+_OLD_HEADER = re.compile(rb"\s*s\s*=\s*\d{1,9}\s+n\s*=", re.IGNORECASE)
+_OLD_INDEX = re.compile(rb"\s*\d{1,9}\s*:")
+_ELEMENTS = re.compile(rb"(?:\(\d{1,9}(?:,\d{1,9}){0,%d}+\))++" % _MOST_SLOTS)
+_SPACES = b" \t\r\n\f\v"
+
+
+def spelled_basis(basis: MilnorBasis, n: int) -> list[bytes]:
+    """The elements of degree n in sseq's order, each as it stands between its brackets."""
+    return [
+        re.sub(r"(,0)+$", "", ",".join(map(str, row))).encode()
+        for row in exponents_in_file_order(basis, n)[:, 1:].tolist()
+    ]
+
+
+class Position(NamedTuple):
+    offset: int
+    line: int
+
+
+class Term(NamedTuple):
+    line: int
+    generator: int
+    degree: int
+    dimension: int
+    elements: list[bytes]
+
+
+class Parser:
+    """It holds the text up to the next full stop."""
+
+    def __init__(self, path: Path, file: BinaryIO, start: Position) -> None:
+        self._path, self._file = path, file
+        self._text, self._at, self._stop = b"", 0, -1
+        self._offset, self._line = start
+        file.seek(start.offset)
+
+    @property
+    def position(self) -> Position:
+        return Position(self._offset, self._line)
+
+    def error(self, cause: str, line: int | None = None) -> FormatError:
+        return FormatError(self._path, f"line {line or self._line}", cause)
+
+    def _fill(self) -> None:
+        while self._stop < self._at:
+            if (stop := self._text.find(b".", self._at)) >= 0:
+                self._stop = stop
+            elif (held := len(self._text) - self._at) > MAX_TERM_BYTES:
+                raise self.error(f"no full stop ends a term within {MAX_TERM_BYTES} bytes")
+            elif block := self._file.read(max(_BLOCK_BYTES, held)):
+                self._text, self._at, self._stop = self._text[self._at :] + block, 0, -1
+            else:
+                self._stop = len(self._text)
+
+    def _move(self, to: int) -> None:
+        self._line += self._text.count(b"\n", self._at, to)
+        self._offset, self._at = self._offset + to - self._at, to
+
+    def _match(self, pattern: re.Pattern[bytes]) -> re.Match[bytes] | None:
+        self._fill()
+        if match := pattern.match(self._text, self._at, self._stop):
+            self._move(match.end())
+        return match
+
+    def _rest(self) -> bytes:
+        """After any spaces, up to the full stop and with it."""
+        self._fill()
+        rest = self._text[self._at : self._stop + 1].lstrip()
+        self._move(min(self._stop + 1, len(self._text)) - len(rest))
+        return rest
+
+    def _unexpected(self, what: str) -> FormatError:
+        if not (rest := self._rest()):
+            return self.error(f"the file ends where {what} should be")
+        if b"\0" in rest[:4]:
+            return self.error("this is not ASCII or UTF-8 text")
+        return self.error(f"expected {what}, but found {rest[:30].decode(errors='replace')!r}")
+
+    def number(self, what: str, least: int | None = None) -> int:
+        if (match := self._match(_NUMBER)) is None:
+            raise self._unexpected(what)
+        if least is not None and int(match[1]) < least:
+            raise self.error(f"{what} is {int(match[1])}, but must be at least {least}")
+        return int(match[1])
+
+    def header(self) -> tuple[int, int | None]:
+        """The number of generators and the largest t, which an older variant does not state."""
+        self._match(re.compile(BOM_UTF8))
+        is_old, count = self._match(_OLD_HEADER), self.number("the number of generators", 0)
+        return count, None if is_old else self.number("the largest degree")
+
+    def degree(self) -> int:
+        self._match(_OLD_INDEX)
+        return self.number("the degree of a generator")
+
+    def terms(self) -> Iterator[Term]:
+        for _ in range(self.number("the number of terms", 1)):
+            generator, line = self.number("the generator of a term", 0), self._line
+            sizes = [self.number(f"the {what} of a term", 0) for what in ("degree", "dimension")]
+            rest = self._rest()
+            if rest[:1].lower() != b"i":
+                raise self._unexpected("the letter i, the only encoding that extforge reads")
+            if not rest.endswith(b"."):
+                raise self.error("the file ends within a term")
+            if not _ELEMENTS.fullmatch(text := rest[1:-1].translate(None, _SPACES)):
+                raise self._unexpected("Milnor elements such as i(8)(2,2).")
+            self._move(self._stop + 1)
+            yield Term(line, generator, sizes[0], sizes[1], text[1:-1].split(b")("))
+
+    def exponents(self, term: Term, element: bytes) -> list[int]:
+        exponents = list(map(int, element.split(b",")))
+        degree = sum(r * ((1 << slot) - 1) for slot, r in enumerate(exponents, 1))
+        if degree != term.degree:
+            cause = f"Sq({element.decode()}) has degree {degree}, not {term.degree}"
+            raise self.error(cause, term.line)
+        return exponents
+
+    def end(self, count: int) -> None:
+        # Editors of DOS end a file with Ctrl-Z.
+        if self._rest().strip(_SPACES + b"\x1a"):
+            raise self._unexpected(f"the end of the file, after the header's {count} generator(s)")
+
+
+@contextmanager
+def _parsing(path: Path, start: Position) -> Iterator[Parser]:
+    try:
+        if not path.is_file():
+            raise FormatError(path, None, "it is not a regular file")
+        with path.open("rb") as file:
+            yield Parser(path, file, start)
+    except OSError as error:
+        raise FormatError(path, None, f"it cannot be read: {error.strerror}") from error
+
+
+class Row(NamedTuple):
+    """The index of a file."""
+
+    path: Path
+    last: int | None
+    degrees: list[int]
+    """Of each generator."""
+    starts: dict[int, tuple[Position, int]]
+    """For each degree, where its first generator is, and how many it has."""
+
+
+def _index(path: Path, visit: Callable[[Parser, Term], None]) -> Row:
+    with _parsing(path, Position(0, 1)) as parser:
+        count, last = parser.header()
+        row = Row(path, last, [], {})
+        for _ in range(count):
+            start, t = parser.position, parser.degree()
+            if row.degrees and t < row.degrees[-1]:
+                raise parser.error(f"a generator of degree {t} follows one of {row.degrees[-1]}")
+            start, before = row.starts.get(t, (start, 0))
+            if before == MAX_GENERATORS:
+                raise parser.error(f"degree {t} is past the limit of {MAX_GENERATORS} generators")
+            row.starts[t] = start, before + 1
+            row.degrees.append(t)
+            for term in parser.terms():
+                visit(parser, term)
+        parser.end(count)
+    return row
+
+
+def _files(path: Path) -> dict[int, Path]:
+    """By filtration. `hDiff.s` goes before `Diff.s`, which may be in another encoding."""
+    found = sorted(path.iterdir(), key=lambda file: len(file.name)) if path.is_dir() else [path]
+    matches = ((BRUNER_FILE.fullmatch(file.name), file) for file in found)
+    return dict(sorted({int(match[1]): file for match, file in matches if match}.items()))
+
+
+class BrunerSource(Source):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        if not path.is_dir():
+            raise FormatError(path, None, "it is one filtration; import the folder of all of them")
+        if (path / "Def").is_file():
+            self.spec = find_spec(path / "Def")
+        self._places_of = cache(self._number_elements)
+
+    def bind(self, spec: ModuleSpec) -> None:
+        super().bind(spec)
+        if spec.prime != 2:
+            raise FormatError(self.path, None, f"hDiff files are at p = 2, and {spec.name} is not")
+        self._module = module = build_module(spec)
+        files = _files(self.path).items()
+        self._rows = {s: _index(file, lambda *_: self.pause()) for s, file in files}
+        # Files of the older variant go at least as far as any of their generators.
+        highest = max((t for row in self._rows.values() for t in row.starts), default=module.bottom)
+        self._ends = {s: highest if r.last is None else r.last for s, r in self._rows.items()}
+        for s, row in self._rows.items():
+            if s > MAX_FILTRATION or self._ends[s] - s - module.bottom > max_stem_span(module):
+                cause = f"(s, t) = ({s}, {self._ends[s]}) is past the limits for {spec.name}"
+                raise FormatError(row.path, "line 1", cause)
+            if row.degrees and (n := row.degrees[0] - s) < module.bottom:
+                cause = f"a generator lies in stem {n}, but {spec.name} begins in {module.bottom}"
+                raise self.place(n, s).error(cause)
+        if late := sum(t > self._ends[s] for s, row in self._rows.items() for t in row.degrees):
+            self.skipped.append(f"{late} generator(s): they lie past their file's largest degree")
+        self._basis = milnor_basis(module.profile, 1)
+
+    def bidegrees(self) -> Collection[Bidegree]:
+        bottom = self._module.bottom
+        return [(n, s) for s, end in self._ends.items() for n in range(bottom, end - s + 1)]
+
+    def place(self, n: int, s: int) -> Place:
+        if s not in self._rows:
+            return Place(self.path)
+        if n + s not in self._rows[s].starts:
+            return Place(self._rows[s].path, f"degree {n + s}")
+        with _parsing(self._rows[s].path, self._rows[s].starts[n + s][0]) as parser:
+            parser.degree()
+            return Place(self._rows[s].path, f"line {parser.position.line}")
+
+    def _reach(self, degree: int) -> MilnorBasis:
+        """The basis grows with need, as a header can state any range."""
+        if degree >= len(self._basis.dims):
+            self._basis = milnor_basis(self._module.profile, degree + 1)
+        return self._basis
+
+    def _number_elements(self, degree: int) -> dict[bytes, int]:
+        return {text: i for i, text in enumerate(spelled_basis(self._reach(degree), degree))}
+
+    def generators(self, n: int, s: int) -> Generators:
+        row, t = self._rows[s], n + s
+        if t not in row.starts:
+            return blank_generators(2, 0, 0)
+        start, count = row.starts[t]
+        with _parsing(row.path, start) as parser:
+            read = self._differentials if s else self._images
+            entries = read(parser, s, t, count)
+        return Generators(entries.shape[1], pack(2, entries))
+
+    def _images(self, parser: Parser, s: int, t: int, count: int) -> Bytes:
+        """j counts the module's classes. With no columns, the file does not tell the images."""
+        module, given = self._module, []
+        for _ in range(count):
+            parser.degree()
+            given.append(list(islice(parser.terms(), MAX_GENERATORS)))
+        for term in (term for terms in given for term in terms):
+            if term.degree or [any(parser.exponents(term, e)) for e in term.elements] != [False]:
+                raise parser.error("in filtration 0 a term must be a class: j 0 1 i(0).", term.line)
+        # sseq writes class 0 for every generator.
+        is_blank = all(term.generator == 0 for terms in given for term in terms)
+        if (is_blank and (t != module.bottom or count > 1)) or isinstance(module, PresentedModule):
+            return np.zeros((count, 0), np.uint8)
+        *lower, dimension = map(cast(Classes, module).dimension, range(module.bottom, t + 1))
+        entries = np.zeros((count, dimension), np.uint8)
+        for image, terms in zip(entries, given, strict=True):
+            for term in terms:
+                if not 0 <= term.generator - sum(lower) < dimension:
+                    cause = f"class {term.generator} of the module does not have degree {t}"
+                    raise parser.error(cause, term.line)
+                image[term.generator - sum(lower)] ^= 1
+        return entries
+
+    def _differentials(self, parser: Parser, s: int, t: int, count: int) -> Bytes:
+        if s - 1 not in self._rows:
+            raise FormatError(self.path / f"hDiff.{s - 1}", None, "it is missing")
+        degrees = [u for u in self._rows[s - 1].degrees if u <= t]
+        dims = self._reach(t - min(degrees, default=t)).dims
+        starts = [0, *accumulate(int(dims[t - u]) for u in degrees)]
+        entries = np.zeros((count, starts[-1]), np.uint8)
+        for vector in entries:
+            parser.degree()
+            for term in parser.terms():
+                j, degree = term.generator, term.degree
+                if j >= len(degrees) or degrees[j] != t - degree:
+                    cause = f"filtration {s - 1} has no generator {j} in degree {t - degree}"
+                    raise parser.error(cause, term.line)
+                if term.dimension != dims[degree]:
+                    cause = (
+                        f"{self._module.profile} has dimension {dims[degree]} in degree {degree}"
+                    )
+                    raise parser.error(f"{cause}, not {term.dimension}", term.line)
+                np.bitwise_xor.at(vector, starts[j] + np.array(self._places(parser, term)), 1)
+        return entries
+
+    def _places(self, parser: Parser, term: Term) -> list[int]:
+        known = self._places_of(term.degree)
+
+        def respelled(element: bytes) -> int:
+            text = re.sub(r"(,0)+$", "", ",".join(map(str, parser.exponents(term, element))))
+            if text.encode() not in known:
+                raise parser.error(f"Sq({text}) is not in {self._module.profile}", term.line)
+            return known[text.encode()]
+
+        return [known[e] if e in known else respelled(e) for e in term.elements]
+
+
+open_source = BrunerSource
+
+
+def inspect(path: Path, advance: Advance) -> Facts:
+    """It checks the syntax and the degrees. The rest needs the module."""
+    files, rows, table = _files(path), dict[int, Row](), []
+    for done, (s, file) in enumerate(files.items()):
+
+        def visit(parser: Parser, term: Term, done: int = done, s: int = s) -> None:
+            advance(done, len(files))
+            for element in term.elements:
+                parser.exponents(term, element)
+            if s - 1 in rows and term.generator >= len(rows[s - 1].degrees):
+                cause = f"filtration {s - 1} has no generator {term.generator}"
+                raise parser.error(cause, term.line)
+
+        row = rows[s] = _index(file, visit)
+        table.append({"file": file.name, "generators": len(row.degrees), "largest_t": row.last})
+    return {"format": "bruner", "prime": 2, "files": table}

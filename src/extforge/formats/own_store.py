@@ -1,0 +1,62 @@
+"""A store of extforge's own as a source, which makes a checked copy, and its description."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from extforge.errors import FormatError
+from extforge.formats.exchange import Advance, Facts, MapRecord, Place, Source, whole_digest
+from extforge.records.saved import Bidegree, SavedResolution
+from extforge.resolution.generators import Generators
+from extforge.store.audit import audit
+from extforge.store.keys import RecordKey
+from extforge.store.shards import locate
+from extforge.store.snapshot import open_snapshot
+
+
+class StoreSource(Source):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._saved = saved = SavedResolution(open_snapshot(path))
+        self.spec, self.digest = saved.spec, whole_digest(saved)
+        self.notes = saved.snapshot.checkpoint.notes
+        if streams := saved.snapshot.checkpoint.streams:
+            self.skipped.append(f"{len(streams)} quasi-inverse(s): they can be computed again")
+
+    def bidegrees(self) -> Collection[Bidegree]:
+        return self._saved.bidegrees
+
+    def generators(self, n: int, s: int) -> Generators:
+        return self._saved.payloads.decode(s, self._saved.payload(n, s))
+
+    def _place(self, key: RecordKey) -> Place:
+        shard, slot = locate(key, self._saved.snapshot.checkpoint.stem_offset)
+        return Place(self.path / shard.path, f"slot {slot}")
+
+    def place(self, n: int, s: int) -> Place:
+        return self._place(self._saved.payloads.key(n, s))
+
+    def map_records(self) -> Iterator[MapRecord]:
+        snapshot = self._saved.snapshot
+        for key in (key for array in self._saved.map_arrays for key in snapshot.keys(array)):
+            yield MapRecord(key, snapshot.get(key) or b"", self._place(key))
+
+
+open_source = StoreSource
+
+
+def inspect(path: Path, advance: Advance) -> Facts:
+    saved = SavedResolution(snapshot := open_snapshot(path))
+    total = len(snapshot.checkpoint.shards) + len(snapshot.checkpoint.streams)
+    for done, problems in enumerate(audit(snapshot, 0, 1)):
+        advance(done, total)
+        for problem in problems:
+            raise FormatError(path, None, f"{problem}; see extforge verify")
+    return {
+        "format": "extforge",
+        "module": saved.spec.name,
+        "prime": saved.spec.prime,
+        "bidegrees": len(saved.bidegrees),
+        "resolved": list(map(str, saved.complete)),
+        "map_arrays": len(saved.map_arrays),
+        "digest": whole_digest(saved),
+    }

@@ -1,0 +1,27 @@
+"""Describing a ragged set of bidegrees, such as an interrupted run leaves, by ranges."""
+
+from collections.abc import Collection, Container
+
+from extforge.records.saved import Bidegree
+from extforge.resolution.regions import Region
+
+
+def bounding_region(bottom: int, places: Collection[Bidegree]) -> Region:
+    stems, rows = [bottom, *(n for n, _ in places)], [0, *(s for _, s in places)]
+    return Region(bottom, max(stems), max(map(sum, zip(stems, rows, strict=True))), max(rows))
+
+
+def row_width(bottom: int, s: int, places: Container[Bidegree], most: int) -> int:
+    """How many stems a filtration has, from the bottom one without a gap."""
+    return next((n for n in range(most) if (bottom + n, s) not in places), most)
+
+
+def covering_regions(bottom: int, widths: list[int]) -> list[Region]:
+    """Ranges that together hold just these stems of each filtration. Widths must not increase."""
+    lasts, regions = [bottom + width - 1 for width in widths], list[Region]()
+    for s in reversed(range(len(lasts))):
+        if not any(region.holds(lasts[s], s) for region in regions):
+            t = lasts[s] + s
+            stem = next((lasts[r] for r in reversed(range(s)) if lasts[r] + r < t), t)
+            regions.append(Region(bottom, stem, t, s))
+    return regions

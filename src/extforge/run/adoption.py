@@ -1,0 +1,266 @@
+"""Working out what another program's saved maps are, and keeping what satisfies their equations.
+
+A save gives a map only a name. So its shift and class are read from its first record, and it is
+bound to that class. A record is kept only with all that it was lifted from, since lifting one of
+those again could give another value.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import IO, Any, cast
+
+import numpy as np
+
+from extforge.errors import DamageError, ExtforgeError
+from extforge.ext.chains import Kind, Map, Term
+from extforge.ext.differential import why_undefined
+from extforge.ext.groups import Ext, ExtClass
+from extforge.ext.names import read_class
+from extforge.ext.recipes import (
+    chain_map,
+    null_homotopy,
+    secondary_homotopy,
+    secondary_map,
+    secondary_resolution,
+)
+from extforge.ext.workspace import Values, Workspace
+from extforge.formats.exchange import Advance, Source
+from extforge.linalg.packing import pack, packed_words, unpack
+from extforge.modules.finite import FiniteModule
+from extforge.modules.spec import quote
+from extforge.records.chains import (
+    Address,
+    encode_composite,
+    encode_values,
+    record_keys,
+    whole_chain,
+)
+from extforge.records.maps import Bindings
+from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE, SavedResolution
+from extforge.records.spool import Spool
+from extforge.run.intake import Intake
+from extforge.store.keys import Group, RecordKey
+
+Names = tuple[str, ...]
+Place = tuple[int, int]
+"""(s, t)."""
+
+_AUTOMATIC_NAME = "prod_"
+
+
+class _Wrong(Exception):
+    """Why a whole array is left out."""
+
+
+def _title(names: Names, kind: str) -> str:
+    return f"{kind} of {' and '.join(map(quote, names)) or 'the resolution'}"
+
+
+class Adoption:
+    def __init__(
+        self,
+        source: Source,
+        saved: SavedResolution,
+        intake: Intake,
+        scratch: IO[bytes],
+        advance: Advance,
+    ) -> None:
+        self._source, self._saved, self._intake, self._advance = source, saved, intake, advance
+        self._chain = whole_chain(saved)
+        self._ext, self._values = Ext(self._chain, self._chain.region), Values(intake.algebra)
+        self._chain.fresh = cast(dict[Address, bytes], Spool[Address](scratch))
+        self._given = Spool[RecordKey](scratch)
+        self._offered: dict[tuple[Names, str], set[Place]] = defaultdict(set)
+        self._kept: dict[Map, list[Place]] = {}
+        self._done = 0
+        self._reasons: dict[str, list[str]] = defaultdict(list)
+        self.brought: list[str] = []
+        """A line for each array that is kept."""
+
+    def _pause(self) -> None:
+        self._advance(self._done, len(self._given))
+
+    def run(self, put: Callable[[RecordKey, bytes], None]) -> dict[str, Any]:
+        """Puts the records that are kept, and returns the notes that bind them."""
+        for key, payload, _ in self._source.map_records():
+            self._pause()
+            self._given[key] = payload
+            self._offered[key.group.names, key.kind].add((key.s, key.n + key.s))
+        has_d2 = why_undefined(self._chain.module) is None
+        if has_d2:
+            self._adopt_secondary(secondary_resolution(self._chain), ())
+        if self._ext.is_ring:
+            self._adopt_ring_maps(has_d2)
+        for names, kind in self._offered:
+            reason = "what they are built on was not brought"
+            if names and not self._ext.is_ring:
+                reason = "a module's maps go into another resolution, which the save does not name"
+            self._reasons[reason].append(_title(names, kind))
+        for reason, titles in self._reasons.items():
+            more = f" and {len(titles) - 3} more" * (len(titles) > 3)
+            self._source.skipped.append(f"{', '.join(titles[:3])}{more}: {reason}")
+        for f, places in self._kept.items():
+            for key, address in (pair for place in places for pair in self._slots(f, *place)):
+                self._pause()
+                put(key, self._chain.fresh[address])
+        maps = Bindings().entries(self._kept, self._saved.snapshot)
+        return {MAPS_NOTE: maps, IMPORTED_NOTE: sorted(maps)} if maps else {}
+
+    def _slots(self, f: Map, s: int, t: int) -> Iterator[tuple[RecordKey, Address]]:
+        return zip(record_keys(f, s, t), self._chain.addresses(f, s, t), strict=True)
+
+    def _adopt_ring_maps(self, has_d2: bool) -> None:
+        maps: dict[str, Map] = {}
+        lifts: dict[str, Map] = {}
+        for names, kind in sorted(self._offered):
+            if kind == Kind.CHAIN_MAP and len(names) == 1 and (f := self._adopt_product(names)):
+                maps[names[0]] = f
+                if has_d2:
+                    lifts[names[0]] = secondary_map(f, np.zeros(0, np.int64))
+                    self._adopt_secondary(lifts[names[0]], names)
+        for names, kind in sorted(self._offered):
+            if kind == Kind.CHAIN_HOMOTOPY and len(names) == 2 and {*names} <= maps.keys():
+                # sseq names first the map that is applied first.
+                inner, outer = names
+                h = null_homotopy(maps[outer], maps[inner])
+                if self._adopt(h, names) and has_d2:
+                    pairs = ((maps[name], lifts[name]) for name in (outer, inner))
+                    self._adopt_secondary(secondary_homotopy(h, *pairs), names)
+
+    def _adopt_secondary(self, h: Map, names: Names) -> None:
+        assert h.composite is not None
+        self._adopt(h.composite, names)
+        self._adopt(h, names)
+
+    def _adopt_product(self, names: Names) -> Map | None:
+        chain, shift = self._chain, min(self._offered[names, Kind.CHAIN_MAP])
+        try:
+            blank = chain_map(names[0], chain, chain, shift, {})
+            if not chain.count(*shift):
+                raise _Wrong("it does not begin at a class in the range that was brought")
+            (payload,) = self._payloads(blank, names, *shift) or [b""]
+            x = ExtClass(*shift, np.frombuffer(payload, "<u8").astype(np.int64))
+            x = x._replace(label=self._label(x, names[0]))
+            if any(f.names == (x.name,) for f in self._kept):
+                raise _Wrong("another map of the same class was brought")
+        except _Wrong as wrong:
+            del self._offered[names, Kind.CHAIN_MAP]
+            self._reasons[str(wrong)].append(_title(names, Kind.CHAIN_MAP))
+            return None
+        (f,) = self._ext.maps(x, self._ext)
+        return f if self._adopt(f, names, f", the class {x}") else None
+
+    def _label(self, x: ExtClass, name: str) -> str:
+        """The name, if `--by NAME` or `--by NAME=CLASS` would give it to this very class."""
+        for text in () if name.startswith(_AUTOMATIC_NAME) else (name, f"{name}={x}"):
+            with suppress(ExtforgeError):
+                meant = read_class(self._ext, text)
+                if (meant.name, str(meant)) == (name, str(x)) and Group((name,)).prefix:
+                    return name
+        return ""
+
+    def _adopt(self, f: Map, names: Names, about: str = "") -> bool:
+        """`names` are those in the source."""
+        offered, title = self._offered.pop((names, f.kind), None), _title(names, f.kind)
+        if not offered:
+            return False
+        kept = self._kept[f] = []
+        try:
+            stem = max(t - s for s, t in offered)
+            for s in range(f.shift[0], min(max(offered)[0], self._chain.region.max_s) + 1):
+                self._adopt_row(f, names, s, stem)
+            if f is self._chain.secondary:
+                self._check_start(f)
+            if not offered.intersection(kept):
+                raise _Wrong("nothing of it lies in the range that was brought")
+        except _Wrong as wrong:
+            for place in self._kept.pop(f):
+                self._withdraw(f, *place)
+            self._reasons[str(wrong)].append(title)
+            return False
+        lost = {p for p in offered if not self._is_known(f, *p) or f.is_stored(*p)} - {*kept}
+        if lost:
+            reason = "those lie outside the range that was brought, or depend on what is missing"
+            self._reasons[reason].append(f"{len(lost)} bidegree(s) of {title}")
+        renamed = f", as {' and '.join(f.names)}" * ({*f.names} != {*names})
+        self.brought.append(f"{title}{about}{renamed}")
+        return True
+
+    def _withdraw(self, f: Map, s: int, t: int) -> None:
+        for address in self._chain.addresses(f, s, t):
+            del self._chain.fresh[address]
+
+    def _is_known(self, f: Map, s: int, t: int) -> bool:
+        """Whether the resolution goes far enough to fix the layout of this record."""
+        row, degree = f.image(s, t)
+        degree -= f.kind is Kind.COMPOSITE and len(f.names) < 2
+        return all(
+            n < self._chain.bottom or (n, filtration) in self._saved.bidegrees
+            for n, filtration in ((t - s, s), (degree - row, row))
+        )
+
+    def _adopt_row(self, f: Map, names: Names, s: int, stem: int) -> None:
+        chain, workspace = self._chain, Workspace(self._intake.algebra, self._values, self._pause)
+        for t in (chain.bottom + np.flatnonzero(chain.counts(s))).tolist():
+            if t - s > stem or not self._is_known(f, s, t):
+                return
+            if not f.is_stored(s, t):
+                continue
+            if (payloads := self._payloads(f, names, s, t)) is None:
+                return
+            self._done += len(payloads)
+            self._pause()
+            chain.fresh.update(zip(chain.addresses(f, s, t), payloads, strict=True))
+            self._kept[f].append((s, t))
+            try:
+                is_right = self._satisfies(workspace, f, s, t, payloads)
+            except DamageError:
+                # It is lifted from a record that is missing.
+                self._withdraw(f, *self._kept[f].pop())
+                return
+            if not is_right:
+                raise _Wrong(f"it fails its equation at (n, s) = ({t - s}, {s})")
+
+    def _payloads(self, f: Map, names: Names, s: int, t: int) -> list[bytes] | None:
+        """As a store has them."""
+        keys = [replace(key, group=Group(names)) for key in record_keys(f, s, t)]
+        given = [self._given[key] for key in keys if key in self._given]
+        if f.kind is Kind.COMPOSITE:
+            return given if len(given) == len(keys) else None
+        chain, (row, degree) = self._chain, f.image(s, t)
+        length = chain.dimension(row, degree)
+        words = np.zeros((chain.count(s, t), packed_words(chain.prime, length)), np.uint64)
+        # sseq saves nothing where the target is zero, nor the start of a homotopy, which is zero.
+        if not length or (row == 0 and f.kind is not Kind.CHAIN_MAP):
+            if any(b"".join(given)):
+                raise _Wrong("it does not begin with zero, as the homotopies of sseq do")
+            return [encode_values(words)]
+        if not given:
+            return None
+        if len(given[0]) == words.nbytes:
+            words = np.frombuffer(given[0], "<u8").reshape(words.shape)
+        entries = unpack(chain.prime, words, length) % chain.prime
+        if encode_values(pack(chain.prime, entries)) != given[0]:
+            raise _Wrong(f"at (n, s) = ({t - s}, {s}) it is no map into this resolution")
+        if self._intake.from_adem:
+            counts = chain.counts(row)
+            entries = self._intake.from_adem.convert(counts, degree - chain.bottom, entries)
+        return [encode_values(pack(chain.prime, entries))]
+
+    def _satisfies(
+        self, workspace: Workspace, f: Map, s: int, t: int, payloads: list[bytes]
+    ) -> bool:
+        if f.kind is Kind.COMPOSITE:
+            return payloads == encode_composite(f, s, t, workspace.composite(f, s, t))
+        defect = replace(f, terms=[*f.terms, Term(-1, f.target.d, f)])
+        return not workspace.boundary(defect, s, t).any()
+
+    def _check_start(self, h: Map) -> None:
+        """`d2` starts from zero only if that works through the top of a finite module."""
+        module, chain = self._chain.module, self._chain
+        if isinstance(module, FiniteModule) and module.top - 2 >= module.bottom:
+            needed = {(3, t) for t in range(module.bottom, module.top + 2) if h.is_stored(3, t)}
+            if not (self._is_known(h, 3, module.top + 1) and needed <= {*self._kept[h]}):
+                raise _Wrong(f"it ends below the top of {chain.saved.spec.name}")

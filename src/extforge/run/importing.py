@@ -1,0 +1,243 @@
+"""Importing: a source is written to a hidden store, which gets its name once it has been checked.
+
+Rank 0 reads and writes. All ranks share the check of the resolution.
+"""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from extforge.errors import ExtforgeError, FormatError, StoreError
+from extforge.formats.exchange import Advance, Source, format_of, reader_of, whole_digest
+from extforge.formats.staging import Staging, refuse_overlap, writing_to
+from extforge.modules.algebras import AlgebraSource
+from extforge.modules.finding import ModuleSource, find_spec
+from extforge.modules.parsing import algebra_of, build_module
+from extforge.modules.spec import ModuleSpec, quote
+from extforge.records.binding import root_attributes
+from extforge.records.notes import malformed_note
+from extforge.records.payloads import Payloads
+from extforge.records.ranges import bounding_region, covering_regions
+from extforge.records.saved import (
+    MAPS_NOTE,
+    REQUESTS_NOTE,
+    RULES_NOTE,
+    Bidegree,
+    SavedResolution,
+)
+from extforge.resolution.generators import Generators
+from extforge.resolution.regions import Region, check_limits
+from extforge.run.adoption import Adoption
+from extforge.run.census import sound_counts
+from extforge.run.deep import check_deeply
+from extforge.run.intake import Intake, Misfit, check_count, closed_widths
+from extforge.run.kernels import fill_cache
+from extforge.run.pace import Pace
+from extforge.service.building import StoreBuilder
+from extforge.service.world import World
+from extforge.stopping import StopRequest
+from extforge.store.audit import Problem
+from extforge.store.checkpoint import CHECKPOINT
+from extforge.store.lease import Lease
+from extforge.store.shards import SIDE
+from extforge.store.snapshot import open_snapshot
+
+_READ, _CHECKED = 0.1, 0.9
+"""The fractions of the work that are done after these steps."""
+_ADEM, _MILNOR, _WITH_PROFILE = 0, 0x8000, 0x8001
+
+
+class Import(NamedTuple):
+    source: Path
+    store: Path
+    module: ModuleSource | None
+    over: AlgebraSource | None
+    overwrite: bool
+
+
+class Report(NamedTuple):
+    maps: list[str]
+    skipped: list[str]
+
+
+def _spec_for(source: Source, job: Import) -> ModuleSpec:
+    def refusal(cause: str) -> FormatError:
+        return FormatError(source.path, None, cause)
+
+    if (named := source.spec if job.module is None else job.module) is None:
+        raise refusal("it does not record its module; name that with --module, such as S_2")
+    spec = find_spec(named, job.over)
+    if source.spec is not None and (job.module is not None or source.digest):
+        modules = map(build_module, (spec, source.spec))
+        first, second = ((module.prime, module.identity()) for module in modules)
+        if first != second:
+            recorded = f"{source.spec.name} = {quote(source.spec.fields)}"
+            raise refusal(f"it records the module {recorded}, and {spec.name} is another")
+        spec = source.spec
+    if "cofiber" in spec.fields and not source.digest:
+        raise refusal('a resolution of a "cofiber" can be imported only from an archive')
+    if source.algebra_magic is not None:
+        (prime, family), algebra = divmod(source.algebra_magic, 1 << 16), algebra_of(spec)
+        if prime != spec.prime:
+            raise refusal(f"it is at p = {prime}, but {spec.name} is at p = {spec.prime}")
+        if family in (_ADEM, _MILNOR) and not algebra.is_whole and not source.digest:
+            raise refusal(f"it is over the whole algebra, but {spec.name} is over {algebra}")
+        if family == _WITH_PROFILE and "profile" not in spec.fields:
+            raise refusal(f"it is over a sub-Hopf algebra, unlike {spec.name}; name it with --over")
+    return spec
+
+
+class _Importer:
+    """The steps of rank 0. An archive of a store, which has a digest, is copied as it is."""
+
+    def __init__(self, job: Import, source: Source, root: Path, pace: Pace) -> None:
+        self._job, self._source, self._root, self._pace = job, source, root, pace
+        spec = _spec_for(source, job)
+        self._spec, self._module, self._payloads = spec, build_module(spec), Payloads.of(spec)
+        source.pause = pace.pause
+        source.bind(spec)
+        self._places = set(source.bidegrees())
+        self._builder = StoreBuilder(root, root_attributes(spec, self._module))
+        self._intake: Intake | None = None
+
+    def _refusal(self, cause: str) -> FormatError:
+        return FormatError(self._source.path, None, cause)
+
+    def _misfit(self, n: int, s: int, what: object) -> FormatError:
+        hint = "; is that the module that was resolved?" * (self._job.module is not None)
+        return self._source.place(n, s).error(
+            f"at (n, s) = ({n}, {s}) this is no minimal resolution of {self._spec.name}: "
+            f"{what}{hint}"
+        )
+
+    def _region(self, places: set[Bidegree]) -> Region:
+        region = bounding_region(self._module.bottom, places)
+        try:
+            check_limits(self._module, region)
+        except ExtforgeError as error:
+            raise self._refusal(str(error)) from None
+        return region
+
+    def _put(self, places: set[Bidegree], take: Callable[[Bidegree], Generators]) -> None:
+        """Shard by shard, and each bidegree after those that it depends on."""
+        advance = self._pace.phase(0, _READ)
+        order = sorted(places, key=lambda p: (p[1] // SIDE, p[0] // SIDE, p[1], p[0]))
+        for done, (n, s) in enumerate(order):
+            advance(done, len(order))
+            try:
+                payload = self._payloads.encode(s, take((n, s)))
+            except Misfit as misfit:
+                raise self._misfit(n, s, misfit) from None
+            self._builder.put(self._payloads.key(n, s), payload)
+
+    def write(self) -> None:
+        (self._copy if self._source.digest else self._convert)()
+
+    def _copy(self) -> None:
+        source, notes = self._source, self._source.notes or {}
+        if name := malformed_note(notes, self._module):
+            raise FormatError(source.path, f"the note {name}", "no store of its module has that")
+        self._region(self._places)
+
+        def take(place: Bidegree) -> Generators:
+            check_count(generators := source.generators(*place))
+            return generators
+
+        try:
+            self._put(self._places, take)
+            for key, payload, place in source.map_records():
+                self._pace.pause()
+                if key.group.prefix + key.kind not in notes.get(MAPS_NOTE, {}):
+                    raise place.error("nothing says what map this is a record of")
+                self._builder.put(key, payload)
+        except StoreError as error:
+            # Without a cause in the system, it is a key that is past the limits.
+            raise error if error.__cause__ else self._refusal(str(error)) from None
+        snapshot = self._builder.commit(notes)
+        if (digest := whole_digest(SavedResolution(snapshot))) != source.digest:
+            raise self._refusal(f"its records have the digest {digest}, not its {source.digest}")
+
+    def _convert(self) -> None:
+        source, bottom = self._source, self._module.bottom
+        if not (widths := closed_widths(bottom, self._places)):
+            raise self._refusal(
+                f"it has no resolution that begins in stem {bottom}, as that of {self._spec.name} "
+                f"does, among its {len(self._places)} saved bidegree(s)"
+            )
+        kept = {(bottom + n, s) for s, width in enumerate(widths) for n in range(width)}
+        if dropped := sorted((s, n) for n, s in self._places - kept if n >= bottom):
+            source.skipped.append(
+                f"{len(dropped)} bidegree(s), from (n, s) = {dropped[0][::-1]} on: they lie "
+                "beyond the end of the filtration next to them, or after a gap"
+            )
+        region = self._region(kept)
+        fill_cache(self._module.prime, self._pace.pause)
+        intake = self._intake = Intake(source, self._module, region, self._pace.pause)
+        self._put(kept, lambda place: intake.take(place, place in self._places))
+        if intake.changed_stems:
+            source.skipped.append(
+                f"the choice of generators in filtration 0 and stems {intake.changed_stems}: "
+                "extforge's own take their place, and all higher filtrations keep their basis"
+            )
+        requests = [list(region) for region in covering_regions(bottom, widths)]
+        self._builder.commit({REQUESTS_NOTE: requests, RULES_NOTE: []})
+
+    def finish(self, saved: SavedResolution, problems: list[Problem]) -> Report:
+        for problem in problems[:1]:
+            raise self._misfit(problem.records[0].n, problem.records[0].s, problem.fault)
+        if self._intake is None:
+            return Report([], self._source.skipped)
+        with writing_to(self._job.store), tempfile.TemporaryFile(dir=self._root.parent) as scratch:
+            advance = self._pace.phase(_CHECKED, 1)
+            adoption = Adoption(self._source, saved, self._intake, scratch, advance)
+            self._builder.commit(adoption.run(self._builder.put))
+        return Report(adoption.brought, self._source.skipped)
+
+
+def _check(world: World, saved: SavedResolution, advance: Advance) -> list[Problem]:
+    """Collective. The check pauses once at each bidegree for its shape, and once for the rest."""
+    if not saved.closed:
+        return []
+    total = len(saved.closed)
+    pauses = count(-total, world.size)
+    return check_deeply(
+        world, saved, sound_counts(world, saved), lambda: advance(max(0, next(pauses)), total)
+    ).problems
+
+
+def import_source(world: World, job: Import, stop: StopRequest, pace: Pace) -> Report:
+    """Collective."""
+
+    def is_idle_store(folder: Path) -> bool:
+        """One that is in use raises."""
+        if (is_store := (folder / CHECKPOINT).is_dir()) and job.overwrite:
+            Lease(folder, stop).release()
+        return is_store
+
+    with ExitStack() as stack:
+        importer: _Importer
+        staging: Staging
+
+        def write() -> SavedResolution:
+            nonlocal importer, staging
+            reader = reader_of(format_of(job.source))
+            refuse_overlap(job.source, job.store)
+            staging = Staging(job.store, job.overwrite, is_idle_store)
+            stack.callback(staging.discard)
+            source = stack.enter_context(closing(reader.open_source(job.source)))
+            importer = _Importer(job, source, staging.path, pace)
+            importer.write()
+            return SavedResolution(open_snapshot(staging.path))
+
+        def finish() -> Report:
+            report = importer.finish(saved, problems)
+            pace.pause()
+            staging.commit()
+            return report
+
+        saved = world.from_root(write)
+        problems = _check(world, saved, pace.phase(_READ, _CHECKED))
+        return world.from_root(finish)

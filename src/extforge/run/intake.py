@@ -1,0 +1,121 @@
+"""Bringing another program's generators into the shape that a store keeps. Their basis stays.
+
+Degrees count from the module's bottom class, except in a `place`.
+"""
+
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from extforge.arrays import Bytes
+from extforge.ext.linear import Free, LinearMap, Vectors
+from extforge.ext.vectors import span
+from extforge.formats.exchange import Source
+from extforge.linalg.packing import pack, unpack
+from extforge.modules.base import SteenrodModule
+from extforge.modules.presented import PresentedModule
+from extforge.records.admissibles import FromAdem
+from extforge.records.ranges import row_width
+from extforge.records.saved import Bidegree
+from extforge.resolution.complex import Complex
+from extforge.resolution.generators import Generators
+from extforge.resolution.regions import Region
+
+
+class Misfit(Exception):
+    """Generators that cannot be those of a minimal resolution of the module."""
+
+
+def closed_widths(bottom: int, places: Collection[Bidegree]) -> list[int]:
+    """For each filtration, how many stems are there with all that they depend on."""
+    first, second = (row_width(bottom, s, places, len(places)) for s in (1, 2))
+    if any(s == 0 for _, s in places):
+        widths = [row_width(bottom, 0, places, first + 1 if first else len(places))]
+    else:
+        # It is rebuilt, and one stem further where the range is bounded by t.
+        widths = [first + (first == second + 1)]
+    while widths[-1]:
+        widths.append(row_width(bottom, len(widths), places, widths[-1]))
+    return widths[:-1]
+
+
+def check_count(saved: Generators) -> None:
+    if len(saved.vectors) > saved.length:
+        raise Misfit(f"{len(saved.vectors)} vectors of length {saved.length} are not independent")
+
+
+class Intake:
+    """Each bidegree must be taken after those that it depends on."""
+
+    def __init__(
+        self, source: Source, module: SteenrodModule, region: Region, pause: Callable[[], None]
+    ) -> None:
+        self._source, self._module, self._prime = source, module, module.prime
+        self._known = Complex(module, region.stem - region.bottom, region.max_t - region.bottom + 1)
+        self.algebra, self._free = self._known.algebra, Free(0, self._known.counts(0))
+        self.from_adem = FromAdem(self.algebra, pause) if source.basis == "adem" else None
+        # The engine knows only its own F_0, so the source's is mapped onto that.
+        self._onto_own = LinearMap(self.algebra, self._free, self._free, 0)
+        self.changed_stems: list[int] = []
+        """Those in which F_0's generators had other images in the module than ours."""
+
+    def take(self, place: Bidegree, is_saved: bool) -> Generators:
+        s, t = place[1], sum(place) - self._module.bottom
+        saved = self._source.generators(*place) if is_saved else None
+        if s == 0 or saved is None:
+            return self._augmentation(t, saved)
+        self._known.add_count(s, t, len(saved.vectors))
+        return self._differentials(s, t, saved)
+
+    def _entries(self, saved: Generators) -> Bytes:
+        entries = unpack(self._prime, saved.vectors, saved.length)
+        if (entries >= self._prime).any():
+            raise Misfit(f"a vector has an entry that is not reduced modulo {self._prime}")
+        return entries
+
+    def _augmentation(self, t: int, saved: Generators | None) -> Generators:
+        """Vectors of length 0 only count the generators."""
+        own = self._known.augmentation.generators(t)
+        self._known.add_count(0, t, count := len(own.vectors))
+        if saved is not None and len(saved.vectors) != count:
+            raise Misfit(f"it has {len(saved.vectors)} generator(s), but the module has {count}")
+        if not count:
+            return own
+        length = self._free.dimension(self.algebra, t)
+        values = np.eye(count, length, length - count, dtype=np.uint8)
+        # Programs differ in the basis of a presented module. The check of d shows if it mattered.
+        if saved is not None and saved.length and not isinstance(self._module, PresentedModule):
+            if saved.length != own.length:
+                raise Misfit(f"its module has dimension {saved.length} there, not {own.length}")
+            if not np.array_equal(images := self._entries(saved), self._entries(own)):
+                values = self._known.augmentation.preimages(t, images)
+                if len(span(self._prime, values[:, -count:].astype(np.int64))[1]) < count:
+                    raise Misfit("the images of its generators do not generate the module")
+                self.changed_stems.append(self._module.bottom + t)
+        self._onto_own.add(t, Vectors.from_file_order(self.algebra, self._free, t, values).entries)
+        return own
+
+    def _differentials(self, s: int, t: int, saved: Generators) -> Generators:
+        if not len(saved.vectors):
+            return self._known.no_generators(s, t)
+        check_count(saved)
+        length, entries = self._known.decomposables(s - 1, t), self._entries(saved)
+        if entries[:, length:].any():
+            raise Misfit(
+                f"it is not minimal: d has a term past the {length} that are multiples of "
+                "generators of lower degree"
+            )
+        check_count(saved._replace(length=length))
+        entries = np.pad(entries[:, :length], ((0, 0), (0, max(0, length - saved.length))))
+        if self.from_adem:
+            entries = self.from_adem.convert(self._known.counts(s - 1), t, entries)
+        if s == 1 and self.changed_stems:
+            entries = self._in_own_basis(t, entries)
+        return Generators(length, pack(self._prime, entries))
+
+    def _in_own_basis(self, t: int, entries: Bytes) -> Bytes:
+        algebra, free = self.algebra, self._free
+        whole = np.pad(entries, ((0, 0), (0, free.dimension(algebra, t) - entries.shape[1])))
+        total = np.zeros_like(whole)
+        self._onto_own.add_image(Vectors.from_file_order(algebra, free, t, whole), 1, total)
+        return Vectors(free, t, total).in_file_order(algebra)[:, : entries.shape[1]]

@@ -1,0 +1,41 @@
+"""Progress and stopping, for work that is no stage of the scheduler."""
+
+import time
+from collections.abc import Callable
+
+from extforge.errors import Stopped
+from extforge.formats.exchange import Advance
+from extforge.run.progress import Progress
+from extforge.stopping import StopRequest
+
+_REPORT_SECONDS = 0.25
+_SECONDS_BEFORE_A_FORECAST = 2
+
+
+class Pace:
+    """`loss` says what a stop means. Only rank 0 should be given a `report`."""
+
+    def __init__(
+        self, stop: StopRequest, report: Callable[[Progress], None] | None, loss: str
+    ) -> None:
+        self._stop, self._report, self._loss = stop, report, loss
+        self._began = self._next_report = time.monotonic()
+
+    def pause(self) -> None:
+        if self._stop.made:
+            raise Stopped(f"stopped; {self._loss}")
+
+    def phase(self, start: float = 0.0, end: float = 1.0) -> Advance:
+        """For the part of the work between these fractions."""
+
+        def advance(done: int, total: int) -> None:
+            self.pause()
+            if self._report is not None and (now := time.monotonic()) >= self._next_report:
+                self._next_report, spent = now + _REPORT_SECONDS, now - self._began
+                done = min(done, total)
+                fraction = start + (end - start) * done / max(total, 1)
+                is_known = fraction > 0 and spent > _SECONDS_BEFORE_A_FORECAST
+                left = spent * (1 - fraction) / fraction if is_known else None
+                self._report(Progress(done, total, fraction, left))
+
+        return advance

@@ -1,0 +1,49 @@
+"""Filling a new store from one process, in a folder that no other job knows of."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from extforge.service.messages import Put, Reach
+from extforge.service.owner import Owner, Write
+from extforge.store.checkpoint import Changes, Checkpoint, commit
+from extforge.store.codecs import DEFAULT_ZSTD_LEVEL
+from extforge.store.files import DiskFiles
+from extforge.store.keys import RecordKey
+from extforge.store.shards import locate, shape_for
+from extforge.store.snapshot import Snapshot
+from extforge.store.upkeep import tidy
+
+_HELD_BYTES = 1 << 24
+_RECORD_OVERHEAD = 400
+
+
+class StoreBuilder:
+    """It needs no lease. Its temporary files lie beside `root`."""
+
+    def __init__(self, root: Path, attributes: dict[str, Any]) -> None:
+        self._files = DiskFiles(root, root.parent)
+        self._owner = Owner(self._files, DEFAULT_ZSTD_LEVEL, repairing=False)
+        self._checkpoint = Checkpoint.first(attributes)
+        self._writes: list[Write] = []
+        self._held = 0
+
+    def put(self, key: RecordKey, payload: bytes) -> None:
+        shard, slot = locate(key, self._checkpoint.stem_offset)
+        self._writes += [Reach(0, shard.array, shape_for(shard.cell)), Put(0, shard, slot, payload)]
+        self._held += len(payload) + _RECORD_OVERHEAD
+        if self._held > _HELD_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        changes = Changes()
+        self._owner.write_epoch(self._writes, Snapshot(self._files, self._checkpoint), changes)
+        self._checkpoint, self._writes, self._held = self._checkpoint.after(changes), [], 0
+
+    def commit(self, notes: dict[str, Any]) -> Snapshot:
+        """All that was put so far, with these notes added."""
+        self._flush()
+        self._checkpoint = replace(self._checkpoint, notes=self._checkpoint.notes | notes)
+        commit(self._files, self._checkpoint)
+        tidy(self._files, self._checkpoint)
+        return Snapshot(self._files, self._checkpoint)
