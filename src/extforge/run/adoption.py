@@ -54,6 +54,10 @@ class _Wrong(Exception):
     """Why a whole array is left out."""
 
 
+class _Missing(Exception):
+    """A gap in a map."""
+
+
 def _title(names: Names, kind: str) -> str:
     return f"{kind} of {' and '.join(map(quote, names)) or 'the resolution'}"
 
@@ -140,7 +144,7 @@ class Adoption:
             blank = chain_map(names[0], chain, chain, shift, {})
             if not chain.count(*shift):
                 raise _Wrong("it does not begin at a class in the range that was brought")
-            (payload,) = self._payloads(blank, names, *shift) or [b""]
+            payload = self._lift(blank, names, *shift)
             x = ExtClass(*shift, np.frombuffer(payload, "<u8").astype(np.int64))
             x = x._replace(label=self._label(x, names[0]))
             if any(f.names == (x.name,) for f in self._kept):
@@ -190,7 +194,7 @@ class Adoption:
 
     def _withdraw(self, f: Map, s: int, t: int) -> None:
         for address in self._chain.addresses(f, s, t):
-            del self._chain.fresh[address]
+            self._chain.fresh.pop(address, None)
 
     def _is_known(self, f: Map, s: int, t: int) -> bool:
         """Whether the resolution goes far enough to fix the layout of this record."""
@@ -208,54 +212,55 @@ class Adoption:
                 return
             if not f.is_stored(s, t):
                 continue
-            if (payloads := self._payloads(f, names, s, t)) is None:
-                return
-            self._done += len(payloads)
+            self._done += 1
             self._pause()
-            chain.fresh.update(zip(chain.addresses(f, s, t), payloads, strict=True))
-            self._kept[f].append((s, t))
             try:
-                is_right = self._satisfies(workspace, f, s, t, payloads)
-            except DamageError:
-                # It is lifted from a record that is missing.
-                self._withdraw(f, *self._kept[f].pop())
+                check = self._check_composite if f.kind is Kind.COMPOSITE else self._check_lift
+                is_right = check(workspace, f, names, s, t)
+            except (DamageError, _Missing):
+                # The chain has only what was kept, so it fails on any input that was not.
+                self._withdraw(f, s, t)
                 return
+            self._kept[f].append((s, t))
             if not is_right:
                 raise _Wrong(f"it fails its equation at (n, s) = ({t - s}, {s})")
 
-    def _payloads(self, f: Map, names: Names, s: int, t: int) -> list[bytes] | None:
-        """As a store has them."""
-        keys = [replace(key, group=Group(names)) for key in record_keys(f, s, t)]
-        given = [self._given[key] for key in keys if key in self._given]
-        if f.kind is Kind.COMPOSITE:
-            return given if len(given) == len(keys) else None
+    def _saved_payloads(self, f: Map, names: Names, s: int, t: int) -> list[bytes | None]:
+        return [self._given.get(replace(key, group=Group(names))) for key in record_keys(f, s, t)]
+
+    def _check_composite(self, workspace: Workspace, f: Map, names: Names, s: int, t: int) -> bool:
+        own = encode_composite(f, s, t, workspace.composite(f, s, t))
+        self._chain.fresh.update(zip(self._chain.addresses(f, s, t), own, strict=True))
+        pairs = zip(self._saved_payloads(f, names, s, t), own, strict=True)
+        return all(given in (None, payload) for given, payload in pairs)
+
+    def _check_lift(self, workspace: Workspace, f: Map, names: Names, s: int, t: int) -> bool:
+        self._chain.fresh[self._chain.addresses(f, s, t)[0]] = self._lift(f, names, s, t)
+        defect = replace(f, terms=[*f.terms, Term(-1, f.target.d, f)])
+        return not workspace.boundary(defect, s, t).any()
+
+    def _lift(self, f: Map, names: Names, s: int, t: int) -> bytes:
+        """Its payload as a store has it."""
+        (given,) = self._saved_payloads(f, names, s, t)
         chain, (row, degree) = self._chain, f.image(s, t)
         length = chain.dimension(row, degree)
         words = np.zeros((chain.count(s, t), packed_words(chain.prime, length)), np.uint64)
         # sseq saves nothing where the target is zero, nor the start of a homotopy, which is zero.
         if not length or (row == 0 and f.kind is not Kind.CHAIN_MAP):
-            if any(b"".join(given)):
+            if any(given or b""):
                 raise _Wrong("it does not begin with zero, as the homotopies of sseq do")
-            return [encode_values(words)]
-        if not given:
-            return None
-        if len(given[0]) == words.nbytes:
-            words = np.frombuffer(given[0], "<u8").reshape(words.shape)
+            return encode_values(words)
+        if given is None:
+            raise _Missing
+        if len(given) == words.nbytes:
+            words = np.frombuffer(given, "<u8").reshape(words.shape)
         entries = unpack(chain.prime, words, length) % chain.prime
-        if encode_values(pack(chain.prime, entries)) != given[0]:
+        if encode_values(pack(chain.prime, entries)) != given:
             raise _Wrong(f"at (n, s) = ({t - s}, {s}) it is no map into this resolution")
         if self._intake.from_adem:
             counts = chain.counts(row)
             entries = self._intake.from_adem.convert(counts, degree - chain.bottom, entries)
-        return [encode_values(pack(chain.prime, entries))]
-
-    def _satisfies(
-        self, workspace: Workspace, f: Map, s: int, t: int, payloads: list[bytes]
-    ) -> bool:
-        if f.kind is Kind.COMPOSITE:
-            return payloads == encode_composite(f, s, t, workspace.composite(f, s, t))
-        defect = replace(f, terms=[*f.terms, Term(-1, f.target.d, f)])
-        return not workspace.boundary(defect, s, t).any()
+        return encode_values(pack(chain.prime, entries))
 
     def _check_start(self, h: Map) -> None:
         """`d2` starts from zero only if that works through the top of a finite module."""
