@@ -33,7 +33,7 @@ MAP_KINDS = (
 )
 RECOMPUTED = "extforge computes what it needs of these"
 UNSTABLE = "this is an unstable resolution, and extforge has only stable ones"
-COFIBRE = (
+_COFIBRE = (
     "sseq resolves a cofibre as a chain complex that it does not save, and extforge as a module "
     "with a map, so the basis cannot be kept; compute it anew with extforge resolve"
 )
@@ -109,7 +109,7 @@ def decode_differential(kind: str, prime: int, s: int, body: bytes, place: Place
         raise place.error(f"the differential has {len(body)} bytes, where its counts give {size}")
     count, *lengths = _counts(kind, body)
     if s > 0 and any(lengths[1:]):
-        raise place.error(f"what is resolved has a term in filtration {s}. {COFIBRE}")
+        raise place.error(f"what is resolved has a term in filtration {s}. {_COFIBRE}")
     if s == 0 and lengths[0]:
         raise place.error(f"d in filtration 0 has length {lengths[0]}, but must have none")
     if count > sum(lengths):

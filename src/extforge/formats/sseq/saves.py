@@ -9,7 +9,6 @@ from extforge.errors import FormatError
 from extforge.formats.exchange import Advance, Facts, MapRecord, Place, Source
 from extforge.formats.sseq.common import (
     CLASSICAL,
-    COFIBRE,
     MAP_KINDS,
     NASSAU,
     RECOMPUTED,
@@ -128,6 +127,10 @@ class SaveSource(Source):
     def _saved(self, s: int, t: int) -> Generators | None:
         return _generators(self._files[s, t], self.algebra) if (s, t) in self._files else None
 
+    def _has_classes(self, t: int) -> bool:
+        found = self._saved(0, t)
+        return found is not None and len(found.vectors) > 0
+
     def require_stable(self, profile: Profile | None) -> None:
         """A profile's algebra is known only from the module."""
         self.algebra.require_stable(self._first.place(ALGEBRA_OFFSET))
@@ -147,11 +150,9 @@ class SaveSource(Source):
     def bind(self, spec: ModuleSpec) -> None:
         super().bind(spec)
         module, lowest = build_module(spec), min(t for _, t in self._files)
-        if module.cofiber:
-            raise FormatError(self.path, None, f'{spec.name} has a "cofiber". {COFIBRE}')
         if self.is_nassau:
             self._origin = nassau_origin(spec, self.path)
-        elif lowest != module.bottom:
+        elif lowest < module.bottom or (lowest > module.bottom and self._has_classes(lowest)):
             raise FormatError(
                 self.path,
                 None,

@@ -83,6 +83,14 @@ def _empty_line(array: ShardArray) -> list[str]:
     return [f"{what}, such as {path}" for path in array.empty[:1]]
 
 
+def _has_records(node: Node) -> bool:
+    """sseq empties some arrays as it goes. Damage to what is skipped anyway does not matter."""
+    try:
+        return any(ShardArray(node))
+    except FormatError:
+        return True
+
+
 class ZarrSource(Source):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -97,10 +105,10 @@ class ZarrSource(Source):
         self._elements = {element.coordinates: element for element in array}
         self.skipped += _empty_line(array) + store.unread_streams()
         for other in store.nodes:
-            if other is not node and other.kind not in MAP_KINDS:
+            if other is not node and other.kind not in MAP_KINDS and _has_records(other):
                 is_portable = other.kind == GeneratorKind.SECONDARY_INTERMEDIATE
                 reason = RECOMPUTED if is_portable else "its encoding, bitcode, is not portable"
-                self.skipped.append(f"{other.path}: {reason}")
+                self.skipped.append(f"{other.path.relative_to(path)}: {reason}")
 
     def bind(self, spec: ModuleSpec) -> None:
         self._origin = nassau_origin(self.spec or spec, self.path)
