@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 STORE := sphere.zarr
-ON_RANKS := -q -p no:cacheprovider --only-mpi tests/mpi
+ONLY_MPI := -q -p no:cacheprovider --only-mpi
+ON_RANKS := $(ONLY_MPI) tests/mpi
 OPENMPI_TESTS := -n 2 tests/test_resume.py tests/test_jobs.py -k "not wrong_job"
+PARALLEL := build/parallel-hdf5
 
-.PHONY: run test test-slurm test-openmpi lint
+.PHONY: run test test-hdf5 test-slurm test-openmpi lint
 
 run: .venv/installed
 	$(BIN)/mpiexec -n 2 $(BIN)/extforge resolve S_2 --max-t 140 --store $(STORE) --checkpoint-every 10
@@ -17,6 +19,15 @@ test: .venv/installed
 	$(BIN)/python -m pytest -n 2 --ignore tests/mpi
 	for ranks in 1 2 4; do \
 		$(BIN)/mpiexec -n $$ranks $(BIN)/python -m pytest $(ON_RANKS) || exit 1; \
+	done
+
+# PyPI's h5py is serial. This needs micromamba, for conda-forge's with MPI-IO.
+test-hdf5: export EXTFORGE_TEST_MPIO := 1
+test-hdf5: $(PARALLEL)/installed
+	$(PARALLEL)/bin/python -m pytest -q -p no:cacheprovider tests/test_hdf5.py
+	for ranks in 2 4; do \
+		$(PARALLEL)/bin/mpiexec -n $$ranks $(PARALLEL)/bin/python -m pytest $(ONLY_MPI) \
+			tests/mpi/test_hdf5_ranks.py || exit 1; \
 	done
 
 # These two need root, and the Debian packages that .ci/run installs.
@@ -38,4 +49,10 @@ lint: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("extforge needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[mpich,test]"
+	touch $@
+
+$(PARALLEL)/installed: pyproject.toml
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(PARALLEL) --channel conda-forge \
+		python=3.11 'h5py=*=mpi_mpich*' mpi4py mpich pip
+	$(PARALLEL)/bin/python -m pip install --quiet --disable-pip-version-check --editable . pytest pytest-mpi
 	touch $@

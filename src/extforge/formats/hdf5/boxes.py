@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,14 @@ if TYPE_CHECKING:
 PIECE_BYTES = 1 << 20
 """Data moves in pieces that stay in the processor's cache from one pass to the next."""
 
+ALONE = World(None)
+Ranks: TypeAlias = "Intracomm | World | None"
+
 _MAX_AXES = 32
+
+
+def world_of(comm: Ranks) -> World:
+    return comm if isinstance(comm, World) else World.of(comm)
 
 
 class Box(NamedTuple):
@@ -120,9 +127,9 @@ class Lattice:
         grid: Sequence[int] | None = None,
         *,
         box: Sequence[slice] | None = None,
-        comm: "Intracomm | None" = None,
+        comm: Ranks = None,
     ) -> None:
-        self.world = World.of(comm)
+        self.world = world_of(comm)
         splits = self.world.gather(lambda: self._split(extents, grid, box))
         self.extents, self.part, given_grid = splits[self.world.rank]
         self.parts = [part for _, part, _ in splits]

@@ -1,6 +1,5 @@
 """Forms as HDF5 datatypes, and the structure of a datatype that a file holds."""
 
-from functools import lru_cache
 from typing import Any
 
 from h5py import h5t
@@ -13,7 +12,6 @@ _BUILT_FROM = {"DiracFermion": "ColorVector", "DiracPropagator": "ColorMatrix"}
 _CLASSES = {h5t.INTEGER: "integer", h5t.FLOAT: "float", h5t.COMPOUND: "compound"}
 
 
-@lru_cache(maxsize=64)
 def _leaf_type(leaf: str, width: int, order: str) -> Any:
     if leaf == "string":
         text = h5t.C_S1.copy()

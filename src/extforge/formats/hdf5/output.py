@@ -138,6 +138,10 @@ class Output:
         for dataset in datasets:
             dataset.close()
 
+    @property
+    def end(self) -> int:
+        return int(self.file.get_filesize())
+
     def flush(self) -> None:
         """To the disk. MPI-IO's flush does that by itself."""
         h5f.flush(self.file, h5f.SCOPE_GLOBAL)
@@ -145,7 +149,4 @@ class Output:
             os.fsync(self.file.get_vfd_handle())
 
     def close(self) -> None:
-        try:
-            self.flush()
-        finally:
-            h5py.File(self.file).close()
+        h5py.File(self.file).close()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from extforge.formats.hdf5.boxes import Box, Lattice
+from extforge.formats.hdf5.boxes import ALONE, Box, Lattice, Ranks, world_of
 from extforge.formats.hdf5.checksums import Checksum, combined, has_legacy_checksum
 from extforge.formats.hdf5.entries import DATASET, GROUP, SHA256, TIME, Entry
 from extforge.formats.hdf5.handle import Handle
@@ -16,11 +16,7 @@ from extforge.formats.hdf5.options import Options
 from extforge.service.world import World
 
 if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
-
     from extforge.formats.hdf5.contents import Contents
-
-_ALONE = World(None)
 
 
 class Reading(NamedTuple):
@@ -29,7 +25,7 @@ class Reading(NamedTuple):
     """Of the checksum: `OK`, `missing` or `mismatched`."""
 
 
-class _Object(NamedTuple):
+class Found(NamedTuple):
     name: str
     entry: Entry
     form: Form
@@ -44,11 +40,9 @@ class Reader(Handle):
     `phdf5` every call is.
     """
 
-    def __init__(
-        self, path: str | os.PathLike[str], *, comm: "Intracomm | None" = None, **options: Any
-    ) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, comm: Ranks = None, **options: Any) -> None:
         checked = Options.of_file(options)
-        super().__init__(path, checked, World.of(comm) if checked.is_parallel else _ALONE)
+        super().__init__(path, checked, world_of(comm) if checked.is_parallel else ALONE)
         self._shared: Contents | None = None
         self._world.gather(self._open)
         try:
@@ -87,7 +81,7 @@ class Reader(Handle):
         entry = self._ask(name, "describe")
         return entry is not None and entry.category == GROUP
 
-    def _fetch(self, found: _Object, piece: Box) -> Array:
+    def _fetch(self, found: Found, piece: Box) -> Array:
         if self._shared is None:
             scalars: Array = self._file.ask("read", found.name, found.form, piece)
             return scalars
@@ -96,7 +90,7 @@ class Reader(Handle):
         with refusing():
             return self._shared.read(found.name, found.form, piece)
 
-    def _pieces(self, found: _Object, span: Box, unit: int) -> Iterator[tuple[Box, Array]]:
+    def _pieces(self, found: Found, span: Box, unit: int) -> Iterator[tuple[Box, Array]]:
         """Data that lies in one run, as plain numbers, is read without the library."""
         _, entry, form, box = found
         offset, order = entry.offset, entry.structure.order
@@ -113,7 +107,7 @@ class Reader(Handle):
                 yield piece, stored.astype(form.scalar, copy=False)
 
     def _digest(
-        self, found: _Object, values: Array | None, is_legacy: bool, pause: Callable[[int], None]
+        self, found: Found, values: Array | None, is_legacy: bool, pause: Callable[[int], None]
     ) -> bytes:
         """Of this rank's part, which is put into `values` on the way."""
         _, _, form, span = found
@@ -131,7 +125,7 @@ class Reader(Handle):
 
     def _status(
         self,
-        found: _Object,
+        found: Found,
         world: World,
         values: Array | None,
         is_strict: bool,
@@ -157,13 +151,13 @@ class Reader(Handle):
 
     def _find(
         self, name: str, kind: str | None, lattice: Lattice | None, is_strict: bool
-    ) -> tuple[_Object, Array]:
+    ) -> tuple[Found, Array]:
         entry: Entry | None = self._ask(name, "describe")
         with self._explained(name):
             if entry is None:
                 raise Refusal("there is no such object")
             form, box = entry.form(kind), Box((), ())
-            _check_time(entry, is_strict and kind is None)
+            check_time(entry, is_strict and kind is None)
             if form.is_lattice:
                 if not isinstance(lattice, Lattice):
                     raise Refusal(
@@ -172,7 +166,7 @@ class Reader(Handle):
                 if lattice.extents != entry.extents:
                     raise Refusal(f"it has the extents {entry.extents}, not {lattice.extents}")
                 box = lattice.part
-        return _Object(name, entry, form, box), np.empty(box.shape + form.shape, form.dtype)
+        return Found(name, entry, form, box), np.empty(box.shape + form.shape, form.dtype)
 
     def read(
         self, path: str, *, kind: str | None = None, lattice: Lattice | None = None, **options: Any
@@ -187,19 +181,8 @@ class Reader(Handle):
         if found.form.is_lattice:
             status = self._status(found, world, values, is_strict)
         else:
-            status = world.gather(lambda: self._status(found, _ALONE, values, is_strict))[
-                world.rank
-            ]
+            status = world.gather(lambda: self._status(found, ALONE, values, is_strict))[world.rank]
         return Reading(value_of(found.form, values), status)
-
-    def _verify(self, name: str, entry: Entry, pause: Callable[[int], None]) -> None:
-        """Check all of an object in bounded memory. `pause` is told of the bytes read."""
-        with self._explained(name):
-            form = entry.form(None)
-            _check_time(entry, True)
-        self._status(
-            _Object(name, entry, form, Box.whole(entry.extents)), _ALONE, None, True, pause
-        )
 
     def stat(self, path: str) -> dict[str, Any] | None:
         """An object's `kind`, and those of `time`, `geometry`, `type` and `sha256` that it has."""
@@ -221,7 +204,7 @@ class Reader(Handle):
         return [*self._ask(self._absolute(path), "links")]
 
 
-def _check_time(entry: Entry, is_required: bool) -> None:
+def check_time(entry: Entry, is_required: bool) -> None:
     if entry.attribute(TIME) is None and is_required:
         absent = " and no ".join(name for name in (TIME, SHA256) if name not in entry.attributes)
         raise Refusal(f"an attribute is missing: it has no {absent}")

@@ -3,12 +3,12 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from extforge.errors import ExtforgeError
-from extforge.formats.hdf5.boxes import Box, Lattice
+from extforge.formats.hdf5.boxes import Box, Lattice, Ranks, world_of
 from extforge.formats.hdf5.checksums import checksum, combined
 from extforge.formats.hdf5.handle import Handle, spell_object
 from extforge.formats.hdf5.isolation import Isolated
@@ -16,11 +16,8 @@ from extforge.formats.hdf5.kinds import Array, Form, Refusal, Shape, form_of
 from extforge.formats.hdf5.library import has_mpi, refusing
 from extforge.formats.hdf5.options import Options
 from extforge.formats.hdf5.output import Output
+from extforge.formats.hdf5.room import Room, data_room
 from extforge.formats.hdf5.transfers import Transfer
-from extforge.service.world import World
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 Result = TypeVar("Result")
 
@@ -37,18 +34,21 @@ class WriteError(ExtforgeError):
 class Writer(Handle):
     """An HDF5 file in the USQCD conventions, opened for update or created. Calls are collective."""
 
-    def __init__(
-        self, path: str | os.PathLike[str], *, comm: "Intracomm | None" = None, **options: Any
-    ) -> None:
-        super().__init__(path, Options.of_file(options), world := World.of(comm))
+    def __init__(self, path: str | os.PathLike[str], *, comm: Ranks = None, **options: Any) -> None:
+        super().__init__(path, Options.of_file(options), world := world_of(comm))
         self._is_shared = self._options.is_parallel and world.size > 1 and has_mpi()
         self._output: Output | None = None
+        self._cleanup = ExitStack()
         self._agree("Writer", self.path, self._options)
-        is_new = world.from_root(self._prepare)
-        if self._is_shared:
-            # MPI-IO may hang if some ranks can open a file and others cannot.
-            world.gather(self._touch)
-        world.gather(partial(self._open, is_new))
+        try:
+            is_new = world.from_root(self._prepare)
+            if self._is_shared:
+                # MPI-IO may hang if some ranks can open a file and others cannot.
+                world.gather(lambda: self._plain_file().close())
+            world.gather(partial(self._open, is_new))
+        except BaseException:
+            self._cleanup.close()
+            raise
 
     @contextmanager
     def _writing(self, name: str | None) -> Iterator[None]:
@@ -59,16 +59,19 @@ class Writer(Handle):
             place = f"{self.path}, at {spell_object(name)}" if name else self.path
             raise WriteError(place, str(refusal)) from refusal
 
-    def _touch(self) -> None:
+    def _plain_file(self) -> BinaryIO:
         with self._writing(None):
             if self.path.exists() and not self.path.is_file():
                 raise Refusal("it is not a regular file")
-            self.path.open("ab").close()
+            return os.fdopen(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666), "r+b", 0)
 
     def _prepare(self) -> bool:
         """Whether the file is new. Any damage to an old one is first met in isolation."""
-        self._touch()
+        self._room = Room(self._cleanup.enter_context(self._plain_file()), self._options)
         if not self.path.stat().st_size:
+            with self._writing(None):
+                self._room.claim(0)
+                self._room.release(0)
             return True
         with self._explained(None):
             file = Isolated(self.path, self._options)
@@ -95,16 +98,31 @@ class Writer(Handle):
 
         return self._world.gather(attempt)[0]
 
+    def _as_only_writer(self, name: str | None, work: Callable[[Output], None]) -> None:
+        """With MPI-IO, the library does not tell where the file ends."""
+        if not self._is_shared:
+            self._in_file(name, work)
+
     def _is_group(self, name: str) -> bool:
         return bool(self._in_file(name, lambda output: output.is_group(name)))
 
     def _release(self) -> None:
-        self._in_file(None, Output.close)
+        with self._cleanup:
+            self._cleanup.callback(self._in_file, None, Output.close)
+            self._flush()
+
+    def _claim(self, name: str, data_bytes: int = 0) -> None:
+        self._as_only_writer(name, lambda output: self._room.claim(output.end, data_bytes))
+
+    def _flush(self) -> None:
+        self._in_file(None, Output.flush)
+        self._as_only_writer(None, lambda output: self._room.release(output.end))
 
     def mkpath(self, path: str) -> None:
         """Make a group, and those above it."""
         self._agree("mkpath", path)
         name = self._absolute(path)
+        self._claim(name)
         self._in_file(name, lambda output: output.make_groups(name))
 
     def remove(self, path: str) -> None:
@@ -116,10 +134,10 @@ class Writer(Handle):
     def flush(self) -> None:
         """Put all that was written on the disk."""
         self._agree("flush")
-        self._in_file(None, Output.flush)
+        self._flush()
 
     def _chunk(self, lattice: Lattice | None, options: Options, form: Form) -> Shape | None:
-        chunk = lattice and options.chunk_of(lattice)
+        chunk = options.chunk_of(lattice) if lattice else None
         if chunk and Box.whole(chunk).volume * form.size > _MAX_CHUNK_BYTES:
             raise Refusal(f"a chunk of {chunk} sites is over HDF5's limit of 4 GiB")
         return chunk
@@ -156,7 +174,7 @@ class Writer(Handle):
                     self._output.check_free(name)
                 if (box := self._parts(lattice)[world.rank]) is None:
                     return None
-                form, values = form_of(value, kind, chosen.width, lattice and box.shape)
+                form, values = form_of(value, kind, chosen.width, box.shape or None)
                 chunk = self._chunk(lattice, chosen, form)
                 return form, chunk, checksum(form, box, values), time.time_ns() // 1000
 
@@ -191,6 +209,7 @@ class Writer(Handle):
                 way = transfer.collectively if is_collective else transfer.directly
                 (transfer.routed if is_routed else way)(put)
 
+        self._claim(name, data_room(form.size, extents, transfer.chunk, options))
         try:
             self._in_file(
                 name,
@@ -198,7 +217,9 @@ class Writer(Handle):
             )
             self._world.gather(move)
             self._in_file(name, lambda output: output.finish(datasets[0], form.kind, now, digest))
-        except ExtforgeError:
-            with suppress(ExtforgeError):
-                self._in_file(name, lambda output: output.abandon(name, datasets))
+        except BaseException as error:
+            # Among several ranks, only these errors reach all.
+            if isinstance(error, ExtforgeError) or self._world.size == 1:
+                with suppress(ExtforgeError):
+                    self._in_file(name, lambda output: output.abandon(name, datasets))
             raise

@@ -1,0 +1,95 @@
+"""HDF5 for the commands that import, export and inspect."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from extforge.formats.exchange import Advance, Export, Facts, MapRecord, Place, Source
+from extforge.formats.hdf5 import layout
+from extforge.formats.hdf5.archived import Opened
+from extforge.formats.hdf5.entries import DATASET, DATATYPE
+from extforge.formats.hdf5.handle import spell_object
+from extforge.formats.hdf5.reader import Reader
+from extforge.formats.hdf5.survey import Survey
+from extforge.formats.hdf5.tables import Row
+from extforge.records.saved import Bidegree
+from extforge.resolution.generators import Generators
+
+
+class _ArchiveSource(Source):
+    def __init__(self, reader: Reader) -> None:
+        super().__init__(reader.path)
+        self._reader, self._opened = reader, Opened(reader)
+        manifest = self._opened.manifest
+        self.spec, self.algebra_magic = self._opened.spec, manifest["attributes"]["algebra_magic"]
+        self.notes, self.digest = manifest["notes"], manifest["digest"]
+
+    def _place(self, group: str, row: Row) -> Place:
+        return Place(self.path, spell_object(f"{group}/{row.block if row.words else 'index'}"))
+
+    def bidegrees(self) -> Collection[Bidegree]:
+        return {(n, s) for n, s, _ in self._opened.tables.places(layout.DIFFERENTIALS)}
+
+    def generators(self, n: int, s: int) -> Generators:
+        return self._opened.generators(n, s)
+
+    def place(self, n: int, s: int) -> Place:
+        row = self._opened.tables.places(layout.DIFFERENTIALS).get((n, s, 0))
+        if row is None:
+            return Place(self.path, spell_object(f"{layout.DIFFERENTIALS}/index"))
+        return self._place(layout.DIFFERENTIALS, row)
+
+    def map_records(self) -> Iterator[MapRecord]:
+        for key, group, row in self._opened.map_rows():
+            payload = self._opened.tables.words(group, row).tobytes()
+            yield MapRecord(key, payload, self._place(group, row))
+
+    def close(self) -> None:
+        self._reader.close()
+
+
+def open_source(path: Path) -> Source:
+    reader = Reader(path)
+    try:
+        return _ArchiveSource(reader)
+    except BaseException:
+        reader.close()
+        raise
+
+
+def _archive_facts(opened: Opened, digests: dict[str, str]) -> Facts:
+    manifest = opened.manifest
+    for name in manifest["sha256"]:
+        opened.check_listed(name, digests.get(name))
+    return {
+        "archive_version": manifest[layout.VERSION_KEY],
+        "module": opened.spec.name,
+        "prime": opened.prime,
+        "bidegrees": len(opened.tables.places(layout.DIFFERENTIALS)),
+        "maps": len(manifest["maps"]),
+        "digest": manifest["digest"],
+    }
+
+
+def inspect(path: Path, advance: Advance) -> Facts:
+    with Survey(path, advance) as survey:
+        rows = survey.rows()
+        facts: Facts = {"format": "hdf5", "bytes": survey.size}
+        digests = {row["path"]: row["sha256"] for row in rows if row["sha256"]}
+        if digests.keys() >= {layout.MANIFEST} and layout.VERSION_KEY in str(
+            survey.read(layout.MANIFEST).value
+        ):
+            facts |= _archive_facts(Opened(survey), digests)
+    plain = sum(row["kind"] == DATASET for row in rows)
+    objects = [row for row in rows if row["kind"] != DATATYPE]
+    return facts | {
+        "checksums": "all right" + f", but {plain} foreign dataset(s) have none" * bool(plain),
+        "committed_types": len(rows) - len(objects),
+        "objects": objects,
+    }
+
+
+def export(job: Export) -> list[str]:
+    # Only writing needs h5py in this process.
+    from extforge.formats.hdf5 import archiving
+
+    return archiving.export(job)

@@ -1,0 +1,197 @@
+"""Reading an archive of a store, a bidegree at a time."""
+
+import json
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from extforge.arrays import Bytes, Indices
+from extforge.errors import ExtforgeError, FormatError, StoreError
+from extforge.formats.hdf5 import layout
+from extforge.formats.hdf5.boxes import ALONE, Lattice
+from extforge.formats.hdf5.handle import spell_object
+from extforge.formats.hdf5.kinds import Array
+from extforge.formats.hdf5.reader import Reader
+from extforge.formats.hdf5.tables import Row, Tables
+from extforge.linalg.packing import packed_words, unpack
+from extforge.modules.spec import BASES, MAX_PRIME, ModuleSpec
+from extforge.resolution.generators import Generators
+from extforge.store.checkpoint import LABEL_ATTRIBUTE
+from extforge.store.keys import (
+    BidegreeKey,
+    BidegreeKind,
+    GeneratorKey,
+    GeneratorKind,
+    Group,
+    RecordKey,
+)
+
+_FIELDS = {
+    "digest": str,
+    "bottom": int,
+    "attributes": dict,
+    "notes": dict,
+    "maps": list,
+    "matrices": dict,
+    "sha256": dict,
+}
+
+
+class Opened:
+    """An archive whose every object is checked against the manifest as it is read."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        if reader.stat(layout.MANIFEST) is None:
+            cause = "there is no such object, so the file is no archive of an extforge store"
+            raise self.error(layout.MANIFEST, cause)
+        self.manifest = self._json(layout.MANIFEST, reader.read(layout.MANIFEST).value)
+        self._check_manifest()
+        attributes = self.manifest["attributes"]
+        self.prime: int = attributes["prime"]
+        fields = self._json(layout.MODULE, self._listed(layout.MODULE, "String"))
+        name = str(attributes.get(LABEL_ATTRIBUTE, reader.path))
+        self.spec = ModuleSpec(name, fields, attributes["algebra_prefix"])
+        self.tables = Tables(self._vector, self.error)
+
+    def error(self, name: str, cause: str) -> FormatError:
+        return FormatError(self._reader.path, spell_object(name), cause)
+
+    def _json(self, name: str, text: Any) -> dict[str, Any]:
+        try:
+            document = json.loads(text)
+        except (ValueError, TypeError, RecursionError):
+            document = None
+        if not isinstance(document, dict):
+            raise self.error(name, "it is not a JSON object")
+        return document
+
+    def _check_manifest(self) -> None:
+        manifest, version = self.manifest, self.manifest.get(layout.VERSION_KEY)
+        if type(version) is int and version > layout.VERSION:
+            raise self.error(
+                layout.MANIFEST,
+                f"the archive has format version {version}, and this extforge reads up to "
+                f"version {layout.VERSION}; install a newer one",
+            )
+        for key, kind in {layout.VERSION_KEY: int, **_FIELDS}.items():
+            if type(manifest.get(key)) is not kind:
+                raise self.error(layout.MANIFEST, f'its "{key}" is missing or malformed')
+        attributes = manifest["attributes"]
+        prime, magic = attributes.get("prime"), attributes.get("algebra_magic")
+        if (
+            not all(type(number) is int for number in (prime, magic))
+            or not 2 <= prime <= MAX_PRIME
+            or attributes.get("algebra_prefix") not in BASES
+        ):
+            raise self.error(layout.MANIFEST, 'its "attributes" name no algebra')
+        if not all(isinstance(array, str) for array in manifest["maps"]):
+            raise self.error(layout.MANIFEST, 'its "maps" is malformed')
+
+    def check_listed(self, name: str, digest: str | None) -> None:
+        """The convention's checksum does not cover names, so objects could be lost or swapped."""
+        if digest is None:
+            raise self.error(name, "it is missing, though the archive's manifest lists it")
+        if digest != self.manifest["sha256"].get(name):
+            raise self.error(name, "it is not the object that the archive's manifest lists")
+
+    def _listed(self, name: str, kind: str) -> Any:
+        facts = self._reader.stat(name) or {}
+        self.check_listed(name, facts.get("sha256"))
+        extents = facts["geometry"]
+        lattice = None if extents == "scalar" else Lattice(extents, comm=ALONE)
+        return self._reader.read(name, kind=kind, lattice=lattice).value
+
+    def _vector(self, name: str) -> Array | None:
+        return self._listed(name, "VectorInt") if name in self.manifest["sha256"] else None
+
+    @cached_property
+    def dimensions(self) -> Array:
+        table: Array = self._listed(layout.DIMENSIONS, "LatticeInt")
+        if table.ndim != 2:
+            raise self.error(layout.DIMENSIONS, f"it has {table.ndim} axes, and not 2")
+        return table
+
+    def row(self, group: str, n: int, s: int, idx: int = 0) -> Row:
+        if (row := self.tables.places(group).get((n, s, idx))) is None:
+            place = f"(n, s, idx) = ({n}, {s}, {idx})" if idx else f"(n, s) = ({n}, {s})"
+            raise ExtforgeError(f"{self._reader.path} has nothing in {group} at {place}")
+        return row
+
+    def vectors(self, group: str, row: Row, words_each: int) -> Indices:
+        if row.words != row.count_ * words_each:
+            cause = f"{row.words} words are not {row.count_} vectors of length {row.length}"
+            raise self.error(f"{group}/index", f"at (n, s) = ({row.n}, {row.s}), {cause}")
+        return self.tables.words(group, row).reshape(row.count_, words_each)
+
+    def generators(self, n: int, s: int) -> Generators:
+        row = self.row(layout.DIFFERENTIALS, n, s)
+        words = self.vectors(layout.DIFFERENTIALS, row, 2 * packed_words(self.prime, row.length))
+        return Generators(row.length, words.view("<u8").astype(np.uint64, copy=False))
+
+    def map_rows(self) -> Iterator[tuple[RecordKey, str, Row]]:
+        """Each record's key, group and row."""
+        for array in self.manifest["maps"]:
+            (prefix, _, kind), group = array.rpartition("/"), layout.group_of(array)
+            for row in self.tables.rows(group):
+                key: RecordKey
+                try:
+                    if kind in tuple(GeneratorKind):
+                        key = GeneratorKey(GeneratorKind(kind), *row[:3], Group.at(prefix))
+                    else:
+                        key = BidegreeKey(BidegreeKind(kind), row.n, row.s, Group.at(prefix))
+                except (ValueError, StoreError) as error:
+                    raise self.error(f"{group}/index", f"no store has it: {error}") from error
+                yield key, group, row
+
+
+class Archive:
+    """The archive of a store. Each call reads, and checks, only the block that it needs."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._reader = Reader(Path(path))
+        try:
+            self._opened = opened = Opened(self._reader)
+        except BaseException:
+            self.close()
+            raise
+        self.module: dict[str, Any] = opened.spec.fields
+        self.digest: str = opened.manifest["digest"]
+        self.maps: list[str] = [layout.group_of(array)[1:] for array in opened.manifest["maps"]]
+        self.matrices: dict[str, Any] = opened.manifest["matrices"]
+
+    def dimension(self, n: int, s: int) -> int:
+        """dim Ext. Outside the computed range it raises."""
+        table, column = self._opened.dimensions, n - self._opened.manifest["bottom"]
+        if column < 0 or s < 0:
+            return 0
+        if column >= len(table) or s >= table.shape[1] or table[column, s] == layout.UNKNOWN:
+            raise ExtforgeError(f"(n, s) = ({n}, {s}) has not been computed")
+        return int(table[column, s])
+
+    def differential(self, n: int, s: int) -> Bytes:
+        """A row for each generator, with its image's coordinates."""
+        length, vectors = self._opened.generators(n, s)
+        return unpack(self._opened.prime, vectors, length)
+
+    def record(self, map: str, n: int, s: int, idx: int = 0) -> Indices:
+        """The words of a record of one of `maps`."""
+        return self._opened.tables.words(f"/{map}", self._opened.row(f"/{map}", n, s, idx))
+
+    def matrix(self, name: str, n: int, s: int) -> Bytes:
+        """Of one of `matrices`. Row i is the image of class i at (n, s)."""
+        row = self._opened.row(group := f"{layout.MATRICES}/{name}", n, s)
+        return self._opened.vectors(group, row, row.length).astype(np.uint8)
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,122 @@
+"""Writing a store as one file."""
+
+import json
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from extforge.errors import StoreError
+from extforge.formats.exchange import Export, whole_digest
+from extforge.formats.hdf5 import layout
+from extforge.formats.hdf5.boxes import ALONE, Lattice
+from extforge.formats.hdf5.kinds import Array
+from extforge.formats.hdf5.tables import TableWriter
+from extforge.formats.hdf5.writer import WriteError, Writer
+from extforge.records.maps import UNIT_FOLDER
+from extforge.records.matrices import dimensions, matrices
+from extforge.records.saved import SavedResolution
+from extforge.store.keys import Group
+
+
+def _dimension_table(saved: SavedResolution) -> Array:
+    counts = dimensions(saved).counts
+    places = np.array(list(counts), np.int64).reshape(-1, 2) - (saved.module.bottom, 0)
+    table = np.full(places.max(axis=0, initial=0) + 1, layout.UNKNOWN, np.int32)
+    table[tuple(places.T)] = list(counts.values())
+    return table
+
+
+class _Archiving:
+    """The serial objects, on one rank."""
+
+    def __init__(self, job: Export, writer: Writer) -> None:
+        self._saved, self._advance, self._writer = job.saved, job.advance, writer
+        self._digests: dict[str, str] = {}
+        self.skipped: list[str] = []
+        shards, arrays = job.saved.snapshot.checkpoint.shards, set(job.saved.map_arrays)
+        mapped = sum(len(shards[path]) for path in shards if path.rpartition("/c/")[0] in arrays)
+        self._done, self._total = 0, len(job.saved.bidegrees) + mapped
+
+    def _write(self, name: str, value: Array | str) -> None:
+        self._digests[name] = self._writer.write(name, value)
+
+    def _step(self, records: int = 1) -> None:
+        self._done += records
+        self._advance(self._done, self._total)
+
+    def _differentials(self) -> None:
+        saved, table = self._saved, TableWriter(layout.DIFFERENTIALS, self._write)
+        for n, s in saved.listed():
+            length, vectors = saved.payloads.decode(s, saved.payload(n, s))
+            table.add(n, s, vectors.astype("<u8", copy=False).tobytes(), 0, (len(vectors), length))
+            self._step()
+        table.close()
+
+    def _map(self, array: str) -> None:
+        snapshot, table = self._saved.snapshot, TableWriter(layout.group_of(array), self._write)
+        for key in snapshot.keys(array):
+            if len(payload := snapshot.get(key) or b"") % 8:
+                raise StoreError(f"{snapshot.files.name} has {key}, which is not made of words")
+            table.add(key.n, key.s, payload, getattr(key, "idx", 0))
+            self._step()
+        table.close()
+
+    def _matrices(self) -> dict[str, Any]:
+        families = {}
+        found = matrices(self._saved, self.skipped)
+        for (kind, name), members in groupby(found, lambda matrix: (matrix.kind, matrix.name)):
+            escaped = Group.product(name).prefix.split("/")[1]
+            group = "d2" if kind == "d2" else f"{kind}/{escaped}"
+            table = TableWriter(f"{layout.MATRICES}/{group}", self._write)
+            for matrix in members:
+                table.add(
+                    *matrix.source, matrix.entries.astype("<i4").tobytes(), 0, matrix.entries.shape
+                )
+                self._step(0)
+            table.close()
+            families[group] = {"shift": matrix.shift, "multiplier": matrix.multiplier}
+        return families
+
+    def write(self, dimensions_digest: str) -> None:
+        saved, attributes = self._saved, dict(self._saved.snapshot.attributes)
+        self._write(layout.MODULE, json.dumps(attributes.pop("module_spec")))
+        self._differentials()
+        for array in saved.map_arrays:
+            self._map(array)
+        manifest = {
+            layout.VERSION_KEY: layout.VERSION,
+            "digest": whole_digest(saved),
+            "bottom": saved.module.bottom,
+            "attributes": attributes,
+            "notes": saved.snapshot.checkpoint.notes,
+            "maps": saved.map_arrays,
+            "matrices": self._matrices(),
+            "sha256": {layout.DIMENSIONS: dimensions_digest} | self._digests,
+        }
+        self._writer.write(layout.MANIFEST, json.dumps(manifest))
+
+
+def _write_serial_objects(job: Export, dimensions_digest: str) -> list[str]:
+    with Writer(job.path, comm=ALONE) as writer:
+        archiving = _Archiving(job, writer)
+        archiving.write(dimensions_digest)
+    if job.saved.snapshot.files.children(UNIT_FOLDER):
+        archiving.skipped.append(
+            f"{UNIT_FOLDER}, the sphere's resolution: it is computed again when it is needed, "
+            "and is a store that can be exported by itself"
+        )
+    return archiving.skipped
+
+
+def export(job: Export) -> list[str]:
+    world = job.world
+    table = world.from_root(lambda: _dimension_table(job.saved))
+    lattice = Lattice(table.shape, comm=world)
+    try:
+        with Writer(job.path, method="phdf5", comm=world) as writer:
+            digest = writer.write(layout.DIMENSIONS, table[lattice.box], lattice=lattice)
+        return world.from_root(lambda: _write_serial_objects(job, digest))
+    except WriteError as error:
+        # The caller knows the file's final name.
+        raise OSError(error.args[1]) from error
