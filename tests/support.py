@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 import time
+import tracemalloc
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -91,6 +93,18 @@ def saved_bidegrees(store):
 def rank_processes(process):
     family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
     return [member for member in family if member.cmdline()[:1] == [sys.executable]]
+
+
+@contextmanager
+def memory_below(size):
+    """It is checked also if the block raises."""
+    tracemalloc.start()
+    try:
+        yield
+    finally:
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < size
 
 
 def contents(folder):

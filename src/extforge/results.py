@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 STAGES = ("resolve", "products", "d2")
+_RANGES_NAMED = 4
+"""The staircase of an interrupted save can take dozens, which `status` lists."""
 
 
 class Options(TypedDict, total=False):
@@ -96,7 +99,12 @@ class Resolution:
     @property
     def coverage(self) -> str:
         """The ranges in which the table is complete, in words."""
-        return " and for ".join(map(str, self._complete)) or "no range yet"
+        ranges = self._complete
+        if len(ranges) > _RANGES_NAMED:
+            ends = (max(ranges, key=attrgetter(bound)) for bound in ("stem", "max_s"))
+            named = [*map(str, dict.fromkeys(ends))]
+            return " and for ".join([*named, f"{len(ranges) - len(named)} more ranges"])
+        return " and for ".join(map(str, ranges)) or "no range yet"
 
     @property
     def unfinished(self) -> list[str]:

@@ -16,6 +16,7 @@ from extforge.cli.display import ProgressDisplay
 from extforge.errors import ExtforgeError, Stopped
 from extforge.ext.tables import Table
 from extforge.formats.charts import FORMATS
+from extforge.formats.staging import is_special, staged
 from extforge.results import Options, Resolution
 from extforge.service.world import World
 from extforge.stopping import stop_on_signals
@@ -41,17 +42,10 @@ def _asking(options: Namespace, world: World) -> Iterator[tuple[Resolution, Opti
         )  # fmt: skip
 
 
-def _is_special(path: Path) -> bool:
-    """A device or a pipe, such as /dev/stdout, which must be written to and never replaced."""
-    return path.exists() and not path.is_file()
-
-
 def _check_output(path: Path | None) -> None:
     if path is None:
         return
-    if path.is_dir() or not os.access(
-        path if _is_special(path) else path.resolve().parent, os.W_OK
-    ):
+    if path.is_dir() or not os.access(path if is_special(path) else path.resolve().parent, os.W_OK):
         raise ExtforgeError(f"cannot write {path}: it must be a file in a writable folder")
 
 
@@ -61,18 +55,11 @@ def _write(path: Path | None, lines: Iterable[str]) -> None:
         sys.stdout.writelines(lines)
         sys.stdout.flush()
         return
-    final = path.resolve()
-    partial = None if _is_special(path) else final.with_name(f".{final.name}.partial")
-    try:
-        with (partial or path).open("w", encoding="utf-8") as file:
-            file.writelines(lines)
-        if partial:
-            partial.replace(final)
-    except OSError as error:
-        raise ExtforgeError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        if partial:
-            partial.unlink(missing_ok=True)
+    with (
+        staged(path, True, may_stream=True) as staging,
+        staging.open("w", encoding="utf-8") as file,
+    ):
+        file.writelines(lines)
 
 
 def _until_stopped(lines: Iterator[str]) -> Iterator[str]:

@@ -16,6 +16,7 @@ from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
 
+from extforge.algebra.formula import element_of
 from extforge.algebra.milnor import MilnorBasis, exponents_in_file_order, milnor_basis
 from extforge.arrays import Bytes
 from extforge.errors import FormatError
@@ -42,12 +43,13 @@ _ELEMENTS = re.compile(rb"(?:\(\d{1,9}(?:,\d{1,9}){0,%d}+\))++" % _MOST_SLOTS)
 _SPACES = b" \t\r\n\f\v"
 
 
+def _spelled(exponents: list[int]) -> bytes:
+    return b",".join(b"%d" % r for r in element_of(exponents).exponents) or b"0"
+
+
 def spelled_basis(basis: MilnorBasis, n: int) -> list[bytes]:
     """The elements of degree n in sseq's order, each as it stands between its brackets."""
-    return [
-        re.sub(r"(,0)+$", "", ",".join(map(str, row))).encode()
-        for row in exponents_in_file_order(basis, n)[:, 1:].tolist()
-    ]
+    return list(map(_spelled, exponents_in_file_order(basis, n)[:, 1:].tolist()))
 
 
 class Position(NamedTuple):
@@ -253,7 +255,7 @@ class BrunerSource(Source):
     def _reach(self, degree: int) -> MilnorBasis:
         """The basis grows with need, as a header can state any range."""
         if degree >= len(self._basis.dims):
-            self._basis = milnor_basis(self._module.profile, degree + 1)
+            self._basis = milnor_basis(self._module.profile, degree | 15)
         return self._basis
 
     def _number_elements(self, degree: int) -> dict[bytes, int]:
@@ -318,10 +320,10 @@ class BrunerSource(Source):
         known = self._places_of(term.degree)
 
         def respelled(element: bytes) -> int:
-            text = re.sub(r"(,0)+$", "", ",".join(map(str, parser.exponents(term, element))))
-            if text.encode() not in known:
-                raise parser.error(f"Sq({text}) is not in {self._module.profile}", term.line)
-            return known[text.encode()]
+            if (text := _spelled(parser.exponents(term, element))) not in known:
+                cause = f"Sq({text.decode()}) is not in {self._module.profile}"
+                raise parser.error(cause, term.line)
+            return known[text]
 
         return [known[e] if e in known else respelled(e) for e in term.elements]
 
@@ -332,10 +334,11 @@ open_source = BrunerSource
 def inspect(path: Path, advance: Advance) -> Facts:
     """It checks the syntax and the degrees. The rest needs the module."""
     files, rows, table = _files(path), dict[int, Row](), []
-    for done, (s, file) in enumerate(files.items()):
+    *starts, total = 0, *accumulate(file.lstat().st_size for file in files.values())
+    for start, (s, file) in zip(starts, files.items(), strict=True):
 
-        def visit(parser: Parser, term: Term, done: int = done, s: int = s) -> None:
-            advance(done, len(files))
+        def visit(parser: Parser, term: Term, start: int = start, s: int = s) -> None:
+            advance(start + parser.position.offset, total)
             for element in term.elements:
                 parser.exponents(term, element)
             if s - 1 in rows and term.generator >= len(rows[s - 1].degrees):

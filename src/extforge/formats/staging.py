@@ -63,6 +63,9 @@ class Staging:
         if not (output.is_dir() if self._may_replace else output.is_file()):
             kind = "folder" if self._may_replace else "regular file"
             raise ExtforgeError(f"cannot write {output}: it exists, and is not a {kind}")
+        if self._may_replace and Path.cwd().is_relative_to(self._final):
+            # A shell would be left in the folder that was replaced, and see nothing of the new one.
+            raise ExtforgeError(f"cannot write {output} from inside it; name a new folder")
         if self._may_replace and not any(output.iterdir()):
             return
         if self._may_replace and not self._may_replace(output):

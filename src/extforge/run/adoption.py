@@ -73,7 +73,7 @@ class Adoption:
     ) -> None:
         self._source, self._saved, self._intake, self._advance = source, saved, intake, advance
         self._chain = whole_chain(saved)
-        self._ext, self._values = Ext(self._chain, self._chain.region), Values(intake.algebra)
+        self._ext = Ext(self._chain, self._chain.region)
         self._chain.fresh = cast(dict[Address, bytes], Spool[Address](scratch))
         self._given = Spool[RecordKey](scratch)
         self._offered: dict[tuple[Names, str], set[Place]] = defaultdict(set)
@@ -146,6 +146,8 @@ class Adoption:
                 raise _Wrong("it does not begin at a class in the range that was brought")
             payload = self._lift(blank, names, *shift)
             x = ExtClass(*shift, np.frombuffer(payload, "<u8").astype(np.int64))
+            if x.is_zero:
+                raise _Wrong("it begins with zero, which does not tell its bidegree")
             x = x._replace(label=self._label(x, names[0]))
             if any(f.names == (x.name,) for f in self._kept):
                 raise _Wrong("another map of the same class was brought")
@@ -206,7 +208,8 @@ class Adoption:
         )
 
     def _adopt_row(self, f: Map, names: Names, s: int, stem: int) -> None:
-        chain, workspace = self._chain, Workspace(self._intake.algebra, self._values, self._pause)
+        chain, algebra = self._chain, self._intake.algebra
+        workspace = Workspace(algebra, Values(algebra), self._pause)
         for t in (chain.bottom + np.flatnonzero(chain.counts(s))).tolist():
             if t - s > stem or not self._is_known(f, s, t):
                 return

@@ -78,7 +78,10 @@ def _spec_for(source: Source, job: Import) -> ModuleSpec:
             raise refusal(f"it records the module {recorded}, and {spec.name} is another")
         spec = source.spec
     if "cofiber" in spec.fields and not source.digest:
-        raise refusal('a resolution of a "cofiber" can be imported only from an archive')
+        raise refusal(
+            f'{spec.name} is a "cofiber", which other programs resolve as another complex than '
+            "extforge does, so its basis cannot be kept; compute it anew with extforge resolve"
+        )
     if source.algebra_magic is not None:
         (prime, family), algebra = divmod(source.algebra_magic, 1 << 16), algebra_of(spec)
         if prime != spec.prime:

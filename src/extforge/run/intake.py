@@ -54,8 +54,8 @@ class Intake:
         self._known = Complex(module, region.stem - region.bottom, region.max_t - region.bottom + 1)
         self.algebra, self._free = self._known.algebra, Free(0, self._known.counts(0))
         self.from_adem = FromAdem(self.algebra, pause) if source.basis == "adem" else None
-        # The engine knows only its own F_0, so the source's is mapped onto that.
-        self._onto_own = LinearMap(self.algebra, self._free, self._free, 0)
+        # The engine knows only its own F_0, so the source's generators are written in that.
+        self._in_own_f0: dict[int, Bytes] = {}
         self.changed_stems: list[int] = []
         """Those in which F_0's generators had other images in the module than ours."""
 
@@ -92,7 +92,7 @@ class Intake:
                 if len(span(self._prime, values[:, -count:].astype(np.int64))[1]) < count:
                     raise Misfit("the images of its generators do not generate the module")
                 self.changed_stems.append(self._module.bottom + t)
-        self._onto_own.add(t, Vectors.from_file_order(self.algebra, self._free, t, values).entries)
+        self._in_own_f0[t] = values
         return own
 
     def _differentials(self, s: int, t: int, saved: Generators) -> Generators:
@@ -116,6 +116,8 @@ class Intake:
     def _in_own_basis(self, t: int, entries: Bytes) -> Bytes:
         algebra, free = self.algebra, self._free
         whole = np.pad(entries, ((0, 0), (0, free.dimension(algebra, t) - entries.shape[1])))
-        total = np.zeros_like(whole)
-        self._onto_own.add_image(Vectors.from_file_order(algebra, free, t, whole), 1, total)
+        total, change = np.zeros_like(whole), LinearMap(algebra, free, free, 0)
+        for u, values in self._in_own_f0.items():
+            change.add(u, Vectors.from_file_order(algebra, free, u, values).entries)
+        change.add_image(Vectors.from_file_order(algebra, free, t, whole), 1, total)
         return Vectors(free, t, total).in_file_order(algebra)[:, : entries.shape[1]]
