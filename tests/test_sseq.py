@@ -5,15 +5,13 @@ import random
 import shutil
 import struct
 import tarfile
-import tracemalloc
-from contextlib import contextmanager
 
 import google_crc32c
 import pytest
 import zarr
 import zstandard
 from sseq_files import MILNOR, compress, mutated, sealed, write_file, write_save, zstd
-from support import contents, module, refusal, shared
+from support import contents, memory_below, module, refusal, shared
 
 import extforge
 from extforge.algebra.formula import elements
@@ -73,16 +71,6 @@ def all_read(path):
     return records | {record.key: record.payload for record in source.map_records()}, source.skipped
 
 
-@contextmanager
-def memory_below(size):
-    tracemalloc.start()
-    try:
-        yield
-        assert tracemalloc.get_traced_memory()[1] < size
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.parametrize("name", ["S_2-classical", "S_2-nassau"])
 def test_samples_are_imported_and_extended(name, tmp_path):
     with tarfile.open(shared(f"data/old-saves/{name}.tar.gz")) as archive:
@@ -131,6 +119,13 @@ def test_quasi_inverses_are_counted_and_never_read(sphere, save):
     assert extforge.inspect_file(save)["generators"] == sum(
         extforge.load(sphere / "store").table().values()
     )
+
+
+def test_the_larger_of_two_resolutions_in_a_directory_is_taken(sphere, save):
+    write_file(save, "nassau_differential", 1, 1, struct.pack("<3Q", 1, 1, 1))
+    found, skipped = all_read(save)
+    assert found == all_read(sphere / "save")[0]
+    assert skipped == ["1 nassau_differential files: a second, smaller resolution"]
 
 
 def test_a_plain_file_comes_first_unless_it_is_empty(sphere, save):

@@ -123,6 +123,15 @@ def test_unstable_saves_are_refused(name, stem, tmp_path):
         imported(tmp_path / "save", name)
 
 
+def test_a_store_in_bitcode_is_refused_but_inspected(tmp_path):
+    """With `nassau`, this example is the one that uses the classical algorithm."""
+    sseq(ZARR, "resolve_unstable", "S_2[3]", tmp_path / "save", 8, 3)
+    with pytest.raises(extforge.ExtforgeError, match="bitcode"):
+        imported(tmp_path / "save", "S_2[3]")
+    facts = extforge.inspect_file(tmp_path / "save")
+    assert (facts["portable"], facts["largest stem"]) == (False, 8)
+
+
 def test_a_cofibre_is_refused_under_any_module(tmp_path):
     sseq(CLASSICAL, "resolve_through_stem", "C4", tmp_path / "save", 8, 4)
     for name in ("C4", "S_2"):

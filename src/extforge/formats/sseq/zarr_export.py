@@ -171,6 +171,11 @@ def _write_inverses(tree: _Tree, job: Export, ends: list[int]) -> None:
     inverses = Inverses(job.saved, ends)
     work = {place: 1 + size // 100_000 for place, size in inverses.sizes().items()}
     done, total = 0, sum(work.values())
+    _log.info(
+        "computing the %d quasi-inverses that sseq needs for products; they can be hundreds of "
+        "times the store's size, and --no-qi leaves them out",
+        len(work),
+    )
     for inverse in inverses:
         for _ in tree.stream(inverse):
             job.advance(done, total)
