@@ -167,7 +167,6 @@ def test_ragged_files_keep_what_is_closed(files):
         ("hDiff.1", "\n4 \n", "\n1 \n", "line 12: a generator of degree 1 follows one of 2"),
         ("hDiff.1", " 5 ", " 6 ", "the file ends where the degree of a generator should be"),
         ("hDiff.1", " 5 ", " 4 ", "line 22: expected the end of the file"),
-        ("hDiff.1", " 18", " 999999999", "line 1: .* past the limits"),
         ("hDiff.1", "i(4)", "i(1,1)", r"line 12: at \(n, s\) = \(3, 1\).*redundant"),
         ("hDiff.2", "i(3)", "i(3)(3)", r"line 7: at \(n, s\) = \(2, 2\).*d d is not"),
         ("hDiff.2", "0 3 2 i(3)", "2 0 1 i(0)", "line 7: .*not minimal"),
@@ -185,6 +184,10 @@ def test_a_range_that_was_not_computed_is_not_believed(files):
     for path in files.iterdir():
         edit(path, " 18\n", " 22\n")
     with pytest.raises(FormatError, match=r"hDiff.2, at degree 20: .*a generator is missing"):
+        imported(files)
+    for path in files.iterdir():
+        edit(path, " 22\n", " 999999999\n")
+    with pytest.raises(FormatError, match="past the limit"):
         imported(files)
 
 

@@ -253,6 +253,24 @@ def test_an_archive_and_a_store_come_back_with_their_digest(name, sphere, tmp_pa
     assert list(back.products("h0")) == list(extforge.load(own).products("h0"))
 
 
+def test_a_stopped_run_is_archived_and_goes_on(tmp_path):
+    def interrupt(progress):
+        if progress.bidegrees_done:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    with pytest.raises(Stopped):
+        extforge.resolve("S_2", stem=120, store=tmp_path / "own", progress=interrupt)
+    extforge.export_store(tmp_path / "own", tmp_path / "own.h5")
+    extforge.export_store(tmp_path / "own", tmp_path / "own.bpat")
+    own = extforge.load(tmp_path / "own")
+    back = extforge.import_store(tmp_path / "own.h5", tmp_path / "back").resolution
+    assert (back.digest(), back.unfinished) == (own.digest(), own.unfinished)
+    digests = (
+        extforge.resolve("S_2", stem=20, store=s).digest() for s in (tmp_path / "back", None)
+    )
+    assert next(digests) == next(digests)
+
+
 @pytest.mark.parametrize(
     "notes",
     [

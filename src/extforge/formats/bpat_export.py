@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from extforge.errors import FormatError
 from extforge.formats.bpat import VERSIONS, opened, write_tensors
 from extforge.formats.exchange import Advance, Export, Facts, Source
-from extforge.records.matrices import dimensions, matrices
+from extforge.records.matrices import dimension_table, matrices
 
 LAYOUT_VERSION = 1
 KINDS = ("hopf", "product", "d2")
@@ -18,14 +17,11 @@ _TENSORS_LISTED = 1000
 
 
 def _tensors(job: Export, skipped: list[str]) -> Iterator[ArrayLike]:
-    saved, bottom = job.saved, job.saved.module.bottom
-    ext, counts = dimensions(saved)
-    yield [LAYOUT_VERSION, saved.module.prime, bottom]
-    places = np.array(list(counts), np.int64).reshape(-1, 2) - (bottom, 0)
-    table = np.full(places.max(axis=0, initial=-1) + 1, -1)
-    table[tuple(places.T)] = list(counts.values())
-    yield table
-    total = len(saved.map_arrays) + (len(ext.hopf_places) if ext else 0)
+    saved, module = job.saved, job.saved.module
+    yield [LAYOUT_VERSION, module.prime, module.bottom]
+    yield (table := dimension_table(saved))
+    # The classes in filtration 1 lie about a power of 2 apart.
+    total = len(saved.map_arrays) + len(table).bit_length()
     families = groupby(matrices(saved, skipped), lambda matrix: (matrix.kind, matrix.name))
     for done, (_, members) in enumerate(families):
         job.advance(done, total)

@@ -29,7 +29,7 @@ from extforge.modules.spec import ModuleSpec
 from extforge.records.saved import Bidegree
 from extforge.resolution.generators import Generators, blank_generators
 from extforge.resolution.orbits import Classes
-from extforge.resolution.regions import MAX_FILTRATION, max_stem_span
+from extforge.resolution.regions import max_stem_span
 
 MAX_TERM_BYTES = 1 << 24
 MAX_GENERATORS = 4096
@@ -229,9 +229,6 @@ class BrunerSource(Source):
         highest = max((t for row in self._rows.values() for t in row.starts), default=module.bottom)
         self._ends = {s: highest if r.last is None else r.last for s, r in self._rows.items()}
         for s, row in self._rows.items():
-            if s > MAX_FILTRATION or self._ends[s] - s - module.bottom > max_stem_span(module):
-                cause = f"(s, t) = ({s}, {self._ends[s]}) is past the limits for {spec.name}"
-                raise FormatError(row.path, "line 1", cause)
             if row.degrees and (n := row.degrees[0] - s) < module.bottom:
                 cause = f"a generator lies in stem {n}, but {spec.name} begins in {module.bottom}"
                 raise self.place(n, s).error(cause)
@@ -240,8 +237,9 @@ class BrunerSource(Source):
         self._basis = milnor_basis(module.profile, 1)
 
     def bidegrees(self) -> Collection[Bidegree]:
-        bottom = self._module.bottom
-        return [(n, s) for s, end in self._ends.items() for n in range(bottom, end - s + 1)]
+        """One stem past the limit is enough to be refused, if the other files go as far."""
+        stems = range(self._module.bottom, self._module.bottom + max_stem_span(self._module) + 2)
+        return [(n, s) for s, end in self._ends.items() for n in stems if n + s <= end]
 
     def place(self, n: int, s: int) -> Place:
         if s not in self._rows:

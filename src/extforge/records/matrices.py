@@ -50,6 +50,15 @@ def dimensions(saved: SavedResolution) -> Dimensions:
     return Dimensions(ext, {(n, s): ext.dimension(s, n + s) for n, s in places if ext})
 
 
+def dimension_table(saved: SavedResolution) -> Ints:
+    """dim Ext at [n − bottom, s], or −1 where it is not known."""
+    counts = dimensions(saved).counts
+    places = np.array(list(counts), np.int64).reshape(-1, 2) - (saved.module.bottom, 0)
+    table = np.full(places.max(axis=0, initial=0) + 1, -1, np.int64)
+    table[tuple(places.T)] = list(counts.values())
+    return table
+
+
 def _family(
     blank: Matrix,
     sources: Iterable[tuple[int, int]],
