@@ -1,5 +1,6 @@
 """The import pipeline and the commands, whatever the format."""
 
+import gzip
 import json
 import os
 import random
@@ -291,6 +292,7 @@ def test_nothing_is_replaced_unasked_nor_if_it_is_something_else(sphere, tmp_pat
     store, files = (shutil.copytree(sphere / name, tmp_path / name) for name in ("store", "files"))
     (notes := tmp_path / "notes").mkdir()
     (notes / "thesis.tex").write_text("mine")
+    (notes / "save.tar.gz").write_bytes(gzip.compress(b"save"))
     before = contents(tmp_path)
     monkeypatch.chdir(files)
     for call, source, output, last, overwrite, words in [
@@ -308,6 +310,7 @@ def test_nothing_is_replaced_unasked_nor_if_it_is_something_else(sphere, tmp_pat
         (extforge.import_store, files, store, "S_3", True, "at p = 2"),
         (extforge.import_store, notes, store, "S_2", True, "in no format"),
         (extforge.import_store, notes / "thesis.tex", store, None, True, "offset 0: it is no"),
+        (extforge.import_store, notes / "save.tar.gz", store, None, True, "unpack it first"),
     ]:
         with pytest.raises(ExtforgeError, match=words):
             call(source, output, last, overwrite=overwrite)

@@ -147,6 +147,8 @@ BRUNER_FILE = re.compile(r"h?diff\.(\d{1,6})", re.IGNORECASE | re.ASCII)
 _SAVE_FOLDERS = {f"{kind}s" for kind in (*SHARD_KINDS, "res_qi", "nassau_qi")}
 _SAVE_FILE = re.compile(r"\d+_-?\d+_[a-z_0-9]+(\.zst)?")
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+_PACKED_MAGICS = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd")
+"""Of gzip, zip and zstd."""
 
 
 def _folder_format(path: Path) -> str:
@@ -180,6 +182,8 @@ def _file_format(path: Path) -> str:
     if _SAVE_FILE.fullmatch(path.name):
         return "sseq-saves"
     what = f"it begins with {head!r}" if head else "it is empty"
+    if head.startswith(_PACKED_MAGICS):
+        what = "it is compressed, so unpack it first"
     raise FormatError(path, 0, f"it is no HDF5, BPAT, hDiff or sseq file: {what}")
 
 

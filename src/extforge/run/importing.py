@@ -87,7 +87,7 @@ def _spec_for(source: Source, job: Import) -> ModuleSpec:
         if prime != spec.prime:
             raise refusal(f"it is at p = {prime}, but {spec.name} is at p = {spec.prime}")
         if family in (_ADEM, _MILNOR) and not algebra.is_whole and not source.digest:
-            raise refusal(f"it is over the whole algebra, but {spec.name} is over {algebra}")
+            raise refusal(f"it is over the whole algebra, but the module is over {algebra}")
         if family == _WITH_PROFILE and "profile" not in spec.fields:
             raise refusal(f"it is over a sub-Hopf algebra, unlike {spec.name}; name it with --over")
     return spec
