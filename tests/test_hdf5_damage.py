@@ -4,14 +4,13 @@ import os
 import random
 import signal
 import sys
-import tracemalloc
 
 import h5py
 import numpy as np
 import plain_hdf5 as plain
 import psutil
 import pytest
-from support import run
+from support import memory_below, run
 
 from extforge.errors import ExtforgeError, FormatError
 from extforge.formats.hdf5.archive import inspect
@@ -68,18 +67,15 @@ def test_a_mutated_file_gives_the_right_value_or_a_message(path, write):
     write(path)
     original, outcomes = path.read_bytes(), set()
     assert read_all(path) == 0
-    tracemalloc.start()
     for seed in range(MUTANTS):
         path.write_bytes(plain.mutated(original, random.Random(seed)))
         for check in (read_all, lambda path: inspect(path, lambda *_: None) and 0):
             try:
-                outcomes.add(min(check(path), 1))
+                with memory_below(1 << 24):
+                    outcomes.add(min(check(path), 1))
             except FormatError as error:
                 outcomes.add(error.file)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
     assert outcomes == {0, 1, path}
-    assert peak < 1 << 24
 
 
 def test_truncated_and_foreign_files(path, tmp_path):

@@ -1,16 +1,19 @@
 """HDF5 on any number of ranks. `make test-hdf5` runs these with MPI-IO, and `make test` without."""
 
 import os
+import tarfile
 
 import h5py
 import numpy as np
 import plain_hdf5 as plain
 import pytest
+from support import PROJECT
 
+import extforge
 from extforge.errors import ExtforgeError
 from extforge.formats.hdf5 import transfers
 from extforge.formats.hdf5.output import Output
-from extforge.hdf5 import Lattice, Reader, Writer
+from extforge.hdf5 import Archive, Lattice, Reader, Writer
 
 pytestmark = pytest.mark.mpi
 
@@ -123,8 +126,8 @@ def test_an_error_on_one_rank_is_raised_on_all(comm, path, transfer, monkeypatch
     lattice, is_last, put = Lattice((8, 3)), comm.rank == comm.size - 1, Output.put
     ones = np.ones(lattice.shape)
 
-    def failing(dataset, piece, *rest):
-        put(dataset, piece, *rest)
+    def failing(dataset, piece, *rest, **options):
+        put(dataset, piece, *rest, **options)
         if piece.stop[0] == 8:
             raise OSError(28, "No space left on device")
 
@@ -165,3 +168,23 @@ def test_ranks_that_differ_do_not_wait_for_each_other(comm, path):
     for box, message in [(slice(0, 2), "overlap"), (slice(comm.rank, comm.rank + 1), "cover")]:
         with pytest.raises(ExtforgeError, match=message):
             Lattice([9], box=[box])
+
+
+def test_an_archive_has_the_same_objects_from_any_number_of_ranks(comm, store, path):
+    from mpi4py import MPI
+
+    alone = path.with_name("alone.h5")
+    if comm.rank == 0:
+        with tarfile.open(PROJECT / "tests/data/format-1.tar.gz") as packed:
+            packed.extractall(store, filter="data")
+        extforge.export_store(store, alone, comm=MPI.COMM_SELF)
+    extforge.export_store(store, path)
+    with pytest.raises(ExtforgeError, match="exists"):
+        extforge.export_store(store, path)
+    if comm.rank == 0:
+        objects = [extforge.inspect_file(file)["objects"] for file in (path, alone)]
+        for ours, theirs in zip(*objects, strict=True):
+            assert ours | {"time": 0} == theirs | {"time": 0}
+    with Archive(path) as archive:
+        table = extforge.load(store).table()
+        assert {place: archive.dimension(*place) for place in table} == table

@@ -1,6 +1,7 @@
 """Writing a store as one file."""
 
 import json
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
@@ -15,8 +16,11 @@ from extforge.formats.hdf5.tables import TableWriter
 from extforge.formats.hdf5.writer import WriteError, Writer
 from extforge.records.maps import UNIT_FOLDER
 from extforge.records.matrices import dimensions, matrices
+from extforge.records.payloads import KINDS
 from extforge.records.saved import SavedResolution
-from extforge.store.keys import Group
+from extforge.store.keys import BidegreeKind, Group
+
+_NOTES_OF_A_RUN = (BidegreeKind.PARTIAL_DIFFERENTIAL, BidegreeKind.RUN_LOG)
 
 
 def _dimension_table(saved: SavedResolution) -> Array:
@@ -97,16 +101,22 @@ class _Archiving:
         self._writer.write(layout.MANIFEST, json.dumps(manifest))
 
 
+def _left_out(saved: SavedResolution) -> Iterator[str]:
+    arrays = {shard.array for shard in saved.snapshot.shards()}
+    if foreign := sorted(arrays - {*KINDS, *_NOTES_OF_A_RUN, *saved.map_arrays}):
+        yield f"{len(foreign)} array(s) that another program saved, such as {foreign[0]}"
+    if saved.snapshot.files.children(UNIT_FOLDER):
+        yield (
+            f"{UNIT_FOLDER}, the sphere's resolution: it is computed again when it is needed, "
+            "and is a store that can be exported by itself"
+        )
+
+
 def _write_serial_objects(job: Export, dimensions_digest: str) -> list[str]:
     with Writer(job.path, comm=ALONE) as writer:
         archiving = _Archiving(job, writer)
         archiving.write(dimensions_digest)
-    if job.saved.snapshot.files.children(UNIT_FOLDER):
-        archiving.skipped.append(
-            f"{UNIT_FOLDER}, the sphere's resolution: it is computed again when it is needed, "
-            "and is a store that can be exported by itself"
-        )
-    return archiving.skipped
+    return [*archiving.skipped, *_left_out(job.saved)]
 
 
 def export(job: Export) -> list[str]:

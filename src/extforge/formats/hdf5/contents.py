@@ -1,4 +1,4 @@
-"""Asking the HDF5 library about a file. Every answer is plain data."""
+"""Asking the HDF5 library about a file. The answers are plain data."""
 
 import math
 import os
@@ -20,6 +20,7 @@ from extforge.formats.hdf5.library import (
     access_properties,
     encoded,
     locate,
+    refusing,
     selection,
 )
 from extforge.formats.hdf5.options import Options
@@ -58,24 +59,31 @@ def _attribute(dataset: Any, name: str) -> Any:
 
 
 class Contents:
+    @refusing()
     def __init__(self, path: str, options: Options, comm: "Intracomm | None" = None) -> None:
         access = access_properties(options, comm)
         # A lock would shut out a writer, and some cluster file systems have none.
         access.set_file_locking(False, True)
         self._file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY, access)
+        self._root = h5o.open(self._file, b"/")
         self._size = os.stat(path).st_size  # noqa: PTH116 (it is a string)
         self._last: tuple[str | None, Any] = None, None
 
     def close(self) -> None:
         h5py.File(self._file).close()
 
-    def _object(self, path: str) -> Any:
+    @refusing()
+    def visit(self, path: str) -> Any:
+        """Open an object in place of the last. With MPI-IO, closing a dataset is collective."""
         if self._last[0] != path:
-            self._last = path, locate(self._file, path)
+            before, self._last = self._last[1], (None, None)
+            if isinstance(before, h5d.DatasetID):
+                before.close()
+            self._last = path, locate(self._root, path)
         return self._last[1]
 
     def describe(self, path: str) -> Entry | None:
-        found = self._object(path)
+        found = self.visit(path)
         if not isinstance(found, h5d.DatasetID):
             category = GROUP if isinstance(found, h5g.GroupID) else DATATYPE
             return None if found is None else Entry(category, {})
@@ -104,7 +112,7 @@ class Contents:
         return entry._replace(offset=found.get_offset())
 
     def _chunked(self, path: str, entry: Entry, chunk: Shape, is_filtered: bool) -> Entry:
-        dataset = self._object(path)
+        dataset = self.visit(path)
         count = math.prod(-(-a // b) for a, b in zip(entry.extents, chunk, strict=True))
         if (found := dataset.get_num_chunks()) != count:
             return entry._replace(obstacle=f"it has {count} chunks, and the file holds {found}")
@@ -118,7 +126,7 @@ class Contents:
         return entry._replace(chunk=chunk)
 
     def type_name(self, path: str) -> str | None:
-        datatype = self._object(path).get_type()
+        datatype = self.visit(path).get_type()
         if datatype.get_class() == h5t.FLOAT and datatype.get_order() == h5t.ORDER_BE:
             return "real"
         name = h5i.get_name(datatype) if datatype.committed() else None
@@ -126,7 +134,7 @@ class Contents:
 
     def links(self, path: str) -> dict[str, int | None]:
         """A group's names in order, each with its object's address if the link is a hard one."""
-        group, links = self._object(path), dict[bytes, int | None]()
+        group, links = self.visit(path), dict[bytes, int | None]()
         if not isinstance(group, h5g.GroupID):
             raise Refusal("there is no such group")
 
@@ -137,15 +145,16 @@ class Contents:
         return {name.decode(errors="surrogateescape"): links[name] for name in sorted(links)}
 
     def root_address(self) -> int:
-        return int(h5o.get_info(self._object("/")).addr)
+        return int(h5o.get_info(self.visit("/")).addr)
 
     def has_checksums(self) -> bool:
         """Whether its metadata is in a format with them."""
         return bool(self._file.get_create_plist().get_version()[0] >= 2)
 
+    @refusing()
     def read(self, path: str, form: Form, box: Box) -> Array:
         """The scalars in a box."""
-        dataset = self._object(path)
+        dataset = self.visit(path)
         scalars = np.empty(box.volume * form.size // form.width, form.scalar)
         datatype = dataset.get_type() if form.leaf == "string" else datatype_of(form, _NATIVE)
         dataset.read(*selection(dataset, box), scalars, datatype)

@@ -74,9 +74,9 @@ def encoded(name: str) -> bytes:
     return name.encode(errors="surrogateescape")
 
 
-def locate(file: Any, path: str) -> Any:
+def locate(root: Any, path: str) -> Any:
     """The object at an absolute path, or None. Links are followed only inside the file."""
-    here = root = h5o.open(file, b"/")
+    here = root
     names, followed = encoded(path).split(b"/")[::-1], 0
     while names:
         if (name := names.pop()) in (b"", b"."):

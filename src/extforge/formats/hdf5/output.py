@@ -3,6 +3,7 @@
 import ctypes
 import os
 import posixpath
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 _OFF = 0
+_OPEN_TYPES = 16
 
 
 def _creation_properties(options: Options) -> Any:
@@ -59,14 +61,16 @@ class Output:
             self.file = h5f.create(os.fsencode(path), h5f.ACC_TRUNC, creation, access)
         else:
             self.file = h5f.open(os.fsencode(path), h5f.ACC_RDWR, access)
+        self._root = h5o.open(self.file, b"/")
+        self._datatype = lru_cache(_OPEN_TYPES)(self._committed)
 
     def is_group(self, name: str) -> bool:
-        return isinstance(locate(self.file, name), h5g.GroupID)
+        return isinstance(locate(self._root, name), h5g.GroupID)
 
     def _is_taken(self, name: str) -> bool:
         """Also by a link that leads nowhere."""
         parent, leaf = posixpath.split(name)
-        group = locate(self.file, parent)
+        group = locate(self._root, parent)
         return not leaf or (isinstance(group, h5g.GroupID) and group.links.exists(encoded(leaf)))
 
     def missing_groups(self, name: str) -> list[str]:
@@ -85,25 +89,26 @@ class Output:
         self.missing_groups(posixpath.dirname(name))
 
     def make_groups(self, name: str) -> None:
-        creation = h5p.create(h5p.GROUP_CREATE)
-        creation.set_obj_track_times(False)
         for missing in self.missing_groups(name):
+            creation = h5p.create(h5p.GROUP_CREATE)
+            creation.set_obj_track_times(False)
             h5g.create(self.file, encoded(missing), gcpl=creation).close()
 
     def remove(self, name: str) -> None:
         if name == "/":
             raise Refusal("the root group cannot be removed")
         if self._is_taken(name):
-            h5o.open(self.file, b"/").unlink(encoded(name))
+            self._datatype.cache_clear()
+            self._root.unlink(encoded(name))
 
-    def _datatype(self, form: Form) -> Any:
+    def _committed(self, form: Form) -> Any:
         """The committed one, unless something else has its name."""
         datatype = datatype_of(form)
         for name, part in committed_types(form).items():
             datatype = datatype_of(part)
             if not self._is_taken(f"/{name}"):
                 datatype.commit(self.file, name.encode())
-            elif isinstance(found := locate(self.file, name), h5t.TypeID) and found == datatype:
+            elif isinstance(found := locate(self._root, name), h5t.TypeID) and found == datatype:
                 datatype = found
         return datatype
 
@@ -112,13 +117,15 @@ class Output:
         creation = h5p.create(h5p.DATASET_CREATE)
         creation.set_obj_track_times(False)
         creation.set_fill_time(h5d.FILL_TIME_NEVER)
+        if not extents:
+            creation.set_alloc_time(h5d.ALLOC_TIME_EARLY)
         if chunk is not None:
             creation.set_chunk(chunk)
         space = h5s.create_simple(extents) if extents else h5s.create(h5s.SCALAR)
         return h5d.create(self.file, encoded(name), self._datatype(form), space, creation)
 
     @staticmethod
-    def put(dataset: Any, piece: Box | None, stored: Array, is_collective: bool) -> None:
+    def put(dataset: Any, piece: Box | None, stored: Array, is_collective: bool = False) -> None:
         """Write scalars that are already in the stored byte order."""
         transfer = h5p.create(h5p.DATASET_XFER)
         if is_collective:
@@ -132,10 +139,10 @@ class Output:
         _attach(dataset, TIME, h5t.STD_I64BE, time.to_bytes(8, signed=True))
         dataset.close()
 
-    def abandon(self, name: str, datasets: list[Any]) -> None:
+    def abandon(self, name: str, dataset: Any) -> None:
         """Take away what a failed write has left."""
         self.remove(name)
-        for dataset in datasets:
+        if dataset is not None:
             dataset.close()
 
     @property

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from extforge.formats.hdf5.handle import Handle
 from extforge.formats.hdf5.isolation import Isolated
 from extforge.formats.hdf5.kinds import Array, Form, Refusal, value_of
 from extforge.formats.hdf5.options import Options
+from extforge.formats.hdf5.overlap import Overlap
 from extforge.service.world import World
 
 if TYPE_CHECKING:
@@ -59,10 +61,10 @@ class Reader(Handle):
 
     def _open_together(self) -> None:
         from extforge.formats.hdf5.contents import Contents
-        from extforge.formats.hdf5.library import has_mpi, refusing
+        from extforge.formats.hdf5.library import has_mpi
 
         if has_mpi():
-            with self._explained(None), refusing():
+            with self._explained(None):
                 self._shared = Contents(str(self.path), self._options, self._world.comm)
 
     def _release(self) -> None:
@@ -85,10 +87,7 @@ class Reader(Handle):
         if self._shared is None:
             scalars: Array = self._file.ask("read", found.name, found.form, piece)
             return scalars
-        from extforge.formats.hdf5.library import refusing
-
-        with refusing():
-            return self._shared.read(found.name, found.form, piece)
+        return self._shared.read(found.name, found.form, piece)
 
     def _pieces(self, found: Found, span: Box, unit: int) -> Iterator[tuple[Box, Array]]:
         """Data that lies in one run, as plain numbers, is read without the library."""
@@ -114,9 +113,9 @@ class Reader(Handle):
         total, unit = Checksum(form, span, is_legacy), form.size
         if not form.is_lattice:
             span, unit = Box.whole((form.size // form.width,)), form.width
-        with self._explained(found.name):
+        with self._explained(found.name), Overlap(span.volume * unit) as overlap:
             for piece, scalars in self._pieces(found, span, unit):
-                total.add(piece, scalars)
+                overlap.do(partial(total.add, piece, scalars))
                 if values is not None:
                     target = form.scalars(values).reshape(*span.shape, -1)
                     target[piece.within(span)] = scalars.reshape(*piece.shape, -1)
@@ -156,6 +155,8 @@ class Reader(Handle):
         with self._explained(name):
             if entry is None:
                 raise Refusal("there is no such object")
+            if self._shared is not None:
+                self._shared.visit(name)
             form, box = entry.form(kind), Box((), ())
             check_time(entry, is_strict and kind is None)
             if form.is_lattice:

@@ -1,5 +1,6 @@
 """Bringing each rank's values into a dataset: by itself, or through the one rank that writes."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, islice, repeat
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from extforge.formats.hdf5.boxes import PIECE_BYTES, Box
+from extforge.formats.hdf5.checksums import DIGEST_BYTES, checksum
 from extforge.formats.hdf5.kinds import Array, Form, Shape
 from extforge.service.world import World
 
@@ -26,6 +28,16 @@ class Transfer(NamedTuple):
     values: Array | None
     world: World
 
+    @property
+    def size(self) -> int:
+        return 0 if self.values is None else self.values.nbytes
+
+    def checksum(self) -> bytes:
+        """This rank's share, of which the XOR is the object's."""
+        if (box := self.parts[self.world.rank]) is None or self.values is None:
+            return bytes(DIGEST_BYTES)
+        return checksum(self.form, box, self.values)
+
     def _pieces(self, rank: int, limit: int = PIECE_BYTES) -> Iterator[Box]:
         box = self.parts[rank]
         return iter(()) if box is None else box.pieces(self.form.size, self.chunk, limit)
@@ -35,6 +47,16 @@ class Transfer(NamedTuple):
         if piece is None or box is None or self.values is None:
             return np.zeros(1, order)
         return self.form.scalars(self.values[piece.within(box)]).astype(order, copy=False)
+
+    def in_place(self, descriptor: int, offset: int) -> None:
+        """Of a serial object. The library takes its one element only whole, in a full-size copy."""
+        assert self.values is not None
+        scalars, step = self.form.scalars(self.values), PIECE_BYTES // self.form.width
+        for start in range(0, len(scalars), step):
+            rest = scalars[start : start + step].astype(scalars.dtype.newbyteorder(">")).view("u1")
+            while len(rest):
+                written = os.pwrite(descriptor, rest.data, offset)
+                rest, offset = rest[written:], offset + written
 
     def directly(self, put: Put) -> None:
         for piece in self._pieces(self.world.rank):

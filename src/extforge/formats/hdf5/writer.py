@@ -9,13 +9,14 @@ from typing import Any, BinaryIO, TypeVar
 
 from extforge.errors import ExtforgeError
 from extforge.formats.hdf5.boxes import Box, Lattice, Ranks, world_of
-from extforge.formats.hdf5.checksums import checksum, combined
+from extforge.formats.hdf5.checksums import combined
 from extforge.formats.hdf5.handle import Handle, spell_object
 from extforge.formats.hdf5.isolation import Isolated
 from extforge.formats.hdf5.kinds import Array, Form, Refusal, Shape, form_of
 from extforge.formats.hdf5.library import has_mpi, refusing
 from extforge.formats.hdf5.options import Options
 from extforge.formats.hdf5.output import Output
+from extforge.formats.hdf5.overlap import Overlap
 from extforge.formats.hdf5.room import Room, data_room
 from extforge.formats.hdf5.transfers import Transfer
 
@@ -167,7 +168,7 @@ class Writer(Handle):
         name, chosen, world = self._absolute(path), self._options.of_call(options), self._world
         values: Array | None = None
 
-        def prepare() -> tuple[Form, Shape | None, bytes, int] | None:
+        def prepare() -> tuple[Form, Shape | None] | None:
             nonlocal values
             with self._writing(name):
                 if self._output is not None:
@@ -175,51 +176,51 @@ class Writer(Handle):
                 if (box := self._parts(lattice)[world.rank]) is None:
                     return None
                 form, values = form_of(value, kind, chosen.width, box.shape or None)
-                chunk = self._chunk(lattice, chosen, form)
-                return form, chunk, checksum(form, box, values), time.time_ns() // 1000
+                return form, self._chunk(lattice, chosen, form)
 
-        prepared = [*filter(None, world.gather(prepare))]
-        form, chunk, _, now = prepared[0]
-        with self._writing(name):
-            for other in {(other, extents) for other, extents, _, _ in prepared} - {(form, chunk)}:
-                raise Refusal(f"the ranks give different values: {form} and {other[0]}")
-        digest = combined(part for _, _, part, _ in prepared)
-        transfer = Transfer(form, chunk, self._parts(lattice), values, world)
-        self._store(name, transfer, lattice.extents if lattice else (), chosen, now, digest)
-        return digest.hex()
-
-    def _store(
-        self,
-        name: str,
-        transfer: Transfer,
-        extents: Shape,
-        options: Options,
-        now: int,
-        digest: bytes,
-    ) -> None:
-        form, datasets = transfer.form, list[Any]()
-        is_collective = self._is_shared and bool(extents) and options.transfer == "collective"
-        is_routed = not self._is_shared and bool(extents) and self._world.size > 1
-
-        def put(piece: Box | None, stored: Array) -> None:
-            Output.put(datasets[0], piece, stored, is_collective)
-
-        def move() -> None:
+        (form, chunk), *others = dict.fromkeys(filter(None, world.gather(prepare)))
+        if others:
             with self._writing(name):
-                way = transfer.collectively if is_collective else transfer.directly
-                (transfer.routed if is_routed else way)(put)
+                raise Refusal(f"the ranks give different values: {form} and {others[0][0]}")
+        extents = lattice.extents if lattice else ()
+        self._claim(name, data_room(form.size, extents, chunk, chosen))
+        transfer = Transfer(form, chunk, self._parts(lattice), values, world)
+        return self._store(name, transfer, extents, chosen.transfer == "collective").hex()
 
-        self._claim(name, data_room(form.size, extents, transfer.chunk, options))
+    def _move(self, dataset: Any, transfer: Transfer, is_collective: bool) -> None:
+        if self._is_shared and is_collective and transfer.form.is_lattice:
+            transfer.collectively(partial(Output.put, dataset, is_collective=True))
+        elif self._is_shared or (self._world.size == 1 and transfer.form.is_lattice):
+            transfer.directly(partial(Output.put, dataset))
+        elif transfer.form.is_lattice:
+            transfer.routed(partial(Output.put, dataset))
+        elif dataset is not None:
+            transfer.in_place(self._room.file.fileno(), dataset.get_offset())
+
+    def _store(self, name: str, transfer: Transfer, extents: Shape, is_collective: bool) -> bytes:
+        form, dataset = transfer.form, None
+
+        def create(output: Output) -> None:
+            nonlocal dataset
+            dataset = output.create(name, form, extents, transfer.chunk)
+
+        def fill() -> tuple[bytes, int]:
+            digests = list[bytes]()
+            with Overlap(transfer.size) as overlap:
+                overlap.do(lambda: digests.append(transfer.checksum()))
+                with self._writing(name):
+                    self._move(dataset, transfer, is_collective)
+            return digests[0], time.time_ns() // 1000
+
         try:
-            self._in_file(
-                name,
-                lambda output: datasets.append(output.create(name, form, extents, transfer.chunk)),
-            )
-            self._world.gather(move)
-            self._in_file(name, lambda output: output.finish(datasets[0], form.kind, now, digest))
+            self._in_file(name, create)
+            digests, times = zip(*self._world.gather(fill), strict=True)
+            digest = combined(digests)
+            self._in_file(name, lambda output: output.finish(dataset, form.kind, times[0], digest))
         except BaseException as error:
             # Among several ranks, only these errors reach all.
             if isinstance(error, ExtforgeError) or self._world.size == 1:
                 with suppress(ExtforgeError):
-                    self._in_file(name, lambda output: output.abandon(name, datasets))
+                    self._in_file(name, lambda output: output.abandon(name, dataset))
             raise
+        return digest
