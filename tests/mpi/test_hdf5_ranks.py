@@ -1,6 +1,7 @@
 """HDF5 on any number of ranks. `make test-hdf5` runs these with MPI-IO, and `make test` without."""
 
 import os
+import resource
 import tarfile
 
 import h5py
@@ -145,6 +146,21 @@ def test_an_error_on_one_rank_is_raised_on_all(comm, path, transfer, monkeypatch
         Writer(path.parent / "a/b.h5", method="phdf5")
     with Writer(path) as writer, pytest.raises(ExtforgeError, match="posix writes no lattice"):
         writer.write("y", ones, lattice=lattice)
+
+
+def test_a_full_disk_is_seen_before_a_collective_write(comm, path):
+    lattice, limits = Lattice((8, 50_000)), resource.getrlimit(resource.RLIMIT_FSIZE)
+    with Writer(path, method="phdf5", transfer="collective") as writer:
+        writer.write("kept", 1.0)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, limits[1]))
+        try:
+            with pytest.raises(ExtforgeError, match="object /x: File too large"):
+                writer.write("x", np.ones(lattice.shape), lattice=lattice)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.stat().st_size < 10**4
+    with Reader(path) as reader:
+        assert (reader.list(), reader.read("kept").value) == (["kept"], 1.0)
 
 
 @pytest.mark.mpi(min_size=2)

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-import numpy as np
-
 from extforge.errors import StoreError
 from extforge.formats.exchange import Export, whole_digest
 from extforge.formats.hdf5 import layout
@@ -15,20 +13,12 @@ from extforge.formats.hdf5.kinds import Array
 from extforge.formats.hdf5.tables import TableWriter
 from extforge.formats.hdf5.writer import WriteError, Writer
 from extforge.records.maps import UNIT_FOLDER
-from extforge.records.matrices import dimensions, matrices
+from extforge.records.matrices import dimension_table, matrices
 from extforge.records.payloads import KINDS
 from extforge.records.saved import SavedResolution
 from extforge.store.keys import BidegreeKind, Group
 
 _NOTES_OF_A_RUN = (BidegreeKind.PARTIAL_DIFFERENTIAL, BidegreeKind.RUN_LOG)
-
-
-def _dimension_table(saved: SavedResolution) -> Array:
-    counts = dimensions(saved).counts
-    places = np.array(list(counts), np.int64).reshape(-1, 2) - (saved.module.bottom, 0)
-    table = np.full(places.max(axis=0, initial=0) + 1, layout.UNKNOWN, np.int32)
-    table[tuple(places.T)] = list(counts.values())
-    return table
 
 
 class _Archiving:
@@ -121,7 +111,7 @@ def _write_serial_objects(job: Export, dimensions_digest: str) -> list[str]:
 
 def export(job: Export) -> list[str]:
     world = job.world
-    table = world.from_root(lambda: _dimension_table(job.saved))
+    table = world.from_root(lambda: dimension_table(job.saved))
     lattice = Lattice(table.shape, comm=world)
     try:
         with Writer(job.path, method="phdf5", comm=world) as writer:

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import signal
 import socket
 import stat
 import subprocess
@@ -19,6 +20,7 @@ from extforge.errors import ExtforgeError
 from extforge.formats.hdf5.entries import GROUP, Entry
 from extforge.formats.hdf5.kinds import Refusal
 from extforge.formats.hdf5.options import Options
+from extforge.stopping import STOP_SIGNALS
 
 _ENVIRONMENT = {
     "HDF5_PLUGIN_PRELOAD": "::",
@@ -32,7 +34,9 @@ class _Server:
     def __init__(self) -> None:
         self.requests, theirs = socket.socketpair()
         search = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-        with theirs:
+        # Terminals and SLURM signal every process of a job. These end when their connections do.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", _SERVER],
                 stdin=theirs.fileno(),
@@ -40,6 +44,9 @@ class _Server:
                 stderr=subprocess.DEVNULL,
                 env=os.environ | search | _ENVIRONMENT,
             )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            theirs.close()
         weakref.finalize(self, _end, self.requests, self.process)
 
     def connect(self) -> Connection:
@@ -77,17 +84,13 @@ class Isolated:
         self._connection: Connection | None = None
         self._lock = threading.Lock()
 
-    def start(self) -> None:
-        """Lets the other process start up while this one does something else."""
-        if _server().process.poll() is not None:
-            _server.cache_clear()
-
     def ask(self, question: str, *arguments: Any) -> Any:
         """Call a method of `Contents`."""
         with self._lock:
             try:
                 if self._connection is None:
-                    self.start()
+                    if _server().process.poll() is not None:
+                        _server.cache_clear()
                     self._connection = _server().connect()
                     self._connection.send((str(self._path), self.size, self._options))
                 self._connection.send((question, arguments))

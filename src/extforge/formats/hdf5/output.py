@@ -146,8 +146,8 @@ class Output:
             dataset.close()
 
     @property
-    def end(self) -> int:
-        return int(self.file.get_filesize())
+    def end(self) -> int | None:
+        return None if self._is_shared else int(self.file.get_filesize())
 
     def flush(self) -> None:
         """To the disk. MPI-IO's flush does that by itself."""

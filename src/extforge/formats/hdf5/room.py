@@ -1,8 +1,10 @@
 """Claiming disk space ahead of the HDF5 library.
 
 It writes its metadata late. If the disk is full by then, it ruins the file and crashes.
+A collective write that meets a full disk never returns.
 """
 
+import ctypes
 import errno
 import math
 import os
@@ -14,6 +16,8 @@ from extforge.formats.hdf5.options import Options
 _METADATA_BYTES = 1 << 17
 _ALLOCATIONS = 16
 """These two bound what one call adds to the metadata, apart from an index of chunks."""
+_USUAL_METADATA_BYTES = 1 << 12
+_LIBC = ctypes.CDLL(None, use_errno=True)
 _USUAL_ISTORE_K = 32
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -26,24 +30,37 @@ def data_room(site_bytes: int, extents: Shape, chunk: Shape | None, options: Opt
     return count * (site_bytes * math.prod(chunk) + (options.alignment or 0)) + index
 
 
+def _allocate(descriptor: int, start: int, length: int) -> None:
+    """Where the system can. `os.posix_fallocate` would elsewhere write to every block."""
+    fallocate = getattr(_LIBC, "fallocate64", None)
+    failed = fallocate and fallocate(descriptor, 0, ctypes.c_int64(start), ctypes.c_int64(length))
+    if failed and (number := ctypes.get_errno()) in _NO_ROOM:
+        raise OSError(number, os.strerror(number))
+
+
 class Room:
+    """An `end` is that of what the library has used. With MPI-IO it does not tell, and is None."""
+
     def __init__(self, file: BinaryIO, options: Options) -> None:
-        self.file, self._claimed = file, 0
-        self._spare = _METADATA_BYTES + _ALLOCATIONS * (options.alignment or 0)
+        self.file, self._padding = file, options.alignment or 0
+        self._claimed = self._likely_end = file.seek(0, os.SEEK_END)
 
-    def claim(self, end: int, data_bytes: int = 0) -> None:
-        """For one call, after the `end` of what the library has used."""
-        needed = end + data_bytes + self._spare
-        if needed <= self._claimed or not hasattr(os, "posix_fallocate"):
-            return
-        try:
-            os.posix_fallocate(self.file.fileno(), end, needed + self._spare - end)
-        except OSError as error:
-            if error.errno in _NO_ROOM:
-                self.file.truncate(max(end, self._claimed))
+    def claim(self, end: int | None, data_bytes: int = 0) -> None:
+        """For one call."""
+        start = self._likely_end if end is None else end
+        spare = _METADATA_BYTES + _ALLOCATIONS * self._padding
+        if start + data_bytes + spare > self._claimed:
+            size = self.file.seek(0, os.SEEK_END)
+            try:
+                _allocate(self.file.fileno(), start, data_bytes + 2 * spare)
+            except OSError:
+                self.file.truncate(size)
                 raise
-        self._claimed = needed + self._spare
+            self._claimed = start + data_bytes + 2 * spare
+        self._likely_end = start + data_bytes + _USUAL_METADATA_BYTES + 2 * self._padding
 
-    def release(self, end: int) -> None:
-        self._claimed = 0
-        self.file.truncate(end)
+    def release(self, end: int | None) -> None:
+        """After a flush. With MPI-IO, that has cut the file to its end."""
+        if end is not None:
+            self.file.truncate(end)
+        self._claimed = self._likely_end = self.file.seek(0, os.SEEK_END)

@@ -15,7 +15,6 @@ import psutil
 from extforge.formats.hdf5.contents import Contents
 from extforge.formats.hdf5.kinds import Refusal
 from extforge.formats.hdf5.library import refusing
-from extforge.stopping import STOP_SIGNALS
 
 _LEAST_MEMORY = 1 << 28
 _MEMORY_FOR_EACH_BYTE = 4
@@ -51,9 +50,7 @@ def _answer(connection: Connection) -> None:
 
 
 def main() -> None:
-    # SLURM signals every process of a job. These end when their connections do.
-    for number in (*STOP_SIGNALS, signal.SIGCHLD):
-        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     requests = socket.socket(fileno=0)
     while descriptors := socket.recv_fds(requests, 1, 1)[1]:
         if os.fork() == 0:

@@ -99,10 +99,8 @@ class Writer(Handle):
 
         return self._world.gather(attempt)[0]
 
-    def _as_only_writer(self, name: str | None, work: Callable[[Output], None]) -> None:
-        """With MPI-IO, the library does not tell where the file ends."""
-        if not self._is_shared:
-            self._in_file(name, work)
+    def _on_root(self, name: str | None, work: Callable[[Output], None]) -> None:
+        self._in_file(name, work if self._world.rank == 0 else lambda _: None)
 
     def _is_group(self, name: str) -> bool:
         return bool(self._in_file(name, lambda output: output.is_group(name)))
@@ -113,11 +111,11 @@ class Writer(Handle):
             self._flush()
 
     def _claim(self, name: str, data_bytes: int = 0) -> None:
-        self._as_only_writer(name, lambda output: self._room.claim(output.end, data_bytes))
+        self._on_root(name, lambda output: self._room.claim(output.end, data_bytes))
 
     def _flush(self) -> None:
         self._in_file(None, Output.flush)
-        self._as_only_writer(None, lambda output: self._room.release(output.end))
+        self._on_root(None, lambda output: self._room.release(output.end))
 
     def mkpath(self, path: str) -> None:
         """Make a group, and those above it."""
