@@ -13,6 +13,7 @@ from extforge.arrays import Bytes, Indices
 from extforge.errors import ExtforgeError, FormatError, StoreError
 from extforge.formats.hdf5 import layout
 from extforge.formats.hdf5.boxes import ALONE, Lattice
+from extforge.formats.hdf5.entries import SHA256
 from extforge.formats.hdf5.handle import spell_object
 from extforge.formats.hdf5.kinds import Array
 from extforge.formats.hdf5.reader import Reader
@@ -46,7 +47,7 @@ class Opened:
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        if reader.stat(layout.MANIFEST) is None:
+        if reader.entry(layout.MANIFEST) is None:
             cause = "there is no such object, so the file is no archive of an extforge store"
             raise self.error(layout.MANIFEST, cause)
         self.manifest = self._json(layout.MANIFEST, reader.read(layout.MANIFEST).value)
@@ -100,10 +101,10 @@ class Opened:
             raise self.error(name, "it is not the object that the archive's manifest lists")
 
     def _listed(self, name: str, kind: str) -> Any:
-        facts = self._reader.stat(name) or {}
-        self.check_listed(name, facts.get("sha256"))
-        extents = facts["geometry"]
-        lattice = None if extents == "scalar" else Lattice(extents, comm=ALONE)
+        entry = self._reader.entry(name)
+        digest = entry and entry.attributes.get(SHA256)
+        self.check_listed(name, digest.hex() if isinstance(digest, bytes) else None)
+        lattice = Lattice(entry.extents, comm=ALONE) if entry and entry.extents else None
         return self._reader.read(name, kind=kind, lattice=lattice).value
 
     def _vector(self, name: str) -> Array | None:

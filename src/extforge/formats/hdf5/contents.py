@@ -45,7 +45,10 @@ def _attribute(dataset: Any, name: str) -> Any:
     size, is_scalar = datatype.get_size(), space.get_simple_extent_type() == h5s.SCALAR
     family = datatype.get_class()
     if name == KIND and is_scalar and family == h5t.STRING and size <= _MAX_ATTRIBUTE_BYTES:
-        attribute.read(text := np.zeros((), attribute.dtype))
+        if datatype.is_variable_str():
+            attribute.read(text := np.zeros((), attribute.dtype))
+        else:
+            attribute.read(text := np.zeros((), f"S{size}"), datatype)
         return bytes(text.item()).partition(b"\0")[0].decode(errors="replace")
     if name == TIME and is_scalar and (family, size) == (h5t.INTEGER, 8):
         attribute.read(time := np.zeros((), np.int64), h5t.NATIVE_INT64)
@@ -89,7 +92,8 @@ class Contents:
             return None if found is None else Entry(category, {})
         names = (name for name in _EXPECTED if h5a.exists(found, name.encode()))
         attributes = {name: _attribute(found, name) for name in names}
-        entry = Entry(DATASET, attributes, structure_of(found.get_type()))
+        datatype = found.get_type()
+        entry = Entry(DATASET, attributes, structure_of(datatype))
         creation = found.get_create_plist()
         layout, outside = creation.get_layout(), "its data is in other files, which are never read"
         # Even the extents of a virtual dataset would open those.
@@ -97,7 +101,7 @@ class Contents:
             raise Refusal(outside)
         space = found.get_space()
         entry = entry._replace(extents=space.shape or ())
-        size = space.get_simple_extent_npoints() * found.get_type().get_size()
+        size = space.get_simple_extent_npoints() * datatype.get_size()
         stored = found.get_storage_size()
         if creation.get_external_count():
             return entry._replace(obstacle=outside)

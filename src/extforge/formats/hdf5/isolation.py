@@ -18,7 +18,7 @@ from typing import Any
 
 from extforge.errors import ExtforgeError
 from extforge.formats.hdf5.entries import GROUP, Entry
-from extforge.formats.hdf5.kinds import Refusal
+from extforge.formats.hdf5.kinds import Array, Refusal
 from extforge.formats.hdf5.options import Options
 from extforge.stopping import STOP_SIGNALS
 
@@ -108,14 +108,13 @@ class Isolated:
             raise outcome
         return outcome
 
-    def bytes_at(self, offset: int, size: int) -> bytes:
+    def read_into(self, room: Array, offset: int) -> None:
         try:
-            data = os.pread(self._file.fileno(), size, min(offset, self.size))
+            count = os.preadv(self._file.fileno(), [room.data], min(offset, self.size))
         except OSError as error:
             raise Refusal(f"offset {offset} cannot be read: {error.strerror}") from error
-        if len(data) < size:
+        if count < room.nbytes:
             raise Refusal(f"its data at offset {offset} goes past the end of the file")
-        return data
 
     def walk(
         self, explained: Callable[[str], AbstractContextManager[None]]

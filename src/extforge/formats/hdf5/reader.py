@@ -46,6 +46,7 @@ class Reader(Handle):
         checked = Options.of_file(options)
         super().__init__(path, checked, world_of(comm) if checked.is_parallel else ALONE)
         self._shared: Contents | None = None
+        self._last: tuple[str | None, Entry | None] = None, None
         self._world.gather(self._open)
         try:
             self._ask(None, "root_address")
@@ -79,8 +80,14 @@ class Reader(Handle):
 
         return self._world.from_root(ask)
 
+    def entry(self, name: str) -> Entry | None:
+        """For this package: what the file says at an absolute path."""
+        if self._last[0] != name:
+            self._last = name, self._ask(name, "describe")
+        return self._last[1]
+
     def _is_group(self, name: str) -> bool:
-        entry = self._ask(name, "describe")
+        entry = self.entry(name)
         return entry is not None and entry.category == GROUP
 
     def _fetch(self, found: Found, piece: Box) -> Array:
@@ -89,36 +96,45 @@ class Reader(Handle):
             return scalars
         return self._shared.read(found.name, found.form, piece)
 
-    def _pieces(self, found: Found, span: Box, unit: int) -> Iterator[tuple[Box, Array]]:
-        """Data that lies in one run, as plain numbers, is read without the library."""
+    def _converted(self, found: Found, values: Array | None) -> Iterator[tuple[Box, Array]]:
         _, entry, form, box = found
-        offset, order = entry.offset, entry.structure.order
-        if offset is None or order is None or self._shared is not None:
-            for piece in box.pieces(form.size, entry.chunk):
-                yield piece if form.is_lattice else span, self._fetch(found, piece)
-            return
+        for piece in box.pieces(form.size, entry.chunk):
+            scalars = self._fetch(found, piece)
+            if values is not None:
+                values[piece.within(box)] = scalars.view(form.dtype).reshape(
+                    piece.shape + form.shape
+                )
+            yield piece, scalars
+
+    def _plain(self, found: Found, values: Array | None) -> Iterator[tuple[Box, Array]]:
+        """Plain numbers that lie in one run are read without the library, straight into place."""
+        _, entry, form, span = found
+        scalar, unit, done = form.scalar, form.size, 0
+        if not form.is_lattice:
+            span, unit = Box.whole((unit // form.width,)), form.width
         for piece in span.pieces(unit):
+            count = piece.volume * unit // form.width
+            room = (
+                np.empty(count, scalar) if values is None else form.scalars(values)[done:][:count]
+            )
+            done += count
             if (first := piece.run_in(entry.extents or span.shape)) is None:
-                yield piece, self._fetch(found, piece)
+                room[:] = self._fetch(found, piece)
             else:
-                data = self._file.bytes_at(offset + first * unit, piece.volume * unit)
-                stored = np.frombuffer(data, form.scalar.newbyteorder(order))  # type: ignore[arg-type]
-                yield piece, stored.astype(form.scalar, copy=False)
+                self._file.read_into(room, (entry.offset or 0) + first * unit)
+                room[:] = room.view(f"{entry.structure.order}{scalar.char}")
+            yield piece, room
 
     def _digest(
         self, found: Found, values: Array | None, is_legacy: bool, pause: Callable[[int], None]
     ) -> bytes:
         """Of this rank's part, which is put into `values` on the way."""
-        _, _, form, span = found
-        total, unit = Checksum(form, span, is_legacy), form.size
-        if not form.is_lattice:
-            span, unit = Box.whole((form.size // form.width,)), form.width
-        with self._explained(found.name), Overlap(span.volume * unit) as overlap:
-            for piece, scalars in self._pieces(found, span, unit):
+        name, entry, form, box = found
+        is_plain = entry.offset is not None and entry.structure.order and self._shared is None
+        total = Checksum(form, box, is_legacy)
+        with self._explained(name), Overlap(box.volume * form.size) as overlap:
+            for piece, scalars in (self._plain if is_plain else self._converted)(found, values):
                 overlap.do(partial(total.add, piece, scalars))
-                if values is not None:
-                    target = form.scalars(values).reshape(*span.shape, -1)
-                    target[piece.within(span)] = scalars.reshape(*piece.shape, -1)
                 pause(0 if is_legacy else scalars.nbytes)
         return total.digest()
 
@@ -151,7 +167,7 @@ class Reader(Handle):
     def _find(
         self, name: str, kind: str | None, lattice: Lattice | None, is_strict: bool
     ) -> tuple[Found, Array]:
-        entry: Entry | None = self._ask(name, "describe")
+        entry = self.entry(name)
         with self._explained(name):
             if entry is None:
                 raise Refusal("there is no such object")
@@ -189,7 +205,7 @@ class Reader(Handle):
         """An object's `kind`, and those of `time`, `geometry`, `type` and `sha256` that it has."""
         self._agree("stat", path)
         name = self._absolute(path)
-        entry: Entry | None = self._ask(name, "describe")
+        entry = self.entry(name)
         if entry is None or entry.category != DATASET:
             return entry and {"kind": entry.category}
         with self._explained(name):

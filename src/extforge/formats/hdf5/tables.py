@@ -14,9 +14,9 @@ from extforge.arrays import Indices
 from extforge.errors import FormatError
 from extforge.formats.hdf5.kinds import Array
 
-_BLOCK_WORDS = 1 << 16
+_BLOCK_WORDS = 1 << 18
 """A longer record is a block by itself."""
-_CACHED_BLOCKS = 64
+_CACHED_BLOCKS = 48
 
 
 class Row(NamedTuple):
