@@ -3,15 +3,27 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from extforge.errors import DamageError, ExtforgeError, ModuleError, RankError, Stopped, StoreError
+from extforge.errors import (
+    DamageError,
+    ExtforgeError,
+    FormatError,
+    ModuleError,
+    RankError,
+    Stopped,
+    StoreError,
+)
 
 if TYPE_CHECKING:
     from extforge.api import (
+        Imported,
         Module,
         Progress,
         Resolution,
         Table,
         Verdict,
+        export_store,
+        import_store,
+        inspect_file,
         load,
         prune,
         resolve,
@@ -21,6 +33,8 @@ if TYPE_CHECKING:
 __all__ = [
     "DamageError",
     "ExtforgeError",
+    "FormatError",
+    "Imported",
     "Module",
     "ModuleError",
     "Progress",
@@ -30,6 +44,9 @@ __all__ = [
     "StoreError",
     "Table",
     "Verdict",
+    "export_store",
+    "import_store",
+    "inspect_file",
     "load",
     "prune",
     "resolve",
