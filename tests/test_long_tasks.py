@@ -102,7 +102,7 @@ def test_under_pressure_caches_go_and_batches_shrink_with_the_same_result(tmp_pa
     monkeypatch.setattr(Subalgebra, "product_bytes", lambda _, size, degree: size << 30)
     monkeypatch.setattr(Sections, "evict", lambda sections: evictions.append(evict(sections)))
     monkeypatch.setattr(
-        worker, "run_slice", lambda *a: sizes.add(a[1].coefficients.size) or run_slice(*a)
+        worker, "run_slice", lambda *a: sizes.add(a[1].coefficients.sizes.sum()) or run_slice(*a)
     )
     assert (
         extforge.resolve(

@@ -14,7 +14,7 @@ slices, run_slice = itertools.count(), worker.run_slice
 
 
 def counted(known, work):
-    is_under_way = work.round > 1 and "STOP_AFTER_SLICES" in os.environ
+    is_under_way = (work.drop or 0) > 1 and "STOP_AFTER_SLICES" in os.environ
     if is_under_way and next(slices) >= int(os.environ["STOP_AFTER_SLICES"]):
         os.kill(os.getpid(), signal.SIGUSR1)
         time.sleep(0.5)

@@ -13,7 +13,7 @@ from extforge.cli.allocation import ask_slurm, slurm_job_id
 from extforge.cli.jobfile import JobFile
 from extforge.cli.quantities import slurm_duration
 from extforge.errors import ExtforgeError
-from extforge.run.questions import UNIT_FOLDER
+from extforge.records.maps import UNIT_FOLDER
 from extforge.store.keys import BidegreeKind
 from extforge.store.snapshot import find_snapshot
 

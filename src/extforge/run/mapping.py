@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from extforge.algebra.profiles import Profile
-from extforge.arrays import Bytes
+from extforge.arrays import Bytes, Flags
 from extforge.errors import ExtforgeError
 from extforge.ext.chains import Kind, Map
 from extforge.ext.workspace import Values, Workspace
@@ -158,9 +158,9 @@ class MapStage:
             )
         return self._spaces[row]
 
-    def _reduce(self, s: int, t: int, profile: Profile) -> Echelon:
+    def _reduce(self, s: int, t: int, profile: Profile, columns: Flags | None) -> Echelon:
         before = self._scheduler.watch.switch(Activity.ELIMINATE)
-        reduced = capped_reduce(self._known, self._cap, s, t, profile)
+        reduced = capped_reduce(self._known, self._cap, s, t, profile, columns)
         self._scheduler.watch.switch(*before)
         return reduced
 

@@ -19,13 +19,12 @@ from extforge.ext.products import all_products, hopf_products, products_by
 from extforge.ext.tables import Table
 from extforge.modules.algebras import profile_fields
 from extforge.modules.finding import find_spec
+from extforge.records.maps import UNIT_FOLDER
 from extforge.records.saved import SavedResolution
 from extforge.resolution.regions import Region
 from extforge.run.resolve import Job, run_job
 from extforge.run.workbench import Workbench, root_of, saved_chain
 from extforge.store.snapshot import find_snapshot
-
-UNIT_FOLDER = "unit.zarr"
 
 
 def saved_differential(ext: Ext) -> Differential | None:
