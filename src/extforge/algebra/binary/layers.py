@@ -58,7 +58,7 @@ def add_lifts(
     """
     t, room = part.t, quotient.dims.max()
     solution, lanes = np.empty(room, np.uint64), np.empty(room, np.int64)
-    vectors = np.empty(64 * preimages.shape[1], np.uint64)
+    vectors, used = np.empty(64 * preimages.shape[1], np.uint64), np.empty(room, np.uint64)
     for done in range(0, len(preimages), 64):
         transpose_rows(preimages[done : done + 64], vectors)
         first = 0
@@ -71,7 +71,8 @@ def add_lifts(
                 expansions.layout, quotient.starts[n], letters, inner, t - degree, lanes[:dim]
             )
             for generator in range(count):
-                solve_monomials(expansions, quotient, n, vectors[first : first + dim], solution)
+                z = vectors[first : first + dim]
+                solve_monomials(expansions, quotient, n, z, solution, used[: (dim >> 6) + 1])
                 to_part = part.words[row_start(part, degree, generator, count) :]
                 to_total = total.words[row_start(total, degree, generator, count) :]
                 for lane in range(dim):

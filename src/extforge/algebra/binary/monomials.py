@@ -6,7 +6,7 @@ from extforge.algebra.monomials import Expansions, expansion_row
 from extforge.algebra.quotient import QuotientBasis
 from extforge.arrays import Ints, Words
 from extforge.jit import helper, kernel
-from extforge.linalg.binary.bits import ONE, add_field, low_bits
+from extforge.linalg.binary.bits import ONE, add_bit, add_field, low_bits
 from extforge.linalg.simd import trailing_zeros
 
 
@@ -25,19 +25,22 @@ def take_steps(_prime: int, words: Words, steps: Ints) -> None:
 
 @helper
 def solve_monomials(
-    expansions: Expansions, quotient: QuotientBasis, degree: int, vectors: Words, solution: Words
-) -> None:
-    """Write, by lanes, the combinations of monomials that equal vectors, which lie side by side."""
-    words = (len(vectors) + 63) >> 6
-    solution[: len(vectors)] = 0
-    begun = False
+    expansions: Expansions, quotient: QuotientBasis, degree: int, vectors: Words, solution: Words,
+    used: Words,
+) -> None:  # fmt: skip
+    """Write, by lanes, the combinations of monomials that equal vectors, which lie side by side.
+
+    `used` gets a bit for each lane that is not zero.
+    """
+    used[:], words = 0, 0
     for place in range(len(vectors)):
-        total = vectors[place]
-        row = expansion_row(expansions.layout, degree, place)
-        for word in range(words if begun else 0):
-            lanes = expansions.words[np.uint64(row + word)]
+        total, row = vectors[place], expansion_row(expansions.layout, degree, place)
+        for word in range(words):
+            lanes = expansions.words[np.uint64(row + word)] & used[np.uint64(word)]
             while lanes:
                 total ^= solution[np.uint64(64 * word + trailing_zeros(lanes))]
                 lanes &= lanes - ONE
-        solution[expansions.layout.lanes[quotient.starts[degree] + place]] = total
-        begun |= total != 0
+        lane = expansions.layout.lanes[quotient.starts[degree] + place]
+        solution[lane] = total
+        add_bit(used, lane, np.uint64(total != 0))
+        words = max(words, (lane >> 6) + 1 if total else 0)
