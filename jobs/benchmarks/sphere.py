@@ -1,4 +1,4 @@
-"""The sphere at p = 2: speed beside the peers, two ranks against one, memory and size on disk.
+"""The sphere at p = 2: speed beside the peers, growth, two ranks against one, and size on disk.
 
 Run it on an idle machine. Each peer is timed only if its path is given.
 """
@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 from measure import EXTFORGE, existing_path, measure, on_ranks, report, spread
 
 import extforge
@@ -75,6 +76,20 @@ def scaling(options, fresh):
     report("  rerunning the finished job, on two ranks", spread(reruns, " s", 2))
 
 
+def growth(options, fresh):
+    """The exponents are those of t, between one range and the next, with start-up taken off."""
+    start_up, before = measure(resolve(2, fresh()), pin=True), None
+    for max_t in options.growth_t:
+        run = measure(resolve(max_t, fresh()), pin=True)
+        costs = np.array([max_t, run.cpu - start_up.cpu, run.peak_mb - start_up.peak_mb])
+        text = f"{run.cpu:.1f} s, {run.peak_mb:.0f} MB"
+        if before is not None:
+            _, seconds, memory = np.log(costs / before) / np.log(max_t / before[0])
+            text += f"; as t^{seconds:.1f} and t^{memory:.1f}"
+        report(f"t <= {max_t}, one rank, CPU time and peak memory", text)
+        before = costs
+
+
 def size_on_disk(_, fresh):
     measure(resolve(100, store := fresh()))
     sizes = [path.stat().st_size for path in store.rglob("*") if path.is_file()]
@@ -109,7 +124,13 @@ def saving(options, fresh):
     report(f"t <= {options.max_t}, saving", f"{spent:.2f} s, {share:.1f}% of the run")
 
 
-PARTS = {"peers": against_peers, "scaling": scaling, "size": size_on_disk, "saving": saving}
+PARTS = {
+    "peers": against_peers,
+    "growth": growth,
+    "scaling": scaling,
+    "size": size_on_disk,
+    "saving": saving,
+}
 
 
 def main():
@@ -123,6 +144,7 @@ def main():
     )
     parser.add_argument("--peer-t", type=int, default=120, help="the range for the peers")
     parser.add_argument("--max-t", type=int, default=140, help="the range for the rest")
+    parser.add_argument("--growth-t", type=int, nargs="+", default=[120, 140, 160, 180, 200])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     options = parser.parse_args()

@@ -42,10 +42,12 @@ def fault(known: Complex, s: int, t: int, new: Generators, profile: Profile) -> 
         below = known.augmentation.apply if s == 1 else lambda t, x: known.apply(s - 1, t, x)
         if below(t, new.vectors).any():
             return "d d is not zero"
-    incoming = known.reduce(s, t, profile)
+    cycle_ends = known.reduce(s - 1, t, profile).cycle_ends
+    # With d d = 0 on every generator so far, these columns have the whole rank.
+    incoming = known.reduce(s, t, profile, cycle_ends)
     rank = len(known.quasi_inverse(s, t, profile, incoming).rows)
     if rank != incoming.rank + len(new.vectors):
         return "the resolution is not minimal: a generator is redundant"
-    if rank != (known.reduce(s - 1, t, profile).pivots < 0).sum():
+    if rank != cycle_ends.sum():
         return "the resolution is not exact: a generator is missing"
     return None

@@ -45,6 +45,11 @@ class Assignment:
         width = quotient_gap(self.module.profile, profile, self.widest_block)
         return self.clipped(s, t, t + 1 + (s + self.ends[s] - 1 - t) % width)
 
+    def lacks_gap(self, profile: Profile) -> bool:
+        """If so, the matrix out of (s − 1, t) has columns for the generators of degree t − 1, and
+        filtration s learns how many they are only when (s − 1, t) begins."""
+        return quotient_gap(self.module.profile, profile, 2) == 1
+
     def clipped(self, s: int, t: int, end: int) -> int:
         """The end of a run of degrees from t, cut to the range and before any saved record."""
         end = min(end, s + self.ends[s])

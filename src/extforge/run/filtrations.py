@@ -16,14 +16,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-from extforge.algebra.profiles import Profile, quotient_gap
+from extforge.algebra.profiles import Profile
 from extforge.run.assignment import Assignment
 from extforge.run.scheduler import Scheduler
 
 # Added to the degree t, to give a task's priority. What another rank is waiting for goes first.
 _PIVOTS, _SLICE, _UNDER_WAY, _NEW = -5, -4, -3, 0
-_LEAD = 2
-"""Each filtration is kept this many degrees ahead of the next, which waits for its blocks."""
 _LONGEST_SWEEP = 64
 
 
@@ -45,8 +43,12 @@ class Worker(Protocol):
     def shortcut(self, s: int, t: int) -> Parcel | None:
         """The record of (s, t), if it takes no search."""
 
-    def sweep(self, s: int, degrees: range) -> list[Parcel]:
-        """The records of the first few blocks that begin in these degrees, while they are light."""
+    def sweep(self, s: int, degrees: range, unbegun: int) -> tuple[list[Parcel], int | None]:
+        """Gather some first of these degrees, and search each block that they complete.
+
+        Returns those records, and the degree to go on from, or None if that is not light. The
+        filtration below has not begun the degree `unbegun`.
+        """
 
     def subalgebra(self, s: int, t: int) -> Profile: ...
 
@@ -178,7 +180,8 @@ class ResolutionStage:
         return not self.roles
 
     def post(self, s: int, urgency: int, task: Callable[[], None]) -> None:
-        self.scheduler.post(urgency + _LEAD * s, task)
+        """Each filtration is kept nearer its end than the next, which waits for its blocks."""
+        self.scheduler.post(urgency - self.assignment.ends[s], task)
 
     def tell_leader(self, message: Message, size: int = 0) -> None:
         self.scheduler.send(self.assignment.teams[message.to][0], message, size)
@@ -221,7 +224,7 @@ class Leader:
         self._profile: Profile | None = None
         self._below_end = below.stop
         self._below_begun = self._below_found = below.start - 1
-        self._begun = self._busy = False
+        self._begun = self._busy = self._stalled = False
         self._sweeping = True
         self._pivots: Pivots | None = None
         self._news: dict[int, list[News]] = {rank: [] for rank in stage.assignment.teams[s][1:]}
@@ -229,6 +232,7 @@ class Leader:
 
     def receive(self, message: Message) -> None:
         if isinstance(message, News):
+            self._stalled = False
             _learn(self._worker, message)
             for news in self._news.values():
                 news.append(message)
@@ -272,12 +276,12 @@ class Leader:
     def _take_step(self) -> bool:
         """Returns False if it must wait for a message."""
         s, t, has_block = self._s, self._next, self._next > self._t
-        if has_block and t == self._block_end:
+        if has_block and t == self._block_end and not self._sweeping:
             self._start(self._search)
         elif s > 0 and self._below_found < t - 1:
             return False
         elif self._sweeping:
-            if not self._sweepable():
+            if self._stalled:
                 return False
             self._start(self._sweep)
         elif not self._begun:
@@ -292,7 +296,7 @@ class Leader:
             self._begun, self._profile = record is None, profile
             if record is not None:
                 self._pass_on([record])
-        elif self._pivots is not None and (t < self._ready_end() or self._has_gap(self._pivots)):
+        elif self._pivots is not None and self._has_columns(self._pivots):
             self._start(partial(self._gather, self._pivots))
         else:
             return False
@@ -302,35 +306,26 @@ class Leader:
         self._busy = True
         self._stage.post(self._s, self._t + _NEW, task)
 
-    def _has_gap(self, pivots: Pivots) -> bool:
-        return quotient_gap(self._stage.assignment.module.profile, pivots.profile, 2) > 1
+    def _unbegun(self) -> int:
+        """The first degree that the filtration below has yet to begin."""
+        is_done = self._s == 0 or self._below_found >= self._below_end - 1
+        return self._end if is_done else self._below_begun + 1
 
-    def _ready_end(self) -> int:
-        """Degrees below this have their inputs.
-
-        Waiting for (s − 1, t) to begin gives its matrix the columns of the generators of degree
-        t − 1. A quotient with a gap has no such columns.
-        """
-        if self._s == 0 or self._below_found >= self._below_end - 1:
-            return self._end
-        return min(self._end, self._below_begun + 1, self._below_found + 2)
-
-    def _sweepable(self) -> range:
-        """The degrees from which a whole block has its inputs."""
-        end = self._ready_end()
-        if end < self._end:
-            end -= self._stage.assignment.widest_block - 1
-        return range(self._t, min(end, self._t + _LONGEST_SWEEP))
+    def _has_columns(self, pivots: Pivots) -> bool:
+        return pivots.t < self._unbegun() or not self._stage.assignment.lacks_gap(pivots.profile)
 
     def _sweep(self) -> None:
-        s, t, stage = self._s, self._t, self._stage
-        records = self._worker.sweep(s, self._sweepable())
-        self._busy, self._sweeping = False, bool(records)
+        s, t, first = self._s, self._t, self._next
+        end = min(self._end, first + _LONGEST_SWEEP, self._below_found + 2 if s else self._end)
+        records, reached = self._worker.sweep(s, range(first, end), self._unbegun())
         if records:
             counts = [self._worker.count(s - 1, u - 1) for u in range(t, t + len(records))]
-            stage.tell_leader(Swept(s + 1, t, counts, records), sum(size for _, size in records))
+            size = sum(size for _, size in records)
+            self._stage.tell_leader(Swept(s + 1, t, counts, records), size)
             self._move_on(len(records))
             self._release()
+        self._next = self._t if reached is None else reached
+        self._busy, self._sweeping, self._stalled = False, reached is not None, reached == first
         self.advance()
 
     def _gather(self, pivots: Pivots) -> None:

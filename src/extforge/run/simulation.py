@@ -149,16 +149,19 @@ class _ModelWorker:
     def shortcut(self, s: int, t: int) -> Parcel | None:
         return None if self._rows[s].searched[t - s] else self._record(s, t - s)
 
-    def sweep(self, s: int, degrees: range) -> list[Parcel]:
-        row, is_shared, records = self._rows[s], self._assignment.shares_leader(s), []
+    def sweep(self, s: int, degrees: range, unbegun: int) -> tuple[list[Parcel], int | None]:
+        row, is_shared = self._rows[s], self._assignment.shares_leader(s)
+        records: list[Parcel] = []
         for n in range(degrees.start - s, degrees.stop - s):
             if row.searched[n]:
                 if not is_light(row.dimension[n], row.columns[n], is_shared):
-                    break
+                    return records, None
+                if n + s >= unbegun and self._assignment.lacks_gap(row.subalgebras[n]):
+                    return records, n + s
                 eliminate, solve, multiply = (seconds[n] for seconds in self._seconds[s])
                 self._link.spend(eliminate * (2 - is_shared) + solve + multiply)
             records.append(self._record(s, n))
-        return records
+        return records, degrees.stop
 
     def subalgebra(self, s: int, t: int) -> Profile:
         return self._rows[s].subalgebras[t - s]

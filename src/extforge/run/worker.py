@@ -1,6 +1,5 @@
 """The mathematics of one rank, with the store and the memory cap that it works under."""
 
-import itertools
 import math
 import time
 from collections.abc import Callable
@@ -14,13 +13,14 @@ from extforge.errors import Irreproducible
 from extforge.linalg.field import Echelon, QuasiInverse
 from extforge.records.payloads import generator_count
 from extforge.records.saved import SavedResolution
-from extforge.records.scratch import Activity, decode_state, encode_state, state_key
+from extforge.records.scratch import Activity
 from extforge.resolution.choice import Chooser
 from extforge.resolution.generators import Generators, SearchState
 from extforge.resolution.search import Search, Slice, run_slice
 from extforge.run.assignment import Assignment
 from extforge.run.filtrations import Parcel
 from extforge.run.forecast import is_light, ranks_worth
+from extforge.run.half_done import HalfDone
 from extforge.run.loading import capped_complex, capped_reduce, load_differentials
 from extforge.run.memory import MemoryCap
 from extforge.run.scheduler import Scheduler
@@ -28,7 +28,6 @@ from extforge.run.sections import SectionPolicy, Sections
 from extforge.run.settings import Settings
 from extforge.service.service import Service
 from extforge.store.codecs import fingerprint
-from extforge.store.shards import MAX_RECORD_BYTES
 
 _SWEEP_SECONDS = 0.03
 
@@ -51,7 +50,6 @@ class _Running:
     search: Search
     is_long: bool
     saved_at: float
-    is_saved: bool
     state: SearchState | None = None
     """As of the last whole round, if that has not been saved."""
 
@@ -68,6 +66,7 @@ class KernelWorker:
         self._sections: dict[int, Sections] = {}
         self._loaded: set[int] = set()
         self._damaged = self._saved.bidegrees - assignment.sound.keys()
+        self._half_done = HalfDone(service)
         self._blocks: dict[int, _Block] = {}
         self._running: dict[int, _Running] = {}
         self._policy = SectionPolicy(
@@ -139,42 +138,54 @@ class KernelWorker:
         self._watch.switch(Activity.SOLVE, s, t)
         return self._chooser.subalgebra(s, t)
 
-    def sweep(self, s: int, degrees: range) -> list[Parcel]:
+    def sweep(self, s: int, degrees: range, unbegun: int) -> tuple[list[Parcel], int | None]:
         records, deadline = list[Parcel](), time.monotonic() + _SWEEP_SECONDS
-        while (t := degrees.start + len(records)) < degrees.stop:
-            record = self.shortcut(s, t)
-            found = [record] if record else self._search_alone(s, t)
-            for u, record in enumerate(found, t):
-                self.learn(s, u, record.content)
-            records += found
-            if not found or time.monotonic() > deadline:
-                break
-        return records
+        for t in degrees:
+            if s not in self._blocks and (record := self.shortcut(s, t)):
+                self.learn(s, t, record.content)
+                records.append(record)
+                continue
+            profile = self.subalgebra(s, t)
+            is_light = self._is_light(s, t, profile)
+            if s in self._blocks and not (is_light and profile == self._blocks[s].profile):
+                records += self._search_alone(s)
+            if not is_light:
+                return records, None
+            if t >= unbegun and self._assignment.lacks_gap(profile):
+                return records, t
+            if self._add_to_block(s, t, profile, self._own_pivots(s, t, profile)) == t + 1:
+                records += self._search_alone(s)
+                if time.monotonic() > deadline:
+                    return records, t + 1
+        return records, degrees.stop
 
-    def _search_alone(self, s: int, first: int) -> list[Parcel]:
-        """One block, if it begins with a light bidegree."""
-        known, is_shared = self._known, self._assignment.shares_leader(s)
-        profile = self.subalgebra(s, first)
-        for t in itertools.count(first):
-            dimension = known.decomposables(s - 1, t)
-            quotient = dimension if is_shared else known.quotient_dimension(s - 1, t, profile)
-            if not is_light(dimension, quotient, is_shared):
-                break
-            if t > first and self.subalgebra(s, t) != profile:
-                break
-            self.load(s)
-            reduce = self._sections_of(s).echelon if is_shared else partial(self._reduce, s)
-            image = reduce(t, profile, self._sections_of(s - 1).echelon(t, profile).cycle_ends)
-            if self._add_to_block(s, t, profile, image.image_pivots) == t + 1:
-                break
-        if (block := self._blocks.pop(s, None)) is None:
-            return []
+    def _is_light(self, s: int, t: int, profile: Profile) -> bool:
+        dimension, is_shared = (
+            self._known.decomposables(s - 1, t),
+            self._assignment.shares_leader(s),
+        )
+        quotient = dimension if is_shared else self._known.quotient_dimension(s - 1, t, profile)
+        return is_light(dimension, quotient, is_shared)
+
+    def _own_pivots(self, s: int, t: int, profile: Profile) -> Ints:
+        """Without asking the next filtration. If that is on this rank, it keeps the elimination."""
+        self.load(s)
+        cycle_ends = self._sections_of(s - 1).echelon(t, profile).cycle_ends
+        if self._assignment.shares_leader(s):
+            return self._sections_of(s).echelon(t, profile, cycle_ends).image_pivots
+        return self._reduce(s, t, profile, cycle_ends).image_pivots
+
+    def _search_alone(self, s: int) -> list[Parcel]:
+        known, block = self._known, self._blocks.pop(s)
         if block.size == 0:
-            return [self._save(s, first, known.no_generators(s, first))]
-        self._watch.switch(Activity.MULTIPLY, s, first)
-        inverses = partial(self._sections_of(s - 1).quasi_inverse, profile=profile)
-        search = Search(known, s, profile, block.cycles, inverses, known.algebra.arithmetic.batch)
-        return [self._save(s, t, new) for t, new in search.complete().items()]
+            return [self._save(s, block.first, known.no_generators(s, block.first))]
+        self._watch.switch(Activity.MULTIPLY, s, block.first)
+        inverses = partial(self._sections_of(s - 1).quasi_inverse, profile=block.profile)
+        size = known.algebra.arithmetic.batch
+        found = Search(known, s, block.profile, block.cycles, inverses, size).complete()
+        for t, new in found.items():
+            known.add_generators(s, t, new)
+        return [self._save(s, t, new) for t, new in found.items()]
 
     def _save(self, s: int, t: int, generators: Generators) -> Parcel:
         place = self._place(s, t)
@@ -182,6 +193,7 @@ class KernelWorker:
         if place in self._damaged and self._saved.snapshot.fingerprint(key) != fingerprint(payload):
             self._scheduler.give_up(Irreproducible(*place))
         self._service.put(key, payload)
+        self._half_done.drop(place)
         return Parcel(payload, len(payload))
 
     def cycle_ends(self, s: int, t: int, profile: Profile) -> Flags | None:
@@ -192,7 +204,7 @@ class KernelWorker:
         return Parcel(columns, columns.nbytes)
 
     def gather(self, s: int, t: int, profile: Profile, pivots: Ints) -> int:
-        if s not in self._blocks and (state := self._saved_state(s, t)):
+        if s not in self._blocks and (state := self._half_done.left_at(self._place(s, t))):
             end = self._assignment.clipped(s, t, state.last_degree + 1)
             self._blocks[s] = _Block(profile, t, end)
         return self._add_to_block(s, t, profile, pivots)
@@ -210,10 +222,6 @@ class KernelWorker:
         is_full = block.size + len(cycles) > self._known.algebra.arithmetic.batch
         return t + 1 if is_full else block.end
 
-    def _saved_state(self, s: int, t: int) -> SearchState | None:
-        payload = self._saved.snapshot.get(state_key(*self._place(s, t)))
-        return None if payload is None else decode_state(payload)
-
     def begin(self, s: int) -> int:
         block, sections = self._blocks.pop(s), self._sections_of(s - 1)
         profile, first, last = block.profile, block.first, max(block.cycles)
@@ -229,10 +237,10 @@ class KernelWorker:
             return sections.quasi_inverse(degree, profile)
 
         search = Search(self._known, s, profile, block.cycles, quasi_inverse, size)
-        state = self._saved_state(s, first) if worth else None
+        state = self._half_done.left_at(self._place(s, first)) if worth else None
         if state is not None and state.last_degree == last:
             search.restore(state)
-        self._running[s] = _Running(first, search, worth > 0, time.monotonic(), state is not None)
+        self._running[s] = _Running(first, search, worth > 0, time.monotonic())
         return worth
 
     def _fitting_batch(self, s: int, t: int, profile: Profile, size: int) -> int:
@@ -270,19 +278,13 @@ class KernelWorker:
         self._running[s].search.absorb(part)
 
     def finish(self, s: int) -> list[Parcel]:
-        running = self._running.pop(s)
-        if running.is_saved:
-            self._service.delete(state_key(*self._place(s, running.t)))
-        return [self._save(s, t, new) for t, new in running.search.new.items()]
+        return [self._save(s, t, new) for t, new in self._running.pop(s).search.new.items()]
 
     def _save_state(self, s: int) -> None:
         running = self._running[s]
-        if (
-            running.state is not None
-            and len(payload := encode_state(running.state)) <= MAX_RECORD_BYTES
-        ):
-            self._service.put(state_key(*self._place(s, running.t)), payload)
-            running.state, running.is_saved, running.saved_at = None, True, time.monotonic()
+        if running.state is not None:
+            self._half_done.save(self._place(s, running.t), running.state)
+            running.state, running.saved_at = None, time.monotonic()
 
     def suspend(self) -> None:
         """Save the searches that are under way, for the next run to go on from."""

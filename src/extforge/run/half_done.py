@@ -1,0 +1,31 @@
+"""The saved states of searches that are under way, each under its block's first bidegree."""
+
+from extforge.records.saved import Bidegree
+from extforge.records.scratch import decode_state, encode_state, state_key
+from extforge.resolution.generators import SearchState
+from extforge.service.service import Service
+from extforge.store.keys import BidegreeKind
+from extforge.store.shards import MAX_RECORD_BYTES
+
+
+class HalfDone:
+    def __init__(self, service: Service) -> None:
+        self._service, self._at_start = service, service.snapshot
+        keys = self._at_start.keys(BidegreeKind.PARTIAL_DIFFERENTIAL)
+        self._places = {(key.n, key.s) for key in keys}
+
+    def left_at(self, place: Bidegree) -> SearchState | None:
+        """By an earlier run, if this release can go on from it."""
+        payload = self._at_start.get(state_key(*place)) if place in self._places else None
+        return None if payload is None else decode_state(payload)
+
+    def save(self, place: Bidegree, state: SearchState) -> None:
+        """One that is too large for a record is not saved."""
+        if len(payload := encode_state(state)) <= MAX_RECORD_BYTES:
+            self._service.put(state_key(*place), payload)
+            self._places.add(place)
+
+    def drop(self, place: Bidegree) -> None:
+        if place in self._places:
+            self._places.remove(place)
+            self._service.delete(state_key(*place))

@@ -1,0 +1,121 @@
+"""What only speeds a resolution up: blocks of degrees, skipped columns and kept coproducts."""
+
+import os
+import signal
+import struct
+
+import numpy as np
+import pytest
+
+import extforge
+from extforge.algebra.profiles import profile_of
+from extforge.records.saved import SavedResolution
+from extforge.records.scratch import state_key
+from extforge.resolution.search import Search
+from extforge.run import forecast, worker
+from extforge.run.assignment import assign
+from extforge.run.loading import counted_complex, load_differentials
+from extforge.service import BidegreeKind, open_service, open_snapshot
+
+CASES = [
+    ("S_2", None, 52, 9),
+    ("Joker[-3]", None, 40, 8),
+    ("RP_inf", None, 40, 7),
+    ("S_2", "A(3)", 60, 8),
+    ("S_3", None, 130, 9),
+    ("C5v1", None, 330, 7),
+]
+
+
+@pytest.fixture
+def spans(monkeypatch):
+    """For each search that has work, how many of its degrees have generators."""
+    seen, begin = [], Search.__init__
+
+    def noted(search, known, s, profile, cycles, *rest):
+        seen.append(sum(len(rows) > 0 for rows in cycles.values()))
+        begin(search, known, s, profile, cycles, *rest)
+
+    monkeypatch.setattr(Search, "__init__", noted)
+    monkeypatch.setattr("extforge.resolution.choice._SMALL_QUOTIENT", {True: 4, False: 2})
+    return seen
+
+
+@pytest.mark.parametrize(("name", "over", "stem", "max_s"), CASES)
+def test_a_block_gives_what_its_degrees_give_alone(name, over, stem, max_s, spans, monkeypatch):
+    def digest():
+        spans.clear()
+        return extforge.resolve(name, over=over, stem=stem, max_s=max_s).digest()
+
+    swept = digest()
+    assert max(spans) > 1
+    monkeypatch.setattr(forecast, "_DIMENSION_FOR_A_RANK", 1)
+    assert digest() == swept
+    assert max(spans) > 1
+    monkeypatch.setattr(forecast, "_WIDEST_BLOCK", 0)
+    assert digest() == swept
+    assert max(spans) == 1
+
+
+@pytest.mark.parametrize(("before", "after"), [(16, 0), (0, 16), (16, 2)])
+def test_a_half_done_block_goes_on_whatever_the_width_is_now(before, after, tmp_path, monkeypatch):
+    bounds, run_slice, restore = {"stem": 47, "max_s": 5}, worker.run_slice, Search.restore
+    clean, restored = extforge.resolve("S_2", **bounds).digest(), []
+
+    def stopping(known, work):
+        if (work.s, work.drop) == (4, 9) and work.coefficients.t > 44:
+            os.kill(os.getpid(), signal.SIGUSR1)
+        return run_slice(known, work)
+
+    monkeypatch.setattr(forecast, "_DIMENSION_FOR_A_RANK", 1)
+    monkeypatch.setattr(Search, "restore", lambda *both: restored.append(restore(*both)))
+    with monkeypatch.context() as first_run:
+        first_run.setattr(forecast, "_WIDEST_BLOCK", before)
+        first_run.setattr(worker, "run_slice", stopping)
+        with pytest.raises(extforge.Stopped):
+            extforge.resolve("S_2", store=tmp_path, **bounds)
+    monkeypatch.setattr(forecast, "_WIDEST_BLOCK", after)
+    assert extforge.resolve(store=tmp_path, **bounds).digest() == clean
+    assert restored
+    assert not list(open_snapshot(tmp_path).keys(BidegreeKind.PARTIAL_DIFFERENTIAL))
+
+
+def test_a_half_done_bidegree_in_an_older_layout_is_done_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(forecast, "_DIMENSION_FOR_A_RANK", 1)
+    extforge.resolve("S_2", stem=29, max_s=4, store=tmp_path)
+    with open_service(tmp_path) as service:
+        service.put(state_key(30, 2), struct.pack("<7Q", 1, 1, 1, 3, 0, 1, 5))
+    resumed = extforge.resolve(stem=34, max_s=4, store=tmp_path)
+    assert resumed.digest() == extforge.resolve("S_2", stem=34, max_s=4).digest()
+    assert not list(open_snapshot(tmp_path).keys(BidegreeKind.PARTIAL_DIFFERENTIAL))
+
+
+def loaded(store, cache_bytes):
+    saved = SavedResolution(open_snapshot(store))
+    done = assign(saved.module, saved.ends, saved.counts)
+    known = counted_complex(done)
+    known.algebra.cache_bytes = cache_bytes
+    for s in range(len(saved.ends)):
+        load_differentials(known, saved, done, s)
+    return known
+
+
+@pytest.mark.parametrize(
+    ("name", "stem", "b"), [("C2", 40, profile_of(2, (1,))), ("S_3", 90, profile_of(3, (), 1))]
+)
+@pytest.mark.parametrize("cache_bytes", [0, 3000])
+def test_fewer_columns_and_no_room_for_coproducts_change_nothing(
+    name, stem, b, cache_bytes, tmp_path
+):
+    extforge.resolve(name, stem=stem, max_s=5, store=tmp_path)
+    plain, lean, skipped = loaded(tmp_path, 1 << 20), loaded(tmp_path, cache_bytes), 0
+    for s in range(2, 6):
+        for t in range(stem - 12 + s, stem + s):
+            ends = lean.reduce(s - 1, t, b).cycle_ends
+            whole, cut = plain.reduce(s, t, b), lean.reduce(s, t, b, ends)
+            skipped += (~ends).sum()
+            assert np.array_equal(whole.pivots, cut.pivots)
+            assert np.array_equal(whole.rows[:, whole.split :], cut.rows[:, cut.split :])
+            both = plain.quasi_inverse(s, t, b, whole), lean.quasi_inverse(s, t, b, cut)
+            assert all(map(np.array_equal, *both))
+    assert skipped > 100
