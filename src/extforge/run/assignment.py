@@ -45,6 +45,11 @@ class Assignment:
         width = quotient_gap(self.module.profile, profile, self.widest_block)
         return self.clipped(s, t, t + 1 + (s + self.ends[s] - 1 - t) % width)
 
+    def is_apart(self, s: int, first: int, t: int, profile: Profile) -> bool:
+        """Whether the quotient in degree t is known before the degrees from `first` on are."""
+        gap = quotient_gap(self.module.profile, profile, t - first + 1)
+        return t < first + gap and t < self.clipped(s, first, t + 1)
+
     def lacks_gap(self, profile: Profile) -> bool:
         """If so, the matrix out of (s − 1, t) has columns for the generators of degree t − 1, and
         filtration s learns how many they are only when (s − 1, t) begins."""

@@ -220,13 +220,13 @@ class Leader:
         own, below = stage.degrees(s), stage.degrees(s - 1)
         self._t, self._end = own.start, own.stop
         # The block holds the degrees from `_t` to just before `_next`.
-        self._next = self._block_end = own.start
+        self._next = self._block_end = self._unannounced = own.start
         self._profile: Profile | None = None
         self._below_end = below.stop
         self._below_begun = self._below_found = below.start - 1
-        self._begun = self._busy = self._stalled = False
+        self._busy = self._stalled = False
         self._sweeping = True
-        self._pivots: Pivots | None = None
+        self._pivots: dict[int, Pivots] = {}
         self._news: dict[int, list[News]] = {rank: [] for rank in stage.assignment.teams[s][1:]}
         self._worth = self._slices_out = 0
 
@@ -249,8 +249,8 @@ class Leader:
             case Swept(_, t, _, records):
                 self._below_begun = self._below_found = t + len(records) - 1
                 self._release()
-            case Pivots():
-                self._pivots = message
+            case Pivots(_, t):
+                self._pivots[t] = message
             case Helped(_, part):
                 self._absorb(part)
         self.advance()
@@ -275,31 +275,44 @@ class Leader:
 
     def _take_step(self) -> bool:
         """Returns False if it must wait for a message."""
-        s, t, has_block = self._s, self._next, self._next > self._t
-        if has_block and t == self._block_end and not self._sweeping:
-            self._start(self._search)
-        elif s > 0 and self._below_found < t - 1:
-            return False
-        elif self._sweeping:
-            if self._stalled:
+        t, has_block = self._next, self._next > self._t
+        if self._sweeping:
+            if self._stalled or not self._has_inputs(t):
                 return False
             self._start(self._sweep)
-        elif not self._begun:
-            record = None if has_block else self._worker.shortcut(s, t)
-            profile = self._worker.subalgebra(s, t) if record is None else None
-            if has_block and profile != self._profile:
-                self._block_end = t
-                return True
-            count = self._worker.count(s - 1, t - 1)
-            ends = None if profile is None else self._worker.cycle_ends(s - 1, t, profile)
-            self._stage.tell_leader(Begun(s + 1, t, count, profile, ends))
-            self._begun, self._profile = record is None, profile
-            if record is not None:
-                self._pass_on([record])
-        elif self._pivots is not None and self._has_columns(self._pivots):
-            self._start(partial(self._gather, self._pivots))
-        else:
+        elif has_block and t == self._block_end:
+            self._start(self._search)
+        elif self._has_inputs(self._unannounced) and self._announce():
+            pass
+        elif t not in self._pivots or not self._has_columns(self._pivots[t]):
             return False
+        elif has_block and self._pivots[t].profile != self._profile:
+            self._block_end = t
+        else:
+            self._start(self._gather)
+        return True
+
+    def _has_inputs(self, t: int) -> bool:
+        return t < self._end and (self._s == 0 or self._below_found >= t - 1)
+
+    def _announce(self) -> bool:
+        """Begin one more degree, unless that must wait for those before it to be found.
+
+        Asking for a block's pivots all at once spares a wait for each.
+        """
+        s, t = self._s, self._unannounced
+        record = self._worker.shortcut(s, t) if t == self._t else None
+        profile = self._worker.subalgebra(s, t) if record is None else None
+        if profile is not None and not self._stage.assignment.is_apart(s, self._t, t, profile):
+            # It may be what the block is waiting for.
+            is_awaited = t == self._next
+            self._block_end = t if is_awaited else self._block_end
+            return is_awaited
+        ends = None if profile is None else self._worker.cycle_ends(s - 1, t, profile)
+        self._stage.tell_leader(Begun(s + 1, t, self._worker.count(s - 1, t - 1), profile, ends))
+        self._unannounced += 1
+        if record is not None:
+            self._pass_on([record])
         return True
 
     def _start(self, task: Callable[[], None]) -> None:
@@ -328,10 +341,10 @@ class Leader:
         self._busy, self._sweeping, self._stalled = False, reached is not None, reached == first
         self.advance()
 
-    def _gather(self, pivots: Pivots) -> None:
-        self._block_end = self._worker.gather(self._s, self._next, pivots.profile, pivots.columns)
-        self._next, self._pivots = self._next + 1, None
-        self._busy = self._begun = False
+    def _gather(self) -> None:
+        _, t, self._profile, columns = pivots = self._pivots.pop(self._next)
+        self._block_end = self._worker.gather(self._s, t, pivots.profile, columns)
+        self._next, self._busy = t + 1, False
         self.advance()
 
     def _search(self) -> None:
@@ -379,3 +392,4 @@ class Leader:
         first = self._t - s - assignment.starts[s]
         self._stage.scheduler.meter.count(count, sum(assignment.work[s][first : first + count]))
         self._t = self._next = self._t + count
+        self._unannounced = max(self._unannounced, self._t)
