@@ -29,7 +29,7 @@ from extforge.run.settings import Settings
 from extforge.service.service import Service
 from extforge.store.codecs import fingerprint
 
-_SWEEP_SECONDS = 0.03
+_SWEEP_SECONDS = 0.01
 
 
 @dataclass
