@@ -82,7 +82,7 @@ class Rates(NamedTuple):
     multiply: tuple[float, ...]
 
 
-RATES = Rates((1.5e-4, 3e-10, 1e-9, 1e-14), (1e-4, 1e-4, 1e-8), (5e-5, 3e-9, 1e-9, 4e-11))
+RATES = Rates((2.1e-4, 3e-10, 1e-9, 1.2e-14), (1e-4, 8e-5, 1.6e-8), (2e-4, 1.9e-8, 1e-8, 5e-11))
 """Fitted to the sphere for t ≤ 140, on the machine of docs/benchmarks.md."""
 ROUTING_SECONDS = 7e-5
 """For each bidegree, searched or not."""
