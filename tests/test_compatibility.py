@@ -2,6 +2,7 @@
 
 import tarfile
 
+import pytest
 from support import PROJECT
 
 import extforge
@@ -32,3 +33,21 @@ def test_a_store_of_format_1_opens_whole_and_extends(tmp_path):
 def test_the_generators_change_only_with_the_rules_version():
     digests = {1: "94e41c884264813b0b256537874ce6a6ef6ddea7f809987a0a739dbbfce3749e"}
     assert extforge.resolve("S_2", max_t=70).digest() == digests[RULES_VERSION]
+
+
+@pytest.mark.parametrize(
+    ("name", "over", "stem", "max_s", "digest"),
+    [
+        ("S_3", None, 170, 12, "388b6a36b9f4146d"),
+        ("S_5", None, 520, 8, "51d18857c95dd87b"),
+        ("C3v1", None, 150, 9, "daf432806b6a4c90"),
+        ("C2", None, 66, 9, "2cd33e4c5b442f98"),
+        ("RP_inf", None, 52, 7, "f3abfaa8ea3ad3c6"),
+        ("tmf2", None, 70, 16, "2e732e7a6e847602"),
+        ("S_2", "A(3)", 80, 9, "b3c1a3f3ecfb6b20"),
+        ("j", None, 60, 9, "18964633ae474bb7"),
+    ],
+)
+def test_so_do_those_of_other_modules(name, over, stem, max_s, digest):
+    found = extforge.resolve(name, over=over, stem=stem, max_s=max_s).digest()
+    assert (RULES_VERSION, found[:16]) == (1, digest)
