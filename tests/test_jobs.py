@@ -231,8 +231,9 @@ def test_each_run_logs_its_tasks_and_the_timeline_draws_them(tmp_path):
         for s, t, what, _ in log.tasks
         if what == Activity.MULTIPLY
     }
-    table = extforge.load(store).table()
-    assert multiplied == {(n, s) for n, s in table if n + s > 30 and n > 0}
+    # A block is logged at one of its bidegrees, and has at most 8 here.
+    found = {(n, s) for n, s in extforge.load(store).table() if n + s > 30 and n > 0}
+    assert multiplied <= found <= {(n + i, s) for n, s in multiplied for i in range(-7, 8)}
     texts = [node.text for node in ET.parse(tmp_path / "t.svg").iter() if node.text]
     assert [text for text in texts if text.startswith("rank")] == [
         "rank 0",

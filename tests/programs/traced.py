@@ -89,5 +89,5 @@ if JOB == "service":
 else:
     for max_t in (6, 10):
         extforge.resolve(
-            "C2", max_t=max_t, max_s=2, store=STORE, qi_min_bytes=16, checkpoint_every=0.02
+            "C2", max_t=max_t, max_s=2, store=STORE, qi_min_bytes=8, checkpoint_every=0.02
         )

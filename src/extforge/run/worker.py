@@ -179,7 +179,8 @@ class KernelWorker:
         known, block = self._known, self._blocks.pop(s)
         if block.size == 0:
             return [self._save(s, block.first, known.no_generators(s, block.first))]
-        self._watch.switch(Activity.MULTIPLY, s, block.first)
+        if not block.profile.is_trivial:
+            self._watch.switch(Activity.MULTIPLY, s, block.first)
         inverses = partial(self._sections_of(s - 1).quasi_inverse, profile=block.profile)
         size = known.algebra.arithmetic.batch
         found = Search(known, s, block.profile, block.cycles, inverses, size).complete()
