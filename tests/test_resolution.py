@@ -6,7 +6,7 @@ import random
 import plain
 import pytest
 import zarr
-from support import module, read_table, run, shared
+from support import PROJECT, module, read_table, run, shared
 
 import extforge
 from extforge.modules.finding import find_spec
@@ -62,6 +62,19 @@ def test_the_sphere_equals_lins_table():
     expected = read_table(shared("data/ext-sphere-p2.csv").read_text())
     found = extforge.resolve("S_2", max_t=110).table()
     assert found == {(n, s): dim for (n, s), dim in expected.items() if n + s <= 110}
+
+
+def published(max_t):
+    table = read_table((PROJECT / "docs/results/sphere-stem-200.csv").read_text())
+    return {(n, s): dim for (n, s), dim in table.items() if n + s <= max_t}
+
+
+def test_the_published_table_begins_as_a_new_run_does():
+    assert published(90) == extforge.resolve("S_2", max_t=90).table()
+
+
+def test_the_published_table_begins_as_lins_does():
+    assert published(140) == read_table(shared("data/ext-sphere-p2.csv").read_text())
 
 
 @pytest.mark.parametrize("name", ["C2", "Ceta", "Joker", "RP4"])

@@ -82,8 +82,10 @@ class Rates(NamedTuple):
     multiply: tuple[float, ...]
 
 
-RATES = Rates((2.1e-4, 3e-10, 1e-9, 1.2e-14), (1e-4, 8e-5, 1.6e-8), (2e-4, 1.9e-8, 1e-8, 5e-11))
-"""Fitted to the sphere for t ≤ 140, on the machine of docs/benchmarks.md."""
+RATES = Rates(
+    (2.8e-5, 9.6e-10, 1.2e-9, 6.1e-15), (5.1e-4, 7.9e-5, 1.7e-8), (9.6e-5, 1.4e-8, 8.8e-9, 5.1e-11)
+)
+"""Fitted to the sphere through stem 200, on the machine of docs/benchmarks.md."""
 ROUTING_SECONDS = 7e-5
 """For each bidegree, searched or not."""
 

@@ -20,7 +20,8 @@ from extforge.store.shards import SIDE
 MAX_RANKS = 4096
 _LEAST_TIMED = 500
 _POOLED_STEMS = 16
-_COMPRESSION = 0.4
+_COMPRESSION = 0.18
+_BYTES_FOR_A_STREAM = 3000
 _FILES_FOR_A_STREAM = 6
 _OTHER_FILES = 12
 
@@ -88,8 +89,9 @@ def _store_size(assignment: Assignment, settings: Settings) -> tuple[float, int]
         shards += -(-len(row.counts) // SIDE) * (s % SIDE == 0) * (2 if s == 0 else 1)
         inverses = row.rows * row.rows * row.columns / (row.rows + row.columns).clip(1) * entry
         if settings.qi != "none":
-            size += _COMPRESSION * float(inverses[inverses > settings.qi_min_bytes].sum())
-            files += _FILES_FOR_A_STREAM * int((inverses > settings.qi_min_bytes).sum())
+            saved = inverses[inverses > settings.qi_min_bytes]
+            size += float((_COMPRESSION * saved + _BYTES_FOR_A_STREAM).sum())
+            files += _FILES_FOR_A_STREAM * len(saved)
     return size, files + shards
 
 

@@ -173,11 +173,9 @@ class _ModelWorker:
         row, n = self._rows[s], t - s
         self._link.spend(self._seconds[s][0][n])
         window = row.rows[max(0, n - top_degree(profile)) : n + 1]
-        self._hold(
-            "eliminations",
-            s,
-            (window @ window / 2 + row.rows[n] * (row.rows[n] + row.columns[n])) / 8,
-        )
+        # Those of a block stay whole until the next filtration has done that block too.
+        whole = row.widths[n] * row.rows[n] * (row.rows[n] + row.columns[n])
+        self._hold("eliminations", s, (window @ window / 2 + whole) / 8)
         return Parcel(None, int(4 * row.columns[n]))
 
     def gather(self, s: int, t: int, profile: Profile, pivots: Any) -> int:
