@@ -74,7 +74,8 @@ def test_the_published_table_begins_as_a_new_run_does():
 
 
 def test_the_published_table_begins_as_lins_does():
-    assert published(140) == read_table(shared("data/ext-sphere-p2.csv").read_text())
+    lins = read_table(shared("data/ext-sphere-p2.csv").read_text())
+    assert published(140) == {(n, s): dim for (n, s), dim in lins.items() if s <= 102}
 
 
 @pytest.mark.parametrize("name", ["C2", "Ceta", "Joker", "RP4"])

@@ -68,7 +68,7 @@ def run_and_kill(command, env, store, chance):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=200)
-    parser.add_argument("--max-t", type=int, default=110)
+    parser.add_argument("--max-t", type=int, default=130)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     chance, tally = random.Random(options.seed), Counter()

@@ -45,7 +45,7 @@ def scaling(options, folder):
 
 
 def prediction(options, folder):
-    _, fitted = resolve(folder, 2, 140)
+    _, fitted = resolve(folder, 2, options.max_t)
     job = Path(folder, "job.toml")
     job.write_text(f'module = "S_2"\nstore = "absent"\nmax_t = {options.plan_t}')
     command = [*EXTFORGE, "plan", job, "--ranks", 2, "--fit", fitted, "--json"]
