@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 MAX_T = 115
-ENDLESS = 170
+ENDLESS = 200
 """A range that outlasts any test. Its job file is cut to MAX_T before the last restart."""
 SMALL = ["--ntasks-per-node=1", "--time=10"]
 
