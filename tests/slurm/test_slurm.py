@@ -197,7 +197,7 @@ def test_requeues_are_bounded(more, reason, restarts):
 
 def test_an_array_requeues_only_the_task_that_needs_it():
     text = (
-        'module = ["S_2[100]", "S_2"]\nstore = "{module}.zarr"\nmax_t = 112\ncheckpoint_every = 0.5'
+        'module = ["S_2[128]", "S_2"]\nstore = "{module}.zarr"\nmax_t = 140\ncheckpoint_every = 0.5'
     )
     Path("job.toml").write_text(text)
     job = sbatch("array", "--array=0-1", *SMALL)
@@ -205,8 +205,8 @@ def test_an_array_requeues_only_the_task_that_needs_it():
     slurm("scancel", "--signal=USR1", f"{job}_1")
     await_the_end()
     assert [facts(f"{job}_{task}")["Restarts"] for task in (0, 1)] == ["0", "1"], logs()
-    for store, name in (("S_2_100.zarr", "S_2[100]"), ("S_2.zarr", "S_2")):
-        assert extforge.load(store).digest() == extforge.resolve(name, max_t=112).digest()
+    for store, name in (("S_2_128.zarr", "S_2[128]"), ("S_2.zarr", "S_2")):
+        assert extforge.load(store).digest() == extforge.resolve(name, max_t=140).digest()
 
 
 def test_the_time_limit_is_read_from_slurm():
