@@ -5,14 +5,11 @@ its number of terms, and the terms `j deg dim i(r₁,r₂,…)(…).` So a full 
 spaces and line breaks mean nothing more than that numbers are parted.
 """
 
-import re
-from codecs import BOM_UTF8
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from functools import cache
 from itertools import accumulate, islice
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -20,6 +17,7 @@ from extforge.algebra.formula import element_of
 from extforge.algebra.milnor import MilnorBasis, exponents_in_file_order, milnor_basis
 from extforge.arrays import Bytes
 from extforge.errors import FormatError
+from extforge.formats.bruner_syntax import Parser, Position, Term, parsing
 from extforge.formats.exchange import BRUNER_FILE, Advance, Facts, Place, Source
 from extforge.linalg.packing import pack
 from extforge.modules.finding import find_spec
@@ -31,16 +29,8 @@ from extforge.resolution.generators import Generators, blank_generators
 from extforge.resolution.orbits import Classes
 from extforge.resolution.regions import max_stem_span
 
-MAX_TERM_BYTES = 1 << 24
 MAX_GENERATORS = 4096
 """In one bidegree."""
-_BLOCK_BYTES = 1 << 14
-_MOST_SLOTS = 12
-_NUMBER = re.compile(rb"\s*([-+]?\d{1,9})(?!\d)")
-_OLD_HEADER = re.compile(rb"\s*s\s*=\s*\d{1,9}\s+n\s*=", re.IGNORECASE)
-_OLD_INDEX = re.compile(rb"\s*\d{1,9}\s*:")
-_ELEMENTS = re.compile(rb"(?:\(\d{1,9}(?:,\d{1,9}){0,%d}+\))++" % _MOST_SLOTS)
-_SPACES = b" \t\r\n\f\v"
 
 
 def _spelled(exponents: list[int]) -> bytes:
@@ -50,126 +40,6 @@ def _spelled(exponents: list[int]) -> bytes:
 def spelled_basis(basis: MilnorBasis, n: int) -> list[bytes]:
     """The elements of degree n in sseq's order, each as it stands between its brackets."""
     return list(map(_spelled, exponents_in_file_order(basis, n)[:, 1:].tolist()))
-
-
-class Position(NamedTuple):
-    offset: int
-    line: int
-
-
-class Term(NamedTuple):
-    line: int
-    generator: int
-    degree: int
-    dimension: int
-    elements: list[bytes]
-
-
-class Parser:
-    """It holds the text up to the next full stop."""
-
-    def __init__(self, path: Path, file: BinaryIO, start: Position) -> None:
-        self._path, self._file = path, file
-        self._text, self._at, self._stop = b"", 0, -1
-        self._offset, self._line = start
-        file.seek(start.offset)
-
-    @property
-    def position(self) -> Position:
-        return Position(self._offset, self._line)
-
-    def error(self, cause: str, line: int | None = None) -> FormatError:
-        return FormatError(self._path, f"line {line or self._line}", cause)
-
-    def _fill(self) -> None:
-        while self._stop < self._at:
-            if (stop := self._text.find(b".", self._at)) >= 0:
-                self._stop = stop
-            elif (held := len(self._text) - self._at) > MAX_TERM_BYTES:
-                raise self.error(f"no full stop ends a term within {MAX_TERM_BYTES} bytes")
-            elif block := self._file.read(max(_BLOCK_BYTES, held)):
-                self._text, self._at, self._stop = self._text[self._at :] + block, 0, -1
-            else:
-                self._stop = len(self._text)
-
-    def _move(self, to: int) -> None:
-        self._line += self._text.count(b"\n", self._at, to)
-        self._offset, self._at = self._offset + to - self._at, to
-
-    def _match(self, pattern: re.Pattern[bytes]) -> re.Match[bytes] | None:
-        self._fill()
-        if match := pattern.match(self._text, self._at, self._stop):
-            self._move(match.end())
-        return match
-
-    def _rest(self) -> bytes:
-        """After any spaces, up to the full stop and with it."""
-        self._fill()
-        rest = self._text[self._at : self._stop + 1].lstrip()
-        self._move(min(self._stop + 1, len(self._text)) - len(rest))
-        return rest
-
-    def _unexpected(self, what: str) -> FormatError:
-        if not (rest := self._rest()):
-            return self.error(f"the file ends where {what} should be")
-        if b"\0" in rest[:4]:
-            return self.error("this is not ASCII or UTF-8 text")
-        return self.error(f"expected {what}, but found {rest[:30].decode(errors='replace')!r}")
-
-    def number(self, what: str, least: int | None = None) -> int:
-        if (match := self._match(_NUMBER)) is None:
-            raise self._unexpected(what)
-        if least is not None and int(match[1]) < least:
-            raise self.error(f"{what} is {int(match[1])}, but must be at least {least}")
-        return int(match[1])
-
-    def header(self) -> tuple[int, int | None]:
-        """The number of generators and the largest t, which an older variant does not state."""
-        self._match(re.compile(BOM_UTF8))
-        is_old, count = self._match(_OLD_HEADER), self.number("the number of generators", 0)
-        return count, None if is_old else self.number("the largest degree")
-
-    def degree(self) -> int:
-        self._match(_OLD_INDEX)
-        return self.number("the degree of a generator")
-
-    def terms(self) -> Iterator[Term]:
-        for _ in range(self.number("the number of terms", 1)):
-            generator, line = self.number("the generator of a term", 0), self._line
-            sizes = [self.number(f"the {what} of a term", 0) for what in ("degree", "dimension")]
-            rest = self._rest()
-            if rest[:1].lower() != b"i":
-                raise self._unexpected("the letter i, the only encoding that extforge reads")
-            if not rest.endswith(b"."):
-                raise self.error("the file ends within a term")
-            if not _ELEMENTS.fullmatch(text := rest[1:-1].translate(None, _SPACES)):
-                raise self._unexpected("Milnor elements such as i(8)(2,2).")
-            self._move(self._stop + 1)
-            yield Term(line, generator, sizes[0], sizes[1], text[1:-1].split(b")("))
-
-    def exponents(self, term: Term, element: bytes) -> list[int]:
-        exponents = list(map(int, element.split(b",")))
-        degree = sum(r * ((1 << slot) - 1) for slot, r in enumerate(exponents, 1))
-        if degree != term.degree:
-            cause = f"Sq({element.decode()}) has degree {degree}, not {term.degree}"
-            raise self.error(cause, term.line)
-        return exponents
-
-    def end(self, count: int) -> None:
-        # Editors of DOS end a file with Ctrl-Z.
-        if self._rest().strip(_SPACES + b"\x1a"):
-            raise self._unexpected(f"the end of the file, after the header's {count} generator(s)")
-
-
-@contextmanager
-def _parsing(path: Path, start: Position) -> Iterator[Parser]:
-    try:
-        if not path.is_file():
-            raise FormatError(path, None, "it is not a regular file")
-        with path.open("rb") as file:
-            yield Parser(path, file, start)
-    except OSError as error:
-        raise FormatError(path, None, f"it cannot be read: {error.strerror}") from error
 
 
 class Row(NamedTuple):
@@ -184,7 +54,7 @@ class Row(NamedTuple):
 
 
 def _index(path: Path, visit: Callable[[Parser, Term], None]) -> Row:
-    with _parsing(path, Position(0, 1)) as parser:
+    with parsing(path, Position(0, 1)) as parser:
         count, last = parser.header()
         row = Row(path, last, [], {})
         for _ in range(count):
@@ -246,7 +116,7 @@ class BrunerSource(Source):
             return Place(self.path)
         if n + s not in self._rows[s].starts:
             return Place(self._rows[s].path, f"degree {n + s}")
-        with _parsing(self._rows[s].path, self._rows[s].starts[n + s][0]) as parser:
+        with parsing(self._rows[s].path, self._rows[s].starts[n + s][0]) as parser:
             parser.degree()
             return Place(self._rows[s].path, f"line {parser.position.line}")
 
@@ -264,7 +134,7 @@ class BrunerSource(Source):
         if t not in row.starts:
             return blank_generators(2, 0, 0)
         start, count = row.starts[t]
-        with _parsing(row.path, start) as parser:
+        with parsing(row.path, start) as parser:
             read = self._differentials if s else self._images
             entries = read(parser, s, t, count)
         return Generators(entries.shape[1], pack(2, entries))

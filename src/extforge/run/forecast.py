@@ -17,6 +17,8 @@ _DIMENSION_FOR_A_RANK = 12_000
 _LIGHT_QUOTIENT = 192
 _WIDEST_BLOCK = 16
 _MOST_CACHED_BYTES = 1 << 29
+_BATCH = {True: 64, False: 16}
+"""At p = 2 and at odd primes, as the kernels have it. A plan does not wait to import them."""
 
 
 def widest_block(prime: int, ranks: int) -> int:
@@ -137,7 +139,7 @@ class CostModel:
         self._terms = [_convolve(quotient, dims, length) for quotient in self._quotients]
         self._signature_degrees = [np.count_nonzero(dimensions(b, length)) for b in profiles]
         self._gaps = [quotient_gap(module.profile, b, widest) for b in profiles]
-        self._batch = 64 if module.prime == 2 else 16
+        self._batch = _BATCH[module.prime == 2]
 
     def expected_counts(self, s: int) -> Floats:
         """As if each class were a sphere: for a finite module, an upper bound."""

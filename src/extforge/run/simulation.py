@@ -9,7 +9,7 @@ import numpy as np
 
 from extforge.algebra.profiles import Profile, top_degree
 from extforge.run.assignment import Assignment
-from extforge.run.filtrations import Parcel, ResolutionStage
+from extforge.run.filtrations import ResolutionStage
 from extforge.run.forecast import (
     ROUTING_SECONDS,
     Rates,
@@ -19,6 +19,7 @@ from extforge.run.forecast import (
     ranks_worth,
     table_bytes,
 )
+from extforge.run.messages import Parcel
 from extforge.run.progress import Meter
 from extforge.run.scheduler import Scheduler
 
@@ -109,7 +110,7 @@ class _Network:
 
 
 class _ModelWorker:
-    """See `filtrations.Worker`. Every bidegree takes its expected time."""
+    """See `messages.Worker`. Every bidegree takes its expected time."""
 
     def __init__(
         self, link: _Link, assignment: Assignment, rows: list[RowForecast], seconds: list[Any]

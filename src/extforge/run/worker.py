@@ -18,11 +18,11 @@ from extforge.resolution.choice import Chooser
 from extforge.resolution.generators import Generators, SearchState
 from extforge.resolution.search import Search, Slice, run_slice
 from extforge.run.assignment import Assignment
-from extforge.run.filtrations import Parcel
 from extforge.run.forecast import is_light, ranks_worth
 from extforge.run.half_done import HalfDone
 from extforge.run.loading import capped_complex, capped_reduce, load_differentials
 from extforge.run.memory import MemoryCap
+from extforge.run.messages import Parcel
 from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections
 from extforge.run.settings import Settings
@@ -55,7 +55,7 @@ class _Running:
 
 
 class KernelWorker:
-    """See `filtrations.Worker`."""
+    """See `messages.Worker`."""
 
     def __init__(
         self, assignment: Assignment, settings: Settings, service: Service, scheduler: Scheduler
