@@ -67,7 +67,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--max-t", type=int, default=160)
     parser.add_argument("--many", type=int, default=32)
-    parser.add_argument("--plan-t", type=int, default=180)
+    parser.add_argument("--plan-t", type=int, default=200)
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     options = parser.parse_args()

@@ -98,7 +98,7 @@ def size_on_disk(_, fresh):
 
 def saving(options, fresh):
     """Wall time of the computing thread inside the store's calls, plus all other threads' CPU."""
-    from extforge.run import resolve as runs
+    from extforge.run import stages
     from extforge.run.sections import Sections
     from extforge.service.service import Service
 
@@ -114,7 +114,12 @@ def saving(options, fresh):
 
         return wrapper
 
-    calls = [(runs, "open_for_writing"), (Service, "put"), (Service, "close"), (Sections, "_save")]
+    calls = [
+        (stages, "open_for_writing"),
+        (Service, "put"),
+        (Service, "close"),
+        (Sections, "_save"),
+    ]
     for owner, name in calls:
         setattr(owner, name, timed(getattr(owner, name)))
     began, others = time.perf_counter(), time.process_time() - time.thread_time()
