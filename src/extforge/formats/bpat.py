@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from extforge.errors import ExtforgeError, FormatError
+from extforge.formats.inputs import reading
 from extforge.formats.staging import staged
 
 MAX_RANK = 32
@@ -177,14 +178,12 @@ class Reader:
 
 @contextmanager
 def opened(path: str | os.PathLike[str]) -> Iterator[Reader]:
-    try:
+    with reading(path):
         # Opening a pipe could wait for ever.
         if Path(path).exists() and not Path(path).is_file():
             raise FormatError(path, None, "it is not a regular file")
         with Path(path).open("rb") as file:
             yield Reader(path, file)
-    except OSError as error:
-        raise FormatError(path, None, f"it cannot be read: {error.strerror}") from error
 
 
 def version_of(path: str | os.PathLike[str]) -> str:

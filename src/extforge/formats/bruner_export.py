@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import accumulate, compress
+from itertools import compress
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def export(job: Export) -> list[str]:
     if module.prime != 2 or module.cofiber:
         why = 'a "cofiber"' if module.cofiber else f"at p = {module.prime}"
         raise ExtforgeError(f"hDiff files are for modules at p = 2, and {saved.spec.name} is {why}")
-    widths = [width for width in accumulate(saved.ends, min) if width]
+    widths = saved.closed_ends
     spelled = cache(
         partial(spelled_basis, milnor_basis(module.profile, max(widths, default=0) + 1))
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from extforge.errors import FormatError
+from extforge.formats.inputs import reading
 
 MAX_TERM_BYTES = 1 << 24
 _BLOCK_BYTES = 1 << 14
@@ -130,10 +131,8 @@ class Parser:
 
 @contextmanager
 def parsing(path: Path, start: Position) -> Iterator[Parser]:
-    try:
+    with reading(path):
         if not path.is_file():
             raise FormatError(path, None, "it is not a regular file")
         with path.open("rb") as file:
             yield Parser(path, file, start)
-    except OSError as error:
-        raise FormatError(path, None, f"it cannot be read: {error.strerror}") from error

@@ -18,6 +18,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from extforge.errors import FormatError
+from extforge.formats.inputs import reading
 from extforge.modules.spec import ModuleSpec
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.resolution.generators import Generators
@@ -189,13 +190,11 @@ def _file_format(path: Path) -> str:
 
 def format_of(path: Path) -> str:
     """From a file's magic bytes or a folder's names. One file of a save has the save's format."""
-    try:
+    with reading(path):
         path.stat()
         if not (path.is_dir() or path.is_file()):
             raise FormatError(path, None, "it is neither a file nor a folder")
         return _folder_format(path) if path.is_dir() else _file_format(path)
-    except OSError as error:
-        raise FormatError(path, None, f"it cannot be read: {error.strerror}") from error
 
 
 def reader_of(format: str) -> ModuleType:

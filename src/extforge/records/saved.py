@@ -75,11 +75,16 @@ class SavedResolution:
         """`widths` as a list, which ends at the last filtration that has any."""
         return [self.widths[s] for s in range(max(self.widths, default=-1) + 1)]
 
+    @property
+    def closed_ends(self) -> list[int]:
+        """`ends`, cut to the bidegrees that are saved with all that they depend on."""
+        return [end for end in accumulate(self.ends, min) if end]
+
     @cached_property
     def closed(self) -> list[Bidegree]:
         """The bidegrees that are saved with all that they depend on."""
         bottom = self.module.bottom
-        widths = enumerate(accumulate(self.ends, min))
+        widths = enumerate(self.closed_ends)
         return [(n, s) for s, width in widths for n in range(bottom, bottom + width)]
 
     def done_part(self, region: Region) -> Region | None:

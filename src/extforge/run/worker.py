@@ -146,10 +146,10 @@ class KernelWorker:
                 records.append(record)
                 continue
             profile = self.subalgebra(s, t)
-            is_light = self._is_light(s, t, profile)
-            if s in self._blocks and not (is_light and profile == self._blocks[s].profile):
+            light = self._is_light(s, t, profile)
+            if s in self._blocks and not (light and profile == self._blocks[s].profile):
                 records += self._search_alone(s)
-            if not is_light:
+            if not light:
                 return records, None
             if t >= unbegun and self._assignment.lacks_gap(profile):
                 return records, t

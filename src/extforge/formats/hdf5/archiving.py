@@ -16,9 +16,8 @@ from extforge.records.maps import UNIT_FOLDER
 from extforge.records.matrices import dimension_table, matrices
 from extforge.records.payloads import KINDS
 from extforge.records.saved import SavedResolution
-from extforge.store.keys import BidegreeKind, Group
-
-_NOTES_OF_A_RUN = (BidegreeKind.PARTIAL_DIFFERENTIAL, BidegreeKind.RUN_LOG)
+from extforge.records.scratch import SCRATCH_KINDS
+from extforge.store.keys import Group
 
 
 class _Archiving:
@@ -93,7 +92,7 @@ class _Archiving:
 
 def _left_out(saved: SavedResolution) -> Iterator[str]:
     arrays = {shard.array for shard in saved.snapshot.shards()}
-    if foreign := sorted(arrays - {*KINDS, *_NOTES_OF_A_RUN, *saved.map_arrays}):
+    if foreign := sorted(arrays - {*KINDS, *SCRATCH_KINDS, *saved.map_arrays}):
         yield f"{len(foreign)} array(s) that another program saved, such as {foreign[0]}"
     if saved.snapshot.files.children(UNIT_FOLDER):
         yield (

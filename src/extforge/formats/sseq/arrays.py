@@ -12,7 +12,8 @@ import google_crc32c
 
 from extforge.errors import FormatError
 from extforge.formats.exchange import Place
-from extforge.formats.sseq.common import Node, reading
+from extforge.formats.inputs import reading
+from extforge.formats.sseq.common import Node
 from extforge.modules.spec import quote
 from extforge.store.codecs import U32
 from extforge.store.keys import DEFAULT_STEM_OFFSET, GeneratorKind

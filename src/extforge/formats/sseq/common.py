@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,15 +71,6 @@ def read_algebra(magic: int, place: Place) -> Algebra:
     if not is_prime or magic & 0xFFFF not in (*_FAMILIES, _UNSTABLE_ADEM):
         raise place.error(f"{magic:#010x} is not the magic of an algebra")
     return Algebra(magic)
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        where = error.filename or path
-        raise FormatError(where, None, f"it cannot be read: {error.strerror}") from error
 
 
 def count_entries(folder: Path) -> int:

@@ -13,6 +13,7 @@ import zstandard
 
 from extforge.errors import FormatError
 from extforge.formats.exchange import Advance, Place
+from extforge.formats.inputs import reading
 from extforge.formats.sseq.common import (
     CLASSICAL,
     NASSAU,
@@ -20,7 +21,6 @@ from extforge.formats.sseq.common import (
     count_size,
     differential_size,
     read_algebra,
-    reading,
 )
 from extforge.store.keys import GeneratorKind
 from extforge.store.shards import MAX_RECORD_BYTES

@@ -7,6 +7,7 @@ from pathlib import Path
 from extforge.algebra.profiles import Profile, whole_algebra
 from extforge.errors import FormatError
 from extforge.formats.exchange import Advance, Facts, MapRecord, Place, Source
+from extforge.formats.inputs import reading
 from extforge.formats.sseq.common import (
     CLASSICAL,
     MAP_KINDS,
@@ -20,7 +21,6 @@ from extforge.formats.sseq.common import (
     decode_differential,
     find_nodes,
     nassau_origin,
-    reading,
     record_key,
 )
 from extforge.formats.sseq.files import (
@@ -34,6 +34,7 @@ from extforge.formats.sseq.files import (
 from extforge.formats.sseq.unstable import LowFiltrations
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
+from extforge.records.payloads import generator_count
 from extforge.records.saved import Bidegree
 from extforge.resolution.generators import Generators
 from extforge.store.keys import BidegreeKind
@@ -209,7 +210,7 @@ def _inspect_file(path: Path, advance: Advance) -> Facts:
     facts |= dict(zip(["idx"], file.idx, strict=False))
     if file.kind in (CLASSICAL, NASSAU):
         algebra, body = file.read()
-        return facts | algebra.facts() | {"generators": int.from_bytes(body[:8], "little")}
+        return facts | algebra.facts() | {"generators": generator_count(body)}
     algebra, size = file.verify(advance)
     return facts | algebra.facts() | {"bytes": size}
 
@@ -223,7 +224,7 @@ def inspect(path: Path, advance: Advance) -> Facts:
     total, classes = len(places) + len(maps), 0
     for done, (n, s) in enumerate(sorted(places), 1):
         body = _read_body(source.file(n, s), algebra)
-        classes += int.from_bytes(body[:8], "little")
+        classes += generator_count(body)
         advance(done, total)
     for done, file in enumerate(maps, len(places) + 1):
         _read_body(file, algebra)

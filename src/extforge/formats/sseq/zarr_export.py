@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from itertools import accumulate, count, islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -191,7 +191,7 @@ def export(job: Export) -> list[str]:
             "finite dimensional modules at p = 2, with no profile or cofiber"
         )
     bottom, fields = saved.module.bottom, sseq_fields(saved.spec)
-    ends = [end for end in accumulate(saved.ends[:_FILTRATIONS], min) if end]
+    ends = saved.closed_ends[:_FILTRATIONS]
     if len(saved.ends) > _FILTRATIONS:
         left_out.append(f"the filtrations from {_FILTRATIONS} on: sseq's arrays end there")
     if bottom:

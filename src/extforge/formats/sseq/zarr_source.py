@@ -5,6 +5,7 @@ from pathlib import Path
 
 from extforge.errors import FormatError, ModuleError
 from extforge.formats.exchange import Advance, Facts, MapRecord, Place, Source
+from extforge.formats.inputs import reading
 from extforge.formats.sseq.arrays import Element, ShardArray, read_metadata
 from extforge.formats.sseq.common import (
     CLASSICAL,
@@ -18,7 +19,6 @@ from extforge.formats.sseq.common import (
     find_nodes,
     nassau_origin,
     read_algebra,
-    reading,
     record_key,
 )
 from extforge.modules.finding import find_spec
