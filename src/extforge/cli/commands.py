@@ -6,19 +6,32 @@ import shlex
 import shutil
 import sys
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
 
 from extforge import api
+from extforge.cli import quantities
 from extforge.cli.allocation import memory_for_a_rank, seconds_left
 from extforge.cli.display import ProgressDisplay, describe_status
+from extforge.cli.options import (
+    MODULE_HELP,
+    AddCommand,
+    add_interval,
+    add_limits,
+    add_over,
+    add_range,
+    nonempty_path,
+    quantity,
+)
 from extforge.errors import DamageError
 from extforge.formats.tables import UNKNOWN, ZERO, size_text
+from extforge.modules.spec import BASES
+from extforge.results import STAGES
 from extforge.run.resolve import Job, run_job
-from extforge.run.settings import Settings
+from extforge.run.settings import QI_CHOICES, Settings
 from extforge.service.world import World
 from extforge.stopping import stop_on_signals
 
@@ -133,3 +146,74 @@ def prune(options: Namespace, world: World) -> None:
     freed = api.prune(options.store, comm=world.comm)
     if world.rank == 0:
         _log.info("freed %s in %s", size_text(freed), options.store)
+
+
+def declare(add: AddCommand) -> None:
+    """Add these commands, with their options, to the parser."""
+    _add_resolve(add(resolve, None))
+    add(table, "store").add_argument("--grid", action="store_true", help="draw it instead")
+    status_parser = add(status, "store")
+    status_parser.add_argument("--json", action="store_true", help="for programs")
+    status_parser.add_argument(
+        "--timeline", type=Path, metavar="OUT.svg", help="draw what each rank did"
+    )
+    digest_parser = add(digest, "store")
+    add_range(digest_parser, required=False)
+    digest_parser.add_argument("--stage", choices=STAGES, help="only this stage (default: all)")
+    differentials_parser = add(differentials, "store")
+    add_range(differentials_parser, required=False)
+    differentials_parser.add_argument(
+        "--basis", choices=BASES, type=str.lower, help="(default: the store's)"
+    )
+    verify_parser = add(verify, "store")
+    verify_parser.add_argument("--deep", action="store_true", help="also check the mathematics")
+    verify_parser.add_argument(
+        "--repair", action="store_true", help="compute again what is damaged"
+    )
+    verify_parser.add_argument(
+        "--force",
+        action="store_true",
+        help="let a repair discard what depends on a record that it cannot reproduce",
+    )
+    add(prune, "store")
+
+
+def _add_resolve(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "module",
+        nargs="?",
+        metavar="MODULE",
+        help=f"{MODULE_HELP} (default: the store's module)",
+    )
+    add_over(parser)
+    add_range(parser, required=True)
+    add_limits(parser)
+    parser.add_argument(
+        "--store",
+        type=nonempty_path,
+        metavar="DIR",
+        help="where to save and resume (default: only print the table)",
+    )
+    add_interval(parser)
+    parser.add_argument(
+        "--qi",
+        choices=QI_CHOICES,
+        type=str.lower,
+        default=Settings.qi,
+        help="which quasi-inverses to save: none, the large ones of the quotient, "
+        "or also the full ones that sseq reads (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--qi-min-bytes",
+        type=quantity(quantities.size),
+        default=Settings.qi_min_bytes,
+        metavar="BYTES",
+        help="save the quasi-inverses that are larger than this (default: %(default)d)",
+    )
+    parser.add_argument(
+        "--zstd-level",
+        type=int,
+        default=Settings.zstd_level,
+        metavar="LEVEL",
+        help="how hard to compress them, from 1 to 22 (default: %(default)d)",
+    )

@@ -6,6 +6,8 @@ from argparse import Namespace
 
 from extforge import api
 from extforge.cli.display import ProgressDisplay, describe_facts
+from extforge.cli.options import MODULE_HELP, AddCommand, add_over, nonempty_path
+from extforge.formats.exchange import EXPORT_FORMATS
 from extforge.service.world import World
 
 _MAPS_LISTED = 20
@@ -58,3 +60,38 @@ def inspect(options: Namespace, world: World) -> None:
         facts = world.from_root(lambda: api.inspect_file(options.file, progress=display.show))
     if world.rank == 0:
         print(json.dumps(facts, indent=2) if options.json else describe_facts(facts))
+
+
+def declare(add: AddCommand) -> None:
+    """Add these commands, with their options, to the parser."""
+    export_parser = add(export, "store")
+    export_parser.add_argument(
+        "output", type=nonempty_path, metavar="OUT", help="a file, or a folder"
+    )
+    export_parser.add_argument(
+        "--format",
+        choices=EXPORT_FORMATS,
+        type=str.lower,
+        help="(default: by OUT's ending, .h5, .hdf5 or .bpat)",
+    )
+    export_parser.add_argument(
+        "--no-qi",
+        action="store_true",
+        help="for sseq: leave out the large quasi-inverses, which it needs for products",
+    )
+    import_parser = add(import_, None)
+    import_parser.add_argument(
+        "source", type=nonempty_path, metavar="SOURCE", help="a file, or a folder"
+    )
+    import_parser.add_argument("store", type=nonempty_path, metavar="STORE", help="the new store")
+    import_parser.add_argument("--module", help=f"where SOURCE does not record it: {MODULE_HELP}")
+    add_over(import_parser)
+    for parser in (export_parser, import_parser):
+        parser.add_argument(
+            "--overwrite", action="store_true", help="replace an output of the same kind"
+        )
+    inspect_parser = add(inspect, None)
+    inspect_parser.add_argument(
+        "file", type=nonempty_path, metavar="FILE", help="a file, or a folder"
+    )
+    inspect_parser.add_argument("--json", action="store_true", help="for programs")

@@ -5,12 +5,14 @@ import logging
 import sys
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 
 from extforge.cli import commands, slurm
 from extforge.cli.display import describe_plan
 from extforge.cli.doctor import examine_machine
 from extforge.cli.job_stages import run_stage
 from extforge.cli.jobfile import JobFile, read_job_file
+from extforge.cli.options import AddCommand, add_limits
 from extforge.errors import ExtforgeError
 from extforge.records.saved import SavedResolution
 from extforge.run.forecast import RATES
@@ -84,3 +86,30 @@ def batch_continue(options: Namespace, _: World) -> None:
     ):
         raise Declined(f"not going on: {reason}")
     _log.info("going on in another run, with at most %d restart(s) left", options.restarts_left - 1)
+
+
+def declare(add: AddCommand) -> None:
+    """Add these commands, with their options, to the parser."""
+    run_parser = add(run, "job")
+    add_limits(run_parser)
+    run_parser.add_argument("--index", type=int, help="only this one of a list of modules, from 0")
+    submit_parser = add(submit, "job")
+    submit_parser.add_argument(
+        "--dry-run", action="store_true", help="print the batch script instead"
+    )
+    plan_parser = add(plan, "job")
+    plan_parser.add_argument(
+        "--ranks", type=int, metavar="N", help="(default: the [slurm] table's, or 1)"
+    )
+    plan_parser.add_argument(
+        "--fit", metavar="STORE", help="take this machine's speed from a store's runs"
+    )
+    plan_parser.add_argument("--json", action="store_true", help="for programs")
+    add(doctor, None).add_argument(
+        "folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="where stores will be"
+    )
+    add(batch_mark, "job")
+    question = add(batch_continue, "job")
+    question.add_argument("code", type=int, help="the exit code of the run")
+    question.add_argument("mark", help="what batch-mark printed before it")
+    question.add_argument("restarts_left", type=int)

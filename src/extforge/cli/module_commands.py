@@ -4,6 +4,7 @@ import json
 from argparse import Namespace
 
 from extforge.building import Module
+from extforge.cli.options import AddCommand
 from extforge.modules.finding import find_spec
 from extforge.modules.library import LIBRARY
 from extforge.service.world import World
@@ -45,3 +46,11 @@ def tensor(options: Namespace, _: World) -> None:
 def dual(options: Namespace, _: World) -> None:
     """Print the dual of a finite module, as JSON."""
     _print(_named(options.module, options).dual())
+
+
+def declare(add: AddCommand) -> None:
+    """Add these commands, with their options, to the parser."""
+    add(list_, None)
+    for command in (show, check, dual):
+        add(command, "module")
+    add(tensor, "module").add_argument("others", nargs="+", metavar="OTHER")

@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -13,6 +13,7 @@ from extforge import api
 from extforge.cli.allocation import memory_for_a_rank
 from extforge.cli.commands import limited_in_time
 from extforge.cli.display import ProgressDisplay
+from extforge.cli.options import AddCommand, add_interval, add_limits, add_range, nonempty_path
 from extforge.errors import ExtforgeError, Stopped
 from extforge.ext.tables import Table
 from extforge.formats.charts import FORMATS
@@ -21,6 +22,7 @@ from extforge.results import Options, Resolution
 from extforge.service.world import World
 from extforge.stopping import stop_on_signals
 
+_CLASS_HELP = "a class of the sphere, such as x_14_4_0, d0, 'h0^3 h3' or a sum"
 _LINES_AT_A_TIME = 10_000
 _LARGEST_MAP_FILE = 1 << 20
 _log = logging.getLogger("extforge")
@@ -127,3 +129,56 @@ def chart(options: Namespace, world: World) -> None:
     world.from_root(lambda: _write(options.output, [text]))
     if world.rank == 0:
         _log.info("drew %s", options.output)
+
+
+def declare(add: AddCommand) -> None:
+    """Add these commands, with their options, to the parser."""
+
+    def add_question(command: Callable[..., None], has_unit: bool = False) -> ArgumentParser:
+        parser, is_chart = add(command, "store"), command is chart
+        about = "its ending chooses the format" if is_chart else "(default: standard output)"
+        parser.add_argument(
+            "-o", "--output", type=Path, required=is_chart, metavar="FILE", help=about
+        )
+        add_range(parser, required=False)
+        add_limits(parser)
+        add_interval(parser)
+        if has_unit:
+            parser.add_argument("--secondary", action="store_true", help="modulo λ², at p = 2")
+            parser.add_argument(
+                "--unit",
+                type=nonempty_path,
+                metavar="STORE",
+                help="for a module, a store of the sphere (default: one inside its own store)",
+            )
+        return parser
+
+    products_parser = add_question(products, has_unit=True)
+    which = products_parser.add_mutually_exclusive_group()
+    which.add_argument(
+        "--by", action="append", default=[], metavar="CLASS", help=f"{_CLASS_HELP}; may be repeated"
+    )
+    which.add_argument("--all", action="store_true", help="by every class of the sphere")
+    products_parser.add_argument(
+        "--in-range", action="store_true", help="leave out the rows with ?"
+    )
+    massey_parser = add_question(massey, has_unit=True)
+    massey_parser.add_argument("a", metavar="A", help=_CLASS_HELP)
+    massey_parser.add_argument("b", metavar="B", help="another")
+    massey_parser.add_argument("c", metavar="C", nargs="?", help="a class of the store's module")
+    induced = add_question(map_)
+    induced.add_argument("target", type=nonempty_path, metavar="TARGET_STORE")
+    induced.add_argument(
+        "map",
+        metavar="MAP",
+        help="such as 'x0 -> y0; x4 -> 0', a class of Ext, or a file with either",
+    )
+    induced.add_argument("--name", help="to save it under (default: one made from its content)")
+    add_question(d2)
+    chart_parser = add_question(chart)
+    chart_parser.add_argument(
+        "--d2", action="store_true", help="compute d2 (default: draw what is saved)"
+    )
+    chart_parser.add_argument(
+        "--page", type=int, choices=(2, 3), default=2, help="3 also computes d2"
+    )
