@@ -8,7 +8,7 @@ from support import module, write_module
 
 from extforge import ModuleError
 from extforge.algebra.formula import Element
-from extforge.modules.finding import find_spec
+from extforge.modules.finding import ModuleName, find_spec, module_file
 from extforge.modules.library import built_in
 from extforge.modules.parsing import build_module
 from extforge.modules.squares import SquaresModule, adem_terms
@@ -243,3 +243,31 @@ def test_mutated_files_give_a_module_or_a_message(name, tmp_path):
         except ModuleError as error:
             assert "m.json" in str(error)  # noqa: PT017
     assert 0 < loaded < 600
+
+
+def test_a_name_with_a_folder_is_never_sought_in_the_working_folder(tmp_path, monkeypatch):
+    cnu, job = load("Cnu"), tmp_path / "job"
+    job.mkdir()
+    monkeypatch.chdir(tmp_path)
+    write_module(tmp_path / "Cnu.json", {"x": 5})
+    write_module(tmp_path / "stray.json", {"x": 5})
+    write_module(job / "mine.json", {"x": 3})
+    assert load(ModuleName("Cnu", job)) == cnu != load("Cnu")
+    assert load(ModuleName("mine[1]", job)) == load("S_2[4]")
+    assert module_file(ModuleName("mine[1]", job)) == job / "mine.json"
+    assert module_file(ModuleName("Cnu", job)) is None
+    with pytest.raises(ModuleError, match="no such file"):
+        load(ModuleName("stray.json", job))
+
+
+def test_a_chart_hides_no_module_but_a_broken_module_is_an_error(tmp_path, monkeypatch):
+    c2 = load("C2")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "C2.json").write_text('{"header": {}, "nodes": {}, "edges": []}')
+    assert load("C2") == c2
+    with pytest.raises(ModuleError, match="a chart for SeqSee"):
+        load("C2.json")
+    for broken in ('{"p": 2, "gens": {', '{"gens": {"x": 0}}'):
+        (tmp_path / "C2.json").write_text(broken)
+        with pytest.raises(ModuleError, match=r"not JSON|is missing"):
+            load("C2")

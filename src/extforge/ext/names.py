@@ -1,12 +1,19 @@
-"""Classes as people type them: x_n_s_i, the usual names, their multiples by the h_i, and sums."""
+"""Classes as people type them: x_n_s_i, the usual names, their multiples by the h_i, and sums.
+
+`parse_class` needs only the algebra, so bad text is refused before anything is resolved.
+"""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
+from extforge.algebra.profiles import Profile, is_generator, letters_up_to
 from extforge.errors import ExtforgeError
 from extforge.ext.chains import Bidegree
 from extforge.ext.groups import Ext, ExtClass
+from extforge.modules.base import SteenrodModule
+from extforge.modules.finite import FiniteModule
 from extforge.modules.spec import quote
 
 # By (n, s), as in the charts of Isaksen, Wang and Xu.
@@ -18,15 +25,47 @@ _AT_TWO = {
     "Pe0": (25, 8), "P2h1": (17, 9), "P2h2": (19, 9), "P2c0": (24, 11), "P2d0": (30, 12),
 }  # fmt: skip
 _COORDINATES = re.compile(r"[xX]_?\(?\s*(-?\d{1,9})\s*[_,]\s*(\d{1,9})\s*[_,]\s*(\d{1,9})\s*\)?")
-_FACTOR = re.compile(r"(?:P\^?\d?\s*)?[A-Za-z]_?\{?\d{0,2}\}?")
+# A name takes all the letters and digits that there are, so another can follow only after a digit.
+_NAME = re.compile(r"(?:P(?:\^?\{?\d+\}?)?\s*)?[^\W\d_]+(?:_?\{?\d+\}?)?")
 _POWER = re.compile(r"(?:\^\{?(\d{1,4})\}?)?[\s*·]*")
 _SIGN = re.compile(r"\s*([-+−]?)\s*(\d{1,9})?[\s*]*((?:λ|lambda)[\s*]*)?")
 _LABEL = re.compile(r"\s*(\S{1,40}?)\s*=")
 
 
-def usual_names(ext: Ext) -> dict[str, Bidegree]:
-    """Those of the algebra's classes, by (s, t). Only filtration 1 is named over a profile."""
-    p, profile = ext.prime, ext.chain.module.profile
+class BasisClass(NamedTuple):
+    """A class as it was typed. A usual name has no index, and needs a group of dimension 1."""
+
+    word: str
+    s: int
+    t: int
+    number: int | None
+
+
+class ClassTerm(NamedTuple):
+    """A multiple of a basis class by the classes of filtration 1 in `hopf_degrees`."""
+
+    coefficient: int
+    has_lambda: bool
+    hopf_degrees: list[int]
+    base: BasisClass
+
+    @property
+    def bidegree(self) -> Bidegree:
+        s, t = self.base.s + len(self.hopf_degrees), self.base.t + sum(self.hopf_degrees)
+        return s - self.has_lambda, t - self.has_lambda
+
+
+class ParsedClass(NamedTuple):
+    """A sum of terms of one bidegree, and the name of its maps if it has one."""
+
+    s: int
+    t: int
+    terms: list[ClassTerm]
+    label: str
+
+
+def _names_over(profile: Profile) -> dict[str, Bidegree]:
+    p = profile.prime
     step, powers = 1 if p == 2 else 2 * p - 2, range(10)
     names = {f"h{i}": (1, step * p**i) for i in powers} | ({"a0": (1, 1)} if p > 2 else {})
     if profile.is_whole and p > 2:
@@ -36,95 +75,119 @@ def usual_names(ext: Ext) -> dict[str, Bidegree]:
     return names
 
 
-class _Reader:
-    def __init__(self, ext: Ext, text: str) -> None:
-        self._ext, self._text, self._names = ext, text, usual_names(ext)
+def usual_names(ext: Ext) -> dict[str, Bidegree]:
+    """Those of the algebra's classes, by (s, t). Only filtration 1 is named over a profile."""
+    return _names_over(ext.chain.module.profile)
 
-    def error(self, problem: str) -> ExtforgeError:
-        return ExtforgeError(f"class {quote(self._text)}: {problem}")
 
-    def _basis_class(self, s: int, t: int, index: int | None, word: str) -> ExtClass:
-        self._ext.require(s, t, f"the class {word}")
-        basis = list(self._ext.basis(s, t))
-        there = f"Ext has dimension {len(basis)} at (n, s) = ({t - s}, {s})"
-        if index is None and len(basis) > 1:
-            raise self.error(f"{word} is ambiguous, as {there}; write it with x_{t - s}_{s}_i")
-        if (index or 0) >= len(basis):
-            raise self.error(f"there is no {word}: {there}, and classes count from 0")
-        return basis[index or 0]
+def _error(text: str, problem: str) -> ExtforgeError:
+    return ExtforgeError(f"class {quote(text)}: {problem}")
 
-    def _factors(self, at: int) -> tuple[list[int], ExtClass | None, int]:
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\s_{}^]", "", name)
+
+
+class _Parser:
+    def __init__(self, text: str, profile: Profile, is_ring: bool) -> None:
+        self._text, self._profile, self._is_ring = text, profile, is_ring
+        self._names = _names_over(profile)
+
+    def _named(self, typed: str) -> BasisClass:
+        word, profile = _bare(typed), self._profile
+        if word not in self._names or not (self._is_ring or self._names[word][0] == 1):
+            known = ", ".join(name for name in self._names if name[0] not in "hb" or name[1] < "2")
+            hint = f", or one of {known}" if self._is_ring else " for a class of a module"
+            raise _error(self._text, f"{quote(typed)} is no name; write x_n_s_i{hint}")
+        s, t = self._names[word]
+        letters = letters_up_to(profile, t)
+        if s == 1 and not any(a.degree == t and is_generator(profile, a) for a in letters):
+            raise _error(self._text, f"{profile} has no generator in degree {t}")
+        return BasisClass(word, s, t, None)
+
+    def _product(self, start: int) -> tuple[list[int], BasisClass, int]:
         """The degrees of the factors in filtration 1, the other factor, and where they end."""
-        degrees, other, text = [], None, self._text
-        while match := _COORDINATES.match(text, at) or _FACTOR.match(text, at):
-            word, power = re.sub(r"[\s_{}^]", "", match[0]), _POWER.match(text, match.end())
+        degrees, base, text, at = [], None, self._text, start
+        while match := _COORDINATES.match(text, at) or _NAME.match(text, at):
+            power = _POWER.match(text, match.end())
             assert power is not None
             at, count = power.end(), int(power[1] or 1)
             if match.re is _COORDINATES:
                 n, s, index = map(int, match.groups())
-                found = self._basis_class(s, n + s, index, match[0])
-            elif word not in self._names or not (self._ext.is_ring or self._names[word][0] == 1):
-                known = ", ".join(
-                    name for name in self._names if name[0] not in "hb" or name[1] < "2"
-                )
-                hint = f", or one of {known}" if self._ext.is_ring else " for a class of a module"
-                raise self.error(f"{quote(match[0])} is no name; write x_n_s_i{hint}")
-            elif self._names[word][0] == 1:
-                degrees += [self._names[word][1]] * count
+                factor = BasisClass(match[0], s, n + s, index)
+            elif (factor := self._named(match[0])).s == 1:
+                degrees += [factor.t] * count
                 continue
-            else:
-                found = self._basis_class(*self._names[word], None, word)
-            if other is not None or count != 1:
-                raise self.error("only factors such as h0 can be multiplied here")
-            other = found
-        return degrees, other, at
+            if base is not None or count != 1:
+                raise _error(text, "only factors such as h0 can be multiplied here")
+            base = factor
+        if at == start:
+            raise _error(text, f"expected a class such as x_14_4_0 at {quote(text[at:])}")
+        if base is None and not self._is_ring:
+            raise _error(text, "the h_i are classes of the sphere; write x_n_s_i for the module's")
+        return degrees, base or BasisClass("1", 0, 0, 0), at
 
-    def _term(self, at: int) -> tuple[ExtClass, int]:
-        degrees, x, end = self._factors(at)
-        if end == at:
-            raise self.error(f"expected a class such as x_14_4_0 at {quote(self._text[at:])}")
-        if x is None and not self._ext.is_ring:
-            raise self.error("the h_i are classes of the sphere; write x_n_s_i for the module's")
-        x = x or self._basis_class(0, 0, 0, "1")
-        for degree in degrees:
-            self._ext.require(x.s + 1, x.t + degree, f"the class {self._text}")
-            if degree not in self._ext.hopf_places:
-                raise self.error(
-                    f"{self._ext.chain.module.profile} has no generator in degree {degree}"
-                )
-            vector = x.vector @ self._ext.hopf_matrix(degree, x.s, x.t)
-            x = ExtClass(x.s + 1, x.t + degree, vector % self._ext.prime)
-        return x, end
-
-    def read(self, at: int) -> ExtClass:
-        parts: dict[bool, list[ExtClass]] = {False: [], True: []}
-        while at < len(self._text.rstrip()) or not any(parts.values()):
-            sign = _SIGN.match(self._text, at)
+    def terms(self, at: int) -> list[ClassTerm]:
+        terms, text = list[ClassTerm](), self._text
+        while at < len(text.rstrip()) or not terms:
+            sign = _SIGN.match(text, at)
             assert sign is not None
-            if any(parts.values()) and not sign[1]:
-                raise self.error(f"expected + before {quote(self._text[at:])}")
-            x, at = self._term(sign.end())
-            factor = int(sign[2] or 1) * (1 if sign[1] in "+" else -1)
-            parts[bool(sign[3])].append(x._replace(vector=factor * x.vector))
-        places = {(x.s - lifted, x.t - lifted) for lifted, terms in parts.items() for x in terms}
-        if len(places) > 1:
-            raise self.error("its terms lie in different bidegrees")
-        (s, t), prime = places.pop(), self._ext.prime
-        zero = np.zeros(self._ext.dimension(s, t), np.int64)
-        vector = sum((x.vector for x in parts[False]), zero) % prime
-        lambdas = np.sum([x.vector for x in parts[True]], axis=0) % prime if parts[True] else None
-        return ExtClass(s, t, vector, lambdas)
+            if terms and not sign[1]:
+                raise _error(text, f"expected + before {quote(text[at:])}")
+            degrees, base, at = self._product(sign.end())
+            coefficient = int(sign[2] or 1) * (1 if sign[1] in "+" else -1)
+            terms.append(ClassTerm(coefficient, bool(sign[3]), degrees, base))
+        return terms
+
+
+def parse_class(text: str, profile: Profile, is_ring: bool, allows_lambda: bool) -> ParsedClass:
+    """Read a class of F_p if `is_ring`, and otherwise one of another module over the profile.
+
+    `NAME=CLASS` names its maps. So does a usual name, and otherwise they go by coordinates.
+    """
+    names, label = _names_over(profile), _LABEL.match(text)
+    terms = _Parser(text, profile, is_ring).terms(label.end() if label else 0)
+    if len({term.bidegree for term in terms}) > 1:
+        raise _error(text, "its terms lie in different bidegrees")
+    if not allows_lambda and any(term.has_lambda for term in terms):
+        raise _error(text, "a multiple of λ needs --secondary")
+    if label is None:
+        name = _bare(text) if _bare(text) in names and "^" not in text[1:] else ""
+    elif (name := label[1]) in names or re.match(r"\d*λ?x_|cofiber$|.*@top$", name):
+        raise _error(text, f"the name {quote(name)} has a meaning of its own; choose another")
+    return ParsedClass(*terms[0].bidegree, terms, name)
+
+
+def check_class_text(
+    text: str, module: SteenrodModule, is_secondary: bool = False, *, of_sphere: bool = True
+) -> ParsedClass:
+    """Refuse, without a resolution, text that can be no class of the sphere, or of the module."""
+    is_unit = isinstance(module, FiniteModule) and module.degrees == [0] and not module.cofiber
+    return parse_class(text, module.profile, of_sphere or is_unit, is_secondary)
+
+
+def _value(ext: Ext, text: str, term: ClassTerm) -> ExtClass:
+    word, s, t, index = term.base
+    ext.require(s, t, f"the class {word}")
+    dimension = ext.dimension(s, t)
+    there = f"Ext has dimension {dimension} at (n, s) = ({t - s}, {s})"
+    if index is None and dimension > 1:
+        raise _error(text, f"{word} is ambiguous, as {there}; write it with x_{t - s}_{s}_i")
+    if (index or 0) >= dimension:
+        raise _error(text, f"there is no {word}: {there}, and classes count from 0")
+    vector = np.zeros(dimension, np.int64)
+    vector[index or 0] = term.coefficient % ext.prime
+    for degree in term.hopf_degrees:
+        ext.require(s + 1, t + degree, f"the class {text}")
+        vector, s, t = vector @ ext.hopf_matrix(degree, s, t) % ext.prime, s + 1, t + degree
+    return ExtClass(s, t, vector)
 
 
 def read_class(ext: Ext, text: str, allows_lambda: bool = False) -> ExtClass:
-    """`NAME=CLASS` names its maps. So does a usual name, and otherwise they go by coordinates."""
-    reader, label = _Reader(ext, text), _LABEL.match(text)
-    x = reader.read(label.end() if label else 0)
-    if x.lambda_part is not None and not allows_lambda:
-        raise reader.error("a multiple of λ needs --secondary")
-    if label is None:
-        word = re.sub(r"[\s_{}^]", "", text)
-        return x._replace(label=word) if word in usual_names(ext) and "^" not in text[1:] else x
-    if label[1] in usual_names(ext) or re.match(r"\d*λ?x_|cofiber$|.*@top$", label[1]):
-        raise reader.error(f"the name {quote(label[1])} has a meaning of its own; choose another")
-    return x._replace(label=label[1])
+    """Find the class that the text stands for."""
+    s, t, terms, label = parse_class(text, ext.chain.module.profile, ext.is_ring, allows_lambda)
+    parts = [_value(ext, text, term) for term in terms]
+    vector = sum((x.vector for x in parts if x.s == s), np.zeros(ext.dimension(s, t), np.int64))
+    lambdas = [x.vector for x in parts if x.s > s]
+    lambda_part = np.sum(lambdas, axis=0) % ext.prime if lambdas else None
+    return ExtClass(s, t, vector % ext.prime, lambda_part, label)

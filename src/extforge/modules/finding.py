@@ -5,6 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,21 @@ from extforge.modules.parsing import RESTRICTION_KEY
 from extforge.modules.spec import BASES, FINITE, PRESENTED, PROJECTIVE, ModuleSpec, quote
 
 MAX_FILE_BYTES = 1 << 24
+_MAX_CHART_BYTES = 1 << 27
 
-ModuleSource = str | os.PathLike[str] | Mapping[str, Any] | ModuleSpec
+
+@dataclass(frozen=True)
+class ModuleName:
+    """A module's name or path that counts from `folder`, whatever the working folder is."""
+
+    text: str
+    folder: Path
+
+    def __str__(self) -> str:
+        return self.text
+
+
+ModuleSource = str | os.PathLike[str] | Mapping[str, Any] | ModuleSpec | ModuleName
 
 _COMMON_KEYS = ("p", "type", "algebra", "profile", "shift", "cofiber", "name")
 _KEYS = {
@@ -43,22 +57,48 @@ def find_spec(source: ModuleSource, over: AlgebraSource | None = None) -> Module
         label = str(source.get("name", "from Python"))
         spec = _in_basis(_parse(label, json.dumps(dict(source), default=str)), None)
     else:
-        spec = _find_named(os.fspath(source))
+        spec = _find_named(_as_name(source))
     return spec if over is None else restricted(spec, over)
 
 
-def _find_named(text: str) -> ModuleSpec:
-    if os.path.isfile(text):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
-        return _in_basis(_read(text, Path(text)), None)
+def module_file(source: ModuleSource) -> Path | None:
+    """The file that a module is read from, or None if it is built in, an object or not found."""
+    if isinstance(source, ModuleSpec | Mapping):
+        return None
+    name = _as_name(source)
+    return _exact_file(name) or _file_for(_parts(name.text)["name"], name.folder)
+
+
+def beside(folder: Path, text: str) -> ModuleName:
+    return ModuleName(text, folder)
+
+
+def _as_name(source: str | os.PathLike[str] | ModuleName) -> ModuleName:
+    return source if isinstance(source, ModuleName) else ModuleName(os.fspath(source), Path())
+
+
+def _parts(text: str) -> re.Match[str]:
     parts = _NAME.fullmatch(text)
     assert parts is not None
+    return parts
+
+
+def _exact_file(name: ModuleName) -> Path | None:
+    path = name.folder / os.path.expanduser(name.text)  # noqa: PTH111 (never raises)
+    return path if os.path.isfile(path) else None  # noqa: PTH113 (never raises)
+
+
+def _find_named(name: ModuleName) -> ModuleSpec:
+    text, parts = name.text, _parts(name.text)
+    if path := _exact_file(name):
+        return _in_basis(_read(text, path), None)
     spec, basis = ModuleSpec(text, {}), parts["basis"] and parts["basis"].strip().lower()
     if basis not in (None, *BASES):
         raise spec.error(f"the basis after @ must be milnor or adem, not {quote(parts['basis'])}")
     if parts["shift"] is not None and not parts["closed"]:
         raise spec.error("the bracket of the shift is not closed")
     shift = 0 if parts["shift"] is None else spec.integer("the shift in brackets", parts["shift"])
-    spec = _in_basis(_look_up(text, parts["name"]), basis)
+    spec = _in_basis(_look_up(text, parts["name"], name.folder), basis)
     return spec.updated(shift=spec.shift + shift) if shift else spec
 
 
@@ -74,22 +114,30 @@ def _in_basis(spec: ModuleSpec, asked: str | None) -> ModuleSpec:
 
 
 def _file_for(name: str, folder: Path) -> Path | None:
-    paths = [name, f"{name}.json", f"steenrod_modules/{name}.json"]
+    if path := _exact_file(ModuleName(name, folder)):
+        return path
+    paths = [f"{name}.json", f"steenrod_modules/{name}.json"]
     # Bruner keeps each module in a folder of its own.
     paths += [f"{name}/Def"] * (built_in(name) is None)
-    return next(filter(os.path.isfile, (folder / path for path in paths)), None)
+    found = (_exact_file(ModuleName(path, folder)) for path in paths)
+    return next((path for path in found if path and not _holds_chart(path)), None)
 
 
-def beside(folder: Path, text: str) -> str:
-    """The name of a module, with the path of its file if that is to be found from this folder."""
-    parts = _NAME.fullmatch(text)
-    assert parts is not None
-    path = _file_for(os.path.expanduser(parts["name"]), folder)  # noqa: PTH111 (never raises)
-    return text if path is None else f"{path}{text[parts.end('name') :]}"
+def _is_chart(fields: Any) -> bool:
+    """Whether this is SeqSee's JSON, which people name after the module that it shows."""
+    return isinstance(fields, dict) and "nodes" in fields and not {"p", "type"} & fields.keys()
 
 
-def _look_up(label: str, name: str) -> ModuleSpec:
-    if (path := _file_for(name, Path())) is not None:
+def _holds_chart(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return _is_chart(json.loads(file.read(_MAX_CHART_BYTES)))
+    except (OSError, ValueError, RecursionError):
+        return False
+
+
+def _look_up(label: str, name: str, folder: Path) -> ModuleSpec:
+    if (path := _file_for(name, folder)) is not None:
         return _read(label, path)
     if (fields := built_in(name)) is not None:
         return ModuleSpec(label, fields)
@@ -133,6 +181,8 @@ def _parse(label: str, text: str | bytes) -> ModuleSpec:
         raise spec.error(f"this is not JSON: {error}") from error
     if not isinstance(fields, dict):
         raise spec.error("the file must hold one JSON object")
+    if _is_chart(fields):
+        raise spec.error("this is a chart for SeqSee, and no module")
     fields = without_repeats([(key.lower(), value) for key, value in fields.items()])
     spec = spec._replace(fields={key: value for key, value in fields.items() if value is not None})
     _check_keys(spec, list(fields))
