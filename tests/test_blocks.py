@@ -15,6 +15,7 @@ from extforge.resolution.search import Search
 from extforge.run import forecast, worker
 from extforge.run.assignment import assign
 from extforge.run.loading import counted_complex, load_differentials
+from extforge.run.memory import MemoryCap
 from extforge.service import BidegreeKind, open_service, open_snapshot
 
 CASES = [
@@ -96,7 +97,7 @@ def loaded(store, cache_bytes):
     known = counted_complex(done)
     known.algebra.cache_bytes = cache_bytes
     for s in range(len(saved.ends)):
-        load_differentials(known, saved, done, s)
+        load_differentials(known, MemoryCap(None), saved, done, s)
     return known
 
 

@@ -21,6 +21,7 @@ from extforge.resolution.choice import Chooser
 from extforge.resolution.search import Search
 from extforge.run.assignment import assign
 from extforge.run.loading import counted_complex, load_differentials
+from extforge.run.memory import MemoryCap
 from extforge.store.snapshot import open_snapshot
 
 CACHES = {"16 kB": 1 << 14, "256 kB": 1 << 18, "8 MB": 1 << 23, "512 MB": 1 << 29}
@@ -63,7 +64,7 @@ def horner_rate(saved, n, s):
     done = assign(saved.module, [min(end, n + 1) for end in saved.ends[: s + 1]], saved.counts)
     known, totals, image = counted_complex(done), np.zeros(2), Batch.image
     for row in (s - 1, s):
-        load_differentials(known, saved, done, row)
+        load_differentials(known, MemoryCap(None), saved, done, row)
     b = Chooser(known).subalgebra(s, n + s)
     reduce = cache(lambda t: known.reduce(s - 1, t, b))
     inverse = cache(lambda t: known.quasi_inverse(s - 1, t, b, reduce(t)))

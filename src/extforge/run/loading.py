@@ -10,10 +10,10 @@ from extforge.resolution.complex import Complex
 from extforge.run.assignment import Assignment
 from extforge.run.forecast import table_bytes
 from extforge.run.memory import MemoryCap
-from extforge.run.scheduler import Scheduler
 
 _BRIEF_TABLE_BYTES = 1 << 25
 """Smaller tables are made when they are first used."""
+_RECORD_COPIES = 4
 
 
 def counted_complex(assignment: Assignment, lowest: int = 0, least_stem: int = 0) -> Complex:
@@ -32,15 +32,15 @@ def counted_complex(assignment: Assignment, lowest: int = 0, least_stem: int = 0
 
 
 def capped_complex(
-    assignment: Assignment, lowest: int, cap: MemoryCap, scheduler: Scheduler, least_stem: int = 0
+    assignment: Assignment, lowest: int, cap: MemoryCap, least_stem: int = 0
 ) -> Complex:
     """The same, if it fits, and without holding up a stop."""
     needed = table_bytes(assignment.module.profile, max(assignment.ends[lowest:]) + 1)
     cap.require(2 * needed, "the tables of the algebra")
-    known = scheduler.interruptible(partial(counted_complex, assignment, lowest, least_stem))
+    known = cap.interruptible(partial(counted_complex, assignment, lowest, least_stem))
     known.algebra.cache_bytes = cap.share(known.algebra.cache_bytes)
     if needed > _BRIEF_TABLE_BYTES:
-        scheduler.interruptible(lambda: known.algebra.tables)
+        cap.interruptible(lambda: known.algebra.tables)
     return known
 
 
@@ -51,12 +51,18 @@ def capped_reduce(
     return cap.run(needed, "matrix", place, partial(known.reduce, s, t, profile, columns))
 
 
+def record_bytes(known: Complex, s: int, t: int, count: int) -> int:
+    """The memory that this many generators take on their way from a shard to the planes."""
+    return int(_RECORD_COPIES * count * known.decomposables(s - 1, t) * known.field.entry_bytes)
+
+
 def load_differentials(
-    known: Complex, saved: SavedResolution, assignment: Assignment, s: int
+    known: Complex, cap: MemoryCap, saved: SavedResolution, assignment: Assignment, s: int
 ) -> None:
     """Those of filtration s that `counted_complex` counted."""
     if 0 < s < len(assignment.starts):
         for stem in range(assignment.starts[s]):
             n = assignment.module.bottom + stem
-            if assignment.sound[n, s]:
+            if count := assignment.sound[n, s]:
+                cap.announce(record_bytes(known, s, stem + s, count), "differentials", (n, s))
                 known.add_generators(s, stem + s, saved.payloads.decode(s, saved.payload(n, s)))

@@ -87,7 +87,7 @@ class MapStage:
         self._received: dict[int, list[Address]] = defaultdict(list)
         self._spaces: dict[int, tuple[Workspace, Sections]] = {}
         self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
-        self._known = capped_complex(self._done, 0, self._cap, scheduler, source.top - 2)
+        self._known = capped_complex(self._done, 0, self._cap, source.top - 2)
         self._chooser = Chooser(self._known, scheduler.pause)
         self._values = Values(self._known.algebra)
         for row in self._queues:
@@ -149,7 +149,7 @@ class MapStage:
     def _space(self, row: int) -> tuple[Workspace, Sections]:
         if row not in self._spaces:
             if self._is_recursive:
-                load_differentials(self._known, self._target.saved, self._done, row)
+                load_differentials(self._known, self._cap, self._target.saved, self._done, row)
             policy = SectionPolicy(self._target.bottom, math.inf)
             streams = self._target.saved.snapshot.stream
             self._spaces[row] = (

@@ -1,8 +1,16 @@
-"""Keeping a rank under its memory cap."""
+"""Keeping a rank under its memory cap.
+
+Large allocations are announced, so that caches go, or the run stops, before they are made. All
+other growth is caught by `MemoryCap.check`, which also sees a peak that has already passed.
+"""
 
 import ctypes
+import resource
+import sys
+import threading
+import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import psutil
 
@@ -18,6 +26,7 @@ _BRIEF_BYTES = 1 << 25
 _CACHE_SHARES = 12
 _HEADROOM = 24_000_000
 """For what is not announced: messages, shards being merged, and brief tasks."""
+_CHECK_SECONDS = 0.01
 
 
 def _return_freed_memory() -> None:
@@ -25,20 +34,56 @@ def _return_freed_memory() -> None:
     getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)(0)
 
 
+def _peak_bytes() -> int:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else 1024 * peak
+
+
+class _Interruption(BaseException):
+    """Unwinds watched work. Python can raise only a class in another thread."""
+
+
+def _interrupt(thread: int, kind: type[BaseException] | None) -> None:
+    """With None, take back an interruption that has not arrived yet."""
+    exception = None if kind is None else ctypes.py_object(kind)
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), exception)
+
+
 class MemoryCap:
-    """`evictors` lists, cheapest first, functions that each drop a cache."""
+    """`evictors` lists, cheapest first, functions that each drop a cache.
+
+    What does not fit raises ExtforgeError. With a scheduler it ends the run on every rank instead,
+    and each of the scheduler's pauses checks the cap.
+    """
 
     def __init__(
         self,
         limit: int | None,
-        evictors: Callable[[], list[Callable[[], None]]],
-        scheduler: Scheduler,
+        evictors: Callable[[], list[Callable[[], None]]] = list,
+        scheduler: Scheduler | None = None,
     ) -> None:
         self._limit = limit or 0
         self._evictors, self._scheduler, self._process = evictors, scheduler, psutil.Process()
+        # A program that calls us may have been larger before.
+        self._allowed_peak = max(self._limit, _peak_bytes())
+        self._checked = 0.0
+        if scheduler is not None:
+            scheduler.check_memory = self.check
 
     def _wanted(self, needed: int) -> int:
         return int(self._process.memory_info().rss) + needed + _HEADROOM
+
+    def _refusal(self, wanted: int, what: str) -> ExtforgeError:
+        return ExtforgeError(
+            f"the job does not fit in {size_text(self._limit)} a rank: with {what}, a rank "
+            f"needs {size_text(wanted)}. What was computed is kept; go on "
+            "with more memory for each rank"
+        )
+
+    def _refuse(self, wanted: int, what: str) -> NoReturn:
+        if self._scheduler is None:
+            raise self._refusal(wanted, what)
+        self._scheduler.give_up(self._refusal(wanted, what))
 
     def share(self, wanted: int) -> int:
         """How much a cache may take that grows unannounced."""
@@ -57,13 +102,18 @@ class MemoryCap:
 
     def require(self, needed: int, what: str) -> None:
         if not self.make_room(needed):
-            self._scheduler.give_up(
-                ExtforgeError(
-                    f"the job does not fit in {size_text(self._limit)} a rank: with {what}, a rank "
-                    f"needs {size_text(self._wanted(needed))}. What was computed is kept; go on "
-                    "with more memory for each rank"
-                )
-            )
+            self._refuse(self._wanted(needed), what)
+
+    def check(self, what: str = "the work in hand") -> None:
+        """Notice growth that nobody announced. It is cheap enough for an inner loop."""
+        if self._limit and time.monotonic() > self._checked + _CHECK_SECONDS:
+            self._check_peak(what)
+            self.require(0, what)
+            self._checked = time.monotonic()
+
+    def _check_peak(self, what: str) -> None:
+        if self._limit and (peak := _peak_bytes()) > self._allowed_peak:
+            self._refuse(peak + _HEADROOM, what)
 
     def announce(self, needed: int, what: str, place: tuple[int, int]) -> None:
         """As `require`, for work at (n, s), unless it is too small to matter."""
@@ -75,4 +125,48 @@ class MemoryCap:
     ) -> Result:
         """Run a kernel that takes this much memory, which also tells how long it may take."""
         self.announce(needed, what, place)
-        return self._scheduler.interruptible(work) if needed > _BRIEF_BYTES else work()
+        return self.interruptible(work) if needed > _BRIEF_BYTES else work()
+
+    def interruptible(self, work: Callable[[], Result]) -> Result:
+        """Run a long kernel. With a scheduler, neither a stop nor the cap waits for it."""
+        return work() if self._scheduler is None else self._scheduler.interruptible(work)
+
+    def watch(
+        self, what: str, work: Callable[[], Result], pause: Callable[[], None] = lambda: None
+    ) -> Result:
+        """Run work that never checks the cap, and break it off once it passes the cap, or `pause`
+        raises an ExtforgeError. That can be at any line, so it must not write or communicate."""
+        assert self._scheduler is None
+        worker, lock, finished = threading.get_ident(), threading.Lock(), threading.Event()
+        reasons: list[ExtforgeError] = []
+
+        def look() -> None:
+            while not finished.wait(_CHECK_SECONDS):
+                try:
+                    pause()
+                    self._check_peak(what)
+                    if self._limit and self._wanted(0) > self._limit:
+                        _return_freed_memory()
+                        if (wanted := self._wanted(0)) > self._limit:
+                            raise self._refusal(wanted, what)
+                except ExtforgeError as reason:
+                    with lock:
+                        if not finished.is_set():
+                            reasons.append(reason)
+                            _interrupt(worker, _Interruption)
+                    return
+
+        try:
+            try:
+                threading.Thread(target=look, name="extforge-memory", daemon=True).start()
+                result = work()
+            finally:
+                with lock:
+                    finished.set()
+                    _interrupt(worker, None)
+        except _Interruption:
+            raise reasons[0] from None
+        if reasons:
+            raise reasons[0]
+        self._check_peak(what)
+        return result

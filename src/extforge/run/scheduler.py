@@ -55,6 +55,8 @@ class Scheduler:
         self.link, self.meter, self.watch, self._upkeep = link, meter, Stopwatch(), upkeep
         self.reason: ExtforgeError | None = None
         """Why this rank gave up, if it did."""
+        self.check_memory: Callable[[], None] = lambda: None
+        """The stage's `MemoryCap` sets it."""
         self._ready: list[tuple[float, int, Callable[[], None]]] = []
         self._arrivals = itertools.count()
         self._inbox: deque[Any] = deque()
@@ -72,6 +74,7 @@ class Scheduler:
         self.link.check()
         if self.link.stopping:
             raise Abandoned
+        self.check_memory()
         if self.meter.is_due:
             self._collect(0)
             self.meter.tick()

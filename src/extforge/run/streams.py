@@ -45,7 +45,7 @@ class StreamStage:
         self._cap = MemoryCap(
             settings.memory, lambda: [held.evict for held in self._sections], scheduler
         )
-        self._known = capped_complex(assignment, 0, self._cap, scheduler)
+        self._known = capped_complex(assignment, 0, self._cap)
         self._chooser = Chooser(self._known, scheduler.pause)
         self._sizes = {key: self._estimated_bytes(key) for key in keys}
         scheduler.meter.expect(0, list(self._sizes.values()))
@@ -79,7 +79,7 @@ class StreamStage:
 
     def _write_filtration(self, s: int, keys: list[StreamKey]) -> None:
         load_differentials(
-            self._known, SavedResolution(self._service.snapshot), self._assignment, s
+            self._known, self._cap, SavedResolution(self._service.snapshot), self._assignment, s
         )
         policy = SectionPolicy(self._bottom, math.inf)
         reduce = partial(capped_reduce, self._known, self._cap, s)

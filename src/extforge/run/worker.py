@@ -74,7 +74,7 @@ class KernelWorker:
         )
         self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
         lowest = assignment.lowest_filtration(service.rank)
-        self._known = capped_complex(assignment, lowest, self._cap, scheduler)
+        self._known = capped_complex(assignment, lowest, self._cap)
         self._chooser, self._payloads = Chooser(self._known, scheduler.pause), self._saved.payloads
 
     def _evictors(self) -> list[Callable[[], None]]:
@@ -106,7 +106,7 @@ class KernelWorker:
         if s in self._loaded:
             return
         self._loaded.add(s)
-        load_differentials(self._known, self._saved, self._assignment, s)
+        load_differentials(self._known, self._cap, self._saved, self._assignment, s)
         self._cap.require(0, f"the differentials of filtration {s}")
         self._scheduler.pause()
 
