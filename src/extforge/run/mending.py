@@ -9,7 +9,6 @@ from pathlib import Path
 from extforge.errors import DamageError, Irreproducible, Stopped, StoreError
 from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
 from extforge.records.scratch import SCRATCH_KINDS
-from extforge.records.usage import usage
 from extforge.run.settings import Settings
 from extforge.run.stages import Stages
 from extforge.run.verifying import Verdict
@@ -17,8 +16,11 @@ from extforge.service.opening import Opened, open_for_writing
 from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import Checkpoint
+from extforge.store.files import REMOVED, Files, files_under
 from extforge.store.keys import BidegreeKind, RecordKey, StreamKey, StreamKind
+from extforge.store.lease import JOBS
 from extforge.store.snapshot import Snapshot, open_snapshot
+from extforge.store.upkeep import unlisted
 
 RECOMPUTABLE = (StreamKind.QUOTIENT_QI, StreamKind.NASSAU_QI)
 
@@ -46,7 +48,7 @@ def _own_streams(snapshot: Snapshot) -> list[StreamKey]:
 
 
 @dataclass(frozen=True)
-class _Discard:
+class Discard:
     """What to strike from the checkpoint that a store is known to be at."""
 
     number: int
@@ -59,14 +61,28 @@ class _Discard:
         return found.checkpoint.without(self.records, self.streams)
 
 
+def _bytes_in(files: Files, path: str) -> int:
+    paths = files_under(files, path) if files.children(path) else [path]
+    return sum(files.size(p) or 0 for p in paths if not Path(files.name, p).is_dir())
+
+
+def _leftovers(snapshot: Snapshot) -> list[str]:
+    """What a prune that was killed after its commit had not removed, or was removing."""
+    files = snapshot.files
+    streams = (path for path in unlisted(files, snapshot.checkpoint) if path.split("/")[0] == "qi")
+    half_removed = Path(files.name).glob(f"{JOBS}/*/*/*/{REMOVED}")
+    return [*streams, *(path.relative_to(files.name).as_posix() for path in half_removed)]
+
+
 def prune_store(root: Path, stop: StopRequest) -> int:
     """On one rank. Returns the number of bytes freed."""
     snapshot = open_snapshot(root)
     streams = _own_streams(SavedResolution(snapshot).snapshot)
-    if not streams:
+    doomed = [*(key.path for key in streams), *_leftovers(snapshot)]
+    if not doomed:
         return 0
-    before = sum(usage(snapshot).get(kind, {}).get("bytes", 0) for kind in RECOMPUTABLE)
-    discard = _Discard(snapshot.checkpoint.number, [], streams)
+    freed = sum(_bytes_in(snapshot.files, path) for path in doomed)
+    discard = Discard(snapshot.checkpoint.number, [], streams)
 
     def strike() -> Opened[None]:
         return open_for_writing(World(None), root, discard, stop, lambda _: None)
@@ -77,18 +93,16 @@ def prune_store(root: Path, stop: StopRequest) -> int:
         if getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
             raise
         # There is no room even for a checkpoint. A stream without its files counts as missing.
-        for key in streams:
-            shutil.rmtree(root / key.path, ignore_errors=True)
-        discard = _Discard(open_snapshot(root).checkpoint.number, [], streams)
+        for path in doomed:
+            shutil.rmtree(root / path, ignore_errors=True)
+        discard = Discard(open_snapshot(root).checkpoint.number, [], streams)
         opened = strike()
     if opened.lease is not None:
         opened.lease.release()
-    return before - sum(
-        usage(opened.snapshot).get(kind, {}).get("bytes", 0) for kind in RECOMPUTABLE
-    )
+    return freed
 
 
-def _dependents(snapshot: Snapshot, changed: list[Bidegree]) -> _Discard:
+def _dependents(snapshot: Snapshot, changed: list[Bidegree]) -> Discard:
     """All that may have been computed from these bidegrees. Other kinds' inputs are not known."""
 
     def follows(key: RecordKey | StreamKey) -> bool:
@@ -97,7 +111,7 @@ def _dependents(snapshot: Snapshot, changed: list[Bidegree]) -> _Discard:
     own = _own_records(snapshot)
     keys = (key for key in snapshot.keys() if key.kind is not BidegreeKind.RUN_LOG)  # noqa: SIM118
     records = [key for key in keys if key not in own or follows(key)]
-    return _Discard(
+    return Discard(
         snapshot.checkpoint.number, records, list(filter(follows, snapshot.stream_keys()))
     )
 
@@ -124,7 +138,7 @@ def repair_store(
     if lost and not force:
         cause = f"extforge cannot compute {lost[0].kind} at (n, s) = ({lost[0].n}, {lost[0].s})"
         raise _refusal(root, cause, f"the {len(lost)} such damaged record(s) or stream(s)")
-    discard = _Discard(verdict.checkpoint_number, foreign, streams)
+    discard = Discard(verdict.checkpoint_number, foreign, streams)
     ends = SavedResolution(snapshot).ends if own else []
     wanted = [key for key in streams if key in own_streams]
     stages = Stages(world, root, Settings(qi="none"), stop)
@@ -145,7 +159,7 @@ def repair_store(
                 "classes there may change their meaning",
             )
     if wanted:
-        saved, unchanged = SavedResolution(snapshot), _Discard(snapshot.checkpoint.number, [], [])
+        saved, unchanged = SavedResolution(snapshot), Discard(snapshot.checkpoint.number, [], [])
         wanted = [key for key in wanted if (key.n, key.s) in saved.bidegrees]
         stages.write_streams(unchanged, saved.ends, lambda _: wanted)
     if any(world.gather(lambda: stop.made)):

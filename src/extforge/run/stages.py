@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from extforge.errors import ExtforgeError
+from extforge.errors import ExtforgeError, StoreError
 from extforge.ext.chains import Map
 from extforge.records.saved import SavedResolution
 from extforge.run.assignment import Assignment, assign
@@ -16,7 +16,8 @@ from extforge.service.service import Service
 from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.audit import Problem
-from extforge.store.files import Files
+from extforge.store.checkpoint import Checkpoint
+from extforge.store.files import Files, moved
 from extforge.store.keys import StreamKey
 from extforge.store.snapshot import Snapshot
 
@@ -59,7 +60,7 @@ class Stages:
             assert done is not None
             return write_streams(service, done, choose(service.opening), self.settings, self.report)
 
-        return self._run(prepare, ends, None, work)
+        return self._run(self.existing(prepare), ends, None, work)
 
     def map(self, prepare: Prepare, pieces: list[tuple[Map, int, int]]) -> Outcome:
         def work(service: Service, _: Assignment | None) -> ExtforgeError | None:
@@ -67,7 +68,17 @@ class Stages:
 
             return compute_maps(service, pieces, self.settings, self.report)
 
-        return self._run(prepare, [], None, work)
+        return self._run(self.existing(prepare), [], None, work)
+
+    def existing(self, prepare: Prepare) -> Prepare:
+        """For a store that was there a moment ago, and must not be begun afresh in its place."""
+
+        def checked(found: Snapshot | None) -> Checkpoint:
+            if found is None and isinstance(self.store, Path):
+                raise StoreError(moved(self.store))
+            return prepare(found)
+
+        return checked
 
     def _run(
         self,

@@ -6,12 +6,13 @@ from typing import Any
 
 from extforge.service.messages import Put, Reach
 from extforge.service.owner import Owner, Write
-from extforge.store.checkpoint import Changes, Checkpoint, commit
+from extforge.store.checkpoint import NESTED_NOTE, Changes, Checkpoint, commit
 from extforge.store.codecs import DEFAULT_ZSTD_LEVEL
 from extforge.store.files import DiskFiles
 from extforge.store.keys import RecordKey
 from extforge.store.shards import locate, shape_for
 from extforge.store.snapshot import Snapshot
+from extforge.store.spare import with_spare
 from extforge.store.upkeep import tidy
 
 _HELD_BYTES = 1 << 24
@@ -22,6 +23,7 @@ class StoreBuilder:
     """It needs no lease. Its temporary files lie beside `root`."""
 
     def __init__(self, root: Path, attributes: dict[str, Any]) -> None:
+        root.mkdir(exist_ok=True)
         self._files = DiskFiles(root, root.parent)
         self._owner = Owner(self._files, DEFAULT_ZSTD_LEVEL, repairing=False)
         self._checkpoint = Checkpoint.first(attributes)
@@ -43,7 +45,10 @@ class StoreBuilder:
     def commit(self, notes: dict[str, Any]) -> Snapshot:
         """All that was put so far, with these notes added."""
         self._flush()
-        self._checkpoint = replace(self._checkpoint, notes=self._checkpoint.notes | notes)
+        notes = self._checkpoint.notes | notes
+        # A copy of a store does not bring the stores inside it.
+        notes.pop(NESTED_NOTE, None)
+        self._checkpoint = with_spare(replace(self._checkpoint, notes=notes))
         commit(self._files, self._checkpoint)
         tidy(self._files, self._checkpoint)
         return Snapshot(self._files, self._checkpoint)

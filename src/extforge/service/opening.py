@@ -18,7 +18,9 @@ from extforge.store.checkpoint import (
 )
 from extforge.store.files import DiskFiles, Files, MemoryFiles
 from extforge.store.lease import Lease
+from extforge.store.metadata import encode
 from extforge.store.snapshot import Snapshot, find_snapshot
+from extforge.store.spare import SPARE, SPARE_FILE, with_spare
 from extforge.store.upkeep import tidy
 
 Survey = TypeVar("Survey")
@@ -78,7 +80,11 @@ def open_for_writing(
             leases.append(Lease(root, stop))
             files, found = DiskFiles(root, leases[0].staging), find_snapshot(root)
         checkpoint = prepare(found)
-        checkpoint = replace(checkpoint, number=checkpoint.number + 1)
+        checkpoint = with_spare(replace(checkpoint, number=checkpoint.number + 1))
+        spare = checkpoint.arrays.get(SPARE)
+        if found is not None and spare and spare != found.checkpoint.arrays.get(SPARE):
+            files.write(SPARE_FILE, encode(spare))
+            files.sync()
         commit(files, checkpoint)
         tidy(files, checkpoint)
         return Snapshot(files, checkpoint)

@@ -1,16 +1,20 @@
 """Checking a store's files against its checkpoint."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from extforge.store.checkpoint import COPIES, read_copy
 from extforge.store.codecs import fingerprint
+from extforge.store.files import Files
 from extforge.store.keys import GeneratorKey, RecordKey, StreamKey
 from extforge.store.shards import Shard, decode_shard, is_intact
 from extforge.store.snapshot import Snapshot
 from extforge.store.upkeep import wrong_metadata
 
 _NAMED = 64
+
+Announce = Callable[[int, str], None]
+"""Is told how many bytes reading a file will take, and the file's path."""
 
 
 class Problem(NamedTuple):
@@ -48,6 +52,11 @@ def audit_metadata(snapshot: Snapshot) -> Iterator[Problem]:
             yield Problem(path, _fault(data))
 
 
+def shard_bytes(files: Files, shard: Shard) -> int:
+    """Reading one takes the file and its records, and a damaged one the records twice."""
+    return 3 * (files.size(shard.path) or 0)
+
+
 def audit_shard(snapshot: Snapshot, shard: Shard) -> Iterator[Problem]:
     checkpoint, data = snapshot.checkpoint, snapshot.files.read(shard.path)
     listing, rank = checkpoint.shards[shard.path], len(shard.cell)
@@ -69,11 +78,14 @@ def audit_stream(snapshot: Snapshot, key: StreamKey) -> Iterator[Problem]:
             yield Problem(f"{key.path}/{name}", _fault(data), stream=key)
 
 
-def audit(snapshot: Snapshot, part: int, parts: int) -> Iterator[list[Problem]]:
+def audit(
+    snapshot: Snapshot, part: int, parts: int, announce: Announce = lambda *_: None
+) -> Iterator[list[Problem]]:
     """The problems in one part of the store, a shard or a stream at a time."""
     if part == 0:
         yield list(audit_metadata(snapshot))
     for shard in snapshot.shards()[part::parts]:
+        announce(shard_bytes(snapshot.files, shard), shard.path)
         yield list(audit_shard(snapshot, shard))
     for key in snapshot.stream_keys()[part::parts]:
         yield list(audit_stream(snapshot, key))

@@ -42,6 +42,8 @@ BINDING_ATTRIBUTES = {
     "module_spec": "complex",
 }
 CHECKPOINT = "extforge_checkpoint"
+NESTED_NOTE = "nested_stores"
+"""By folder, what this store needs of the stores inside it."""
 COPIES = (f"{CHECKPOINT}/c/0", f"{CHECKPOINT}/c/1")
 
 
@@ -73,13 +75,13 @@ class Checkpoint:
     notes: dict[str, Any]
     """What the program that writes the store wants to remember."""
     arrays: dict[str, Document]
-    """The metadata of the arrays outside streams."""
+    """The metadata of the arrays outside streams, and of the group with the spare notes."""
     shards: dict[str, Listing]
     streams: dict[str, StreamEntry]
 
     @staticmethod
     def first(attributes: dict[str, Any]) -> "Checkpoint":
-        own = array_document(VARIABLE_BYTES, [len(COPIES)], [1], DEFAULT_ZSTD_LEVEL)
+        own = array_document(VARIABLE_BYTES, [len(COPIES)], [1], ["copy"], DEFAULT_ZSTD_LEVEL)
         defaults = {VERSION_ATTRIBUTE: FORMAT_VERSION, STEM_OFFSET_ATTRIBUTE: DEFAULT_STEM_OFFSET}
         return Checkpoint(0, defaults | attributes, {}, {CHECKPOINT: own}, {}, {})
 

@@ -1,7 +1,10 @@
 """The files of a store, on disk or in memory. Paths are relative, with forward slashes."""
 
+import errno
+import fcntl
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +17,9 @@ from extforge.store.codecs import Buffer
 
 class Files(Protocol):
     name: str
+
+    @property
+    def is_gone(self) -> bool: ...
 
     def read(self, path: str) -> bytes | None:
         """None if there is no such file."""
@@ -33,7 +39,21 @@ class Files(Protocol):
         """Make every write so far survive a loss of power."""
 
 
+REMOVED = "removed"
+"""The name of what is being removed, in a folder of its own under `staging`."""
+
 _NOT_THERE = (FileNotFoundError, NotADirectoryError)
+_UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.ENOSYS)
+
+
+def moved(store: str | Path) -> str:
+    return f"{store} was moved or deleted while in use; a moved store resumes from its new place"
+
+
+def _inode(path: Path) -> int | None:
+    with suppress(OSError):
+        return path.stat().st_ino
+    return None
 
 
 class DiskFiles:
@@ -44,6 +64,12 @@ class DiskFiles:
         self.name, self.root = str(root), root.absolute()
         self._staging = None if staging is None else staging.absolute()
         self._unsynced: set[Path] = set()
+        self._inode = _inode(self.root)
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the folder that was opened has left its place."""
+        return self._inode not in (None, _inode(self.root))
 
     @contextmanager
     def explained(self, action: str, path: str) -> Iterator[None]:
@@ -51,6 +77,9 @@ class DiskFiles:
             yield
         except OSError as error:
             if self._staging is not None and not self._staging.exists():
+                # A successor removes this job's folder, but not the one that holds all jobs'.
+                if self.is_gone or not self._staging.parent.parent.exists():
+                    raise StoreError(moved(self.root)) from error
                 raise StoreError(f"another job has taken over {self.root}") from error
             reason = error.strerror or error
             raise StoreError(f"cannot {action} {self.root / path}: {reason}") from error
@@ -81,8 +110,11 @@ class DiskFiles:
             with staged.open("xb") as file:
                 file.write(data)  # type: ignore[arg-type, unused-ignore]
                 file.flush()
-                os.fsync(file.fileno())
-            target.parent.mkdir(parents=True, exist_ok=True)
+                sync_descriptor(file.fileno())
+            # Never the root itself, which would come back empty after the store was moved.
+            if not target.parent.is_dir():
+                for folder in reversed(Path(path).parents[:-1]):
+                    (self.root / folder).mkdir(exist_ok=True)
             staged.replace(target)
         # Another rank may have made a folder on the way, and not have synced its parent yet.
         self._unsynced.update(self.root / parent for parent in Path(path).parents)
@@ -92,7 +124,7 @@ class DiskFiles:
         with self.explained("remove", path):
             if os.path.lexists(target):
                 staged.mkdir()
-                target.rename(staged / "removed")
+                target.rename(staged / REMOVED)
                 shutil.rmtree(staged)
 
     def sync(self) -> None:
@@ -103,16 +135,43 @@ class DiskFiles:
                     sync_folder(self._unsynced.pop())
 
 
+def sync_descriptor(descriptor: int) -> None:
+    """Make an open file or folder survive a loss of power, as far as its file system can."""
+    # On macOS, fsync leaves the data in the drive's cache.
+    if (full := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+        try:
+            fcntl.fcntl(descriptor, full)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+        else:
+            return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # Some file systems cannot sync a folder at all.
+        if error.errno not in _UNSUPPORTED or not stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise
+
+
 def sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync_descriptor(descriptor)
     finally:
         os.close(descriptor)
 
 
+def files_under(files: Files, folder: str) -> Iterator[str]:
+    """The path of every file and empty folder below this one."""
+    for name in files.children(folder):
+        path = f"{folder}/{name}"
+        yield from files_under(files, path) if files.children(path) else [path]
+
+
 class MemoryFiles:
     name = "the store in memory"
+    is_gone = False
 
     def __init__(self) -> None:
         self._files: dict[str, bytes] = {}

@@ -23,7 +23,7 @@ import psutil
 from extforge.errors import Stopped, StoreError
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import CHECKPOINT
-from extforge.store.files import DiskFiles, sync_folder
+from extforge.store.files import DiskFiles, moved, sync_descriptor, sync_folder
 from extforge.store.snapshot import read_document
 
 HEARTBEAT_SECONDS = 0.5
@@ -31,7 +31,7 @@ LAPSE_SECONDS = 30.0
 HANDOVER_SECONDS = 600.0
 """How long a requeued job waits for its earlier self, while that still beats."""
 
-_JOBS = f"{CHECKPOINT}/jobs"
+JOBS = f"{CHECKPOINT}/jobs"
 _log = logging.getLogger("extforge")
 
 
@@ -81,7 +81,7 @@ class Lease:
     """Takes the store, or raises StoreError."""
 
     def __init__(self, root: Path, stop: StopRequest) -> None:
-        self._files, self._jobs = DiskFiles(root), root.absolute() / _JOBS
+        self._files, self._jobs = DiskFiles(root), root.absolute() / JOBS
         self._this, self._stop = _this_holder(), stop
         self._token = uuid.uuid4().hex
         with self._files.explained("write to", ""):
@@ -90,7 +90,9 @@ class Lease:
             for folder in made:
                 sync_folder(folder.parent)
             while not self._take():
-                pass
+                if not self._jobs.exists():
+                    raise StoreError(moved(root))
+            self._descriptor = os.open(self._folder, os.O_RDONLY)
         self.staging = self._folder / self._token
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._beat, name="extforge-lease", daemon=True)
@@ -98,7 +100,7 @@ class Lease:
 
     def _newest(self) -> int:
         return max(
-            (int(name) for name in self._files.children(_JOBS) if name.isdecimal()), default=0
+            (int(name) for name in self._files.children(JOBS) if name.isdecimal()), default=0
         )
 
     def _take(self) -> bool:
@@ -120,14 +122,14 @@ class Lease:
         if self._newest() != newest + 1:
             self._discard(self._folder)
             return False
-        for name in self._files.children(_JOBS):
+        for name in self._files.children(JOBS):
             if name != self._folder.name:
                 self._discard(self._jobs / name)
         return True
 
     def _outwait(self, number: int) -> None:
         """Return once this holder is gone. Only our own clock is used, as nodes' clocks differ."""
-        holder_path, beat_path = f"{_JOBS}/{number}/holder.json", f"{_JOBS}/{number}/heartbeat"
+        holder_path, beat_path = f"{JOBS}/{number}/holder.json", f"{JOBS}/{number}/heartbeat"
         holder = read_document(self._files, holder_path)
         last_beat = self._files.read(beat_path)
         began = heard = time.monotonic()
@@ -163,13 +165,19 @@ class Lease:
                 count += 1
                 with suppress(OSError):
                     os.pwrite(file.fileno(), b"%020d" % count, 0)
-                    os.fsync(file.fileno())
+                    sync_descriptor(file.fileno())
                 self._released.wait(HEARTBEAT_SECONDS)
 
     def release(self) -> None:
+        if self._released.is_set():
+            return
         self._released.set()
         self._heart.join()
         # The number may belong to a later job by now; the staging folder's name cannot.
         with suppress(OSError):
             if self.staging.exists():
                 self._discard(self._folder)
+            else:
+                # The descriptor finds the folder also in a store that was moved.
+                os.unlink("holder.json", dir_fd=self._descriptor)
+        os.close(self._descriptor)

@@ -24,7 +24,11 @@ def group_document(attributes: Mapping[str, Any]) -> Document:
 
 
 def array_document(
-    dtype: str, shape: Sequence[int], chunks: Sequence[int], zstd_level: int | None
+    dtype: str,
+    shape: Sequence[int],
+    chunks: Sequence[int],
+    axes: Sequence[str],
+    zstd_level: int | None,
 ) -> Document:
     """What zarr-python writes for an array: compressed, or with no level, in shards."""
     # Importing zarr takes longer than a small run, and readers never need it.
@@ -43,6 +47,7 @@ def array_document(
             chunks=tuple(chunks),
             shards=(SIDE,) * len(shape) if zstd_level is None else None,
             compressors=[*compressors, Crc32cCodec()],
+            dimension_names=tuple(axes),
             zarr_format=3,
         )
     document: Document = json.loads(files[METADATA].to_bytes())
@@ -51,7 +56,8 @@ def array_document(
 
 @cache
 def shard_array_document(*shape: int) -> Document:
-    return array_document(VARIABLE_BYTES, shape, [1] * len(shape), None)
+    axes = ("stem", "filtration", "generator")[: len(shape)]
+    return array_document(VARIABLE_BYTES, shape, [1] * len(shape), axes, None)
 
 
 def ancestors(path: str) -> list[str]:

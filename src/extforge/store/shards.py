@@ -157,6 +157,13 @@ def is_intact(data: bytes, rank: int) -> bool:
     return _offsets(data, rank) is not None and used == end
 
 
+def indexed_records(data: bytes, rank: int) -> dict[int, bytes | None] | None:
+    """By the file's own index, with None for a damaged record. None if the index is damaged."""
+    if (offsets := _offsets(data, rank)) is None:
+        return None
+    return {slot: _record_at(data, at) for slot, at in enumerate(offsets) if at != _ABSENT}
+
+
 def decode_shard(data: bytes, rank: int, listing: Listing) -> dict[int, bytes]:
     """Those listed records that the file holds unharmed."""
     offsets = _offsets(data, rank)

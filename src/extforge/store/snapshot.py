@@ -24,15 +24,22 @@ from extforge.store.checkpoint import (
     read_copy,
 )
 from extforge.store.codecs import decompress, fingerprint, split_elements
-from extforge.store.files import DiskFiles, Files
+from extforge.store.files import DiskFiles, Files, moved
 from extforge.store.keys import RecordKey, StreamKey
 from extforge.store.metadata import METADATA
 from extforge.store.morton import morton_code
 from extforge.store.shards import Shard, decode_shard, locate
+from extforge.store.spare import SPARE
 from extforge.store.streams import Command, decode_command
 
 
+class LostCheckpoint(DamageError):
+    """A store in which neither copy of the checkpoint can be read."""
+
+
 def damage(files: Files, path: str, problem: str) -> DamageError:
+    if files.is_gone:
+        return DamageError(moved(files.name))
     return DamageError(
         f"{files.name}/{path} is damaged: {problem}. "
         f"Run: extforge verify --repair {shlex.quote(files.name)}"
@@ -68,10 +75,10 @@ def find_snapshot(root: Path) -> "Snapshot | None":
             return Snapshot(files, checkpoint)
     if not begun:
         return None
-    if VERSION_ATTRIBUTE in attributes:
-        raise DamageError(
-            f"{root}/{CHECKPOINT} is damaged: neither copy of the checkpoint can be read, so "
-            "nothing in the store can be trusted. Restore it from a backup, or start a new store"
+    if VERSION_ATTRIBUTE in attributes or SPARE in begun or files.children(f"{CHECKPOINT}/c"):
+        raise LostCheckpoint(
+            f"{root}/{CHECKPOINT} is damaged: neither copy of the checkpoint can be read. To "
+            f"rebuild it from the records, run: extforge verify --repair {shlex.quote(files.name)}"
         )
     raise StoreError(f"{root} is not an extforge store, and is not empty; it was left untouched")
 

@@ -12,6 +12,9 @@ from extforge.store.metadata import VARIABLE_BYTES, Document, array_document
 CHUNK_BYTES = 10_000_000
 DEFAULT_COMMANDS = 1 << 24
 
+_AXES = {"<i8": ["column"], "u1": ["row", "byte"], VARIABLE_BYTES: ["command"]}
+"""Of pivots, rows and commands, which each have a type of their own."""
+
 
 class ArrayLayout(NamedTuple):
     """An array that is cut into chunks along its first axis only."""
@@ -22,7 +25,7 @@ class ArrayLayout(NamedTuple):
 
     def document(self, zstd_level: int) -> Document:
         chunks = [self.chunk_length, *self.shape[1:]]
-        return array_document(self.dtype, self.shape, chunks, zstd_level)
+        return array_document(self.dtype, self.shape, chunks, _AXES[self.dtype], zstd_level)
 
     def chunk_path(self, name: str, number: int) -> str:
         return f"{name}/c/{number}" + "/0" * (len(self.shape) - 1)

@@ -7,8 +7,9 @@ from extforge.store.files import Files
 from extforge.store.keys import SHARD_KINDS
 from extforge.store.metadata import Document, ancestors, encode
 from extforge.store.snapshot import read_document
+from extforge.store.spare import SPARE, SPARE_FILE, spare_fields
 
-_OWN_FOLDERS = SHARD_KINDS | {"qi", "products", "homotopies"}
+OWN_FOLDERS = SHARD_KINDS | {"qi", "products", "homotopies", SPARE}
 
 
 def describes(found: Document, listed: Document) -> bool:
@@ -21,6 +22,9 @@ def describes(found: Document, listed: Document) -> bool:
             for size, least in sizes
         ):
             found = found | {"shape": listed["shape"]}
+            if shape != listed["shape"] and "dimension_names" not in listed:
+                # An array that had none gets them when it grows.
+                found.pop("dimension_names", None)
     attributes, label = found.get("attributes"), listed.get("attributes", {}).get(LABEL_ATTRIBUTE)
     if label is not None and isinstance(attributes, dict) and LABEL_ATTRIBUTE in attributes:
         found = found | {"attributes": attributes | {LABEL_ATTRIBUTE: label}}
@@ -30,7 +34,9 @@ def describes(found: Document, listed: Document) -> bool:
 def wrong_metadata(files: Files, checkpoint: Checkpoint) -> Iterator[str]:
     """The wrong metadata files outside the streams."""
     for path, listed in checkpoint.documents().items():
-        if not describes(read_document(files, path), listed):
+        found = read_document(files, path)
+        # The spare notes are written before the commit, so a kill may leave them ahead.
+        if not (spare_fields(found) if path == SPARE_FILE else describes(found, listed)):
             yield path
 
 
@@ -43,13 +49,19 @@ def tidy(files: Files, checkpoint: Checkpoint) -> None:
     files.sync()
 
 
-def remove_unlisted(files: Files, checkpoint: Checkpoint) -> None:
+def unlisted(files: Files, checkpoint: Checkpoint) -> Iterator[str]:
+    """The files and whole folders that a killed job left."""
     listed = {*checkpoint.documents(), *checkpoint.shards, *checkpoint.streams}
     folders = {folder for path in listed for folder in ancestors(path)} - {CHECKPOINT}
-    pending = [name for name in files.children("") if name in _OWN_FOLDERS]
+    pending = [name for name in files.children("") if name in OWN_FOLDERS]
     while pending:
         path = pending.pop()
         if path in folders:
             pending += [f"{path}/{name}" for name in files.children(path)]
         elif path not in listed:
-            files.remove(path)
+            yield path
+
+
+def remove_unlisted(files: Files, checkpoint: Checkpoint) -> None:
+    for path in unlisted(files, checkpoint):
+        files.remove(path)
