@@ -13,6 +13,7 @@ from support import PROJECT, contents, python, refusal, run, write_module
 import extforge
 from extforge import ExtforgeError
 from extforge.cli import allocation, quantities
+from extforge.cli.job_checks import check_job
 from extforge.cli.jobfile import read_job_file
 from extforge.cli.slurm import batch_script
 from extforge.records.scratch import Activity, read_logs
@@ -101,7 +102,7 @@ def test_a_bad_later_module_is_refused_before_any_work(command, tmp_path):
 )
 def test_the_examples_are_valid(path):
     example = read_job_file(path)
-    example.check(example.jobs)
+    check_job(example, example.jobs)
     subprocess.run(["bash", "-n"], input=batch_script(example), text=True, check=True)
 
 
@@ -250,7 +251,7 @@ def test_a_plan_predicts_the_store_and_writes_nothing(tmp_path):
     def plan(*options):
         return json.loads(run("plan", job, "--json", *options).stdout)[0]
 
-    alone, together = plan(), plan("--ranks", 4)
+    alone, together = plan("--ranks", 1), plan()
     assert list(tmp_path.iterdir()) == [job]
     assert (alone["efficiency"], alone["bidegrees_left"]) == (1, 5151)
     assert alone["seconds"] / 4 < together["seconds"] < alone["seconds"]

@@ -19,6 +19,11 @@ from extforge.run.progress import Progress
 _FIRST_LINE_SECONDS = 2.0
 _LONGEST_SILENCE = 300.0
 _LAUNCHERS = ("mpiexec", "mpirun", "orterun", "prterun")
+_MODELS = {
+    "fitted": "fitted to this module",
+    "upper bound": "an upper bound for this module",
+    "guess": "only a guess for this module",
+}
 _log = logging.getLogger("extforge")
 
 
@@ -128,15 +133,21 @@ def describe_facts(facts: dict[str, Any]) -> str:
 
 
 def describe_plan(facts: dict[str, Any]) -> str:
-    interval = tqdm.format_interval
+    interval, share = tqdm.format_interval, facts["memory_share_bytes"]
     lines = [
         f"Predicted for {facts['module']}, {facts['range']}, on {facts['ranks']} rank(s):",
         f"bidegrees left  {facts['bidegrees_left']}",
+        f"model           {_MODELS[facts['model']]}",
+        f"stages covered  {', '.join(facts['stages_covered'])}",
+        f"stages left out {', '.join(facts['stages_left_out']) or 'none'}",
         f"wall time       {interval(facts['seconds'])}",
         f"CPU time        {interval(facts['cpu_seconds'])}",
         f"efficiency      {facts['efficiency']:.0%}",
         f"busiest rank    {interval(facts['busiest_rank_seconds'])} of work",
         f"memory a rank   {size_text(facts['memory_bytes'])}",
+        f"share of a rank {'not known' if share is None else size_text(share)}",
         f"store           {size_text(facts['store_bytes'])} in {facts['store_files']} files",
     ]
+    if advice := facts["memory_advice"]:
+        lines.append(f"It {'may' if facts['fits'] is None else 'does'} not fit: {advice}")
     return "\n".join(lines)

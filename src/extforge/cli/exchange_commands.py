@@ -88,7 +88,7 @@ def declare(add: AddCommand) -> None:
     add_over(import_parser)
     for parser in (export_parser, import_parser):
         parser.add_argument(
-            "--overwrite", action="store_true", help="replace an output of the same kind"
+            "--overwrite", action="store_true", help="replace an output that exists"
         )
     inspect_parser = add(inspect, None)
     inspect_parser.add_argument(

@@ -2,21 +2,26 @@
 
 import json
 import logging
+import re
+import shlex
 import sys
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from extforge.cli import commands, slurm
 from extforge.cli.display import describe_plan
 from extforge.cli.doctor import examine_machine
+from extforge.cli.job_checks import check_job
+from extforge.cli.job_memory import memory_verdict, ranks_of, share_of
 from extforge.cli.job_stages import run_stage
-from extforge.cli.jobfile import JobFile, read_job_file
-from extforge.cli.options import AddCommand, add_limits
+from extforge.cli.jobfile import PINNED, JobFile, read_job_file
+from extforge.cli.options import AddCommand, add_limits, add_overwrite
 from extforge.errors import ExtforgeError
 from extforge.records.saved import SavedResolution
-from extforge.run.forecast import RATES
-from extforge.run.planning import fit_rates, plan_job
+from extforge.run.forecast import RATES, Rates
+from extforge.run.planning import MAX_RANKS, fit_rates, plan_job
 from extforge.run.resolve import Job
 from extforge.service.world import World
 from extforge.store.snapshot import open_snapshot
@@ -30,7 +35,9 @@ class Declined(ExtforgeError):
 
 def _checked(options: Namespace) -> tuple[JobFile, list[Job]]:
     job_file = read_job_file(options.job)
-    job_file.check(jobs := job_file.chosen(getattr(options, "index", None)))
+    if getattr(options, "overwrite", False):
+        job_file = replace(job_file, overwrite=True)
+    check_job(job_file, jobs := job_file.chosen(getattr(options, "index", None)))
     return job_file, jobs
 
 
@@ -45,20 +52,51 @@ def run(options: Namespace, world: World) -> None:
                 run_stage(stage, limited, job_file, world)
 
 
+def _plan(job_file: JobFile, job: Job, ranks: int, rates: Rates = RATES) -> dict[str, Any]:
+    facts, stages = plan_job(job, ranks, rates), list(dict.fromkeys(job_file.stages))
+    facts["stages_covered"] = ["resolve"]
+    facts["stages_left_out"] = [stage for stage in stages if stage != "resolve"]
+    return facts | memory_verdict(job_file, job, facts)
+
+
+def _check_memory(job_file: JobFile) -> None:
+    for job in job_file.jobs:
+        if share_of(job_file, job) is not None:
+            facts = _plan(job_file, job, min(ranks_of(job_file), MAX_RANKS))
+            if facts["fits"] is False:
+                raise ExtforgeError(f"{job_file.path}: {facts['memory_advice']}")
+            if facts["memory_advice"]:
+                _log.warning("warning: %s", facts["memory_advice"])
+
+
+def _with_pinned_paths(job_file: JobFile) -> JobFile:
+    """Each run of the job must find the store that was checked, whatever its environment is."""
+    setup = job_file.slurm.get("setup", [])
+    for name in job_file.variables:
+        if any(re.search(rf"\b{name}=", line) for line in setup):
+            raise ExtforgeError(
+                f"{job_file.path}: slurm.setup sets {name}, but paths take its value from the "
+                "shell that submits the job; set it there alone"
+            )
+    pins = [f"export {PINNED}{k}={shlex.quote(v)}" for k, v in job_file.variables.items()]
+    return replace(job_file, slurm=job_file.slurm | {"setup": [*pins, *setup]})
+
+
 def submit(options: Namespace, _: World) -> None:
     """Submit a job file to SLURM, as a job that goes on by itself until it is done."""
-    script = slurm.batch_script(_checked(options)[0])
+    job_file = _with_pinned_paths(read_job_file(options.job))
+    check_job(job_file, job_file.jobs)
+    _check_memory(job_file)
+    script = slurm.batch_script(job_file)
     sys.stdout.write(script if options.dry_run else slurm.submit_script(script))
 
 
 def plan(options: Namespace, _: World) -> None:
     """Predict the time, memory and disk that a job file's resolutions will take."""
     job_file, jobs = _checked(options)
-    ranks = options.ranks
-    if ranks is None:
-        ranks = job_file.slurm.get("nodes", 1) * job_file.slurm.get("tasks_per_node", 1)
+    ranks = ranks_of(job_file) if options.ranks is None else options.ranks
     rates = RATES if options.fit is None else fit_rates(SavedResolution(open_snapshot(options.fit)))
-    plans = [plan_job(job, ranks, rates) for job in jobs]
+    plans = [_plan(job_file, job, ranks, rates) for job in jobs]
     print(json.dumps(plans, indent=2) if options.json else "\n\n".join(map(describe_plan, plans)))
 
 
@@ -92,6 +130,7 @@ def declare(add: AddCommand) -> None:
     """Add these commands, with their options, to the parser."""
     run_parser = add(run, "job")
     add_limits(run_parser)
+    add_overwrite(run_parser)
     run_parser.add_argument("--index", type=int, help="only this one of a list of modules, from 0")
     submit_parser = add(submit, "job")
     submit_parser.add_argument(
@@ -99,7 +138,7 @@ def declare(add: AddCommand) -> None:
     )
     plan_parser = add(plan, "job")
     plan_parser.add_argument(
-        "--ranks", type=int, metavar="N", help="(default: the [slurm] table's, or 1)"
+        "--ranks", type=int, metavar="N", help="(default: as many as submit asks for)"
     )
     plan_parser.add_argument(
         "--fit", metavar="STORE", help="take this machine's speed from a store's runs"

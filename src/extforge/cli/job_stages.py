@@ -1,12 +1,58 @@
 """The stages of a job file, each as the command that it stands for."""
 
 from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from extforge.cli import commands, structure_commands
 from extforge.cli.jobfile import JobFile
+from extforge.formats import destinations
+from extforge.formats.destinations import Destination, real_path
+from extforge.modules.finding import module_file
 from extforge.run.resolve import Job
 from extforge.service.world import World
+
+QUESTIONS = {
+    "products": destinations.PRODUCTS,
+    "massey": destinations.BRACKETS,
+    "maps": destinations.INDUCED_MAP,
+    "d2": destinations.D2,
+    "chart": destinations.CHART,
+}
+"""The stages that write files, each with the kind of its files."""
+_PERMISSION = "set overwrite = true in the job file"
+
+
+def inputs_of(job_file: JobFile) -> list[Path]:
+    """Every file and store that any module of the job reads, whether or not it exists yet."""
+    asked, jobs = job_file.structure, job_file.jobs
+    named = [asked.get("unit"), *(text for row in asked.get("maps", []) for text in row)]
+    own = [path for job in jobs for path in (job.store, job.module and module_file(job.module))]
+    paths = [job_file.path, *own, *(job_file.located(text) for text in named if text)]
+    return [path for path in paths if isinstance(path, Path)]
+
+
+def outputs_of(
+    stage: str, job: Job, job_file: JobFile, inputs: Sequence[Path]
+) -> list[Destination]:
+    """The files of a stage. They lie beside the store, and are named after it."""
+    asked, store = job_file.structure, job.store
+    assert store is not None
+    if stage == "chart":
+        # As x.json, it would take the place of the module x.
+        formats = dict.fromkeys(asked.get("chart", ["html"]))
+        endings = ["-chart.json" if kind == "json" else f".{kind}" for kind in formats]
+    elif stage in ("massey", "maps"):
+        endings = [f"-{stage.rstrip('s')}-{i + 1}.csv" for i in range(len(asked[stage]))]
+    else:
+        endings = [f"-{stage}.csv"]
+    store = real_path(store) if store.name in ("", "..") else store
+    paths = (store.parent / (store.name.removesuffix(".zarr") + ending) for ending in endings)
+    return [
+        Destination(path, QUESTIONS[stage], job_file.overwrite, inputs, True, _PERMISSION)
+        for path in paths
+    ]
 
 
 def run_stage(stage: str, job: Job, job_file: JobFile, world: World) -> None:
@@ -24,14 +70,15 @@ def run_stage(stage: str, job: Job, job_file: JobFile, world: World) -> None:
 
 
 def _run_question(stage: str, job: Job, job_file: JobFile, world: World) -> None:
-    """Answers go into files beside the store, which are named after it."""
-    store, asked = job.store, job_file.structure
-    assert store is not None
+    asked = job_file.structure
+    outputs = world.from_root(lambda: outputs_of(stage, job, job_file, inputs_of(job_file)))
 
-    def options(ending: str, **more: Any) -> Namespace:
+    def options(destination: Destination, **more: Any) -> Namespace:
         return Namespace(
-            store=str(store),
-            output=store.with_name(store.name.removesuffix(".zarr") + ending),
+            store=str(job.store),
+            output=destination.path,
+            destination=destination,
+            folder=job_file.path.parent,
             stem=job.stem,
             max_t=job.max_t,
             max_s=job.max_s,
@@ -44,23 +91,18 @@ def _run_question(stage: str, job: Job, job_file: JobFile, world: World) -> None
         )
 
     if stage == "products":
-        is_all = [word.lower() for word in asked.get("products", [])] == ["all"]
-        by = [] if is_all else asked.get("products", [])
-        structure_commands.products(
-            options("-products.csv", by=by, all=is_all, in_range=False), world
-        )
+        by = job_file.multipliers
+        chosen = options(outputs[0], by=by or [], all=by is None, in_range=False)
+        structure_commands.products(chosen, world)
     elif stage == "massey":
-        for number, (a, b, *c) in enumerate(asked["massey"], 1):
-            third = c[0] if c else None
-            structure_commands.massey(options(f"-massey-{number}.csv", a=a, b=b, c=third), world)
+        for output, (a, b, *c) in zip(outputs, asked["massey"], strict=True):
+            structure_commands.massey(options(output, a=a, b=b, c=c[0] if c else None), world)
     elif stage == "maps":
-        for number, (target, text) in enumerate(asked["maps"], 1):
-            chosen = options(
-                f"-map-{number}.csv", target=job_file.located(target), map=text, name=None
-            )
+        for output, (target, text) in zip(outputs, asked["maps"], strict=True):
+            chosen = options(output, target=job_file.located(target), map=text, name=None)
             structure_commands.map_(chosen, world)
     elif stage == "d2":
-        structure_commands.d2(options("-d2.csv"), world)
+        structure_commands.d2(options(outputs[0]), world)
     else:
-        for kind in asked.get("chart", ["html"]):
-            structure_commands.chart(options(f".{kind}", page=2, d2=False), world)
+        for output in outputs:
+            structure_commands.chart(options(output, page=2, d2=False), world)

@@ -8,20 +8,24 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
+from string import Template
 from typing import Any
 
 from extforge.cli import quantities
+from extforge.cli.map_files import has_arrow
 from extforge.errors import ExtforgeError
-from extforge.ext.differential import why_undefined
 from extforge.formats.charts import FORMATS
-from extforge.modules.finding import beside
-from extforge.modules.parsing import build_module
+from extforge.modules.finding import ModuleName
 from extforge.modules.spec import read_integer
-from extforge.run.resolve import Job, examine
+from extforge.run.resolve import Job
 from extforge.run.settings import QI_CHOICES, Settings
 
 STAGES = ("resolve", "products", "massey", "maps", "d2", "chart", "verify", "verify-deep", "prune")
 CONTINUATIONS = ("requeue", "chain", "none")
+ALLOCATION = {"nodes": 1, "tasks_per_node": 4}
+"""What `submit` asks for, and `plan` assumes, unless the [slurm] table says otherwise."""
+PINNED = "EXTFORGE_PATH_"
+"""`submit` keeps the value of a path's $NAME under this prefix, for all the runs of its job."""
 _PLACEHOLDER = "{module}"
 _MAX_BYTES = 1 << 20
 
@@ -128,6 +132,7 @@ _KEYS: dict[str, Reader] = {
     "max_s": _integer,
     "stages": partial(_list, partial(_choice, STAGES)),
     "time_limit": quantities.duration,
+    "overwrite": _flag,
     **_SETTING_KEYS,
     **_STRUCTURE_KEYS,
 }
@@ -143,9 +148,18 @@ class JobFile:
     slurm: dict[str, Any]
     structure: dict[str, Any]
     """What the stages for products, brackets, maps and charts are to do."""
+    overwrite: bool
+    variables: dict[str, str]
+    """The environment variables in its paths, with their values."""
 
     def located(self, path: str) -> Path:
-        return self.path.parent / Path(path).expanduser()
+        return _located(self.path.parent, path)
+
+    @property
+    def multipliers(self) -> list[str] | None:
+        """The classes that the products stage multiplies by, or None for all."""
+        words: list[str] = self.structure.get("products", [])
+        return None if [word.lower() for word in words] == ["all"] else words
 
     def chosen(self, index: int | None) -> list[Job]:
         """That of this index, or of this task of a SLURM array, or else all."""
@@ -160,16 +174,34 @@ class JobFile:
             )
         return [self.jobs[index]]
 
-    def check(self, jobs: list[Job]) -> None:
-        """Refuse a bad module, range or store before any job begins."""
-        for job in jobs:
-            try:
-                module = build_module(examine(job)[0])
-                needs_d2 = "d2" in self.stages or self.structure.get("secondary")
-                if needs_d2 and (reason := why_undefined(module)):
-                    raise ExtforgeError(f"{job.module} has no d2: {reason}")
-            except ExtforgeError as error:
-                raise type(error)(f"{self.path}: {error}") from error
+
+def _located(folder: Path, path: str) -> Path:
+    return folder / os.path.expanduser(path)  # noqa: PTH111 (never raises)
+
+
+def _expand_paths(values: dict[str, Any]) -> dict[str, str]:
+    """Replace $NAME and ${NAME} in each path, and return the variables that were used."""
+    used: dict[str, str] = {}
+
+    def expanded(key: str, text: str) -> str:
+        if not (template := Template(text)).is_valid():
+            raise ValueError(f"{key}: in {text!r}, write $NAME, ${{NAME}}, or $$ for a dollar sign")
+        for name in template.get_identifiers():
+            used[name] = os.environ.get(PINNED + name, os.environ.get(name, ""))
+            if not used[name].strip():
+                raise ValueError(f"{key}: the variable {name} in {text!r} is unset or empty")
+        path = template.substitute(used)
+        if os.path.expanduser(path).startswith("~"):  # noqa: PTH111 (never raises)
+            raise ValueError(f"{key}: {text!r} is in the home folder of no user")
+        return path
+
+    for key in ("store", "unit"):
+        if key in values:
+            values[key] = expanded(key, values[key])
+    values["module"] = [expanded("module", text) for text in values.get("module", [])]
+    for row in values.get("maps", []):
+        row[:] = expanded("maps", row[0]), row[1] if has_arrow(row[1]) else expanded("maps", row[1])
+    return used
 
 
 def _read_table(
@@ -204,8 +236,8 @@ def _jobs(values: dict[str, Any], folder: Path) -> list[Job]:
     jobs = []
     for module in values["module"]:
         name = re.sub(r"[^\w-]+", "_", Path(module).name.replace(".json", "")).strip("_")
-        store = folder / Path(values["store"].replace(_PLACEHOLDER, name)).expanduser()
-        jobs.append(Job(beside(folder, module), store, stem, max_t, max_s, settings, over))
+        store = _located(folder, values["store"].replace(_PLACEHOLDER, name))
+        jobs.append(Job(ModuleName(module, folder), store, stem, max_t, max_s, settings, over))
     if len({str(job.store).lower() for job in jobs}) < len(jobs):
         raise ValueError(
             f'each module needs a store of its own: put {_PLACEHOLDER} in "store", '
@@ -226,6 +258,7 @@ def read_job_file(path: Path) -> JobFile:
         if not isinstance(slurm, dict):
             raise ValueError("slurm must be a table, which begins with the line [slurm]")
         values, slurm = _read_table(table, _KEYS, ""), _read_table(slurm, _SLURM_KEYS, "slurm.")
+        variables = _expand_paths(values)
         stages = values.get("stages", ["resolve"])
         if not stages:
             raise ValueError("stages is empty")
@@ -236,7 +269,9 @@ def read_job_file(path: Path) -> JobFile:
             if name in stages and name in ("massey", "maps") and name not in structure:
                 raise ValueError(f'the stage "{name}" needs the key "{name}"')
         jobs = _jobs(values, path.parent)
-        return JobFile(path, jobs, stages, values.get("time_limit"), slurm, structure)
+        time_limit, overwrite = values.get("time_limit"), values.get("overwrite", False)
+        slurm = ALLOCATION | slurm
+        return JobFile(path, jobs, stages, time_limit, slurm, structure, overwrite, variables)
     except OSError as error:
         raise ExtforgeError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

@@ -69,6 +69,14 @@ def add_interval(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="also replace a file that is write-protected, or is no earlier output of this kind",
+    )
+
+
 def add_over(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--over",

@@ -1,7 +1,6 @@
 """The commands for products, brackets, maps, d2 and charts. Rank 0 prints."""
 
 import logging
-import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Iterator
@@ -13,18 +12,30 @@ from extforge import api
 from extforge.cli.allocation import memory_for_a_rank
 from extforge.cli.commands import limited_in_time
 from extforge.cli.display import ProgressDisplay
-from extforge.cli.options import AddCommand, add_interval, add_limits, add_range, nonempty_path
+from extforge.cli.map_files import map_file, read_map
+from extforge.cli.options import (
+    AddCommand,
+    add_interval,
+    add_limits,
+    add_overwrite,
+    add_range,
+    nonempty_path,
+)
 from extforge.errors import ExtforgeError, Stopped
 from extforge.ext.tables import Table
+from extforge.formats import destinations
 from extforge.formats.charts import FORMATS
-from extforge.formats.staging import is_special, staged
+from extforge.formats.destinations import Destination, FileKind
+from extforge.formats.staging import write_text
+from extforge.modules.parsing import build_module
+from extforge.records.binding import stored_spec
 from extforge.results import Options, Resolution
 from extforge.service.world import World
 from extforge.stopping import stop_on_signals
+from extforge.store.snapshot import open_snapshot
 
 _CLASS_HELP = "a class of the sphere, such as x_14_4_0, d0, 'h0^3 h3' or a sum"
 _LINES_AT_A_TIME = 10_000
-_LARGEST_MAP_FILE = 1 << 20
 _log = logging.getLogger("extforge")
 
 
@@ -44,24 +55,24 @@ def _asking(options: Namespace, world: World) -> Iterator[tuple[Resolution, Opti
         )  # fmt: skip
 
 
-def _check_output(path: Path | None) -> None:
-    if path is None:
-        return
-    if path.is_dir() or not os.access(path if is_special(path) else path.resolve().parent, os.W_OK):
-        raise ExtforgeError(f"cannot write {path}: it must be a file in a writable folder")
+def _destination(options: Namespace, kind: FileKind, *inputs: Path) -> Destination | None:
+    """The checked place for the answer, or None for stdout. A job brings its own."""
+    destination: Destination | None = options.destination
+    if destination is None and options.output is not None:
+        stores = (getattr(options, name, None) for name in ("store", "unit", "target"))
+        read = [*map(Path, filter(None, stores)), *inputs]
+        destination = Destination(options.output, kind, options.overwrite, read, may_stream=True)
+    if destination is not None:
+        destination.check()
+    return destination
 
 
-def _write(path: Path | None, lines: Iterable[str]) -> None:
-    """A file gets its name only when it is whole. A link to one stays a link."""
-    if path is None:
+def _write(destination: Destination | None, lines: Iterable[str]) -> None:
+    if destination is None:
         sys.stdout.writelines(lines)
         sys.stdout.flush()
-        return
-    with (
-        staged(path, True, may_stream=True) as staging,
-        staging.open("w", encoding="utf-8") as file,
-    ):
-        file.writelines(lines)
+    else:
+        write_text(destination, lines)
 
 
 def _until_stopped(lines: Iterator[str]) -> Iterator[str]:
@@ -73,11 +84,17 @@ def _until_stopped(lines: Iterator[str]) -> Iterator[str]:
             yield block
 
 
-def _answer(options: Namespace, world: World, ask: Callable[[Resolution, Options], Table]) -> None:
-    world.from_root(lambda: _check_output(options.output))
+def _answer(
+    options: Namespace,
+    world: World,
+    ask: Callable[[Resolution, Options], Table],
+    kind: FileKind,
+    *inputs: Path,
+) -> None:
+    destination = world.from_root(lambda: _destination(options, kind, *inputs))
     with _asking(options, world) as question:
         table = ask(*question)
-    world.from_root(lambda: _write(options.output, _until_stopped(table.lines())))
+    world.from_root(lambda: _write(destination, _until_stopped(table.lines())))
     if world.rank == 0:
         _log.info("%s", table.coverage)
 
@@ -85,7 +102,9 @@ def _answer(options: Namespace, world: World, ask: Callable[[Resolution, Options
 def products(options: Namespace, world: World) -> None:
     """Print products as CSV: by filtration one, by given classes, or all of them."""
     choices = {name: getattr(options, name) for name in ("by", "all", "secondary", "in_range")}
-    _answer(options, world, lambda ext, given: ext.products(**choices, **given))
+    _answer(
+        options, world, lambda ext, given: ext.products(**choices, **given), destinations.PRODUCTS
+    )
 
 
 def massey(options: Namespace, world: World) -> None:
@@ -95,27 +114,31 @@ def massey(options: Namespace, world: World) -> None:
         options,
         world,
         lambda ext, given: ext.massey(*classes, secondary=options.secondary, **given),
+        destinations.BRACKETS,
     )
 
 
 def d2(options: Namespace, world: World) -> None:
     """Print the Adams differential d2 as CSV, at p = 2."""
-    _answer(options, world, lambda ext, given: ext.d2(**given))
-
-
-def _map_text(text: str) -> str:
-    if not os.path.isfile(text):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
-        return text
-    if Path(text).stat().st_size > _LARGEST_MAP_FILE:
-        raise ExtforgeError(f"{text} is past the limit of {_LARGEST_MAP_FILE} bytes")
-    return Path(text).read_text(encoding="utf-8-sig", errors="replace")
+    _answer(options, world, lambda ext, given: ext.d2(**given), destinations.D2)
 
 
 def map_(options: Namespace, world: World) -> None:
     """Print the map from the target's Ext to the source's that a map or a class induces."""
-    target, text = world.from_root(lambda: (api.load(options.target), _map_text(options.map)))
+
+    def read() -> tuple[Resolution, str, list[Path]]:
+        module = build_module(stored_spec(open_snapshot(options.store)))
+        file = map_file(options.map, options.folder, module)
+        text = options.map if file is None else read_map(file)
+        return api.load(options.target), text, [file] if file else []
+
+    target, text, files = world.from_root(read)
     _answer(
-        options, world, lambda ext, given: ext.induced_map(target, text, name=options.name, **given)
+        options,
+        world,
+        lambda ext, given: ext.induced_map(target, text, name=options.name, **given),
+        destinations.INDUCED_MAP,
+        *files,
     )
 
 
@@ -123,12 +146,14 @@ def chart(options: Namespace, world: World) -> None:
     """Draw the Adams chart, as .svg, .tex, SeqSee's .json, or an .html page to explore."""
     if (kind := options.output.suffix[1:].lower()) not in FORMATS:
         raise ExtforgeError(f"{options.output} must end in one of .{', .'.join(FORMATS)}")
-    world.from_root(lambda: _check_output(options.output))
+    destination = world.from_root(lambda: _destination(options, destinations.CHART))
     with _asking(options, world) as (ext, given):
         text = ext.chart(kind, page=options.page, d2=options.d2, **given)
-    world.from_root(lambda: _write(options.output, [text]))
+    world.from_root(lambda: _write(destination, [text]))
     if world.rank == 0:
         _log.info("drew %s", options.output)
+        for unfinished in ext.unfinished:
+            _log.warning("warning: the run to %s is unfinished", unfinished)
 
 
 def declare(add: AddCommand) -> None:
@@ -140,6 +165,8 @@ def declare(add: AddCommand) -> None:
         parser.add_argument(
             "-o", "--output", type=Path, required=is_chart, metavar="FILE", help=about
         )
+        add_overwrite(parser)
+        parser.set_defaults(destination=None, folder=Path())
         add_range(parser, required=False)
         add_limits(parser)
         add_interval(parser)

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from extforge.errors import ExtforgeError, FormatError
+from extforge.formats.destinations import Destination
 from extforge.formats.inputs import reading
 from extforge.formats.staging import staged
 
@@ -263,5 +264,6 @@ def write_bpat(
         raise ExtforgeError(f"a BPAT version is one of {', '.join(VERSIONS)}, not {version!r}")
     if isinstance(tensors, np.ndarray):
         raise ExtforgeError("give a list of tensors; one array would be cut into its rows")
-    with staged(Path(path), overwrite, may_stream=True) as staging, staging.open("wb") as file:
+    destination = Destination(Path(path), overwrite=overwrite, may_stream=True)
+    with staged(destination) as staging, staging.open("wb") as file:
         write_tensors(file, tensors, chosen)

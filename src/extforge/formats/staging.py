@@ -5,93 +5,101 @@ import os
 import shutil
 import uuid
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from extforge.errors import ExtforgeError
+from extforge.formats.destinations import Destination, FolderKind, real_path, writing_to
 from extforge.store.files import sync_folder
 
-
-def is_special(path: Path) -> bool:
-    """A device or a pipe, such as /dev/stdout, which must be written to and never replaced."""
-    return path.exists() and not path.is_file() and not path.is_dir()
-
-
-@contextmanager
-def writing_to(path: Path) -> Iterator[None]:
-    """Gives an error of the system a message with the output's final name."""
-    try:
-        yield
-    except OSError as error:
-        raise ExtforgeError(f"cannot write {path}: {error.strerror or error}") from error
-
-
-def refuse_overlap(source: Path, output: Path) -> None:
-    if Path(os.path.realpath(source)).is_relative_to(os.path.realpath(output)):
-        raise ExtforgeError(f"cannot write {output}: that would replace {source}, which is read")
+_DISPOSABLE, _SWAPPING = ".partial", ".swap"
+"""The endings of a hidden folder. Under the second it may hold the only copy of a user's files."""
 
 
 class Staging:
     """An output is made at `path`, in a hidden folder beside its final name. A link stays a link.
 
-    Older such folders for the same name are removed. That clears up after a job that was killed,
+    Older such folders for the same name are cleared. That tidies up after a job that was killed,
     and makes the rename of one that still runs fail.
-
-    For a folder, `may_replace` says whether one that is there is of the same kind. No other is
-    removed, even with `overwrite`.
     """
 
-    def __init__(
-        self, output: Path, overwrite: bool, may_replace: Callable[[Path], bool] | None = None
-    ) -> None:
-        self._output, self._overwrite, self._may_replace = output, overwrite, may_replace
-        with writing_to(output):
-            self._final = final = Path(os.path.realpath(output))
-            self._check()
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
+        with writing_to(destination.path):
+            self._final = final = real_path(destination.path)
             prefix = f".{final.name[:40]}.{zlib.crc32(os.fsencode(final.name)):08x}."
-            for old in final.parent.glob(f"{glob.escape(prefix)}*.partial"):
+            self._folder = final.parent / f"{prefix}{uuid.uuid4().hex[:8]}{_DISPOSABLE}"
+            for swap in list(final.parent.glob(f"{glob.escape(prefix)}*{_SWAPPING}")):
+                # Under our own name, its maker can no longer move anything into it.
+                self._end_swap(swap.rename(self._folder.with_suffix(_SWAPPING)))
+            destination.check()
+            for old in final.parent.glob(f"{glob.escape(prefix)}*{_DISPOSABLE}"):
                 shutil.rmtree(old, ignore_errors=True)
-            self._folder = final.with_name(f"{prefix}{uuid.uuid4().hex[:8]}.partial")
             self._folder.mkdir()
         self.path = self._folder / "new"
 
-    def _check(self) -> None:
-        output = self._output
-        if not output.exists():
-            return
-        if not (output.is_dir() if self._may_replace else output.is_file()):
-            kind = "folder" if self._may_replace else "regular file"
-            raise ExtforgeError(f"cannot write {output}: it exists, and is not a {kind}")
-        if self._may_replace and Path.cwd().is_relative_to(self._final):
-            # A shell would be left in the folder that was replaced, and see nothing of the new one.
-            raise ExtforgeError(f"cannot write {output} from inside it; name a new folder")
-        if self._may_replace and not any(output.iterdir()):
-            return
-        if self._may_replace and not self._may_replace(output):
-            raise ExtforgeError(
-                f"cannot write {output}: a folder with other contents is never replaced"
-            )
-        if not self._overwrite:
-            raise ExtforgeError(
-                f"{output} exists; to replace it, add --overwrite (overwrite=True in Python)"
-            )
-
     def commit(self) -> None:
-        with writing_to(self._output):
+        output, kind = self._destination.path, self._destination.kind
+        with writing_to(output):
             if not self._folder.exists():
-                raise ExtforgeError(f"another job has begun to write {self._output}")
+                raise ExtforgeError(f"another job has begun to write {output}")
             # A file is synced in the same way as a folder.
             for path in (*self.path.rglob("*"), self.path):
                 sync_folder(path)
-            self._check()
-            # No call swaps two folders. Under this name, the old one survives a kill in between.
-            old = self._folder.with_suffix(".old")
-            if self._final.is_dir() and any(self._final.iterdir()):
-                self._final.rename(old)
-            self.path.replace(self._final)
+            if real_path(output) != self._final:
+                raise ExtforgeError(f"cannot write {output}: it has come to lead elsewhere")
+            self._destination.check()
+            if self._final.is_file():
+                shutil.copymode(self._final, self.path)
+            if isinstance(kind, FolderKind) and self._final.exists() and any(self._final.iterdir()):
+                self._swap(kind)
+            else:
+                self.path.replace(self._final)
+                sync_folder(self._final.parent)
+
+    def _swap(self, kind: FolderKind) -> None:
+        """Replace a folder, and carry over the user's own entries.
+
+        No portable call swaps two folders, so for a moment the name is free. Whenever it is taken,
+        it is a whole output with all those entries.
+        """
+        swap = self._folder.rename(self._folder.with_suffix(_SWAPPING))
+        old, new, carried = swap / "old", swap / "new", swap / "carried"
+        try:
+            carried.mkdir()
+            sync_folder(swap.parent)
+            self._final.rename(old)
+            names = [entry.name for entry in old.iterdir() if not kind.owns(entry.name)]
+            for name in names:
+                (carried / name).touch()
+            for folder in (carried, swap):
+                sync_folder(folder)
+            for name in names:
+                (old / name).rename(new / name)
+            shutil.copymode(old, new)
+            sync_folder(new)
+            new.rename(self._final)
             sync_folder(self._final.parent)
-            shutil.rmtree(old, ignore_errors=True)
+        finally:
+            self._end_swap(swap)
+
+    def _end_swap(self, swap: Path) -> None:
+        """Put the old folder back if the new one did not get its name, and remove the rest."""
+        old, new = swap / "old", swap / "new"
+        if old.exists() and new.exists():
+            for mark in (swap / "carried").iterdir():
+                if os.path.lexists(new / mark.name):
+                    (new / mark.name).rename(old / mark.name)
+            if self._final.exists() and (self._final.is_file() or any(self._final.iterdir())):
+                raise ExtforgeError(
+                    f"an earlier {self._destination.path} is in {old}, where a killed run left "
+                    f"it; take what you need from there, and remove {swap}"
+                )
+            old.rename(self._final)
+            for folder in (self._final, self._final.parent):
+                sync_folder(folder)
+        shutil.rmtree(swap.rename(swap.with_suffix(_DISPOSABLE)), ignore_errors=True)
 
     def discard(self) -> None:
         """Call this at the end, also after `commit`."""
@@ -99,15 +107,20 @@ class Staging:
 
 
 @contextmanager
-def staged(output: Path, overwrite: bool, may_stream: bool = False) -> Iterator[Path]:
-    """The path at which to make a file. If it `may_stream`, a pipe or device is given as it is."""
-    with writing_to(output):
-        if may_stream and is_special(output):
-            yield output
+def staged(destination: Destination) -> Iterator[Path]:
+    """The path at which to make a file. A pipe or device to stream to is given as it is."""
+    with writing_to(destination.path):
+        if destination.is_stream:
+            yield destination.path
             return
-        staging = Staging(output, overwrite)
+        staging = Staging(destination)
         try:
             yield staging.path
             staging.commit()
         finally:
             staging.discard()
+
+
+def write_text(destination: Destination, parts: Iterable[str]) -> None:
+    with staged(destination) as path, path.open("w", encoding="utf-8") as file:
+        file.writelines(parts)

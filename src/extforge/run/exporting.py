@@ -1,30 +1,41 @@
 """Exporting a store under a hidden name, which becomes the output's once it is whole."""
 
-from collections.abc import Callable
+import logging
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 from extforge.errors import ExtforgeError
-from extforge.formats.exchange import (
-    BRUNER_FILE,
-    EXPORT_FORMATS,
-    Export,
-    format_of,
-    writer_of,
-)
-from extforge.formats.staging import Staging, is_special, refuse_overlap, writing_to
+from extforge.formats.destinations import Destination, FolderKind, is_store, writing_to
+from extforge.formats.exchange import BRUNER_FILE, EXPORT_FORMATS, Export, writer_of
+from extforge.formats.staging import Staging
 from extforge.records.saved import SavedResolution
+from extforge.results import Resolution
 from extforge.run.pace import Pace
 from extforge.service.world import World
+from extforge.store.files import DiskFiles
 from extforge.store.metadata import METADATA
-from extforge.store.snapshot import open_snapshot
+from extforge.store.snapshot import open_snapshot, read_attributes
+from extforge.store.upkeep import OWN_FOLDERS
 
 _FORMAT_OF_SUFFIX = {".h5": "hdf5", ".hdf5": "hdf5", ".bpat": "bpat"}
-_FOLDERS: dict[str, Callable[[Path], bool]] = {
-    # Each with the test of whether a folder holds such an export and may be replaced.
-    "bruner": lambda folder: all(BRUNER_FILE.fullmatch(file.name) for file in folder.iterdir()),
-    "sseq": lambda folder: (folder / METADATA).exists() and format_of(folder) == "sseq-zarr",
+_SSEQ_ENTRIES = {METADATA, "module.json", *OWN_FOLDERS}
+_log = logging.getLogger("extforge")
+
+
+def _is_bruner_export(folder: Path) -> bool:
+    """sseq's reader counts the files in the folder, so it can hold no others."""
+    return all(BRUNER_FILE.fullmatch(file.name) and file.is_file() for file in folder.iterdir())
+
+
+def _is_sseq_store(folder: Path) -> bool:
+    attributes = read_attributes(DiskFiles(folder), METADATA)
+    return "algebra_magic" in attributes and not is_store(folder)
+
+
+_FOLDERS = {
+    "bruner": FolderKind(_is_bruner_export, lambda name: bool(BRUNER_FILE.fullmatch(name))),
+    "sseq": FolderKind(_is_sseq_store, _SSEQ_ENTRIES.__contains__),
 }
 
 
@@ -58,9 +69,10 @@ def export_to(
             nonlocal staging
             if not (saved := SavedResolution(open_snapshot(store))).bidegrees:
                 raise ExtforgeError(f"{store} has no bidegree to export yet")
-            refuse_overlap(store, output)
-            if format != "bpat" or not is_special(output):
-                staging = Staging(output, overwrite, _FOLDERS.get(format))
+            kind, may_stream = _FOLDERS.get(format), format == "bpat"
+            destination = Destination(output, kind, overwrite, [store], may_stream)
+            if not destination.is_stream:
+                staging = Staging(destination)
                 stack.callback(staging.discard)
             return saved, staging.path if staging else output
 
@@ -73,4 +85,7 @@ def export_to(
         skipped = write(world) if format == "hdf5" else world.from_root(partial(write, World(None)))
         world.gather(pace.pause)
         world.from_root(lambda: staging.commit() if staging else None)
+    if world.rank == 0:
+        for unfinished in Resolution(saved).unfinished:
+            _log.warning("warning: the run to %s is unfinished", unfinished)
     return skipped

@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from extforge.errors import ExtforgeError, FormatError, StoreError
+from extforge.formats.destinations import Destination, FolderKind, writing_to
 from extforge.formats.exchange import Advance, Source, format_of, reader_of, whole_digest
-from extforge.formats.staging import Staging, refuse_overlap, writing_to
+from extforge.formats.staging import Staging
 from extforge.modules.algebras import AlgebraSource
-from extforge.modules.finding import ModuleSource, find_spec
+from extforge.modules.finding import ModuleSource, find_spec, module_file
 from extforge.modules.parsing import algebra_of, build_module
 from extforge.modules.spec import ModuleSpec, quote
 from extforge.records.binding import root_attributes
+from extforge.records.maps import UNIT_FOLDER
 from extforge.records.notes import malformed_note
 from extforge.records.payloads import Payloads
 from extforge.records.ranges import bounding_region, covering_regions
@@ -42,12 +44,15 @@ from extforge.stopping import StopRequest
 from extforge.store.audit import Problem
 from extforge.store.checkpoint import CHECKPOINT
 from extforge.store.lease import Lease
+from extforge.store.metadata import METADATA
 from extforge.store.shards import SIDE
 from extforge.store.snapshot import open_snapshot
+from extforge.store.upkeep import OWN_FOLDERS
 
 _READ, _CHECKED = 0.1, 0.9
 """The fractions of the work that are done after these steps."""
 _ADEM, _MILNOR, _WITH_PROFILE = 0, 0x8000, 0x8001
+_STORE_ENTRIES = {METADATA, CHECKPOINT, UNIT_FOLDER, *OWN_FOLDERS}
 
 
 class Import(NamedTuple):
@@ -200,26 +205,43 @@ class _Importer:
         return Report(adoption.brought, self._source.skipped)
 
 
-def _check(world: World, saved: SavedResolution, advance: Advance) -> list[Problem]:
+def _check(
+    world: World, saved: SavedResolution, advance: Advance, memory: int | None
+) -> list[Problem]:
     """Collective. The check pauses once at each bidegree for its shape, and once for the rest."""
     if not saved.closed:
         return []
     total = len(saved.closed)
     pauses = count(-total, world.size)
     return check_deeply(
-        world, saved, sound_counts(world, saved), lambda: advance(max(0, next(pauses)), total)
+        world,
+        saved,
+        sound_counts(world, saved),
+        lambda: advance(max(0, next(pauses)), total),
+        memory,
     ).problems
+
+
+def _destination(job: Import, stop: StopRequest) -> Destination:
+    def is_idle_store(folder: Path) -> bool:
+        """One that is in use raises, as does one whose unit holds files of the user's."""
+        if not (folder / CHECKPOINT).is_dir():
+            return False
+        if job.overwrite:
+            Lease(folder, stop).release()
+        if (unit := folder / UNIT_FOLDER).is_dir() and not unit.is_symlink():
+            for entry in unit.iterdir():
+                if entry.name not in _STORE_ENTRIES:
+                    raise StoreError(f"cannot write {folder}: that would delete {entry}; move it")
+        return True
+
+    module = None if job.module is None else module_file(job.module)
+    kind = FolderKind(is_idle_store, _STORE_ENTRIES.__contains__)
+    return Destination(job.store, kind, job.overwrite, [job.source, *filter(None, [module])])
 
 
 def import_source(world: World, job: Import, stop: StopRequest, pace: Pace) -> Report:
     """Collective."""
-
-    def is_idle_store(folder: Path) -> bool:
-        """One that is in use raises."""
-        if (is_store := (folder / CHECKPOINT).is_dir()) and job.overwrite:
-            Lease(folder, stop).release()
-        return is_store
-
     with ExitStack() as stack:
         importer: _Importer
         staging: Staging
@@ -227,8 +249,7 @@ def import_source(world: World, job: Import, stop: StopRequest, pace: Pace) -> R
         def write() -> SavedResolution:
             nonlocal importer, staging
             reader = reader_of(format_of(job.source))
-            refuse_overlap(job.source, job.store)
-            staging = Staging(job.store, job.overwrite, is_idle_store)
+            staging = Staging(_destination(job, stop))
             stack.callback(staging.discard)
             source = stack.enter_context(closing(reader.open_source(job.source)))
             importer = _Importer(job, source, staging.path, pace)
@@ -242,5 +263,5 @@ def import_source(world: World, job: Import, stop: StopRequest, pace: Pace) -> R
             return report
 
         saved = world.from_root(write)
-        problems = _check(world, saved, pace.phase(_READ, _CHECKED))
+        problems = _check(world, saved, pace.phase(_READ, _CHECKED), pace.memory)
         return world.from_root(finish)

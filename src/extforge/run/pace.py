@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from extforge.errors import Stopped
 from extforge.formats.exchange import Advance
+from extforge.run.memory import MemoryCap
 from extforge.run.progress import Progress
 from extforge.stopping import StopRequest
 
@@ -13,17 +14,26 @@ _SECONDS_BEFORE_A_FORECAST = 2
 
 
 class Pace:
-    """`loss` says what a stop means. Only rank 0 should be given a `report`."""
+    """`loss` says what a stop means. Only rank 0 should be given a `report`.
+
+    Each pause also checks that the rank keeps within `memory` bytes.
+    """
 
     def __init__(
-        self, stop: StopRequest, report: Callable[[Progress], None] | None, loss: str
+        self,
+        stop: StopRequest,
+        report: Callable[[Progress], None] | None,
+        loss: str,
+        memory: int | None = None,
     ) -> None:
         self._stop, self._report, self._loss = stop, report, loss
+        self.memory, self._cap = memory, MemoryCap(memory)
         self._began = self._next_report = time.monotonic()
 
     def pause(self) -> None:
         if self._stop.made:
             raise Stopped(f"stopped; {self._loss}")
+        self._cap.check("the data that it holds")
 
     def phase(self, start: float = 0.0, end: float = 1.0) -> Advance:
         """For the part of the work between these fractions."""

@@ -1,5 +1,6 @@
 """What a job will take, and fitting the cost model to a store's run logs."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,14 @@ import numpy as np
 from extforge.arrays import Floats
 from extforge.errors import ExtforgeError
 from extforge.linalg.packing import entry_bits
+from extforge.modules.base import SteenrodModule
+from extforge.modules.finding import find_spec
+from extforge.modules.finite import FiniteModule
 from extforge.modules.parsing import build_module
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity, read_logs
 from extforge.run.assignment import Assignment, assign
-from extforge.run.forecast import RATES, CostModel, Rates, widest_block
+from extforge.run.forecast import RATES, CostModel, Rates, table_bytes, widest_block
 from extforge.run.resolve import Job, examine
 from extforge.run.settings import Settings
 from extforge.run.simulation import replay
@@ -24,6 +28,10 @@ _COMPRESSION = 0.18
 _BYTES_FOR_A_STREAM = 3000
 _FILES_FOR_A_STREAM = 6
 _OTHER_FILES = 12
+_LEAST_OF_A_SPHERE = 0.5
+"""To t = 80, each built-in finite module has at least 0.73 of the sphere's free modules' size."""
+_INTERPRETER_BYTES = 100e6
+_SPHERE = {"p": 2, "type": "finite dimensional module", "gens": {"x0": 0}, "actions": []}
 
 
 def _non_negative_fit(counts: Floats, seconds: Floats) -> tuple[float, ...]:
@@ -95,6 +103,27 @@ def _store_size(assignment: Assignment, settings: Settings) -> tuple[float, int]
     return size, files + shards
 
 
+def _model_of(module: SteenrodModule) -> str:
+    """How the cost model stands to the truth for this module."""
+    if module.prime != 2 or not module.profile.is_whole or not isinstance(module, FiniteModule):
+        return "guess"
+    return "fitted" if len(module.degrees) == 1 else "upper bound"
+
+
+def _least_memory(assignment: Assignment, ranks: int, predicted: float) -> float:
+    """The memory that the fullest rank can be expected to need even if the model is too high."""
+    module, model = assignment.module, _model_of(assignment.module)
+    if model == "fitted":
+        return predicted
+    least = _INTERPRETER_BYTES
+    if module.prime == 2 and module.profile.is_whole:
+        least += table_bytes(module.profile, max(assignment.ends) + 1)
+    if model == "upper bound":
+        sphere = replace(assignment, module=build_module(find_spec(_SPHERE)), sound={})
+        least = max(least, _LEAST_OF_A_SPHERE * replay(sphere, ranks, RATES).peak_bytes)
+    return min(least, predicted)
+
+
 def plan_job(job: Job, ranks: int, rates: Rates = RATES) -> dict[str, Any]:
     """The time is for what the store lacks, and the size is the whole range's."""
     if not 1 <= ranks <= MAX_RANKS:
@@ -109,6 +138,7 @@ def plan_job(job: Job, ranks: int, rates: Rates = RATES) -> dict[str, Any]:
         "module": spec.name,
         "range": str(region),
         "ranks": ranks,
+        "model": _model_of(assignment.module),
         "bidegrees_left": sum(assignment.ends) - sum(assignment.starts),
         "seconds": round(run.seconds, 1),
         "cpu_seconds": round(run.busy_seconds + ranks * run.start_seconds, 1),
@@ -117,6 +147,7 @@ def plan_job(job: Job, ranks: int, rates: Rates = RATES) -> dict[str, Any]:
             run.busy_seconds / ranks / max(run.seconds - run.start_seconds, 1e-9), 3
         ),
         "memory_bytes": int(run.peak_bytes),
+        "least_memory_bytes": int(_least_memory(assignment, ranks, run.peak_bytes)),
         "store_bytes": int(size),
         "store_files": files,
     }

@@ -1,0 +1,185 @@
+"""Refusing a job before any work, for whatever can be known to make a later stage fail."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from extforge import api
+from extforge.cli.job_classes import ClassChecks
+from extforge.cli.job_stages import QUESTIONS, inputs_of, outputs_of
+from extforge.cli.jobfile import JobFile
+from extforge.cli.map_files import map_file, read_map
+from extforge.errors import ExtforgeError
+from extforge.ext.differential import why_undefined
+from extforge.formats.destinations import real_path
+from extforge.modules.finding import find_spec
+from extforge.modules.parsing import build_module
+from extforge.modules.spec import ModuleSpec
+from extforge.records.binding import stored_spec
+from extforge.records.cofibres import resolved_region
+from extforge.records.maps import UNIT_FOLDER
+from extforge.records.saved import SavedResolution
+from extforge.run.resolve import Job, examine
+from extforge.store.snapshot import find_snapshot
+
+
+@contextmanager
+def _at(place: object) -> Iterator[None]:
+    """Put the file or the key before the message of a refusal."""
+    try:
+        yield
+    except ExtforgeError as error:
+        if len(error.args) == 1:
+            error.args = (f"{place}: {error}",)
+        raise
+
+
+def _check_creatable(store: Path) -> None:
+    folder = real_path(store)
+    while not os.path.lexists(folder):
+        folder = folder.parent
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise ExtforgeError(f"cannot make {store}: {folder} is not a writable folder")
+
+
+class _ModuleChecks:
+    """The checks for one module of a job."""
+
+    def __init__(self, job_file: JobFile, job: Job) -> None:
+        assert job.store is not None
+        self._file, self._job, self._store = job_file, job, job.store
+        self._spec, self._region, self._found = examine(job)
+        self._module, self._asked = build_module(self._spec), job_file.structure
+        self._is_secondary = self._asked.get("secondary", False)
+        self._classes = ClassChecks(self._spec, self._region, self._is_secondary)
+        self._unit = self._store / UNIT_FOLDER
+        if "unit" in self._asked:
+            self._unit = job_file.located(self._asked["unit"])
+
+    def check(self) -> None:
+        stages = self._file.stages
+        self._check_store()
+        if ("d2" in stages or self._is_secondary) and (reason := why_undefined(self._module)):
+            raise ExtforgeError(f"{self._spec.name} has no d2: {reason}")
+        for stage, check in (
+            ("products", self._check_products),
+            ("massey", self._check_brackets),
+            ("maps", self._check_maps),
+        ):
+            if stage in stages:
+                with _at(stage):
+                    check()
+        if "unit" in self._asked and self._makes_unit(stages):
+            with _at("unit"):
+                self._check_unit()
+
+    def _before(self, stage: str) -> list[str]:
+        stages = self._file.stages
+        return stages[: stages.index(stage)] if stage in stages else stages
+
+    def _check_store(self) -> None:
+        for stage in self._before("resolve"):
+            if self._found is None:
+                lack = f"there is no store at {self._store}"
+            elif stage in QUESTIONS and not SavedResolution(self._found).has(
+                resolved_region(self._module, self._region)
+            ):
+                lack = f"{self._store} is not complete for {self._region}"
+            else:
+                continue
+            raise ExtforgeError(f'{lack}; put "resolve" before "{stage}" in "stages"')
+        if self._found is None:
+            _check_creatable(self._store)
+
+    def _makes_unit(self, stages: Sequence[str]) -> bool:
+        """Whether these stages resolve the sphere, as far as the module."""
+        has_factors = self._file.multipliers != [] or self._is_secondary
+        needs_it = "massey" in stages or ("products" in stages and has_factors)
+        return needs_it and not self._classes.is_ring
+
+    def _made_at(self, store: Path, jobs: Sequence[Job]) -> ModuleSpec | None:
+        """The module of that of these jobs which resolves into a store."""
+        for job in jobs if "resolve" in self._file.stages else ():
+            if job.store and job.module and real_path(job.store) == real_path(store):
+                return find_spec(job.module, job.over)
+        return None
+
+    def _check_unit(self) -> None:
+        sphere = self._classes.sphere
+        if found := find_snapshot(self._unit):
+            basis = stored_spec(found).basis
+            examine(Job(sphere._replace(basis=basis), self._unit, 0, None, 0, self._job.settings))
+        elif other := self._made_at(self._unit, self._file.jobs):
+            if build_module(other).identity() != build_module(sphere).identity():
+                raise ExtforgeError(f"{self._unit} is the store of {other.name}, not of the sphere")
+        else:
+            _check_creatable(self._unit)
+
+    def _check_products(self) -> None:
+        if self._file.multipliers is None and self._is_secondary:
+            raise ExtforgeError('"all" does not go with secondary = true; list the classes')
+        for text in self._file.multipliers or ():
+            self._classes.check_multiplier(text)
+
+    def _refuse_cofibre(self, spec: ModuleSpec) -> None:
+        if build_module(spec).cofiber:
+            raise ExtforgeError(f'this stage is not supported for the "cofiber" in {spec.name}')
+
+    def _check_brackets(self) -> None:
+        self._refuse_cofibre(self._spec)
+        # A store that exists may be imported, and then x_n_s_i may be another class than ours.
+        has_our_basis = self._found is None and not self._unit.exists()
+        for classes in self._asked["massey"]:
+            self._classes.check_bracket(classes, has_our_basis)
+
+    def _target(self, store: Path) -> ModuleSpec:
+        """The module of a target store, which must be there by the time of the stage."""
+        jobs, before = self._file.jobs, self._before("maps")
+        earlier = jobs[: jobs.index(self._job) + ("resolve" in before)]
+        if made := self._made_at(store, earlier):
+            return made
+        if real_path(store) == real_path(self._unit) and self._makes_unit(before):
+            return self._classes.sphere
+        if (found := find_snapshot(store)) is None:
+            raise ExtforgeError(f"there is no store at {store}, and the job makes none in time")
+        if not api.load(store).is_computed(SavedResolution(found).module.bottom, 0):
+            raise ExtforgeError(f"{store} is complete for no range yet")
+        return stored_spec(found)
+
+    def _check_maps(self) -> None:
+        self._refuse_cofibre(self._spec)
+        for store, text in self._asked["maps"]:
+            if file := map_file(text, self._file.path.parent, self._module):
+                read_map(file)
+            self._refuse_cofibre(target := self._target(self._file.located(store)))
+            if (profile := build_module(target).profile) != self._module.profile:
+                raise ExtforgeError(
+                    f"the algebras differ: {self._spec.name} is over {self._module.profile} at "
+                    f"p = {self._module.prime}, and {store} over {profile} at p = {profile.prime}"
+                )
+
+
+def _check_outputs(job_file: JobFile, jobs: Sequence[Job]) -> None:
+    """Those of the other modules count too, as the tasks of an array run side by side."""
+    inputs = inputs_of(job_file)
+    writers: dict[str, Job] = {}
+    for job in job_file.jobs:
+        for stage in dict.fromkeys(stage for stage in job_file.stages if stage in QUESTIONS):
+            for output in outputs_of(stage, job, job_file, inputs):
+                # In lower case, for disks that ignore it.
+                if other := writers.get(key := str(real_path(output.path)).lower()):
+                    raise ExtforgeError(
+                        f"two outputs, of {other.module} and of {job.module}, go to {output.path}"
+                    )
+                writers[key] = job
+                if job in jobs:
+                    output.check(folder_will_exist=True)
+
+
+def check_job(job_file: JobFile, jobs: Sequence[Job]) -> None:
+    """Raise if any stage of these modules of a job file is sure to fail. Nothing is written."""
+    with _at(job_file.path):
+        for job in jobs:
+            _ModuleChecks(job_file, job).check()
+        _check_outputs(job_file, jobs)

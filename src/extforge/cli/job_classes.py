@@ -1,0 +1,101 @@
+"""Checking the classes, brackets and maps of a job before its module is resolved.
+
+Their spelling and their bidegrees need no resolution. Whether a class exists, or a bracket is
+defined, does; so those in low degrees are tried on a small resolution in memory.
+"""
+
+from collections.abc import Sequence
+
+from extforge.errors import ExtforgeError
+from extforge.ext.chains import Bidegree
+from extforge.ext.names import ParsedClass, check_class_text, read_class
+from extforge.modules.algebras import profile_fields
+from extforge.modules.finding import find_spec
+from extforge.modules.finite import FiniteModule
+from extforge.modules.parsing import build_module
+from extforge.modules.spec import ModuleSpec, quote
+from extforge.records.cofibres import resolved_region
+from extforge.resolution.regions import Region, up_to
+from extforge.run.questions import Questions
+from extforge.run.resolve import Job, run_job
+from extforge.run.settings import Settings
+from extforge.run.workbench import Workbench
+from extforge.service.world import World
+from extforge.stopping import stop_on_signals
+
+_MOST_DEGREES_TRIED = 64
+_MOST_CELLS_TRIED = 32
+"""Within both, a resolution takes about a second at most."""
+
+
+def _trial(spec: ModuleSpec, s: int, t: int) -> Questions | None:
+    """A resolution in memory that reaches (s, t), or None if that would take long."""
+    module = build_module(spec)
+    span = t - module.bottom
+    if not s <= span <= _MOST_DEGREES_TRIED * (module.prime - 1):
+        return None
+    if len(module.spheres(span)) > _MOST_CELLS_TRIED:
+        return None
+    world, settings = World(None), Settings()
+    with stop_on_signals() as stop:
+        resolved = run_job(world, Job(spec, None, t - s, None, s, settings), stop, None)
+        return Questions(Workbench(world, settings, stop), *resolved)
+
+
+class ClassChecks:
+    """The checks for one module in one range."""
+
+    def __init__(self, spec: ModuleSpec, region: Region, is_secondary: bool) -> None:
+        self._spec, self._region, self._is_secondary = spec, region, is_secondary
+        self._module = module = build_module(spec)
+        self.is_ring = (
+            isinstance(module, FiniteModule) and module.degrees == [0] and not module.cofiber
+        )
+        self.sphere = find_spec(f"S_{module.prime}", profile_fields(module.profile))
+
+    def _require(self, place: Bidegree, of_sphere: bool, what: str) -> None:
+        """The sphere is resolved as far above its bottom as the module is."""
+        (s, t), region = place, self._region
+        if of_sphere:
+            t, region = t + region.bottom, resolved_region(self._module, region)
+        if t - s >= region.bottom and not region.holds(t - s, s):
+            whole = self._region.joined(up_to(region.bottom, s, t))
+            raise ExtforgeError(
+                f"{what} needs (n, s) = ({place[1] - s}, {s}), outside the range of "
+                f"{self._spec.name}, {self._region}; set stem = {whole.stem} and "
+                f"max_s = {whole.max_s}"
+            )
+
+    def _require_result(self, s: int, t: int, of_sphere: bool, what: str) -> None:
+        """Modulo λ², the group above a bidegree and the target of its d₂ count too."""
+        for place in [(s + 1, t + 2), (s + 2, t + 1)] if self._is_secondary else [(s, t)]:
+            self._require(place, of_sphere, what)
+
+    def _check_class(self, text: str, of_sphere: bool) -> ParsedClass:
+        x = check_class_text(text, self._module, self._is_secondary, of_sphere=of_sphere)
+        lift = any(term.has_lambda for term in x.terms)
+        self._require((x.s + lift, x.t + lift), of_sphere, f"the class {quote(text)}")
+        if trial := _trial(self.sphere if of_sphere else self._spec, x.s + lift, x.t + lift):
+            read_class(trial.ext, text, self._is_secondary)
+        return x
+
+    def check_multiplier(self, text: str) -> None:
+        self._check_class(text, of_sphere=True)
+
+    def check_bracket(self, texts: Sequence[str], has_our_basis: bool) -> None:
+        """Of two classes of the sphere, and perhaps a third of the module."""
+        classes = [self._check_class(text, of_sphere=i < 2) for i, text in enumerate(texts)]
+        (a, b, *c), what = classes, f"the bracket <{', '.join(texts)}>"
+        if not (a.s and b.s):
+            raise ExtforgeError(f"the first two classes of {what} need s >= 1")
+        if self._is_secondary and not (c or self.is_ring):
+            raise ExtforgeError("a secondary bracket in a module needs all three classes")
+        s, t = sum(x.s for x in classes), sum(x.t for x in classes)
+        self._require_result(a.s + b.s, a.t + b.t, True, what)
+        if c:
+            self._require_result(s - 1, t, False, what)
+        if not has_our_basis or any(term.has_lambda for x in classes for term in x.terms):
+            return
+        # What is undefined in Ext is undefined modulo λ² too.
+        if trial := _trial(self._spec, s, t + 1) if c else _trial(self.sphere, s, t):
+            trial.massey(texts[0], texts[1], texts[2] if c else None, False)

@@ -1,0 +1,60 @@
+"""Comparing the memory that a plan predicts with what a job gives each rank."""
+
+import re
+from typing import Any
+
+from extforge.cli.jobfile import JobFile
+from extforge.formats.tables import size_text
+from extforge.run.resolve import Job
+
+_OWN_LAYOUT = re.compile(r"(?:^|\s)(?:--mem|--ntasks|--nodes|-[nN])")
+
+
+def ranks_of(job_file: JobFile) -> int:
+    return int(job_file.slurm["nodes"] * job_file.slurm["tasks_per_node"])
+
+
+def share_of(job_file: JobFile, job: Job) -> int | None:
+    """The bytes for each rank, or None if the job file does not tell them."""
+    slurm, cap = job_file.slurm, job.settings.memory
+    if any(map(_OWN_LAYOUT.search, slurm.get("sbatch", []))):
+        return None
+    # To SLURM, 0 is all that a node has.
+    if not (node := slurm.get("memory")):
+        return cap
+    return int(min(cap, node) if cap else node // slurm["tasks_per_node"])
+
+
+def _remedy(job_file: JobFile, job: Job, needed: int) -> str:
+    slurm, cap = job_file.slurm, job.settings.memory
+
+    def setting(size: int) -> str:
+        return f'"{-(-size >> 30)}G"' if size > 1 << 32 else f'"{-(-size >> 20)}M"'
+
+    tasks, node = slurm["tasks_per_node"], slurm.get("memory")
+    changes = [f"raise memory to {setting(needed)}"] if cap and cap < needed else []
+    if node and node < (needed if cap else needed * tasks):
+        fewer = f", or lower slurm.tasks_per_node from {tasks}" * (needed <= node)
+        changes.append(f"raise slurm.memory to {setting(needed * tasks)}{fewer}")
+    return ", and ".join(changes)
+
+
+def memory_verdict(job_file: JobFile, job: Job, plan: dict[str, Any]) -> dict[str, Any]:
+    """The share, whether the resolution fits in it (None if that is open), and what to change."""
+    share, most, least = share_of(job_file, job), plan["memory_bytes"], plan["least_memory_bytes"]
+    fits, advice = None, None
+    if share is None:
+        pass
+    elif most <= share or not plan["bidegrees_left"] or "resolve" not in job_file.stages:
+        fits = None if plan["model"] == "guess" and plan["bidegrees_left"] else True
+    else:
+        fits = False if least > share else None
+        if fits is None:
+            need = f"may need {size_text(most)}"
+        else:
+            need = f"is predicted to need {'at least ' * (least < most)}{size_text(least)}"
+        advice = (
+            f"for {plan['module']}, the fullest of {plan['ranks']} rank(s) {need}, but its share "
+            f"is {size_text(share)}; {_remedy(job_file, job, most if fits is None else least)}"
+        )
+    return {"memory_share_bytes": share, "fits": fits, "memory_advice": advice}

@@ -1,0 +1,174 @@
+"""The one rule for what an output may replace.
+
+A command may replace its own kind of output, so that a rerun works. Any other file, and one that
+is write-protected, needs `overwrite`. A path inside a store and the command's inputs never go.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from extforge.errors import ExtforgeError, StoreError
+from extforge.store.checkpoint import CHECKPOINT, VERSION_ATTRIBUTE
+from extforge.store.files import DiskFiles
+from extforge.store.metadata import METADATA
+from extforge.store.snapshot import read_attributes
+
+_HEAD_BYTES = 1 << 16
+_WRITE_BITS = 0o222
+
+
+class FileKind(NamedTuple):
+    """A kind of output that a rerun replaces unasked, with how such a file begins."""
+
+    name: str
+    beginning: str
+    """A regular expression."""
+
+    def describes(self, path: Path) -> bool:
+        """An empty file is of every kind."""
+        with suppress(PermissionError), path.open("rb") as file:
+            head = file.read(_HEAD_BYTES).decode(errors="replace")
+            return not head or re.match(self.beginning, head) is not None
+        return False
+
+
+class FolderKind(NamedTuple):
+    """A kind of output that is a folder. Even `overwrite` replaces no folder of another kind."""
+
+    describes: Callable[[Path], bool]
+    owns: Callable[[str], bool]
+    """Whether an entry of this name at the top is the output's. The others are the user's."""
+
+
+# These must go on matching what earlier releases wrote.
+_TITLE = r".*: the Adams E\d page at p = \d"
+_SVG = r'<svg xmlns="http://www.w3.org/2000/svg" width=.*\n<rect .*\n<text '
+_CHARTS = (
+    _SVG + _TITLE,
+    r"\\documentclass\[tikz,border=4pt\]\{standalone\}\n(?:.*\n){2}\\node" + _TITLE,
+    r'\{\s*"header":\s*\{\s*"metadata":\s*\{\s*"htmltitle":' + _TITLE,
+    r'<!doctype html>\n(?:.*\n){3}<title>Adams chart</title>\n(?s:.*?)\{"title":' + _TITLE,
+)
+CHART = FileKind("chart that extforge drew", "|".join(_CHARTS))
+TIMELINE = FileKind("timeline that extforge drew", _SVG + ".*>What each rank did for ")
+PRODUCTS = FileKind("table of products", r"left,right,product\n")
+BRACKETS = FileKind("table of brackets", r"a,b,c,bracket,indeterminacy\n")
+INDUCED_MAP = FileKind("table of a map", r"class,image\n")
+D2 = FileKind("table of d2", r"source,target\n(?:x_-?\d+_\d+_\d+[ ,]|\Z)")
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Gives an error of the system a message with the output's final name."""
+    try:
+        yield
+    except OSError as error:
+        raise ExtforgeError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def real_path(path: Path) -> Path:
+    """The path with every link followed, whether or not it exists."""
+    return Path(os.path.realpath(path))
+
+
+def is_store(folder: Path) -> bool:
+    """Whether a folder is a store, even a damaged one."""
+    with suppress(OSError, StoreError):
+        return (folder / CHECKPOINT).is_dir() or (
+            VERSION_ATTRIBUTE in read_attributes(DiskFiles(folder), METADATA)
+        )
+    return False
+
+
+def refuse_inside_store(path: Path) -> None:
+    """Refuse a path that a link leads into a store, and one that a store's link leads out."""
+    for folder in (*real_path(path).parents, *Path(os.path.normpath(path.absolute())).parents):
+        if is_store(folder):
+            raise ExtforgeError(f"cannot write {path}: it is inside the store {folder}")
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where an output is to go. Check it before any work; `Staging` checks again at the end."""
+
+    path: Path
+    kind: FileKind | FolderKind | None = None
+    """None for a file that needs `overwrite` whatever is there."""
+    overwrite: bool = False
+    inputs: Sequence[Path] = ()
+    may_stream: bool = False
+    """Whether a pipe or a device is written to. If not, it is refused."""
+    permission: str = "add --overwrite (overwrite=True in Python)"
+    """How the user asks for `overwrite`."""
+
+    @property
+    def is_stream(self) -> bool:
+        path = self.path
+        return self.may_stream and path.exists() and not path.is_file() and not path.is_dir()
+
+    def _refusal(self, cause: str) -> ExtforgeError:
+        return ExtforgeError(f"cannot write {self.path}: {cause}")
+
+    def check(self, folder_will_exist: bool = False) -> None:
+        """Raise unless the output can be written, and may replace what is there."""
+        with writing_to(self.path):
+            if self.is_stream:
+                if not os.access(self.path, os.W_OK):
+                    raise self._refusal("permission denied")
+                return
+            self._spare_inputs()
+            refuse_inside_store(self.path)
+            self._check_parent(folder_will_exist)
+            if not self.path.exists():
+                return
+            if isinstance(self.kind, FolderKind):
+                self._check_folder(self.kind)
+            else:
+                self._check_file(self.kind)
+
+    def _spare_inputs(self) -> None:
+        final = real_path(self.path)
+        for source in self.inputs:
+            if real_path(source).is_relative_to(final) or (
+                source.exists() and final.exists() and final.samefile(source)
+            ):
+                raise self._refusal(f"that would replace {source}, which is read")
+
+    def _check_parent(self, will_exist: bool) -> None:
+        folder = real_path(self.path).parent
+        while will_exist and not folder.exists():
+            folder = folder.parent
+        folder.stat()
+        if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+            raise self._refusal(f"{folder} is not a writable folder")
+
+    def _require_overwrite(self, state: str) -> None:
+        if not self.overwrite:
+            raise ExtforgeError(f"{self.path} {state}; to replace it, {self.permission}")
+
+    def _check_file(self, kind: FileKind | None) -> None:
+        if not self.path.is_file():
+            raise self._refusal("it exists, and is not a regular file")
+        # The bits count for root too, whom `access` allows everything.
+        if not (self.path.stat().st_mode & _WRITE_BITS and os.access(self.path, os.W_OK)):
+            self._require_overwrite("is write-protected")
+        elif kind is None:
+            self._require_overwrite("exists")
+        elif not kind.describes(self.path):
+            self._require_overwrite(f"exists, and is no {kind.name}")
+
+    def _check_folder(self, kind: FolderKind) -> None:
+        if not self.path.is_dir():
+            raise self._refusal("it exists, and is not a folder")
+        if Path.cwd().is_relative_to(real_path(self.path)):
+            # A shell would be left in the folder that was replaced, and see nothing of the new one.
+            raise ExtforgeError(f"cannot write {self.path} from inside it; name a new folder")
+        if any(self.path.iterdir()):
+            if not kind.describes(self.path):
+                raise self._refusal("a folder with other contents is never replaced")
+            self._require_overwrite("exists")
