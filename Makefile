@@ -5,8 +5,9 @@ ONLY_MPI := -q -p no:cacheprovider --only-mpi
 ON_RANKS := $(ONLY_MPI) tests/mpi
 OPENMPI_TESTS := -n 2 tests/test_resume.py tests/test_jobs.py -k "not wrong_job"
 PARALLEL := build/parallel-hdf5
+LOWEST := build/lowest
 
-.PHONY: run test test-hdf5 test-slurm test-openmpi lint
+.PHONY: run test test-hdf5 test-slurm test-openmpi test-lowest lint
 
 run: .venv/installed
 	$(BIN)/mpiexec -n 2 $(BIN)/extforge resolve S_2 --max-t 140 --store $(STORE) --checkpoint-every 10
@@ -29,6 +30,10 @@ test-hdf5: $(PARALLEL)/installed
 		$(PARALLEL)/bin/mpiexec -n $$ranks $(PARALLEL)/bin/python -m pytest $(ONLY_MPI) \
 			tests/mpi/test_hdf5_ranks.py || exit 1; \
 	done
+
+test-lowest: export EXTFORGE_TEST_LOWEST := 1
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/python -m pytest -q -p no:cacheprovider tests/test_dependencies.py
 
 # These two need root, and the Debian packages that .ci/run installs.
 test-slurm: .venv/installed
@@ -55,4 +60,11 @@ $(PARALLEL)/installed: pyproject.toml
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(PARALLEL) --channel conda-forge \
 		python=3.11 'h5py=*=mpi_mpich*' mpi4py mpich pip
 	$(PARALLEL)/bin/python -m pip install --quiet --disable-pip-version-check --editable . pytest pytest-mpi
+	touch $@
+
+# Each dependency at the lower bound that pyproject.toml declares. pip cannot resolve that way.
+$(LOWEST)/installed: pyproject.toml | .venv/installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --system-certs --python $(LOWEST)/bin/python \
+		--resolution lowest-direct --editable ".[mpich]" "pytest>=8"
 	touch $@

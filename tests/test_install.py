@@ -4,7 +4,10 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tarfile
+import tomllib
 import venv
+import zipfile
 
 import pytest
 from support import PROJECT, contents, finish, python, run, start
@@ -57,15 +60,43 @@ def test_with_no_mpi_library_it_runs_as_one_process(table):
         assert run(*SMALL, env=missing | launched).stdout == table
 
 
-def test_the_wheel_works_outside_the_checkout_and_writes_nothing_there(table, tmp_path):
-    """The dependencies are borrowed from this environment, so that no index is needed."""
+def build(target, source):
+    command = [sys.executable, "-m", "hatchling", "build", "-t", target]
+    subprocess.run(command, cwd=source, check=True)
+    (built,) = source.glob("dist/*")
+    return built
+
+
+@pytest.fixture
+def checkout(tmp_path):
     source = shutil.copytree(PROJECT / "src", tmp_path / "source" / "src", symlinks=True).parent
     shutil.copytree(PROJECT / "slurm", source / "slurm")
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", "CITATION.cff", ".gitignore"):
         shutil.copy(PROJECT / name, source)
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=source, check=True
-    )
+    return source
+
+
+def test_a_wheel_is_whole_whether_built_from_the_checkout_or_the_sdist(checkout, tmp_path):
+    with tarfile.open(build("sdist", checkout)) as sdist:
+        sdist.extractall(tmp_path / "sdist", filter="data")
+    shutil.rmtree(checkout / "dist")
+    (unpacked,) = (tmp_path / "sdist").iterdir()
+    assert contents(unpacked / "slurm") == contents(PROJECT / "slurm")
+    version = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["version"]
+    assert f"\nversion: {version}\n" in (unpacked / "CITATION.cff").read_text()
+
+    info = f"extforge-{version}.dist-info"
+    needed = {f"extforge/slurm/{name}" for name in contents(PROJECT / "slurm")}
+    needed |= {"extforge/formats/chart.html", "extforge/py.typed", f"{info}/licenses/LICENSE"}
+    for source in (checkout, unpacked):
+        with zipfile.ZipFile(build("wheel", source)) as wheel:
+            assert needed <= set(wheel.namelist())
+            assert b"License-Expression: MIT" in wheel.read(f"{info}/METADATA")
+
+
+def test_the_wheel_works_outside_the_checkout_and_writes_nothing_there(table, checkout, tmp_path):
+    """The dependencies are borrowed from this environment, so that no index is needed."""
+    wheel = build("wheel", checkout)
     venv.create(home := tmp_path / "environment")
     pip = [
         sys.executable,
@@ -77,8 +108,8 @@ def test_the_wheel_works_outside_the_checkout_and_writes_nothing_there(table, tm
         "--no-deps",
         "--no-index",
     ]
-    subprocess.run([*pip, *source.glob("dist/*.whl")], check=True, capture_output=True)
-    shutil.rmtree(source)
+    subprocess.run([*pip, wheel], check=True, capture_output=True)
+    shutil.rmtree(checkout)
     (packages,) = home.glob("lib/python*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
