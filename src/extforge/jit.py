@@ -1,21 +1,27 @@
 """Compiling kernels with Numba, and the folder in which the machine code is kept."""
 
 import hashlib
+import logging
 import os
+import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _KERNEL_SOURCES = ("jit.py", "linalg/**/*.py", "algebra/**/*.py", "resolution/*.py")
+_DAMAGE = (pickle.UnpicklingError, EOFError)
+_log = logging.getLogger("extforge")
 
 
 @cache
@@ -45,16 +51,61 @@ def cache_folder() -> Path | None:
     return folder if os.access(folder, os.W_OK) else None
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    folder = cache_folder()
-    # Numba reads this setting as it decorates; other users of Numba keep theirs.
+class KernelCache(FunctionCache):  # type: ignore[misc]
+    """One kernel's files. Trouble with them costs a compilation, and never ends the run."""
+
+    has_failed = False
+    """Whether this process has a kernel that it cannot save."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except (OSError, *_DAMAGE):
+            # Numba does not sync its files, so a loss of power can leave them cut short.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Save the machine code if there is room. Numba removes what a failed write has left."""
+        try:
+            super().save_overload(signature, compiled)
+        except (OSError, *_DAMAGE) as error:
+            self.note_failure(getattr(error, "strerror", None) or "a file is damaged")
+
+    @classmethod
+    def note_failure(cls, cause: str) -> None:
+        if not cls.has_failed:
+            _log.warning(
+                "going on without saving the kernels in %s: %s. To compile them only once, "
+                "make room there or set EXTFORGE_CACHE_DIR",
+                cache_folder(),
+                cause,
+            )
+        cls.has_failed = True
+
+
+def _cache_of(function: Callable[..., Any], folder: Path) -> KernelCache | None:
+    """The function's cache in this folder, or None if there is no room for its subfolder."""
+    # Numba reads this setting as it makes a cache; other users of Numba keep theirs.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        compile_ = numba.njit(nogil=True, cache=folder is not None, error_model="numpy")
-        return cast(Function, compile_(function))
+        # Numba would fall back on a folder of its own, where stale code goes unnoticed.
+        with suppress(RuntimeError):
+            if Path((found := KernelCache(function)).cache_path).is_relative_to(folder):
+                return found
     finally:
         numba.config.CACHE_DIR = theirs
+    KernelCache.note_failure("a folder cannot be made")
+    return None
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    if (folder := cache_folder()) and (found := _cache_of(function, folder)):
+        dispatcher._cache = found
+    return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:

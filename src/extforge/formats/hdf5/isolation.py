@@ -24,6 +24,7 @@ from extforge.stopping import STOP_SIGNALS
 
 _ENVIRONMENT = {
     "HDF5_PLUGIN_PRELOAD": "::",
+    "HDF5_USE_FILE_LOCKING": "FALSE",
     "MPI4PY_RC_INITIALIZE": "false",
     "OPENBLAS_NUM_THREADS": "1",
 }

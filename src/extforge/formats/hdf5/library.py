@@ -1,5 +1,6 @@
 """What reading and writing share of the HDF5 library: file properties, paths and selections."""
 
+import errno
 import os
 import re
 from collections.abc import Iterator
@@ -31,9 +32,12 @@ def has_mpi() -> bool:
 def _cause(error: BaseException) -> str:
     """The part of the library's message that a user can act on."""
     text = " ".join(str(error.args[-1] if error.args else error).split())
+    system = re.search(r"errno = (\d+)", text)
     if "unable to lock file" in text:
+        if system and int(system[1]) != errno.EWOULDBLOCK:
+            return "HDF5_USE_FILE_LOCKING demands a lock, and its file system has none"
         return "another program has it open"
-    if system := re.search(r"errno = (\d+)", text):
+    if system:
         return os.strerror(int(system[1]))
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno)

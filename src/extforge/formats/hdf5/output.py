@@ -1,6 +1,7 @@
 """Changing a file through the HDF5 library. With MPI-IO, every rank makes the same changes."""
 
 import ctypes
+import fcntl
 import os
 import posixpath
 from functools import lru_cache
@@ -43,6 +44,20 @@ def _defer_metadata(access: Any) -> None:
     access.set_mdc_config(cache)
 
 
+def _has_locks(path: Path) -> bool:
+    """Whether the file system can lock this file.
+
+    HDF5 forgives only ENOSYS. NFS without its lock daemon gives ENOLCK, and Cray DVS gives 524.
+    """
+    with path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_UN)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return True
+
+
 def _attach(dataset: Any, name: str, datatype: Any, data: bytes) -> None:
     attribute = h5a.create(dataset, name.encode(), datatype, h5s.create(h5s.SCALAR))
     attribute.write(np.frombuffer(data, np.uint8), datatype)
@@ -54,6 +69,8 @@ class Output:
         self, path: Path, is_new: bool, options: Options, comm: "Intracomm | None"
     ) -> None:
         access, self._is_shared = access_properties(options, comm), comm is not None
+        if not self._is_shared and not _has_locks(path):
+            access.set_file_locking(False, True)
         if options.metadata == "deferred":
             _defer_metadata(access)
         if is_new:
