@@ -34,7 +34,11 @@ trap : TERM
 mark=$("${extforge[@]}" batch-mark "$job") || exit
 srun --kill-on-bad-exit=1 "${extforge[@]}" run "$job"
 code=$?
-if "${extforge[@]}" batch-continue "$job" $code "$mark" $((max_restarts - restarts)); then
-    scontrol requeue "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID"
-fi
+# A call that timed out may yet have been carried out, so the job's state is asked before each try.
+for pause in 1 2 4 8 15 30 60 60 120 120 240 240 0; do
+    "${extforge[@]}" batch-continue "$job" $code "$mark" $((max_restarts - restarts)) || exit $code
+    scontrol requeue "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" && exit $code
+    sleep $pause
+done
+echo "not going on: SLURM did not requeue the job; submit it again" >&2
 exit $code

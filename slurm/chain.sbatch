@@ -17,21 +17,33 @@ export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmi2}
 max_restarts=100
 # End of settings.
 
-limit=$(squeue --noheader --format=%l --jobs="$SLURM_JOB_ID" | head -n 1)
 restarts=${EXTFORGE_CHAIN_RESTARTS:-0}
 # On SIGTERM, wait for the ranks' checkpoint.
 trap : TERM
 mark=$("${extforge[@]}" batch-mark "$job") || exit
 srun --kill-on-bad-exit=1 "${extforge[@]}" run "$job"
 code=$?
-if "${extforge[@]}" batch-continue "$job" $code "$mark" $((max_restarts - restarts)); then
-    sbatch --dependency="afterany:$SLURM_JOB_ID" --nodes="$SLURM_JOB_NUM_NODES" --time="$limit" \
-        --partition="$SLURM_JOB_PARTITION" \
+
+submit_successor() {
+    local scripts limit
+    # A call that timed out may yet have been carried out. No other job has this script's path.
+    scripts=$(squeue --me --noheader --format=%o) || return
+    grep -qF -- "$0" <<< "$scripts" && return
+    limit=$(squeue --noheader --format=%l --jobs="$SLURM_JOB_ID") && [[ $limit ]] || return
+    sbatch --dependency="afterany:$SLURM_JOB_ID" --nodes="$SLURM_JOB_NUM_NODES" \
+        --time="${limit%%$'\n'*}" --partition="$SLURM_JOB_PARTITION" \
         ${SLURM_NTASKS:+"--ntasks=$SLURM_NTASKS"} \
         ${SLURM_NTASKS_PER_NODE:+"--ntasks-per-node=$SLURM_NTASKS_PER_NODE"} \
         ${SLURM_JOB_ACCOUNT:+"--account=$SLURM_JOB_ACCOUNT"} \
         ${SLURM_JOB_QOS:+"--qos=$SLURM_JOB_QOS"} \
         ${SLURM_ARRAY_TASK_ID:+"--array=$SLURM_ARRAY_TASK_ID"} \
         --export="ALL,EXTFORGE_CHAIN_RESTARTS=$((restarts + 1))" "$0" "$@"
-fi
+}
+
+for pause in 1 2 4 8 15 30 60 60 120 120 240 240 0; do
+    "${extforge[@]}" batch-continue "$job" $code "$mark" $((max_restarts - restarts)) || exit $code
+    submit_successor "$@" && exit $code
+    sleep $pause
+done
+echo "not going on: SLURM did not take the next job; submit it again" >&2
 exit $code

@@ -1,14 +1,17 @@
 """The batch scripts on a real SLURM. Run by: tests/slurm/cluster.sh python -m pytest tests/slurm"""
 
 import os
+import pty
 import re
+import shutil
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
-from support import EXTFORGE, PROJECT, run, saved_bidegrees, wait_for
+from support import EXTFORGE, PROJECT, finish, run, saved_bidegrees, start, wait_for
 
 import extforge
 
@@ -228,3 +231,109 @@ def test_a_wrong_mpi_type_is_caught_before_anything_is_written(mpi):
         result.stderr
     )
     assert not Path("s.zarr").exists()
+
+
+OPEN_MPI = {"MPI4PY_LIBMPI": "libmpi.so.40", "OMPI_MCA_oob_tcp_if_include": "lo"}
+TINY = "extforge resolve C2 --stem 5"
+
+
+def in_a_terminal(options, typed="", env=None):
+    """What `srun --pty` shows, when this is typed into it."""
+    ours, theirs = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    process = start(program=["timeout", "120", "srun", "--pty", *options], env=env, **streams)
+    os.close(theirs)
+    shown = b""
+    with open(ours, "r+b", buffering=0) as terminal, suppress(OSError):
+        terminal.write(f"{typed}; exit\n".encode() if typed else b"")
+        while more := terminal.read(4096):
+            shown += more
+    assert finish(process, None).returncode == 0, shown.decode()
+    return shown.decode()
+
+
+def ranks_of_runs(output):
+    return [int(ranks) for ranks in re.findall(r" s on (\d+) rank", output)]
+
+
+@pytest.mark.parametrize(
+    ("options", "env", "mpiexec"),
+    [
+        ("-n1 --mpi=pmi2", {}, None),
+        ("-n1 --mpi=none", OPEN_MPI, None),
+        ("-n3 --mpi=pmi2", {}, "SLURM_OVERLAP=1 mpiexec"),
+        ("-n3 --mpi=pmix", {}, "mpiexec -launcher fork"),
+        ("-n3 --mpi=pmix", OPEN_MPI, "SLURM_OVERLAP=1 mpiexec.openmpi --allow-run-as-root"),
+    ],
+)
+def test_commands_in_a_shell_run_alone_unless_a_launcher_starts_them(options, env, mpiexec):
+    typed = f'{TINY} --store s.zarr && extforge verify s.zarr && table="$({TINY})"'
+    typed += f" && {mpiexec} -n 2 {TINY} < /dev/null" if mpiexec else ""
+    output = in_a_terminal([*options.split(), "bash", "--norc"], typed, env)
+    assert ranks_of_runs(output) == ([1, 1, 2] if mpiexec else [1, 1]), output
+
+
+def test_a_script_under_pty_runs_on_all_tasks():
+    output = in_a_terminal(["-n2", "--mpi=pmi2", "bash", "-c", f"{TINY}; true"])
+    assert ranks_of_runs(output) == [2], output
+
+
+@pytest.mark.parametrize("options", ["-n1 --mpi=pmi2", "-n3 --mpi=pmix"])
+def test_a_job_from_a_shell_inherits_nothing_that_misleads_it(options):
+    Path("job.sh").write_text(
+        f"""#!/bin/bash
+        {TINY}
+        srun --mpi=pmi2 {TINY}
+        srun -K --mpi=none {TINY} --store s.zarr
+        exec {TINY}
+        """
+    )
+    in_a_terminal([*options.split(), "bash", "--norc"], "sbatch -n2 --output=job.log job.sh")
+    await_the_end()
+    assert ranks_of_runs(logs()) == [1, 2, 1], logs()
+    assert logs().count("each is rank 0 of its own job. Give srun --mpi=") == 1, logs()
+    assert not Path("s.zarr").exists()
+
+
+def test_open_mpi_without_pmi_gets_one_message_under_pmi2():
+    srun = ["srun", "-K", "-n2", "--mpi=pmi2"]
+    result = run(program=[*srun, *TINY.split()], env=OPEN_MPI, code=None)
+    assert result.stderr.count("does not suit Open MPI") == 1, result.stderr
+    assert "MPI_Init" not in result.stderr
+
+
+def time_out_once(command, pattern, is_carried_out):
+    """Put a command on the PATH whose first call with matching arguments reports a time-out."""
+    real = shutil.which(command)
+    (wrapper := Path("bin", command).absolute()).parent.mkdir(exist_ok=True)
+    wrapper.write_text(
+        f"""#!/bin/bash
+        for pattern in {pattern}; do
+            [[ $* == *$pattern* ]] && mkdir "{wrapper}-$pattern" 2> /dev/null || continue
+            {f'{real} "$@" > /dev/null' if is_carried_out else ""}
+            echo "{command}: error: Socket timed out on send/recv operation" >&2
+            exit 1
+        done
+        exec {real} "$@"
+        """
+    )
+    wrapper.chmod(0o755)
+
+
+@pytest.mark.parametrize("how", ["requeue", "chain"])
+def test_a_job_goes_on_exactly_once_though_calls_time_out(how):
+    time_out_once("scontrol", "show requeue", is_carried_out=False)
+    time_out_once("squeue", "%L %l", is_carried_out=False)
+    time_out_once("sbatch", "--comment --dependency", is_carried_out=True)
+    table = f'[slurm]\ntasks_per_node = 1\ncontinue_by = "{how}"'
+    write_job(ENDLESS, table)
+    path = {"PATH": f"{Path('bin').absolute()}:{os.environ['PATH']}"}
+    job = run("submit", "job.toml", env=path).stdout.split()[-1]
+    assert slurm("squeue", "--noheader", "--format=%i") == job
+    await_progress()
+    write_job(40, table)
+    slurm("scancel", "--signal=USR1", job)
+    await_the_end()
+    assert ranks_of_runs(logs()) == [1], logs()
+    assert logs().count("not going on") == logs().count("the job is done") == 1, logs()
+    assert len(list(Path("bin").glob("*-*"))) == {"requeue": 4, "chain": 5}[how]

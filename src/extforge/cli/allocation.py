@@ -1,18 +1,24 @@
 """How much time and memory this job has been given."""
 
+import logging
 import os
+import shutil
 import socket
-import subprocess
 import time
+from collections import Counter
+from collections.abc import Hashable
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
+from extforge.cli import cgroups
+from extforge.cli.controller import NoAnswer, ask_slurm
 from extforge.cli.quantities import duration
 from extforge.service.world import World
 
-_SLURM_PATIENCE_SECONDS = 20
+_log = logging.getLogger("extforge")
+
+_PATIENCE_SECONDS = 45
 _LIBRARY_BYTES = 100_000_000
 """Shared libraries count in every rank's resident size, but are in a node's memory only once."""
 
@@ -24,49 +30,53 @@ def slurm_job_id() -> str | None:
     return os.environ.get("SLURM_JOB_ID")
 
 
-def ask_slurm(*command: str) -> str:
-    """Its output, or nothing if SLURM does not answer."""
-    with suppress(OSError, subprocess.SubprocessError):
-        return subprocess.run(
-            command, capture_output=True, text=True, check=True, timeout=_SLURM_PATIENCE_SECONDS
-        ).stdout.strip()
-    return ""
+def _slurm_seconds_left(job: str) -> float | None:
+    """The controller's word comes first, since a limit can change after the job has begun."""
+    end = os.environ.get("SLURM_JOB_END_TIME", "")
+    query = ["squeue", "--noheader", "--format=%L", f"--jobs={job}"]
+    try:
+        # UNLIMITED is no duration.
+        with suppress(ValueError):
+            return duration(ask_slurm(query, 0 if end.isdecimal() else _PATIENCE_SECONDS))
+    except NoAnswer as error:
+        if end.isdecimal():
+            return int(end) - time.time()
+        if shutil.which("squeue"):
+            _log.warning("warning: %s. Only a signal will stop this run before its limit", error)
+    return None
 
 
 def seconds_left(time_limit: float | None) -> float | None:
     """What remains of this limit, counted from the start of the process, or of SLURM's if less."""
-    limits = (
-        [] if time_limit is None else [time_limit - (time.time() - psutil.Process().create_time())]
-    )
-    if (job := slurm_job_id()) is not None:
-        try:
-            limits.append(
-                duration(ask_slurm("squeue", "--noheader", "--format=%L", f"--jobs={job}"))
-            )
-        except ValueError:
-            # Where squeue is missing or the job has no limit.
-            if (end := os.environ.get("SLURM_JOB_END_TIME", "")).isdecimal():
-                limits.append(int(end) - time.time())
+    limits = []
+    if (job := slurm_job_id()) is not None and (left := _slurm_seconds_left(job)) is not None:
+        limits.append(left)
+    if time_limit is not None:
+        limits.append(time_limit - (time.time() - psutil.Process().create_time()))
     return min(limits, default=None)
 
 
-def _node_bytes() -> int:
-    limits = [psutil.virtual_memory().total]
-    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
+def _memory_limits() -> dict[Hashable, int]:
+    """Each limit on this process in bytes, under a name that all processes which share it use."""
 
     def number(name: str) -> int:
         return int(value) if (value := os.environ.get(name, "")).isdecimal() else 0
 
-    megabytes = number("SLURM_MEM_PER_NODE") or number("SLURM_MEM_PER_CPU") * number(
-        "SLURM_CPUS_ON_NODE"
-    )
-    return int(min([*limits, megabytes << 20] if megabytes else limits))
+    host = socket.gethostname()
+    limits: dict[Hashable, int] = {host: psutil.virtual_memory().total}
+    for cgroup, limit in cgroups.memory_limits().items():
+        limits[host, cgroup] = limit
+    per_cpu = number("SLURM_MEM_PER_CPU") * number("SLURM_CPUS_ON_NODE")
+    if megabytes := number("SLURM_MEM_PER_NODE") or per_cpu:
+        limits[host, os.environ.get("SLURMD_NODENAME")] = megabytes << 20
+    return limits
 
 
 def memory_for_a_rank(world: World) -> int:
-    """Collective. An equal share of what this node, container or SLURM allocation has."""
-    node = os.environ.get("SLURMD_NODENAME"), socket.gethostname()
-    ranks = world.gather(lambda: node).count(node)
-    return (_node_bytes() + (ranks - 1) * _LIBRARY_BYTES) // ranks
+    """Collective. The least of this rank's equal shares of its host, cgroups and allocation."""
+    everyones = world.gather(_memory_limits)
+    ranks = Counter(name for limits in everyones for name in limits)
+    return min(
+        (limit + (ranks[name] - 1) * _LIBRARY_BYTES) // ranks[name]
+        for name, limit in everyones[world.rank].items()
+    )

@@ -1,5 +1,6 @@
 """Checking that this machine can run a job."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -7,7 +8,6 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from extforge.cli.allocation import ask_slurm
 from extforge.errors import ExtforgeError
 from extforge.formats.tables import size_text
 from extforge.service.launch import find_launcher
@@ -39,6 +39,8 @@ def _probe(*command: str) -> list[str]:
     try:
         done = subprocess.run(
             command,
+            # In a shell from srun, mpiexec's own srun would wait for the CPUs of that shell.
+            env=os.environ | {"SLURM_OVERLAP": "1"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -80,9 +82,7 @@ def _launcher(world: World) -> str:
     if world.size > 1:
         return f"this one started {world.size} ranks, and they reach each other"
     launcher = find_launcher()
-    srun = (
-        "; to check srun, run: srun -n 2 extforge doctor" if ask_slurm("srun", "--version") else ""
-    )
+    srun = "; to check srun, run: srun -n 2 extforge doctor" if shutil.which("srun") else ""
     if launcher is None:
         if not srun:
             raise ExtforgeError("there is neither mpiexec nor srun on the PATH")
@@ -120,7 +120,7 @@ def _file_system(world: World, folder: Path) -> str:
 
 def _kernel_cache(world: World) -> str:
     def prepare() -> Path:
-        from extforge.jit import cache_folder
+        from extforge.jit import KernelCache, cache_folder
         from extforge.run.kernels import fill_cache, load_kernels
 
         if (folder := cache_folder()) is None:
@@ -129,6 +129,11 @@ def _kernel_cache(world: World) -> str:
             )
         fill_cache(2, lambda: None)
         load_kernels(2, lambda: None)
+        if KernelCache.has_failed:
+            raise ExtforgeError(
+                f"the kernels cannot be saved in {folder}, so every run will compile; "
+                "make room there or set EXTFORGE_CACHE_DIR"
+            )
         return folder
 
     world.from_root(prepare)

@@ -8,6 +8,8 @@ import sys
 import time
 from collections.abc import Sequence
 
+import mpi4py
+
 from extforge.errors import ExtforgeError, Stopped
 from extforge.stopping import STOP_SIGNALS, StopRequest
 
@@ -47,6 +49,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Each rank has one core, and idle BLAS threads would spin on the others'.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+    # A parallel h5py imports MPI. That must not start it, where `World.of` has chosen not to.
+    mpi4py.rc.initialize, mpi4py.rc.finalize = False, True
 
     from extforge.cli.arguments import UsageError, parse
     from extforge.cli.job_commands import Declined

@@ -9,7 +9,9 @@ import sys
 from importlib import metadata, resources
 from typing import Any
 
-from extforge.cli.allocation import ask_slurm, slurm_job_id
+from extforge.cli.allocation import slurm_job_id
+from extforge.cli.controller import NoAnswer, ask_slurm
+from extforge.cli.controller import submit_script as submit_script
 from extforge.cli.jobfile import JobFile
 from extforge.cli.quantities import slurm_duration
 from extforge.errors import ExtforgeError
@@ -21,6 +23,25 @@ _TEMPLATES = {"requeue": "requeue", "chain": "chain", "none": "single-node"}
 _DEFAULT_RESTARTS = 100
 _LONGEST_WARNING = 120
 _STOPPED, _FIRST_SIGNAL_CODE = 75, 128
+_PATIENCE_SECONDS = 900
+"""Long enough for a controller to be restarted. The nodes are idle meanwhile."""
+_SETUP = """\
+setup_failed() {{
+    ((BASH_SUBSHELL)) && return
+    echo "not starting: this setup line failed, with exit code $1: $setup_line" >&2
+    exit 1
+}}
+setup_lines=(
+{lines}
+)
+# By itself, set -e would pass over a failure on the left of &&.
+for setup_line in "${{setup_lines[@]}}"; do
+    set -eE -o pipefail
+    trap 'setup_failed $?' ERR
+    eval "$setup_line"
+done
+trap - ERR
+set +eE +o pipefail"""
 
 
 def _default_mpi_type() -> str | None:
@@ -47,6 +68,25 @@ def _directives(job_file: JobFile) -> dict[str, Any]:
     return directives
 
 
+def _setup_script(lines: list[str]) -> str:
+    """Shell code that runs these lines, and ends the job at the first that fails."""
+    commands, is_whole = list[str](), True
+    for line in lines:
+        # A command such as `if` may go on over several lines.
+        commands.append(line if is_whole else f"{commands.pop()}\n{line}")
+        check = ["bash", "-O", "extglob", "-nc", commands[-1]]
+        parsed = subprocess.run(check, capture_output=True, check=False)
+        is_whole = (
+            not parsed.returncode and b"here-doc" not in parsed.stderr and not line.endswith("\\")
+        )
+    if not is_whole:
+        first = commands[-1].partition("\n")[0]
+        raise ExtforgeError(
+            f"slurm.setup: bash cannot parse the command that begins with {first!r}"
+        )
+    return _SETUP.format(lines="\n".join(f"    {shlex.quote(command)}" for command in commands))
+
+
 def batch_script(job_file: JobFile) -> str:
     slurm = job_file.slurm
     how, is_array = slurm.get("continue_by", "requeue"), len(job_file.jobs) > 1
@@ -63,26 +103,13 @@ def batch_script(job_file: JobFile) -> str:
         "#!/bin/bash",
         *(f"#SBATCH {option}" for option in [*options, *slurm.get("sbatch", [])]),
         "",
-        # A set-up line that fails must not be passed over.
-        *(["set -e", *slurm["setup"], "set +e"] if slurm.get("setup") else []),
+        *([_setup_script(slurm["setup"])] if slurm.get("setup") else []),
         f"job={shlex.quote(str(job_file.path.absolute()))}",
         f"extforge=({shlex.join([sys.executable, '-m', 'extforge'])})",
         *([f"export SLURM_MPI_TYPE={shlex.quote(mpi)}"] if mpi else []),
         f"max_restarts={slurm.get('max_restarts', _DEFAULT_RESTARTS)}",
     ]
     return "\n".join(lines) + template.partition("# End of settings.")[2]
-
-
-def submit_script(script: str) -> str:
-    try:
-        done = subprocess.run(["sbatch"], input=script, capture_output=True, text=True, check=False)
-    except OSError as error:
-        raise ExtforgeError(
-            f"cannot run sbatch: {error.strerror}; --dry-run prints the script"
-        ) from error
-    if done.returncode:
-        raise ExtforgeError(f"sbatch refused the job: {' '.join(done.stderr.split())}")
-    return done.stdout
 
 
 def progress_mark(job_file: JobFile) -> str:
@@ -104,19 +131,30 @@ def progress_mark(job_file: JobFile) -> str:
     return hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:16]
 
 
+def _job_facts() -> dict[str, str]:
+    """What the controller says of this job. It includes the JobState."""
+    try:
+        if (job := slurm_job_id()) is None:
+            raise NoAnswer("SLURM_JOB_ID is not set")
+        answer = ask_slurm(["scontrol", "show", "job", job], _PATIENCE_SECONDS, "JobState=")
+        if not answer:
+            raise NoAnswer(f"SLURM knows no job {job}")
+    except NoAnswer as error:
+        raise NoAnswer(
+            f"cannot tell whether the job was cancelled: {error}. Submit it again to go on"
+        ) from error
+    return dict(re.findall(r"(\w+)=(\S*)", answer))
+
+
 def why_not_continue(job_file: JobFile, code: int, mark: str, restarts_left: int) -> str | None:
     """Called by a batch script after its run has ended with this code. None means: go on."""
     if code != _STOPPED and code <= _FIRST_SIGNAL_CODE:
         return "the job is done" if code == 0 else f"the run failed, with exit code {code}"
     # Ranks cannot tell scancel from a time limit, as both send SIGTERM. The controller can.
-    facts = dict(
-        re.findall(r"(\w+)=(\S*)", ask_slurm("scontrol", "show", "job", slurm_job_id() or "0"))
-    )
+    facts = _job_facts()
     was_preempted = facts.get("PreemptTime", "None") != "None" and facts.get("Requeue") == "0"
-    if facts.get("JobState") != "RUNNING" and not was_preempted:
-        return (
-            f"SLURM has taken charge of the job, whose state is {facts.get('JobState', 'unknown')}"
-        )
+    if facts["JobState"] != "RUNNING" and not was_preempted and facts.get("Reason") != "TimeLimit":
+        return f"SLURM has taken charge of the job, whose state is {facts['JobState']}"
     if restarts_left <= 0:
         return "the job has used all its restarts"
     if progress_mark(job_file) == mark and not was_preempted:
