@@ -27,7 +27,7 @@ BIDEGREES = (MAX_T + 1) * (MAX_T + 2) // 2
 
 
 def job(store, every=0.1, max_t=MAX_T):
-    # Open MPI kills a second after it terminates, too soon to sync thousands of small streams.
+    # Open MPI 4 kills a second after it terminates, too soon to sync thousands of small streams.
     options = ["--checkpoint-every", every, "--qi-min-bytes", 3000 if max_t <= 150 else 50_000]
     return ["resolve", "S_2", "--max-t", max_t, "--store", store, *options]
 

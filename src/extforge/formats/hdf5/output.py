@@ -19,6 +19,7 @@ from extforge.formats.hdf5.entries import KIND, SHA256, TIME
 from extforge.formats.hdf5.kinds import Array, Form, Refusal, Shape
 from extforge.formats.hdf5.library import access_properties, encoded, locate, selection
 from extforge.formats.hdf5.options import Options
+from extforge.store.files import sync_descriptor
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -170,7 +171,7 @@ class Output:
         """To the disk. MPI-IO's flush does that by itself."""
         h5f.flush(self.file, h5f.SCOPE_GLOBAL)
         if not self._is_shared:
-            os.fsync(self.file.get_vfd_handle())
+            sync_descriptor(self.file.get_vfd_handle())
 
     def close(self) -> None:
         h5py.File(self.file).close()
