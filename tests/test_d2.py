@@ -1,7 +1,6 @@
 """The secondary algebra, d2, and products and brackets modulo λ²."""
 
 import csv
-import logging
 import random
 import re
 import time
@@ -98,7 +97,7 @@ def test_the_first_differentials():
     assert d2({(23, 10, 0): 1}) is None
 
 
-@pytest.mark.parametrize("name", ["S_2", "Joker[-1]", "RP4", "A-mod-Sq1-Sq2-Sq4"])
+@pytest.mark.parametrize("name", ["S_2", "Joker[-1]", "RP4", "A-mod-Sq1-Sq2-Sq4", "RP_inf", "j"])
 def test_d2_squares_to_zero_and_obeys_the_leibniz_rule(name):
     own, sphere = ext(name, 38, 11), ext("S_2", 39, 11)
     d2, sphere_d2, action = (
@@ -148,19 +147,15 @@ def test_a_projective_space_has_the_differential_of_the_sphere_a_filtration_lowe
     assert [(n, s) for n in range(18) for s in range(1, 4) if d2.rank(n, s)] == [(17, 3)]
 
 
-def test_d2_is_refused_where_it_is_obstructed_and_warns_of_choices(caplog):
-    with pytest.raises(ExtforgeError, match=r"obstructed at \(n, s\) = \(14, 3\)"):
-        extforge.resolve(module({"x": 0, "y": 16}, "Sq16 x = y"), stem=20).d2()
-    with pytest.raises(ExtforgeError, match="another first homotopy"):
-        extforge.resolve("RP_inf", stem=12).d2()
+def test_d2_is_refused_where_it_is_obstructed_or_undefined():
+    cone = {"x": 0, "y": 16}, "Sq16 x = y"
+    beside_others = {"w": 0, "x": 0, "y": 16, "z": 3}, "Sq16 x = y"
+    for source in (module(*cone), module(*beside_others)):
+        with pytest.raises(ExtforgeError, match=r"obstructed at \(n, s\) = \(14, 3\)"):
+            extforge.resolve(source, stem=20).d2()
     for name, message in [("S_3", "only at p = 2"), ("ko", "the whole algebra")]:
         with pytest.raises(ExtforgeError, match=message):
             ext(name, 5, 4).d2()
-    for source, warns in [(module({"x": 0, "y": 1}), True), ("C2", False), ("C2_sm_Ceta", False)]:
-        caplog.clear()
-        with caplog.at_level(logging.WARNING):
-            extforge.resolve(source, stem=8).d2()
-        assert ("depend on a choice" in caplog.text) == warns
 
 
 def test_secondary_products_equal_sseqs():

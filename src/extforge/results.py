@@ -18,12 +18,13 @@ from extforge.formats.tables import as_csv, as_grid
 from extforge.formats.timeline import draw_timeline, summarise
 from extforge.modules.spec import BASES
 from extforge.records.cofibres import cofibre_requests, finished_cofibres, open_ext, resolved_region
+from extforge.records.realisation import is_choice, saved_differential
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import read_logs
 from extforge.records.usage import usage
 from extforge.resolution.regions import Region, region_for
 from extforge.run.progress import Progress
-from extforge.run.questions import Questions, saved_differential
+from extforge.run.questions import Questions
 from extforge.run.settings import Settings
 from extforge.run.workbench import Workbench, root_of, saved_chain
 from extforge.service.world import World
@@ -56,7 +57,7 @@ class Options(TypedDict, total=False):
 def _stage_of(array: str) -> str:
     if array == "products/cofiber/chain_map":
         return "resolve"
-    return "products" if "/" in array else "d2"
+    return "products" if "/" in array and not is_choice(array) else "d2"
 
 
 class Resolution:
@@ -211,6 +212,10 @@ class Resolution:
             finally:
                 self._saved = saved_chain(questions.ext.chain).saved
 
+    def _table(self, options: Options, ask: Callable[[Questions], Table]) -> Table:
+        with self._asking(options) as questions:
+            return questions.bench.capped(ask(questions))
+
     def products(
         self,
         by: str | Sequence[str] = (),
@@ -221,8 +226,8 @@ class Resolution:
         **options: Unpack[Options],
     ) -> Table:
         """As `extforge products`. Like the next four methods, it is collective and may write."""
-        with self._asking(options) as questions:
-            return questions.products([by] if isinstance(by, str) else by, all, secondary, in_range)
+        classes = [by] if isinstance(by, str) else by
+        return self._table(options, lambda ask: ask.products(classes, all, secondary, in_range))
 
     def massey(
         self,
@@ -233,20 +238,18 @@ class Resolution:
         secondary: bool = False,
         **options: Unpack[Options],
     ) -> Table:
-        with self._asking(options) as questions:
-            return questions.massey(a, b, c, secondary)
+        return self._table(options, lambda ask: ask.massey(a, b, c, secondary))
 
     def d2(self, **options: Unpack[Options]) -> Table:
-        with self._asking(options) as questions:
-            return questions.d2()
+        return self._table(options, Questions.d2)
 
     def induced_map(
         self, target: "Resolution", map: str, *, name: str | None = None, **options: Unpack[Options]
     ) -> Table:
         """From the target's Ext to this one, for a map from this module to the target's."""
-        with self._asking(options) as questions:
-            saved = self._saved if target is self else target._saved
-            return questions.induced_map(saved, target._largest_range(), map, name)
+        return self._table(
+            options, lambda ask: ask.induced_map(target._saved, target._largest_range(), map, name)
+        )
 
     def chart(
         self, format: str = "svg", *, page: int = 2, d2: bool = False, **options: Unpack[Options]

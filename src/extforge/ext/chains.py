@@ -21,6 +21,8 @@ from extforge.modules.base import SteenrodModule
 from extforge.resolution.regions import Region
 
 Bidegree = tuple[int, int]
+Seeds = dict[int, Bytes]
+"""By degree, the images in a module of the generators of one filtration."""
 Part = tuple[int, int] | None
 """Of a composite 2W + Σ Y_(k,l)·Y^(k,l): None for W, or (k, l)."""
 
@@ -62,7 +64,7 @@ class Map:
     shift: Bidegree
     definition: Any = None
     """What its name stands for, as JSON."""
-    seeds: dict[int, Bytes] = field(default_factory=dict)
+    seeds: Seeds = field(default_factory=dict)
     """By t, for the generators of the lowest filtration, their images in the target's module."""
     terms: list[Term] = field(default_factory=list)
     composite: "Map | None" = None

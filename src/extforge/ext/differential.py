@@ -1,18 +1,28 @@
-"""The Adams differential d₂, at p = 2: (d₂ x)(g) = x(h(g)), for h the secondary homotopy of d."""
+"""The Adams differential d₂, at p = 2: (d₂ x)(g) = x(h(g)), for h the secondary homotopy of d.
 
-import logging
-from functools import cache, partial
+h stands for one spectrum with the module as its cohomology. Any other differs from it by a class e
+of Ext^(2,1)(M, M), a *choice*, which adds x∘e to d₂ x. So d₂ x is *determined* by the module just
+where every choice kills x, and nothing else is ever shown.
+"""
 
-from extforge.arrays import Ints
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from extforge.arrays import Flags, Ints
 from extforge.errors import ExtforgeError
-from extforge.ext.groups import Ext, Solver
-from extforge.ext.realisation import find_start, may_depend_on_a_choice
-from extforge.ext.recipes import secondary_resolution
-from extforge.ext.tables import Table, coverage, image_rows
+from extforge.ext.chains import Chain, Map, Seeds
+from extforge.ext.groups import UNKNOWN, Ext, ExtClass, Solver, class_name
+from extforge.ext.recipes import Request, chain_map, secondary_resolution
+from extforge.ext.tables import Row, Table, coverage
+from extforge.ext.vectors import kernel, times
 from extforge.modules.base import SteenrodModule
 from extforge.resolution.regions import Region
 
-_log = logging.getLogger("extforge")
+CHOICE_PREFIX = "d2 choice "
+"""The maps of choices are saved under names with a space, which no name of a user's has."""
 
 
 def why_undefined(module: SteenrodModule) -> str | None:
@@ -23,49 +33,95 @@ def why_undefined(module: SteenrodModule) -> str | None:
     return 'it is not defined for a "cofiber"' if module.cofiber else None
 
 
+def require_d2(chain: Chain) -> None:
+    if reason := why_undefined(chain.module):
+        raise ExtforgeError(f"{chain.name} has no d2: {reason}")
+
+
 def one_stem_less(region: Region) -> Region | None:
     """h on a generator lies one stem higher, so this is as far as it is known."""
     return region._replace(stem=region.stem - 1).moved(region.bottom, 0, 0)
 
 
+def _choice_map(chain: Chain, seeds: Seeds) -> Map:
+    f = chain_map("", chain, chain, (2, 1), seeds)
+    f.names = (CHOICE_PREFIX + hashlib.sha256(json.dumps(f.definition).encode()).hexdigest()[:12],)
+    return f
+
+
 class Differential:
-    def __init__(self, ext: Ext) -> None:
-        if reason := why_undefined(ext.chain.module):
-            raise ExtforgeError(f"{ext.chain.name} has no d2: {reason}")
+    """d₂ on the Ext of a module, given the choices of spectrum that its range leaves."""
+
+    def __init__(self, ext: Ext, choices: Iterable[Seeds]) -> None:
         self._ext, self.homotopy = ext, secondary_resolution(ext.chain)
-        self.matrix = cache(self._matrix)
+        self.choices = [_choice_map(ext.chain, seeds) for seeds in choices]
+
+    def requests(self, region: Region) -> list[Request]:
+        """Return what must be computed, for the differentials that end in a region."""
+        return [(f, region) for f in (self.homotopy, *self._acting(region.stem))]
 
     def compute(self, solver: Solver) -> None:
         if region := one_stem_less(self._ext.region):
-            solver.compute([(self.homotopy, region)], "d2")
+            solver.compute(self.requests(region), "d2")
 
-    def start(self, solver: Solver) -> None:
-        """Call this before anything is computed with its homotopy."""
-        find_start(self.homotopy, solver)
+    def _acting(self, stem: int) -> list[Map]:
+        """Return the choices that can change a value in this stem."""
+        return [f for f in self.choices if min(f.seeds) - 2 <= stem]
 
-        def warn() -> None:
-            if may_depend_on_a_choice(self._ext.chain):
-                _log.warning(
-                    "warning: d2 may depend on a choice, as spectra with the cohomology of %s can "
-                    "differ by classes of Ext^(2,1)(M, M); this answer belongs to one of them",
-                    self._ext.chain.name,
-                )
+    def is_unique_through(self, stem: int) -> bool:
+        """Tell whether all choices give the same secondary structure through a stem."""
+        return not self._acting(stem)
 
-        solver.once(warn)
-
-    def is_known(self, s: int, t: int) -> bool:
-        """Whether d₂ from (s, t) can be read now. Its source must be in range too."""
+    def is_computed(self, s: int, t: int) -> bool:
+        """Tell whether d₂ from (s, t) can be read now. Its source must be in range too."""
         ext, end = self._ext, (s + 2, t + 1)
         if not (ext.holds(s, t) and ext.holds(*end)):
             return False
-        return not (ext.dimension(s, t) and ext.dimension(*end)) or ext.chain.has(
-            self.homotopy, *end
+        return not (ext.dimension(s, t) and ext.dimension(*end)) or all(
+            ext.chain.has(f, *end) for f in (self.homotopy, *self._acting(t - s - 1))
         )
 
-    def _matrix(self, s: int, t: int) -> Ints:
+    def _changes(self, s: int, t: int) -> Iterator[Ints]:
+        """Yield the matrix that each choice adds to d₂ from (s, t)."""
+        return (f.pairing(s + 2, t + 1).T for f in self._acting(t - s - 1))
+
+    def undetermined(self, s: int, t: int) -> Flags:
+        """Flag the basis classes at (s, t) whose d₂ is not computed, or depends on a choice."""
+        flags = np.full(self._ext.dimension(s, t), not self.is_computed(s, t))
+        for change in () if flags.all() else self._changes(s, t):
+            flags |= change.any(axis=1)
+        return flags
+
+    def is_known(self, s: int, t: int) -> bool:
+        """Tell whether d₂ is computed and determined on the whole group at (s, t)."""
+        return self.is_computed(s, t) and not self.undetermined(s, t).any()
+
+    def domain(self, s: int, t: int) -> Ints:
+        """Return a basis of the classes whose d₂ is known. A sum can be, though no term is."""
+        basis = np.eye(self._ext.dimension(s, t), dtype=np.int64)
+        if not self.is_computed(s, t):
+            return basis[:0]
+        for change in self._changes(s, t):
+            if change.any():
+                basis = times(2, kernel(2, times(2, basis, change)), basis)
+        return basis
+
+    def matrix(self, s: int, t: int) -> Ints:
+        """Return d₂ from (s, t) for one spectrum. It means something only on the `domain`."""
         return self.homotopy.pairing(s + 2, t + 1).T
 
+    def _rows(self) -> Iterator[Row]:
+        for s, t in self._ext.occupied():
+            is_open = self.undetermined(s, t)
+            images = None if is_open.all() else self.matrix(s, t)
+            for index, flag in enumerate(is_open):
+                if flag or images is None:
+                    yield class_name(s, t, index), UNKNOWN
+                elif images[index].any():
+                    yield class_name(s, t, index), str(ExtClass(s + 2, t + 1, images[index]))
+
     def table(self) -> Table:
-        ext = self._ext
-        rows = partial(image_rows, ext, (2, 1), ext, self.matrix)
-        return Table(("source", "target"), coverage("d2 with source and target", ext), rows)
+        words = coverage("d2 with source and target", self._ext)
+        if self.choices:
+            words += ", or a value that spectra with this cohomology need not share"
+        return Table(("source", "target"), words, self._rows)

@@ -37,6 +37,11 @@ def spell(s: int, t: int, terms: Iterable[tuple[int, int]], prefix: str = "") ->
     return [f"{f'{c} ' * (c != 1)}{prefix}{class_name(s, t, i)}" for i, c in terms if c]
 
 
+def _terms(vector: Ints) -> Iterable[tuple[int, int]]:
+    indices = np.flatnonzero(vector)
+    return zip(indices.tolist(), vector[indices].tolist(), strict=True)
+
+
 class ExtClass(NamedTuple):
     """[x] + λx′ modulo λ², where x′ lies at (s + 1, t + 1); in Ext itself x′ is None."""
 
@@ -47,9 +52,9 @@ class ExtClass(NamedTuple):
     label: str = ""
 
     def __str__(self) -> str:
-        terms = spell(self.s, self.t, enumerate(self.vector.tolist()))
+        terms = spell(self.s, self.t, _terms(self.vector))
         if self.lambda_part is not None:
-            terms += spell(self.s + 1, self.t + 1, enumerate(self.lambda_part.tolist()), "λ ")
+            terms += spell(self.s + 1, self.t + 1, _terms(self.lambda_part), "λ ")
         return " + ".join(terms) or "0"
 
     @property
@@ -83,7 +88,6 @@ class Solver(Protocol):
 class Ext:
     def __init__(self, chain: Chain, region: Region) -> None:
         self.chain, self.region, self.prime = chain, region, chain.prime
-        self.hopf_matrix = cache(self._hopf_matrix)
         self._maps: dict[str, tuple[str, list[Map]]] = {}
 
     @property
@@ -104,7 +108,8 @@ class Ext:
         return list(self.chain.occupied(self.region))
 
     def basis(self, s: int, t: int) -> Iterator[ExtClass]:
-        return (ExtClass(s, t, row) for row in np.eye(self.dimension(s, t), dtype=np.int64))
+        size = self.dimension(s, t)
+        return (ExtClass(s, t, np.eye(1, size, i, dtype=np.int64)[0]) for i in range(size))
 
     def require(self, s: int, t: int, purpose: str) -> None:
         if not self.holds(s, t):
@@ -138,7 +143,7 @@ class Ext:
         columns = first + target.dims[degree] * np.arange(shape[0])
         return f.source.values(f, s, t)[:, columns].T.astype(np.int64)
 
-    def _hopf_matrix(self, degree: int, s: int, t: int) -> Ints:
+    def hopf_matrix(self, degree: int, s: int, t: int) -> Ints:
         """Multiplication by the class in filtration 1 and this degree, from (s, t)."""
         return self.theta_coefficients(self.chain.d, s + 1, t + degree, degree)
 
@@ -211,7 +216,7 @@ class CofibreExt(Ext):
     def occupied(self) -> list[Bidegree]:
         return [(s, n + s) for n, s in sorted(self.region.bidegrees()) if self.dimension(s, n + s)]
 
-    def _hopf_matrix(self, degree: int, s: int, t: int) -> Ints:
+    def hopf_matrix(self, degree: int, s: int, t: int) -> Ints:
         d, target = self.chain.d, (s + 1, t + degree)
         own, cross = (self.theta_coefficients(f, *target, degree) for f in (d, self.attaching))
         top = -self.theta_coefficients(d, *self._top(*target), degree)

@@ -67,7 +67,7 @@ class _Brackets:
         return str(ExtClass(*place, value)), others or "0"
 
 
-def _require_zero(ext: Ext, unit: Ext, left: ExtClass, right: ExtClass, solver: Solver) -> None:
+def require_zero(ext: Ext, unit: Ext, left: ExtClass, right: ExtClass, solver: Solver) -> None:
     place = added(left[:2], right[:2])
     ext.require(*place, PURPOSE)
     solver.compute(ext.requests(right, unit, up_to(ext.region.bottom, *place)), PURPOSE)
@@ -81,8 +81,8 @@ def one_bracket(
 ) -> Table:
     place = bracket_degree(a, b, x)
     ext.require(*place, PURPOSE)
-    _require_zero(unit, unit, a, b, solver)
-    _require_zero(ext, unit, b, x, solver)
+    require_zero(unit, unit, a, b, solver)
+    require_zero(ext, unit, b, x, solver)
     brackets = _Brackets(ext, unit, b, x)
     solver.compute(brackets.requests(up_to(ext.region.bottom, *place)), PURPOSE)
     return single_row_table(ext.region, (a, b, x), brackets.cells(a))
@@ -90,7 +90,7 @@ def one_bracket(
 
 def every_bracket(ext: Ext, unit: Ext, a: ExtClass, b: ExtClass, solver: Solver) -> Table:
     """In Ext(F_2), ⟨a, b, x⟩ = ⟨x, b, a⟩. Elsewhere each x has its own H, a few steps deep."""
-    _require_zero(unit, unit, a, b, solver)
+    require_zero(unit, unit, a, b, solver)
     is_mirrored, bottom = ext.is_ring and ext.prime == 2, ext.region.bottom
     testable = [place for place in ext.occupied() if ext.holds(*added(place, b[:2]))]
     tests = [(x, up_to(bottom, *added(p, b[:2]))) for p in testable for x in ext.basis(*p)]

@@ -1,16 +1,18 @@
 """A page of the Adams spectral sequence, as the dots and lines of a chart."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from extforge.arrays import Ints
+from extforge.arrays import Bytes, Flags, Ints
 from extforge.ext.chains import Bidegree
 from extforge.ext.differential import Differential
-from extforge.ext.groups import UNKNOWN, Ext, ExtClass, class_name
+from extforge.ext.groups import UNKNOWN, Ext, ExtClass, added, class_name
 from extforge.ext.names import usual_names
-from extforge.ext.vectors import kernel, modulo, solve, span
+from extforge.ext.vectors import complement, kernel, modulo, span, times
 from extforge.resolution.regions import Region
 
 DIFFERENTIAL = "d2"
@@ -47,74 +49,110 @@ class Page(NamedTuple):
     lines: list[Line]
 
 
-class _Groups:
-    """On the third page, a d₂ that is unknown counts as zero, and leaves its ends open."""
+class _Group(NamedTuple):
+    """A group on the third page, where an unknown d₂ counts as zero and leaves its ends open."""
+
+    basis: Bytes
+    """Classes of the second page, in reduced echelon form and reduced by the boundaries."""
+    boundaries: Bytes
+
+    def coordinates(self, vectors: Ints) -> Ints:
+        """Return classes in this basis. A class that does not reach the page gets zero."""
+        reduced = modulo(2, vectors, self.boundaries.astype(np.int64))
+        found = reduced[:, self.basis.argmax(axis=1)]
+        is_cycle = (times(2, found, self.basis) == reduced).all(axis=1)
+        return np.where(is_cycle[:, np.newaxis], found, 0)
+
+
+def _third_page_group(ext: Ext, d2: Differential, s: int, t: int) -> _Group:
+    dimension = ext.dimension(s, t)
+    boundaries = np.zeros((0, dimension), np.int64)
+    if len(sources := d2.domain(s - 2, t - 1)):
+        boundaries = span(2, times(2, sources, d2.matrix(s - 2, t - 1)))[0]
+    domain, pivots = span(2, d2.domain(s, t))
+    if pivots:
+        domain = times(2, kernel(2, times(2, domain, d2.matrix(s, t))), domain)
+    survivors = np.concatenate([domain, complement(dimension, pivots)])
+    basis = span(2, modulo(2, survivors, boundaries))[0]
+    return _Group(basis.astype(np.uint8), boundaries.astype(np.uint8))
+
+
+class _Drawing:
+    """The dots and lines of a page, which are added a bidegree at a time."""
 
     def __init__(self, ext: Ext, d2: Differential | None, number: int) -> None:
-        self._ext, self._d2, self._number = ext, d2, number
-        self.basis, self._boundaries = cache(self._basis), cache(self._find_boundaries)
+        self._ext, self._d2 = ext, d2
+        self._names = {place: name for name, place in usual_names(ext).items()}
+        self._groups: dict[Bidegree, _Group] = {}
+        if d2 and number == 3:
+            self._groups = {p: _third_page_group(ext, d2, *p) for p in ext.occupied()}
+        sizes = {place: self._size(place) for place in ext.occupied() if self._size(place)}
+        self._firsts = dict(zip(sizes, accumulate([0, *sizes.values()]), strict=False))
+        self._hopf = {self._names.get((1, t), class_name(1, t, 0)): t for t in ext.hopf_places}
+        self._drawn = [*list(self._hopf)[: 3 if ext.prime == 2 else 2], DIFFERENTIAL]
+        self.dots, self.lines = list[Dot](), list[Line]()
+        for place in sizes:
+            self._add_bidegree(*place)
 
-    def is_open(self, s: int, t: int) -> bool:
-        d2 = self._d2
-        return d2 is not None and not (d2.is_known(s, t) and d2.is_known(s - 2, t - 1))
+    def _size(self, place: Bidegree) -> int:
+        return len(self._groups[place].basis) if self._groups else self._ext.dimension(*place)
 
-    def _acts(self, s: int, t: int) -> bool:
-        return self._number == 3 and self._d2 is not None and self._d2.is_known(s, t)
+    def _open(self, s: int, t: int) -> Flags:
+        """Flag the dots that may support or be hit by a d₂ that is not known."""
+        d2, size = self._d2, self._size((s, t))
+        if d2 is None or not d2.is_known(s - 2, t - 1):
+            return np.full(size, d2 is not None)
+        if self._groups:
+            unknown_parts = modulo(2, self._groups[s, t].basis, d2.domain(s, t))
+            return np.asarray(unknown_parts.any(axis=1))
+        return d2.undetermined(s, t)
 
-    def _find_boundaries(self, s: int, t: int) -> Ints:
-        if self._d2 and self._acts(s - 2, t - 1):
-            return self._d2.matrix(s - 2, t - 1)
-        return np.zeros((0, self._ext.dimension(s, t)), np.int64)
+    def _add_bidegree(self, s: int, t: int) -> None:
+        ext, d2, size = self._ext, self._d2, self._size((s, t))
+        label = self._names.get((s, t), "") if ext.is_ring and ext.dimension(s, t) == 1 else ""
+        for index, is_open in enumerate(self._open(s, t).tolist()):
+            name = class_name(s, t, index)
+            if self._groups:
+                name = str(ExtClass(s, t, self._groups[s, t].basis[index].astype(np.int64)))
+            self.dots.append(Dot(t - s, s, index - (size - 1) / 2, name, label, is_open, {}))
+        for kind, degree in self._hopf.items():
+            is_unknown = np.full(size, not ext.holds(s + 1, t + degree))
+            self._add_map(kind, (s, t), (1, degree), is_unknown, partial(ext.hopf_matrix, degree))
+        if d2 and not self._groups:
+            self._add_map(DIFFERENTIAL, (s, t), (2, 1), d2.undetermined(s, t), d2.matrix)
 
-    def _basis(self, s: int, t: int) -> Ints:
-        cycles = np.eye(self._ext.dimension(s, t), dtype=np.int64)
-        if self._d2 and self._acts(s, t):
-            cycles = kernel(2, self._d2.matrix(s, t))
-        return (
-            span(2, modulo(2, cycles, self._boundaries(s, t)))[0] if self._number == 3 else cycles
-        )
-
-    def coordinates(self, s: int, t: int, vector: Ints) -> Ints | None:
-        """None for a class that does not reach this page."""
-        if self._number == 2:
-            return vector
-        return solve(2, self.basis(s, t), modulo(2, vector, self._boundaries(s, t)))
+    def _add_map(
+        self,
+        kind: str,
+        source: Bidegree,
+        shift: Bidegree,
+        is_unknown: Flags,
+        matrix: Callable[[int, int], Ints],
+    ) -> None:
+        first, end = self._firsts[source], added(source, shift)
+        step = shift[1] - shift[0], shift[0]
+        for dot in (first + np.flatnonzero(is_unknown)).tolist():
+            self.dots[dot].facts[kind] = UNKNOWN
+            self.lines += [Line(dot, None, kind, step)] * (kind == self._drawn[0])
+        if is_unknown.all() or end not in self._firsts:
+            return
+        images = values = matrix(*source)
+        if self._groups:
+            images = self._groups[end].coordinates(times(2, self._groups[source].basis, images))
+            values = times(2, images, self._groups[end].basis)
+        for index in np.flatnonzero(images.any(axis=1) & ~is_unknown).tolist():
+            self.dots[first + index].facts[kind] = str(ExtClass(*end, values[index]))
+            targets = (
+                self._firsts[end] + np.flatnonzero(images[index]) if kind in self._drawn else ()
+            )
+            self.lines += [Line(first + index, int(target), kind, step) for target in targets]
 
 
 def page_of(ext: Ext, name: str, d2: Differential | None, number: int) -> Page:
-    groups, names = _Groups(ext, d2, number), {v: k for k, v in usual_names(ext).items()}
-    places = [place for place in ext.occupied() if len(groups.basis(*place))]
-    firsts = dict(
-        zip(places, np.cumsum([0, *(len(groups.basis(*p)) for p in places)]).tolist(), strict=False)
-    )
-    maps: dict[str, Bidegree] = {
-        names.get((1, t), class_name(1, t, 0)): (1, t) for t in ext.hopf_places
-    }
-    drawn = [*list(maps)[: 3 if ext.prime == 2 else 2], DIFFERENTIAL]
-    maps |= {DIFFERENTIAL: (2, 1)} if d2 and number == 2 else {}
-    dots, lines = list[Dot](), list[Line]()
-    for s, t in places:
-        basis = groups.basis(s, t)
-        for index, vector in enumerate(basis):
-            facts = {}
-            for kind, (rise, degree) in maps.items():
-                end, step = (s + rise, t + degree), (degree - rise, rise)
-                if not (d2.is_known(s, t) if d2 and rise == 2 else ext.holds(*end)):
-                    facts[kind] = UNKNOWN
-                    lines += [Line(len(dots), None, kind, step)] * (kind == drawn[0])
-                elif end in firsts:
-                    matrix = d2.matrix(s, t) if d2 and rise == 2 else ext.hopf_matrix(degree, s, t)
-                    found = groups.coordinates(*end, vector @ matrix % ext.prime)
-                    if found is not None and found.any():
-                        facts[kind] = str(ExtClass(*end, found @ groups.basis(*end) % ext.prime))
-                        targets = firsts[end] + np.flatnonzero(found) if kind in drawn else ()
-                        lines += [Line(len(dots), int(target), kind, step) for target in targets]
-            label = names.get((s, t), "") if ext.is_ring and ext.dimension(s, t) == 1 else ""
-            offset, own = index - (len(basis) - 1) / 2, str(ExtClass(s, t, vector))
-            dots.append(Dot(t - s, s, offset, own, label, groups.is_open(s, t), facts))
+    drawing = _Drawing(ext, d2, number)
     caption = f"Complete for {ext.region}. A dotted stub is a product that leaves that range."
     if d2:
         caption += " An open dot may support or be hit by a d2 that is not known."
-    return Page(
-        f"{name}: the Adams E{number} page at p = {ext.prime}", caption, ext.region, dots, lines
-    )
+    title = f"{name}: the Adams E{number} page at p = {ext.prime}"
+    lines = sorted(drawing.lines, key=lambda line: line.source)
+    return Page(title, caption, ext.region, drawing.dots, lines)

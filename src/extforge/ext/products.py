@@ -101,6 +101,7 @@ class Decomposition:
         self._generators: dict[Key, ExtClass] = {}
         self._sums: dict[Key, list[_Summand]] = {}
         self._times = cache(lambda x, s, t: ext.times(self._generators[x], unit, s, t))
+        self._hopf_matrix = cache(ext.hopf_matrix)
         self._multiple = cache(self._find_multiple)
         places = [(s, t) for s, t in ext.occupied() if region.holds(t - s, s)]
         step = solver.once(partial(_first_unknown_degree, unit))
@@ -138,7 +139,7 @@ class Decomposition:
 
     def _find_multiple(self, left: Key | int, right: Key) -> Sparse:
         if isinstance(left, int):
-            return _sparse(self._ext.hopf_matrix(left, *right[:2])[right[2]])
+            return _sparse(self._hopf_matrix(left, *right[:2])[right[2]])
         if right not in self._generators:
             return {left[2]: 1}
         return _sparse(self._times(right, *left[:2])[left[2]])

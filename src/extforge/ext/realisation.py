@@ -1,98 +1,164 @@
-"""Where the secondary homotopy h of d starts, which stands for a spectrum with cohomology M.
+"""The start of the secondary homotopy h of d, which stands for a spectrum with cohomology M.
 
-In filtration 2, εh is a cochain η: F_2 → M that lowers degrees by one, with η(d g) equal to ε of
-the rest of Φ(d g). That equation is obstructed by a class of Ext^(3,1)(M, M), and its solutions
-differ by Ext^(2,1)(M, M).
+A *cochain* here is a map F_s → M that lowers degrees by one. In filtration 2, εh is a cochain η,
+and η(d g) must equal ε of the rest of Φ(d g). That equation is obstructed by a class of
+Ext^(3,1)(M, M), and its solutions differ by Ext^(2,1)(M, M).
+
+Only the generators in a range are used. The solutions then include those of every longer range,
+so whatever they all agree on stays true.
 """
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import accumulate
 
 import numpy as np
 
-from extforge.algebra.formula import elements
-from extforge.arrays import Bytes, Ints
+from extforge.arrays import Bytes, Rows
 from extforge.errors import ExtforgeError
-from extforge.ext.chains import Chain, Map
-from extforge.ext.groups import Solver
-from extforge.ext.vectors import solve, span
-from extforge.modules.finite import FiniteModule
-from extforge.resolution.regions import up_to
+from extforge.ext.chains import Chain, Map, Seeds
+from extforge.ext.summands import MODULE, Summand, summands
+from extforge.ext.workspace import intermediates
+from extforge.linalg.field import Echelon
+from extforge.linalg.packing import pack
+from extforge.linalg.small import product
+from extforge.resolution.complex import Complex
+from extforge.resolution.orbits import Orbits
 
 
-def _degrees(chain: Chain, s: int) -> list[int]:
-    """Of each generator of F_s."""
-    return [t for row, t in chain.occupied() if row == s for _ in range(chain.count(s, t))]
+def _layout(source: Summand, target: Summand, s: int) -> dict[int, slice]:
+    """Return where a cochain on F_s between two summands keeps its values in each degree.
+
+    The highest degree comes first. Elimination prefers early rows, so a solution is as nearly zero
+    in low degrees as it can be, and a longer range changes it only if it must.
+    """
+    degrees = [t for t in reversed(source.degrees(s)) if target.dimension(t - 1)]
+    ends = list(accumulate(len(source.places(s, t)) * target.dimension(t - 1) for t in degrees))
+    return dict(zip(degrees, map(slice, [0, *ends], ends), strict=False))
 
 
-def _active_degrees(chain: Chain, module: FiniteModule, s: int) -> list[int]:
-    """Those on which a cochain can be nonzero, each once."""
-    return [t for t in dict.fromkeys(_degrees(chain, s)) if module.dimension(t - 1)]
+def _length(layout: dict[int, slice]) -> int:
+    return max((span.stop for span in layout.values()), default=0)
 
 
-def _evaluation(
-    chain: Chain, module: FiniteModule, s: int, t: int, vectors: Bytes, drop: int
-) -> Ints:
-    """From maps F_s → M that lower degrees by `drop`, to their values on vectors of degree t."""
-    blocks, first = [np.zeros((0, len(vectors) * module.dimension(t - drop)), np.int64)], 0
-    for u in _degrees(chain, s):
-        basis = elements(module.profile, t - u) if module.dimension(u - drop) else []
-        sums = [{a: 1 for a, c in zip(basis, row[first:], strict=False) if c} for row in vectors]
-        blocks.append(np.hstack([module.sum_of_operations(c, t - u, u - drop) for c in sums]))
-        first += chain.dims[t - u] if u <= t else 0
-    return np.vstack(blocks)
+class Realisations:
+    """The solutions for η on all generators of a resolution through filtration 3.
 
+    `reserve` is called with the bytes that each large step will take, and may raise to end it.
+    """
 
-def _coboundaries(chain: Chain, module: FiniteModule, s: int) -> list[Ints]:
-    """From cochains on F_(s−1) to those on F_s, with a block of columns for each active degree."""
-    height = sum(module.dimension(u - 1) for u in _degrees(chain, s - 1))
-    values = ((t, chain.values(chain.d, s, t)) for t in _active_degrees(chain, module, s))
-    blocks = [_evaluation(chain, module, s - 1, t, vectors, 1) for t, vectors in values]
-    return [np.zeros((height, 0), np.int64), *blocks]
+    def __init__(self, chain: Chain, reserve: Callable[[int], None]) -> None:
+        self._chain, self._reserve = chain, reserve
+        top = max(t for _, t in chain.occupied()) - chain.bottom
+        known = Complex(chain.module, max(0, top - 2), top)
+        self._field, self._augmentation = known.field, known.augmentation
+        self._copies = summands(chain, known.augmentation.classes)
+        self._orbits = cache(lambda summand: self._plant(Orbits(known.algebra, summand), summand))
 
+    @staticmethod
+    def _plant(orbits: Orbits, summand: Summand) -> Orbits:
+        for t in summand.degrees(MODULE):
+            orbits.plant(t, np.eye(summand.dimension(t), dtype=np.uint8))
+        return orbits
 
-def may_depend_on_a_choice(chain: Chain) -> bool:
-    module = chain.module
-    cells = set(module.cells(chain.top))
-    if not any(t - 1 - module.bottom in cells for t in _degrees(chain, 2)):
-        return False
-    if not isinstance(module, FiniteModule) or not chain.region.holds(module.top - 1, 3):
-        return True
-    incoming, outgoing = (np.hstack(_coboundaries(chain, module, s)) for s in (2, 3))
-    return len(outgoing) > len(span(2, incoming)[1]) + len(span(2, outgoing)[1])
+    def _block(self, coefficients: Bytes, target: Summand, t: int, u: int) -> Bytes:
+        """Return the matrix from values on generators of degree u to those in degree t."""
+        count, lower, operations = coefficients.shape
+        dimension = target.dimension(u - 1)
+        self._reserve(8 * (operations + count * lower) * dimension * target.dimension(t - 1))
+        action = self._orbits(target).rows(u - 1, t - u).reshape(dimension, operations, -1)
+        values = product(
+            2, coefficients.reshape(-1, operations), action.swapaxes(0, 1).reshape(operations, -1)
+        )
+        by_unknown = values.reshape(count, lower, dimension, -1).transpose(1, 2, 0, 3)
+        return by_unknown.reshape(lower * dimension, -1)
 
+    def _coboundary(
+        self, source: Summand, target: Summand, s: int, last_row: Bytes | None = None
+    ) -> Echelon:
+        """Eliminate the map from cochains on F_(s−1) to those on F_s, and perhaps one more row."""
+        rows, columns = (_layout(source, target, row) for row in (s - 1, s))
+        height, width = _length(rows) + (last_row is not None), _length(columns)
+        self._reserve(height * (height + width) // 4)
+        matrix = self._field.blank_matrix(height, width)
 
-def _solve_start(h: Map, module: FiniteModule, degrees: list[int]) -> dict[int, Bytes]:
-    from extforge.ext.workspace import intermediates
+        def fill(span: slice, entries: Bytes) -> None:
+            packed = self._field.rows(entries)
+            matrix[span, : packed.shape[1]] = packed
 
-    chain, sides = h.source, [np.zeros(0, np.int64)]
-    images = [chain.generator_images(t).ravel() for t in dict.fromkeys(_degrees(chain, 0))]
-    for t, vectors in zip(degrees, intermediates(h, 3, degrees), strict=True):
-        sides.append(np.concatenate(images) @ _evaluation(chain, module, 0, t - 1, vectors, 0) % 2)
-    blocks, cochain = _coboundaries(chain, module, 3), np.zeros(0, np.int64)
-    for count, t in enumerate(degrees, 2):
-        if (found := solve(2, np.hstack(blocks[:count]), np.concatenate(sides[:count]))) is None:
-            raise ExtforgeError(
-                f"d2 is obstructed at (n, s) = ({t - 3}, 3): a secondary operation is not zero on "
-                "the module, so no spectrum has it as its cohomology"
-            )
-        cochain = found
-    seeds, first = {}, 0
-    for t in _active_degrees(chain, module, 2):
-        shape = chain.count(2, t), module.dimension(t - 1)
-        block, first = cochain[first : first + shape[0] * shape[1]], first + shape[0] * shape[1]
-        if block.any():
-            seeds[t] = block.reshape(shape).astype(np.uint8)
-    return seeds
+        for u, span in rows.items():
+            self._reserve((span.stop - span.start) * width)
+            entries = np.zeros((span.stop - span.start, width), np.uint8)
+            for t in (t for t in columns if (s, t, u) in source.coefficients):
+                entries[:, columns[t]] = self._block(source.coefficients[s, t, u], target, t, u)
+            fill(span, entries)
+        if last_row is not None:
+            fill(slice(-1, None), last_row[np.newaxis])
+        return self._field.echelon(matrix, width)
 
+    def _add(self, seeds: Seeds, source: Summand, target: Summand, cochain: Bytes) -> None:
+        for t, span in _layout(source, target, 2).items():
+            if cochain[span].any():
+                if t not in seeds:
+                    dimension = self._augmentation.classes.dimension(t - 1)
+                    self._reserve(self._chain.count(2, t) * dimension)
+                    seeds[t] = np.zeros((self._chain.count(2, t), dimension), np.uint8)
+                rows, columns = source.places(2, t), target.places(MODULE, t - 1)
+                seeds[t][np.ix_(rows, columns)] = cochain[span].reshape(len(rows), -1)
 
-def find_start(h: Map, solver: Solver) -> None:
-    """Set the seeds of h for a finite module. For others they stay zero."""
-    chain, module = h.source, h.source.module
-    if not isinstance(module, FiniteModule) or h.composite is None:
-        return
-    degrees = [t for t in _active_degrees(chain, module, 3) if t - 3 < chain.region.stem]
-    if degrees:
-        solver.compute([(h.composite, up_to(chain.bottom, 2, degrees[-1] - 1))], "d2")
-        h.seeds = solver.once(lambda: _solve_start(h, module, degrees))
-        h.definition = [[t, seed.tolist()] for t, seed in h.seeds.items()]
-    if h.seeds:
-        # Any later equation could change the solution.
-        chain.require(up_to(chain.bottom, 3, module.top + 2), "d2 of this module")
+    def _solution(self, summand: Summand, sides: dict[int, Bytes]) -> Bytes:
+        layout = _layout(summand, summand, 3)
+        side = np.zeros(_length(layout), np.uint8)
+        for t, span in layout.items():
+            side[span] = sides[t][np.ix_(summand.places(3, t), summand.places(MODULE, t - 1))].flat
+        reduced = self._coboundary(summand, summand, 3, side)
+        for t, span in layout.items():
+            if span.start <= reduced.pivots[-1] < span.stop:
+                raise ExtforgeError(
+                    f"d2 is obstructed at (n, s) = ({t - 3}, 3): a secondary operation is not zero "
+                    "on the module, so no spectrum has it as its cohomology"
+                )
+        return self._entries(reduced.rows[-1:, reduced.split :], len(reduced.rows) - 1)[0]  # type: ignore[no-any-return]
+
+    def _entries(self, rows: Rows, length: int) -> Bytes:
+        self._reserve(len(rows) * length)
+        return self._field.entries(rows, length)
+
+    def start(self, h: Map) -> Seeds:
+        """Solve for η. The composite of h must be saved on the generators of F_2."""
+        chain, augmentation = self._chain, self._augmentation
+        degrees = [t for s, t in chain.occupied() if s == 3]
+        degrees = [t for t in degrees if augmentation.classes.dimension(t - 1)]
+        sides, seeds = {}, Seeds()
+        for t in degrees:
+            self._reserve(0)
+            (vectors,) = intermediates(h, 3, [t])
+            sides[t] = augmentation.apply(t - 1 - chain.bottom, pack(2, vectors))
+        for copies in self._copies:
+            cochain = self._solution(copies[0], sides)
+            for summand in copies if cochain.any() else ():
+                self._add(seeds, summand, summand, cochain)
+        return dict(sorted(seeds.items()))
+
+    def _classes(self, source: Summand) -> Iterator[tuple[Summand, Bytes]]:
+        """Yield cocycles for a basis of Ext^(2,1) from a summand into each summand."""
+        for targets in self._copies:
+            if _layout(source, targets[0], 2):
+                boundaries, cycles = (self._coboundary(source, targets[0], s) for s in (2, 3))
+                basis = self._entries(cycles.homology(boundaries.image_pivots), len(cycles.rows))
+                yield from ((target, cochain) for target in targets for cochain in basis)
+
+    def choices(self) -> list[Seeds]:
+        """Return classes of Ext^(2,1)(M, M) that kill only what every such class kills.
+
+        A class that starts from a copy of a summand kills what its twin from the original does, so
+        only one of them is needed. And a sum of classes that start from different summands kills
+        just what each does, so they can share a chain map.
+        """
+        sums = defaultdict[int, Seeds](dict)
+        for sources in self._copies:
+            for number, (target, cochain) in enumerate(self._classes(sources[0])):
+                turn, copy = divmod(number, len(sources))
+                self._add(sums[turn], sources[copy], target, cochain)
+        return list(sums.values())

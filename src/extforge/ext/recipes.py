@@ -7,27 +7,33 @@ homotopy h, with which Φ(z) = W(κz) + Σ Y^(k,l)(α_(k,l) z) + h(z).
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from extforge.arrays import Bytes, Ints
-from extforge.ext.chains import Bidegree, Chain, Kind, Map, Term
+from extforge.arrays import Ints
+from extforge.ext.chains import Bidegree, Chain, Kind, Map, Seeds, Term
 from extforge.resolution.regions import Region
 
 Request = tuple[Map, Region]
 """A map, and the part of its source on which it is wanted."""
 
 
-def unit_seeds(t: int, vector: Ints) -> dict[int, Bytes]:
+def unit_seeds(t: int, vector: Ints) -> Seeds:
     """Those of a class of Ext, for a map into the resolution of F_p."""
     return {t: vector.astype(np.uint8)[:, np.newaxis]} if vector.any() else {}
 
 
+def listed(seeds: Seeds) -> list[Any]:
+    """Return seeds as JSON, for the definition of a map."""
+    return [[t, seeds[t].tolist()] for t in sorted(seeds)]
+
+
 def chain_map(
-    name: str, source: Chain, target: Chain, shift: Bidegree, seeds: dict[int, Bytes], sign: int = 1
+    name: str, source: Chain, target: Chain, shift: Bidegree, seeds: Seeds, sign: int = 1
 ) -> Map:
     """d f = sign·f d."""
-    definition = [*shift, [[t, seeds[t].tolist()] for t in sorted(seeds)]]
+    definition = [*shift, listed(seeds)]
     f = Map(Kind.CHAIN_MAP, (name,), source, target, shift, definition, seeds)
     f.terms, f.obstruction = [Term(sign, f, source.d)], "it is not compatible with the relations"
     return f
@@ -45,7 +51,7 @@ def null_homotopy(outer: Map, inner: Map, start: Ints | None = None) -> Map:
     return h
 
 
-def _secondary(of: Map, brackets: list[Term], seeds: dict[int, Bytes], more: list[Term]) -> Map:
+def _secondary(of: Map, brackets: list[Term], seeds: Seeds, more: list[Term]) -> Map:
     s, t = of.shift
     composite = Map(Kind.COMPOSITE, of.names, of.source, of.target, (s + 1, t), terms=brackets)
     definition = [seed.tolist() for seed in seeds.values()]
@@ -58,11 +64,13 @@ def secondary_resolution(chain: Chain) -> Map:
     """Its pairing is d₂."""
     if chain.secondary is None:
         chain.secondary = _secondary(chain.d, [Term(1, chain.d, chain.d)], {}, [])
-        chain.secondary.obstruction = (
-            "a secondary operation is not zero on the module. Either no spectrum has this "
-            "cohomology, or d2 needs another first homotopy than zero, which is not looked for"
-        )
+        chain.secondary.obstruction = "a secondary operation is not zero on the module"
     return chain.secondary
+
+
+def start_from(h: Map, seeds: Seeds) -> None:
+    """Set the values of the secondary homotopy of d in filtration 2."""
+    h.seeds, h.definition = seeds, listed(seeds)
 
 
 def secondary_map(f: Map, lambda_part: Ints) -> Map:

@@ -4,7 +4,10 @@ x′ counts modulo the image of d₂. An integer vector E stands for [E mod 2] +
 are summed in the integers. The formulas are Chua's (arXiv:2105.07628).
 """
 
+import itertools
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -17,7 +20,7 @@ from extforge.ext.groups import UNKNOWN, Ext, ExtClass, Solver, added
 from extforge.ext.massey import PURPOSE, bracket_coverage, bracket_degree, undefined
 from extforge.ext.recipes import Request, null_homotopy, secondary_homotopy, secondary_map
 from extforge.ext.tables import Row, Table
-from extforge.ext.vectors import complement, kernel, modulo, solve, span
+from extforge.ext.vectors import complement, kernel, modulo, solve, span, times
 from extforge.resolution.regions import Region, up_to
 
 _NEXT = (1, 1)
@@ -26,9 +29,11 @@ _NEXT = (1, 1)
 class Truncated:
     """Ext modulo λ². A bidegree is known where the one above it is, and the stem after it."""
 
-    def __init__(self, ext: Ext) -> None:
-        self.ext, self.d2 = ext, Differential(ext)
+    def __init__(self, ext: Ext, d2: Differential) -> None:
+        self.ext, self.d2 = ext, d2
         self.region = one_stem_less(ext.region)
+        self._d2_matrix = cache(d2.matrix)
+        self._times_h0 = cache(partial(ext.hopf_matrix, 1))
         self._secondary_maps: dict[str, Map] = {}
 
     def holds(self, s: int, t: int) -> bool:
@@ -45,9 +50,9 @@ class Truncated:
 
     def d2_requests(self, s: int, t: int) -> list[Request]:
         """For d₂ out of (s, t), and into the bidegree above it."""
-        bottom, h = self.ext.region.bottom, self.d2.homotopy
+        bottom = self.ext.region.bottom
         regions = up_to(bottom, s + 2, t + 1), self.up_to(s, t)
-        return [(h, region) for region in regions if region.stem >= bottom]
+        return [r for region in regions if region.stem >= bottom for r in self.d2.requests(region)]
 
     def lambda_part(self, x: ExtClass) -> Ints:
         zero = np.zeros(self.ext.dimension(x.s + 1, x.t + 1), np.int64)
@@ -55,10 +60,10 @@ class Truncated:
 
     def boundaries(self, s: int, t: int) -> Ints:
         """Those that the λ part of (s, t) counts modulo."""
-        return self.d2.matrix(s - 1, t)
+        return self._d2_matrix(s - 1, t)
 
     def from_integers(self, s: int, t: int, sums: Ints, lambdas: Ints) -> ExtClass:
-        carried = (sums % 4 >> 1) @ self.ext.hopf_matrix(1, s, t)
+        carried = (sums % 4 >> 1) @ self._times_h0(s, t)
         return ExtClass(s, t, sums % 2, (carried + lambdas) % 2)
 
     def reduced(self, x: ExtClass) -> ExtClass:
@@ -69,17 +74,31 @@ class Truncated:
         return self.from_integers(x.s, x.t, x.vector + y.vector, lambdas)
 
     def cycles(self, s: int, t: int) -> list[ExtClass]:
-        return [ExtClass(s, t, row) for row in kernel(2, self.d2.matrix(s, t))]
+        return [ExtClass(s, t, row) for row in kernel(2, self._d2_matrix(s, t))]
 
     def lambda_multiples(self, s: int, t: int) -> list[ExtClass]:
         """A basis of those that are not zero."""
         rows = complement(self.ext.dimension(s + 1, t + 1), span(2, self.boundaries(s, t))[1])
         return [ExtClass(s, t, np.zeros(self.ext.dimension(s, t), np.int64), row) for row in rows]
 
+    def listed(self, s: int, t: int) -> list[tuple[ExtClass, bool]]:
+        """Return a basis of the known d₂-cycles and classes that may be, and which are known."""
+        domain, pivots = span(2, self.d2.domain(s, t))
+        if pivots:
+            domain = span(2, times(2, kernel(2, times(2, domain, self._d2_matrix(s, t))), domain))[
+                0
+            ]
+        others = complement(self.ext.dimension(s, t), pivots)
+        return [(ExtClass(s, t, row), rows is domain) for rows in (domain, others) for row in rows]
+
+    def is_unique(self, s: int, t: int) -> bool:
+        """Tell whether what lies at (s, t) is the same for every choice of spectrum."""
+        return self.d2.is_unique_through(t - s)
+
     def require_cycle(self, x: ExtClass, solver: Solver, purpose: str) -> None:
         self.require(x.s, x.t, purpose)
         solver.compute(self.d2_requests(x.s, x.t), purpose)
-        if (image := x.vector @ self.d2.matrix(x.s, x.t) % 2).any():
+        if (image := x.vector @ self._d2_matrix(x.s, x.t) % 2).any():
             target = ExtClass(x.s + 2, x.t + 1, image)
             raise ExtforgeError(f"{x.label or x} does not survive modulo λ²: its d2 is {target}")
 
@@ -139,30 +158,39 @@ def secondary_products(
         ys = [y for t in ext.hopf_places if unit.holds(1, t) for y in unit.cycles(1, t)]
     for y in ys:
         unit.require_cycle(y, solver, purpose)
-    classes = solver.once(
-        lambda: [
-            x
-            for place in ext.occupied()
-            for x in (own.cycles(*place) if own.d2.is_known(*place) else ext.basis(*place))
-        ]
-    )
-    wanted = [(y, x) for y in ys for x in classes if own.holds(*added(y[:2], x[:2]))]
+    classes = solver.once(lambda: [x for place in ext.occupied() for x in own.listed(*place)])
     requests = []
-    for y, x in wanted:
-        requests += own.requests(y if ext.is_ring else x, unit, own.up_to(*added(y[:2], x[:2])))
+    for y, (x, is_cycle) in itertools.product(ys, classes):
+        place = added(y[:2], x[:2])
+        if is_cycle and own.holds(*place) and own.is_unique(*place):
+            requests += own.requests(y if ext.is_ring else x, unit, own.up_to(*place))
+        elif is_cycle and own.holds(*place):
+            requests += ext.requests(x, unit.ext, own.up_to(*place))
     solver.compute(requests, purpose)
 
+    def value(y: ExtClass, x: ExtClass) -> ExtClass | None:
+        s, t = added(y[:2], x[:2])
+        if not own.holds(s, t):
+            return None
+        if own.is_unique(s, t):
+            return own.reduced(own.product(*((x, y) if ext.is_ring else (y, x)), unit))
+        # A choice of spectrum can change only the λ part.
+        primary = ExtClass(s, t, y.vector @ ext.times(x, unit.ext, y.s, y.t) % 2)
+        return None if ext.dimension(s + 1, t + 1) else primary
+
     def rows() -> Iterator[Row]:
-        for y, x in ((y, x) for y in ys for x in classes):
-            if own.holds(*added(y[:2], x[:2])):
-                value = own.reduced(own.product(*((x, y) if ext.is_ring else (y, x)), unit))
-                yield from [(str(y), str(x), str(value))] * (not value.is_zero)
-            elif not in_range:
+        for y, (x, is_cycle) in itertools.product(ys, classes):
+            found = value(y, x) if is_cycle else None
+            if found is not None and not found.is_zero:
+                yield str(y), str(x), str(found)
+            elif found is None and (not in_range or own.holds(*added(y[:2], x[:2]))):
                 yield str(y), str(x), UNKNOWN
 
     words = (
         f"complete modulo λ² for a basis of the d2-cycles, where the product lies a stem and two "
         f"filtrations inside {ext.region}, with zeros left out; {UNKNOWN} is any other"
+        + ", or may depend on the spectrum"
+        * bool(own.d2.choices)
     )
     return Table(products.HEADER, words, rows)
 
@@ -176,7 +204,7 @@ def _null_start(group: Truncated, left: ExtClass, right: ExtClass, unit: Truncat
     return found
 
 
-class _Brackets:
+class Brackets:
     """Those with a given b and x, whose product must have been computed."""
 
     def __init__(self, own: Truncated, unit: Truncated, b: ExtClass, x: ExtClass) -> None:
@@ -194,28 +222,38 @@ class _Brackets:
             r for z in [self._x, *self._fillers] for r in own.requests(z, unit, region)
         ]
 
-    def cells(self, a: ExtClass) -> tuple[str, str]:
-        own, unit, b, x = self._own, self._unit, self._b, self._x
+    def lambda_terms(self, a: ExtClass, w: Ints) -> dict[str, Ints]:
+        """Return the terms of the bracket's λ part, where a·b is λ·d₂w.
+
+        The last two are needed for the coset not to depend on the lifts. ρ is the carry of a∘f_b,
+        which is even but need not be zero in the integers.
+        """
         (f_b, _), (f_x, h_x) = self._outer, self._inner
-        place = bracket_degree(a, b, x)
-        middle = added(a[:2], b[:2])
-        w = _null_start(unit, a, b, unit)
-        above = added(place, _NEXT)
-        sums = self._null.pairing(*place) @ a.vector - f_x.pairing(*place) @ w
-        halves = f_b.pairing(*middle) @ a.vector >> 1
-        lambdas = (
-            self._homotopy.pairing(*above) @ a.vector
-            + self._null.pairing(*above) @ unit.lambda_part(a)
-            + h_x.pairing(*above) @ w
-            + halves @ own.ext.theta_coefficients(f_x, *above, 1)
-        )
+        above = added(bracket_degree(a, self._b, self._x), _NEXT)
+        halves = f_b.pairing(*added(a[:2], self._b[:2])) @ a.vector >> 1
+        return {
+            "a∘h_H": self._homotopy.pairing(*above) @ a.vector,
+            "a′∘H": self._null.pairing(*above) @ self._unit.lambda_part(a),
+            "w∘h_x": h_x.pairing(*above) @ w,
+            "ρ": halves @ self._own.ext.theta_coefficients(f_x, *above, 1),
+        }
+
+    def coset(self, a: ExtClass) -> tuple[ExtClass, list[ExtClass]]:
+        """Return a representative of ⟨a, b, x⟩, and generators of its indeterminacy."""
+        own, unit, b, x = self._own, self._unit, self._b, self._x
+        place, w = bracket_degree(a, b, x), _null_start(unit, a, b, unit)
+        sums = self._null.pairing(*place) @ a.vector - self._inner[0].pairing(*place) @ w
+        lambdas = np.sum(list(self.lambda_terms(a, w).values()), axis=0)
         left = bracket_degree(a, b)
         members = [
             own.product(y, x, unit) for y in unit.cycles(*left) + unit.lambda_multiples(*left)
         ]
         members += [own.product(a, z, unit) for z in self._fillers]
         generators = own.subgroup(*place, members)
-        value = own.residue(own.from_integers(*place, sums, lambdas), generators)
+        return own.residue(own.from_integers(*place, sums, lambdas), generators), generators
+
+    def cells(self, a: ExtClass) -> tuple[str, str]:
+        value, generators = self.coset(a)
         return str(value), "; ".join(map(str, generators)) or "0"
 
 
@@ -236,8 +274,12 @@ def one_secondary_bracket(
     place = bracket_degree(a, b, x)
     own.require(*place, PURPOSE)
     _prepare_product(unit, unit, a, b, solver)
+    if not own.is_unique(*place):
+        massey.require_zero(own.ext, unit.ext, b, x, solver)
+        table = massey.single_row_table(own.ext.region, (a, b, x), (UNKNOWN, UNKNOWN))
+        return replace(table, coverage="the bracket may depend on the spectrum, or be undefined")
     _prepare_product(own, unit, b, x, solver)
-    brackets = _Brackets(own, unit, b, x)
+    brackets = Brackets(own, unit, b, x)
     solver.compute(brackets.requests(own.up_to(*place)), PURPOSE)
     return massey.single_row_table(own.ext.region, (a, b, x), brackets.cells(a))
 
@@ -270,7 +312,7 @@ def every_secondary_bracket(ring: Truncated, a: ExtClass, b: ExtClass, solver: S
     """In the ring, as ±⟨x, b, a⟩."""
     ext = ring.ext
     _prepare_product(ring, ring, b, a, solver)
-    brackets = _Brackets(ring, ring, b, a)
+    brackets = Brackets(ring, ring, b, a)
     assert ring.region is not None
     solver.compute([*ring.requests(b, ring, ring.region), *brackets.requests(ring.region)], PURPOSE)
 

@@ -2,8 +2,14 @@
 
 import numpy as np
 
-from extforge.arrays import Ints
-from extforge.linalg.small import row_reduce
+from extforge.arrays import Bytes, Ints
+from extforge.linalg.small import product, row_reduce
+
+
+def times(prime: int, left: Ints | Bytes, right: Ints | Bytes) -> Ints:
+    """Multiply two matrices. NumPy's own product of integers is too slow for a wide module."""
+    factors = ((matrix % prime).astype(np.uint8) for matrix in (left, right))
+    return product(prime, *factors).astype(np.int64)
 
 
 def span(prime: int, rows: Ints) -> tuple[Ints, list[int]]:
@@ -12,10 +18,10 @@ def span(prime: int, rows: Ints) -> tuple[Ints, list[int]]:
     return reduced[: len(pivots)].astype(np.int64), pivots
 
 
-def modulo(prime: int, vectors: Ints, rows: Ints) -> Ints:
+def modulo(prime: int, vectors: Ints | Bytes, rows: Ints) -> Ints:
     """The representatives that are zero at the pivots of a span."""
     basis, pivots = span(prime, rows)
-    reduced: Ints = (vectors - vectors[..., pivots] @ basis) % prime
+    reduced: Ints = (vectors - times(prime, vectors[..., pivots], basis)) % prime
     return reduced
 
 

@@ -6,6 +6,10 @@ from typing import Any
 
 from extforge.errors import DamageError, StoreError
 from extforge.ext.chains import Kind, Map
+from extforge.modules.algebras import profile_fields
+from extforge.modules.base import SteenrodModule
+from extforge.modules.finding import find_spec
+from extforge.modules.spec import BASES, ModuleSpec
 from extforge.records.chains import SavedChain, array_of
 from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE
 from extforge.resolution.regions import Region
@@ -14,6 +18,19 @@ from extforge.store.snapshot import Snapshot, open_snapshot
 
 UNIT_FOLDER = "unit.zarr"
 """Inside a module's store, that of the sphere into which its maps go."""
+
+
+def unit_spec(module: SteenrodModule) -> ModuleSpec:
+    """Return F_p over the module's algebra, whose Ext acts on the module's."""
+    return find_spec(f"S_{module.prime}", profile_fields(module.profile))
+
+
+def target_spec(note: dict[str, Any], module: SteenrodModule) -> ModuleSpec:
+    """Return the module that a map of another module goes into. By default it is the unit."""
+    match note.get("target_module"):
+        case [dict(fields), str(basis)] if basis in BASES:
+            return ModuleSpec("the target of a map", fields, basis)
+    return unit_spec(module)
 
 
 class Bindings:
@@ -54,7 +71,10 @@ class Bindings:
         if target is not f.source and not any(Region(*b).covers(target.region) for b, _ in targets):
             targets = [entry for entry in targets if not target.region.covers(Region(*entry[0]))]
             targets.append([list(target.region), self._digest(target, target.region)])
-        return array, {"definition": f.definition, "targets": targets}
+        note, spec = {"definition": f.definition, "targets": targets}, target.saved.spec
+        if targets and (spec.fields, spec.basis) != (unit_spec(target.module).fields, BASES[0]):
+            note["target_module"] = [spec.fields, spec.basis]
+        return array, note
 
     def entries(self, maps: Iterable[Map], snapshot: Snapshot) -> dict[str, dict[str, Any]]:
         return dict(self.entry(f, snapshot) for f in maps if f.kind is not Kind.DIFFERENTIAL)

@@ -9,11 +9,11 @@ import numpy as np
 
 from extforge.arrays import Bytes, Ints
 from extforge.ext.chains import Kind, Map
-from extforge.ext.differential import Differential
 from extforge.ext.groups import Ext, class_name
 from extforge.records.chains import SavedChain, whole_chain
 from extforge.records.cofibres import finished_cofibres
 from extforge.records.maps import UNIT_FOLDER
+from extforge.records.realisation import is_choice, saved_differential
 from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
 from extforge.resolution.regions import Region
 from extforge.store.keys import Group
@@ -92,7 +92,7 @@ def _saved_maps(chain: SavedChain, skipped: list[str]) -> Iterator[Map]:
     for array in saved.map_arrays:
         group, _, kind = array.rpartition("/")
         note, names = saved.snapshot.checkpoint.notes[MAPS_NOTE][array], Group.at(group).names
-        if kind == Kind.CHAIN_MAP and names != ("cofiber",):
+        if kind == Kind.CHAIN_MAP and names != ("cofiber",) and not is_choice(array):
             target = unit if note["targets"] else chain
             if target is None or not all(is_unit(*entry) for entry in note["targets"]):
                 elsewhere.append(names[0])
@@ -138,6 +138,8 @@ def matrices(saved: SavedResolution, skipped: list[str]) -> Iterator[Matrix]:
     for f in _saved_maps(ext.chain, skipped):
         blank = _blank("product", f.names[0], *f.shift, _coordinates(f))
         yield from _family(blank, f.target.occupied(), counts, partial(_induced, f))
-    if Kind.SECONDARY in saved.map_arrays:
-        d2 = partial(_induced, Differential(ext).homotopy)
-        yield from _family(_blank("d2", "d2", 2, 1), places, counts, d2)
+    if d2 := saved_differential(ext):
+        known = [(s, t) for s, t in places if d2.is_known(s, t)]
+        yield from _family(_blank("d2", "d2", 2, 1), known, counts, d2.matrix)
+        if any(d2.is_computed(*place) for place in {*places} - {*known}):
+            skipped.append("the matrices of d2 that depend on a choice of spectrum")

@@ -2,40 +2,43 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from extforge.errors import ExtforgeError
 from extforge.ext import secondary
-from extforge.ext.chains import Kind
-from extforge.ext.differential import Differential
+from extforge.ext.differential import Differential, one_stem_less, require_d2
 from extforge.ext.groups import Ext, ExtClass
 from extforge.ext.induced import induced_map
 from extforge.ext.massey import every_bracket, one_bracket
 from extforge.ext.names import read_class
 from extforge.ext.pages import Page, page_of
 from extforge.ext.products import all_products, hopf_products, products_by
+from extforge.ext.recipes import secondary_resolution, start_from
 from extforge.ext.tables import Table
-from extforge.modules.algebras import profile_fields
-from extforge.modules.finding import find_spec
-from extforge.records.maps import UNIT_FOLDER
+from extforge.modules.spec import ModuleSpec
+from extforge.records.maps import UNIT_FOLDER, unit_spec
+from extforge.records.realisation import StartingEquations, revised, saved_differential, saved_start
 from extforge.records.saved import SavedResolution
-from extforge.resolution.regions import Region
+from extforge.resolution.regions import Region, up_to
 from extforge.run.resolve import Job, run_job
+from extforge.run.settings import Settings
 from extforge.run.workbench import Workbench, root_of, saved_chain
 from extforge.store.snapshot import find_snapshot
 
 
-def saved_differential(ext: Ext) -> Differential | None:
-    return Differential(ext) if Kind.SECONDARY in saved_chain(ext.chain).saved.map_arrays else None
+def job_covering(spec: ModuleSpec, store: Path | None, region: Region, settings: Settings) -> Job:
+    """Return the job that resolves a module through a range, which may have both kinds of bound."""
+    is_by_t = region.max_t < region.stem + region.max_s
+    stem, max_t = (None, region.max_t) if is_by_t else (region.stem, None)
+    return Job(spec, store, stem, max_t, region.max_s, settings)
 
 
 class Questions:
     def __init__(
         self, bench: Workbench, saved: SavedResolution, region: Region, unit: Path | None = None
     ) -> None:
-        self._bench, self._saved, self._unit_store = bench, saved, unit
+        self.bench, self._saved, self._unit_store = bench, saved, unit
         self.ext = bench.open(saved, region)
 
     @cached_property
@@ -43,17 +46,15 @@ class Questions:
         """Ext(F_p), as far above its bottom as the module's resolution goes."""
         if self.ext.is_ring:
             return self.ext
-        bench, module, root = self._bench, self.ext.chain.module, root_of(self._saved)
+        bench, module, root = self.bench, self.ext.chain.module, root_of(self._saved)
         store = self._unit_store or (root and root / UNIT_FOLDER)
-        spec = find_spec(f"S_{module.prime}", profile_fields(module.profile))
+        spec = unit_spec(module)
         if store and (found := bench.once(lambda: find_snapshot(store))):
             # A sphere in the Adem basis serves as well.
             spec = spec._replace(basis=SavedResolution(found).spec.basis)
-        _, stem, max_t, max_s = self.ext.chain.region
-        stem, max_t = stem - module.bottom, max_t - module.bottom
-        job = Job(spec, store, stem, None, max_s, bench.settings)
-        if max_t < stem + max_s:
-            job = replace(job, stem=None, max_t=max_t)
+        region = self.ext.chain.region.moved(0, 0, module.bottom)
+        assert region is not None
+        job = job_covering(spec, store, region, bench.settings)
         unit = bench.open(*run_job(bench.world, job, bench.stop, bench.report))
         unit.chain.name = f"the sphere for {self.ext.chain.name}"
         return unit
@@ -62,15 +63,32 @@ class Questions:
         if ext.chain.module.cofiber:
             raise ExtforgeError(f'{what} are not supported for the "cofiber" in {ext.chain.name}')
 
+    def _started(self) -> Differential:
+        """Return d₂ with the start of its homotopy solved for, and nothing else computed."""
+        bench, chain = self.bench, saved_chain(self.ext.chain)
+        require_d2(chain)
+        h, region = secondary_resolution(chain), one_stem_less(self.ext.region)
+        equations = cache(lambda: StartingEquations(chain.saved, region, bench.reserve))
+        seeds = saved_start(chain.saved.snapshot)
+        if (t := bench.once(lambda: equations().last_new_degree)) is not None:
+            assert h.composite is not None
+            bench.compute([(h.composite, up_to(chain.bottom, 2, t - 1))], "d2")
+            seeds = bench.once(lambda: equations().solutions.start(h))
+        start_from(h, seeds)
+        d2 = Differential(self.ext, bench.once(lambda: equations().choices()))
+        bench.amend(chain, lambda snapshot: revised(snapshot, d2))
+        return d2
+
     def _truncated(self) -> tuple[secondary.Truncated, secondary.Truncated]:
-        own = secondary.Truncated(self.ext)
-        own.d2.start(self._bench)
-        return own, own if self.ext.is_ring else secondary.Truncated(self._unit)
+        own = secondary.Truncated(self.ext, self._started())
+        if self.ext.is_ring:
+            return own, own
+        return own, secondary.Truncated(self._unit, Differential(self._unit, ()))
 
     def products(
         self, by: Sequence[str], is_all: bool, is_secondary: bool, in_range: bool
     ) -> Table:
-        ext, bench = self.ext, self._bench
+        ext, bench = self.ext, self.bench
         if is_all and (by or is_secondary):
             raise ExtforgeError("all products go with neither a multiplier nor the secondary ones")
         groups = self._truncated() if is_secondary else None
@@ -86,7 +104,7 @@ class Questions:
         )
 
     def massey(self, first: str, second: str, third: str | None, is_secondary: bool) -> Table:
-        ext, bench = self.ext, self._bench
+        ext, bench = self.ext, self.bench
         self._refuse_cofibre(ext, "Massey products")
         groups = self._truncated() if is_secondary else None
         x = None if third is None else read_class(ext, third, is_secondary)
@@ -105,31 +123,35 @@ class Questions:
         return secondary.every_secondary_bracket(groups[0], a, b, bench)
 
     def _differential(self) -> Differential:
-        d2 = Differential(self.ext)
-        d2.start(self._bench)
-        d2.compute(self._bench)
+        d2 = self._started()
+        d2.compute(self.bench)
         return d2
 
     def d2(self) -> Table:
         return self._differential().table()
 
     def chart(self, name: str, draw: Callable[[Page], str], number: int, computes_d2: bool) -> str:
-        d2 = self._differential() if computes_d2 or number == 3 else saved_differential(self.ext)
-        return self._bench.once(lambda: draw(page_of(self.ext, name, d2, number)))
+        computed = self._differential() if computes_d2 or number == 3 else None
+
+        def text() -> str:
+            d2 = computed or saved_differential(self.ext, self.bench.reserve)
+            return draw(page_of(self.ext, name, d2, number))
+
+        return self.bench.once(text)
 
     def induced_map(
         self, saved: SavedResolution, region: Region, text: str, name: str | None
     ) -> Table:
         roots = root_of(saved), root_of(self._saved)
         is_same = roots[0].samefile(roots[1]) if roots[0] and roots[1] else saved is self._saved
-        target = self.ext if is_same else self._bench.open(saved, region)
+        target = self.ext if is_same else self.bench.open(saved, region)
         for ext in (self.ext, target):
             self._refuse_cofibre(ext, "maps")
         if name is not None and not re.fullmatch(r"\S{1,40}", name):
             raise ExtforgeError(
                 f"a map's name must be one word of at most 40 letters, not {name!r}"
             )
-        return induced_map(self.ext, target, text, name, self._bench)
+        return induced_map(self.ext, target, text, name, self.bench)
 
 
 def _of_positive_filtration(x: ExtClass) -> ExtClass:

@@ -1,7 +1,7 @@
 """Opening stores as chains, and computing the maps that a question about them needs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from extforge.errors import Stopped, StoreError
 from extforge.ext.chains import Chain, Kind, Map
 from extforge.ext.groups import Ext
 from extforge.ext.recipes import Request, demands, depth
+from extforge.ext.tables import Row, Table
 from extforge.records.chains import SavedChain
 from extforge.records.cofibres import open_ext
 from extforge.records.maps import Bindings
@@ -18,6 +19,7 @@ from extforge.records.saved import MAPS_NOTE, SavedResolution
 from extforge.records.scratch import SCRATCH_KINDS, damaged_scratch
 from extforge.resolution.regions import Region
 from extforge.run.census import sound_counts
+from extforge.run.memory import MemoryCap
 from extforge.run.progress import Progress
 from extforge.run.settings import Settings
 from extforge.run.stages import Stages
@@ -46,15 +48,43 @@ class Workbench:
         report: Callable[[Progress], None] | None = None,
     ) -> None:
         self.world, self.settings, self.stop, self.report = world, settings, stop, report
-        self._bindings = Bindings()
+        self._bindings, self._cap = Bindings(), MemoryCap(settings.memory)
         self._done: dict[Map, list[Region]] = defaultdict(list)
 
     def open(self, saved: SavedResolution, region: Region) -> Ext:
         return open_ext(saved, region, sound_counts(self.world, saved))
 
+    def _pause(self) -> None:
+        if self.stop.made:
+            raise Stopped("stopped before the answer was ready; the maps that were found are kept")
+
     def once(self, work: Callable[[], Result]) -> Result:
-        """For what reads many records."""
-        return self.world.from_root(work)
+        """Run work that only reads on rank 0, within the memory cap, and share its result."""
+        return self.world.from_root(lambda: self._cap.watch("the answer", work, self._pause))
+
+    def reserve(self, size: int) -> None:
+        """Refuse, on this rank alone, to take this many more bytes if they do not fit."""
+        self._cap.require(size, "the answer")
+
+    def capped(self, table: Table) -> Table:
+        """Return the table, with its rows made within the memory cap."""
+
+        def rows() -> Iterator[Row]:
+            for row in table:
+                self._cap.check("the answer")
+                yield row
+
+        return Table(table.header, table.coverage, rows)
+
+    def amend(self, chain: SavedChain, amended: Callable[[Snapshot], Checkpoint | None]) -> None:
+        """Commit a change to a store's checkpoint, unless `amended` finds none to make."""
+        if self.once(lambda: amended(chain.saved.snapshot) is not None):
+            prepare = partial(_preparing, chain, lambda found: amended(found) or found.checkpoint)
+            chain.follow(SavedResolution(self._stages(chain).resolve(prepare, [])[0]))
+
+    def _stages(self, chain: SavedChain) -> Stages:
+        store = root_of(chain.saved) or chain.saved.snapshot.files
+        return Stages(self.world, store, self.settings, self.stop, self.report)
 
     def compute(self, requests: Iterable[Request], purpose: str) -> None:
         """Save what is missing of these maps, and of all that they are computed from."""
@@ -87,23 +117,19 @@ class Workbench:
         ]
         if not pieces:
             return
-        root, before = root_of(source.saved), source.saved.snapshot
 
-        def prepare(found: Snapshot | None) -> Checkpoint:
-            found = found if root else before
-            if found is None or not _continues(found, before):
-                raise StoreError(f"another job changed {source.name} meanwhile; try again")
+        def with_notes(found: Snapshot) -> Checkpoint:
             checkpoint = found.checkpoint.without(damaged_scratch(found), [])
             notes = checkpoint.notes.get(MAPS_NOTE, {}) | self._bindings.entries(wanted, found)
             return replace(checkpoint, notes=checkpoint.notes | {MAPS_NOTE: notes})
 
-        stages = Stages(self.world, root or before.files, self.settings, self.stop, self.report)
-        snapshot, reasons = stages.map(prepare, pieces)
+        prepare = partial(_preparing, source, with_notes)
+        snapshot, reasons = self._stages(source).map(prepare, pieces)
         source.follow(SavedResolution(snapshot))
         if reasons:
             raise reasons[0]
         if not all(source.has(*piece) for piece in pieces):
-            if root is None:
+            if (root := root_of(source.saved)) is None:
                 raise Stopped("stopped; nothing was saved, because no store was named")
             raise Stopped(
                 f"stopped, with {purpose} unfinished in {root}; run the same again to go on"
@@ -113,6 +139,16 @@ class Workbench:
 def saved_chain(chain: Chain) -> SavedChain:
     assert isinstance(chain, SavedChain)
     return chain
+
+
+def _preparing(
+    chain: SavedChain, change: Callable[[Snapshot], Checkpoint], found: Snapshot | None
+) -> Checkpoint:
+    before = chain.saved.snapshot
+    found = found if root_of(chain.saved) else before
+    if found is None or not _continues(found, before):
+        raise StoreError(f"another job changed {chain.name} meanwhile; try again")
+    return change(found)
 
 
 def _continues(later: Snapshot, earlier: Snapshot) -> bool:

@@ -1,0 +1,112 @@
+"""What a store holds of a module's d₂: how its homotopy starts, and the maps of the choices.
+
+The start is solved for in the range at hand. A longer range can rule it out, and whatever was
+computed from the part that changes is then dropped.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from extforge.ext.chains import Kind, Seeds
+from extforge.ext.differential import CHOICE_PREFIX, Differential
+from extforge.ext.groups import Ext
+from extforge.records.chains import SavedChain, array_of
+from extforge.records.payloads import generator_count
+from extforge.records.ranges import bounding_region
+from extforge.records.saved import MAPS_NOTE, SavedResolution
+from extforge.records.stored_maps import read_seeds
+from extforge.resolution.regions import Region
+from extforge.store.checkpoint import Checkpoint
+from extforge.store.keys import Group
+from extforge.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from extforge.ext.realisation import Realisations
+
+Reserve = Callable[[int], None]
+
+
+def is_choice(array: str) -> bool:
+    """Tell whether an array holds the chain map of a choice of spectrum."""
+    return any(name.startswith(CHOICE_PREFIX) for name in Group.at(array.rpartition("/")[0]).names)
+
+
+def saved_start(snapshot: Snapshot) -> Seeds:
+    """Return the values in filtration 2 from which the saved homotopy was lifted."""
+    note = snapshot.checkpoint.notes.get(MAPS_NOTE, {}).get(Kind.SECONDARY, {})
+    return read_seeds(note.get("definition"))
+
+
+class StartingEquations:
+    """The equations for the start of the homotopy, on a region and wherever it is saved already."""
+
+    def __init__(self, saved: SavedResolution, region: Region | None, reserve: Reserve) -> None:
+        self._reserve, self._module = reserve, saved.module
+        keys, bottom = list(saved.snapshot.keys(Kind.SECONDARY)), saved.module.bottom
+        lasts = {s: max((key.n for key in keys if key.s == s), default=bottom - 1) for s in (2, 3)}
+        self._solved_through = lasts[3] + 3
+        if region is not None:
+            lasts = {s: max(last, region.last_stem(s)) for s, last in lasts.items()}
+        counts = {
+            (n, s): generator_count(saved.payload(n, s))
+            for s in range(4)
+            for n in range(bottom, 1 + (lasts[3] if s == 3 else max(lasts.values())))
+        }
+        self._chain = SavedChain(saved, bounding_region(bottom, counts), counts)
+
+    def _degrees(self, s: int) -> list[int]:
+        """Return the degrees of those generators of F_s that a cochain need not kill."""
+        cells, bottom = set(self._module.cells(self._chain.top)), self._module.bottom
+        return [t for row, t in self._chain.occupied() if row == s and t - 1 - bottom in cells]
+
+    @property
+    def last_new_degree(self) -> int | None:
+        """The degree of the last equation, unless the saved homotopy is known to satisfy all."""
+        return max((t for t in self._degrees(3) if t > self._solved_through), default=None)
+
+    @cached_property
+    def solutions(self) -> "Realisations":
+        # The sphere has no equations, and so is drawn without loading the kernels.
+        from extforge.ext.realisation import Realisations
+
+        return Realisations(self._chain, self._reserve)
+
+    def choices(self) -> list[Seeds]:
+        return self.solutions.choices() if self._degrees(2) else []
+
+
+def saved_differential(ext: Ext, reserve: Reserve = lambda _: None) -> Differential | None:
+    """Return d₂ as far as the store has it, or None if it was never asked for."""
+    assert isinstance(ext.chain, SavedChain)
+    if Kind.SECONDARY not in ext.chain.saved.map_arrays:
+        return None
+    return Differential(ext, StartingEquations(ext.chain.saved, None, reserve).choices())
+
+
+def revised(snapshot: Snapshot, d2: Differential) -> Checkpoint | None:
+    """Return the checkpoint without what another start or other choices left, if they did."""
+    checkpoint, h = snapshot.checkpoint, d2.homotopy
+    notes, old = checkpoint.notes.get(MAPS_NOTE, {}), saved_start(snapshot)
+    current = {array_of(f.names, f.kind) for f in d2.choices}
+    stale = {array for array in notes if is_choice(array) and array not in current}
+    changed = [t for t in old | h.seeds if not np.array_equal(old.get(t, []), h.seeds.get(t, []))]
+    if Kind.SECONDARY not in notes:
+        changed = []
+    if not (stale or changed):
+        return None
+    dropped = [key for array in stale for key in snapshot.keys(array)]
+    kept = {array: note for array, note in notes.items() if array not in stale}
+    if changed:
+        kept[Kind.SECONDARY] = kept[Kind.SECONDARY] | {"definition": h.definition}
+        homotopies = (array for array in kept if array.endswith(Kind.SECONDARY))
+        first_stem = min(changed) - 2
+        dropped += [key for a in homotopies for key in snapshot.keys(a) if key.n >= first_stem]
+    return replace(
+        checkpoint.without(dropped, []),
+        notes=checkpoint.notes | {MAPS_NOTE: kept},
+        arrays={array: about for array, about in checkpoint.arrays.items() if array not in stale},
+    )

@@ -1,0 +1,108 @@
+"""The maps that a store's checkpoint notes, with the recursions that their records must satisfy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from extforge.arrays import Ints
+from extforge.ext.chains import Kind, Map, Seeds, Term
+from extforge.ext.recipes import (
+    chain_map,
+    null_homotopy,
+    secondary_homotopy,
+    secondary_map,
+    secondary_resolution,
+    start_from,
+)
+from extforge.records.chains import SavedChain, array_of
+from extforge.records.saved import MAPS_NOTE
+from extforge.store.keys import Group
+
+Note = dict[str, Any]
+
+
+class Unavailable(LookupError):
+    """A map is built on a resolution or another map that is not at hand."""
+
+
+def read_seeds(listed: list[Any] | None) -> Seeds:
+    """Return the seeds that a definition lists."""
+    return {t: np.array(seed, np.uint8) for t, seed in listed or []}
+
+
+def _class_in(listed: list[Any]) -> Ints:
+    return np.array(listed, np.int64).ravel()
+
+
+class StoredMaps:
+    """The maps out of one resolution, each rebuilt from its note when it is first asked for.
+
+    `find_target` gives the maps of the other store that a note is bound to, or raises Unavailable.
+    """
+
+    def __init__(self, chain: SavedChain, find_target: Callable[[Note], "StoredMaps"]) -> None:
+        self.chain, self._find_target = chain, find_target
+        self._notes: dict[str, Note] = chain.saved.snapshot.checkpoint.notes.get(MAPS_NOTE, {})
+        self._maps: dict[tuple[tuple[str, ...], Kind], Map] = {}
+
+    def of_array(self, array: str) -> Map:
+        """Return the map whose values an array holds."""
+        group, _, kind = array.rpartition("/")
+        return self.get(Group.at(group).names, Kind(kind))
+
+    def get(self, names: tuple[str, ...], kind: Kind) -> Map:
+        if (names, kind) not in self._maps:
+            self._maps[names, kind] = self._build(names, kind)
+        return self._maps[names, kind]
+
+    def _definition(self, names: tuple[str, ...], kind: Kind) -> Any:
+        return self._notes.get(array_of(names, kind), {}).get("definition")
+
+    def _target(self, names: tuple[str, ...]) -> "StoredMaps":
+        notes = (self._notes.get(array_of(names, kind)) for kind in Kind)
+        if (note := next(filter(None, notes), None)) is None:
+            raise Unavailable
+        return self._find_target(note) if note["targets"] else self
+
+    def _build(self, names: tuple[str, ...], kind: Kind) -> Map:
+        if kind is Kind.COMPOSITE:
+            composite = self.get(names, Kind.SECONDARY).composite
+            assert composite is not None
+            return composite
+        if not names:
+            h = secondary_resolution(self.chain)
+            start_from(h, read_seeds(self._definition(names, kind)))
+            return h
+        if kind is Kind.CHAIN_MAP:
+            return self._chain_map(names[0], self._definition(names, kind), self._target(names))
+        if len(names) == 1:
+            lambda_part = _class_in(self._definition(names, kind) or [])
+            return secondary_map(self.get(names, Kind.CHAIN_MAP), lambda_part)
+        return self._homotopy(names, kind)
+
+    def _chain_map(self, name: str, definition: Any, target: "StoredMaps") -> Map:
+        if definition is None:
+            raise Unavailable
+        s, t, seeds, *on_top = definition
+        sign = -1 if name.endswith("@top") and self.chain.module.cofiber else 1
+        f = chain_map(name, self.chain, target.chain, (s, t), read_seeds(seeds), sign)
+        for part in on_top:
+            attaching = self.get(("cofiber",), Kind.CHAIN_MAP)
+            f.terms.append(Term(1, self._chain_map(f"{name}@top", part, target), attaching))
+        return f
+
+    def _homotopy(self, names: tuple[str, ...], kind: Kind) -> Map:
+        target, outer, inner = self._target(names), names[0], names[1].removesuffix("/λ²")
+        if (definition := self._definition(names, Kind.CHAIN_HOMOTOPY)) is None:
+            raise Unavailable
+        f_b = target._chain_map(outer, definition[0], target)
+        f_x = self._chain_map(inner, definition[1], target)
+        null = null_homotopy(f_b, f_x, _class_in(definition[2]))
+        if kind is Kind.CHAIN_HOMOTOPY:
+            return null
+        h_b, h_x = (
+            secondary_map(f, _class_in(maps._definition(f.names, Kind.SECONDARY) or []))
+            for maps, f in ((target, f_b), (self, f_x))
+        )
+        return secondary_homotopy(null, (f_b, h_b), (f_x, h_x))
