@@ -1,0 +1,226 @@
+"""Checking a store's maps and secondary data against their equations.
+
+The records whose values lie in filtration s of their target are checked on rank s mod size.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import reduce
+from itertools import accumulate
+from typing import NamedTuple
+
+from extforge.errors import DamageError, ModuleError, StoreError
+from extforge.ext.chains import Kind, Map
+from extforge.ext.equations import is_lift, lifts_seeds
+from extforge.ext.workspace import Values, Workspace
+from extforge.records.chains import SavedChain, encode_composite, record_keys
+from extforge.records.maps import UNIT_FOLDER, target_spec
+from extforge.records.ranges import bounding_region, row_width
+from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
+from extforge.records.stored_maps import Note, StoredMaps, Unavailable
+from extforge.resolution.complex import Complex
+from extforge.resolution.regions import Region
+from extforge.run.census import sound_counts
+from extforge.run.forecast import table_bytes
+from extforge.run.kernels import fill_cache, load_kernels
+from extforge.run.memory import MemoryCap
+from extforge.run.questions import job_covering
+from extforge.run.resolve import run_job
+from extforge.run.settings import Settings
+from extforge.run.workbench import root_of, saved_chain
+from extforge.service.world import World
+from extforge.stopping import stop_on_signals
+from extforge.store.audit import Problem
+from extforge.store.shards import locate
+from extforge.store.snapshot import find_snapshot
+
+Piece = tuple[Map, int, int]
+"""A map, and a bidegree (s, t) of its source."""
+
+
+class MapFindings(NamedTuple):
+    """The records that fail their equations, and what was checked, in words."""
+
+    problems: list[Problem]
+    summary: str
+
+
+class _Resolutions:
+    """A store's resolution and those that its maps go into. Every method is collective."""
+
+    def __init__(
+        self, world: World, saved: SavedResolution, counts: dict[Bidegree, int], memory: int | None
+    ) -> None:
+        self._world, self._saved, self._memory = world, saved, memory
+        self._places: dict[SavedChain, set[Bidegree]] = {}
+        self.own = self._open(saved, counts)
+        self._others = [self._open(*unit) for unit in self._unit()]
+        self._targets: dict[str, StoredMaps | None] = {}
+
+    def _open(self, saved: SavedResolution, counts: dict[Bidegree, int]) -> StoredMaps:
+        """Keep the bidegrees that are sound with all that they depend on."""
+        bottom = saved.module.bottom
+        widths = (row_width(bottom, s, counts, end) for s, end in enumerate(saved.ends))
+        rows = enumerate(accumulate(widths, min))
+        closed = {(n, s): counts[n, s] for s, width in rows for n in range(bottom, bottom + width)}
+        chain = SavedChain(saved, bounding_region(bottom, closed), closed)
+        self._places[chain] = set(closed)
+        return StoredMaps(chain, self._target)
+
+    def _unit(self) -> Iterator[tuple[SavedResolution, dict[Bidegree, int]]]:
+        """Yield the unit unless it is damaged, which its own verification reports."""
+        with suppress(StoreError):
+            root = root_of(self._saved)
+            if root and (found := self._world.from_root(lambda: find_snapshot(root / UNIT_FOLDER))):
+                yield (unit := SavedResolution(found)), sound_counts(self._world, unit)
+
+    def _is_bound(self, note: Note, maps: StoredMaps) -> bool:
+        saved, digests = maps.chain.saved, [(Region(*r), digest) for r, digest in note["targets"]]
+        return self._world.from_root(
+            lambda: all(
+                region.bottom == maps.chain.bottom
+                and saved.has(region)
+                and saved.digest(region) == digest
+                for region, digest in digests
+            )
+        )
+
+    def _resolved(self, note: Note) -> Iterator[StoredMaps]:
+        """Yield the target, computed again in memory, as its store may be anywhere."""
+        region = reduce(Region.joined, (Region(*bounds) for bounds, _ in note["targets"]))
+        with suppress(ModuleError), stop_on_signals() as stop:
+            spec = target_spec(note, self._saved.module)
+            job = job_covering(spec, None, region, Settings(memory=self._memory))
+            saved, _ = run_job(self._world, job, stop, None)
+            self._others.append(self._open(saved, saved.counts))
+            yield self._others[-1]
+
+    def _target(self, note: Note) -> StoredMaps:
+        if (key := str(note["targets"])) not in self._targets:
+            bound = [maps for maps in self._others if self._is_bound(note, maps)]
+            bound = bound or [maps for maps in self._resolved(note) if self._is_bound(note, maps)]
+            self._targets[key] = next(iter(bound), None)
+        if (target := self._targets[key]) is None:
+            raise Unavailable
+        return target
+
+    def fixes_layout(self, f: Map, s: int, t: int) -> bool:
+        """Tell whether both resolutions are sound as far as a record reaches."""
+        row, degree = f.image(s, t)
+        stem = degree - row - (f.kind is Kind.COMPOSITE and len(f.names) < 2)
+        return (t - s, s) in self._places[saved_chain(f.source)] and (
+            stem < f.target.bottom or (stem, row) in self._places[saved_chain(f.target)]
+        )
+
+
+def _is_right(known: Complex, workspace: Workspace, f: Map, s: int, t: int) -> bool:
+    """Raises DamageError if a record that this one was computed from is not there."""
+    if f.kind is Kind.COMPOSITE:
+        payloads = map(saved_chain(f.source).saved.snapshot.get, record_keys(f, s, t))
+        return list(payloads) == encode_composite(f, s, t, workspace.composite(f, s, t))
+    try:
+        f.source.values(f, s, t)
+    except DamageError:
+        return False
+    if s == f.shift[0]:
+        return lifts_seeds(known.augmentation, f, s, t)
+    return is_lift(workspace, f, s, t)
+
+
+def _check_pieces(
+    pieces: list[Piece], memory: int | None, pause: Callable[[], None]
+) -> tuple[list[Piece], int]:
+    """Check records with one target. Return those that are wrong, and how many were checked."""
+    source, target = saved_chain(pieces[0][0].source), saved_chain(pieces[0][0].target)
+    spans = ((t - s - source.bottom, f.image(s, t), target.bottom) for f, s, t in pieces)
+    stems = max(max(own, degree - row - bottom) for own, (row, degree), bottom in spans)
+    cap = MemoryCap(memory, lambda: [source.evict, target.evict])
+    cap.require(2 * table_bytes(target.module.profile, stems + 2), "the tables of the algebra")
+    known = Complex(target.module, stems, 0)
+    known.algebra.cache_bytes = cap.share(known.algebra.cache_bytes)
+
+    def checked_pause() -> None:
+        pause()
+        cap.check("the check of the maps")
+
+    rows, wrong, checked = defaultdict(list), [], 0
+    for f, s, t in pieces:
+        rows[s - f.shift[0]].append((f, s, t))
+    for own in rows.values():
+        workspace = Workspace(known.algebra, Values(known.algebra), checked_pause)
+        skipped = set[Map]()
+        for f, s, t in (piece for piece in own if piece[0] not in skipped):
+            checked_pause()
+            try:
+                wrong += [(f, s, t)] * (not _is_right(known, workspace, f, s, t))
+                checked += 1
+            except DamageError:
+                skipped.add(f)
+                # What it had half read would pass for zero.
+                workspace.evict()
+    return wrong, checked
+
+
+def _problems(saved: SavedResolution, wrong: list[Piece]) -> list[Problem]:
+    """A fault shows again in what was lifted from it, so only each map's first is named."""
+    firsts = {f: (s, t) for f, s, t in sorted(wrong, key=lambda piece: piece[1:], reverse=True)}
+    keys = (record_keys(f, *place) for f, place in firsts.items())
+    offset = saved.snapshot.checkpoint.stem_offset
+    return [
+        Problem(locate(own[0], offset)[0].path, "a map's values fail its equation", tuple(own))
+        for own in keys
+    ]
+
+
+def check_maps(
+    world: World,
+    saved: SavedResolution,
+    counts: dict[Bidegree, int],
+    damaged: list[Problem],
+    memory: int | None,
+    pause: Callable[[], None],
+) -> MapFindings:
+    """Check, on all ranks, each record of a map that no problem names, if its inputs are there.
+
+    `counts` gives dim Ext at the sound bidegrees of the resolution.
+    """
+    snapshot, bad = saved.snapshot, {key for problem in damaged for key in problem.records}
+    places = {
+        array: sorted({(key.s, key.n + key.s) for key in snapshot.keys(array)})
+        for array in sorted(snapshot.checkpoint.notes.get(MAPS_NOTE, {}))
+    }
+    if not (total := sum(map(len, places.values()))):
+        return MapFindings([], "")
+    counts = {p: count for p, count in counts.items() if saved.payloads.key(*p) not in bad}
+    resolutions, pieces = _Resolutions(world, saved, counts, memory), list[Piece]()
+    for array, own in places.items():
+        with suppress(Unavailable):
+            f = resolutions.own.of_array(array)
+            pieces += [
+                (f, s, t)
+                for s, t in own
+                if resolutions.fixes_layout(f, s, t) and bad.isdisjoint(record_keys(f, s, t))
+            ]
+    is_secondary = any(f.kind is Kind.COMPOSITE for f, _, _ in pieces)
+    prime, purpose = saved.module.prime, "secondary" if is_secondary else "maps"
+    world.from_root(lambda: fill_cache(prime, pause, purpose))
+
+    def own_share() -> tuple[list[tuple[int, int, int]], int]:
+        load_kernels(prime, pause, purpose)
+        by_target = defaultdict(list)
+        for f, s, t in pieces:
+            if (s - f.shift[0]) % world.size == world.rank:
+                by_target[f.target].append((f, s, t))
+        parts = [_check_pieces(own, memory, pause) for own in by_target.values()]
+        numbers = {id(f): number for number, (f, _, _) in enumerate(pieces)}
+        wrong = [(numbers[id(f)], s, t) for found, _ in parts for f, s, t in found]
+        return wrong, sum(count for _, count in parts)
+
+    shares = world.gather(own_share)
+    wrong = [(pieces[number][0], s, t) for found, _ in shares for number, s, t in found]
+    checked = sum(count for _, count in shares)
+    summary = f"the equations of {len(places)} map(s) at {checked} bidegrees"
+    if checked < total:
+        summary += f", but not at {total - checked} whose inputs are missing or in another store"
+    return MapFindings(_problems(saved, wrong), summary)
