@@ -153,6 +153,12 @@ def test_no_kind_of_silence_is_taken_for_a_jobs_state(command, tmp_path, monkeyp
         slurm.why_not_continue(job_file(tmp_path), 75, "old mark", 3)
 
 
+@pytest.mark.parametrize(("reason", "goes_on"), [("TimeLimit", True), ("None", False)])
+def test_a_job_that_slurm_ends_goes_on_only_after_its_limit(reason, goes_on, command, tmp_path):
+    command("scontrol", f"echo JobState=COMPLETING Reason={reason} Requeue=1")
+    assert (slurm.why_not_continue(job_file(tmp_path), 75, "old mark", 3) is None) == goes_on
+
+
 def test_the_time_left_is_asked_again_and_is_never_lost_in_silence(command, caplog, monkeypatch):
     command("squeue", TIMED_OUT, "echo 10:00")
     assert allocation.seconds_left(None) == 600

@@ -244,7 +244,7 @@ def in_a_terminal(options, typed="", env=None):
     process = start(program=["timeout", "120", "srun", "--pty", *options], env=env, **streams)
     os.close(theirs)
     shown = b""
-    with open(ours, "r+b", buffering=0) as terminal, suppress(OSError):
+    with os.fdopen(ours, "r+b", buffering=0) as terminal, suppress(OSError):
         terminal.write(f"{typed}; exit\n".encode() if typed else b"")
         while more := terminal.read(4096):
             shown += more
@@ -300,6 +300,14 @@ def test_open_mpi_without_pmi_gets_one_message_under_pmi2():
     result = run(program=[*srun, *TINY.split()], env=OPEN_MPI, code=None)
     assert result.stderr.count("does not suit Open MPI") == 1, result.stderr
     assert "MPI_Init" not in result.stderr
+
+
+def test_open_mpi_with_pmi_runs_under_pmi2():
+    if not (settings := os.environ.get("EXTFORGE_TEST_OMPI_PMI")):
+        pytest.skip("EXTFORGE_TEST_OMPI_PMI selects no Open MPI that was built --with-pmi")
+    env = dict(word.split("=", 1) for word in settings.split())
+    result = run(program=["srun", "-K", "-n2", "--mpi=pmi2", *TINY.split()], env=env)
+    assert ranks_of_runs(result.stderr) == [2]
 
 
 def time_out_once(command, pattern, is_carried_out):
