@@ -174,6 +174,7 @@ def test_a_bad_job_is_refused_before_any_work(keys, message, folder, monkeypatch
         {"module": "S_2", "stem": 3, "max_s": 4, "massey": ["h0", "h1", "h0"], "secondary": True},
         {"module": "S_3", "stem": 10, "max_s": 2, "massey": ["h0", "h0", "h0"]},
         {"module": "C4", "products": "h1"},
+        {"module": "Ceta", "maps": ["S_2", "x0 ->" + " " * 300 + "x0"]},
         {"module": "Ceta", "store": "Ceta", "stages": ["chart", "verify"]},
     ],
     ids=lambda keys: "",
@@ -207,7 +208,7 @@ def test_a_plan_has_the_ranks_that_submit_asks_for_and_names_its_stages(tmp_path
         ({}, {"memory": "1G", "sbatch": "--ntasks-per-node=1"}, None, None),
         ({"memory": "250M"}, {"memory": "16G"}, False, "raise memory to"),
         ({"module": "DA1"}, {"memory": "4G"}, None, "may need"),
-        ({"module": "DA1"}, {"memory": "500M"}, False, "at least"),
+        ({"module": "DA1"}, {"memory": "500M"}, False, "need .*MB to "),
         ({"module": "j"}, {"memory": "1G"}, None, "may need"),
     ],
 )

@@ -8,7 +8,7 @@ import sys
 from itertools import count
 
 import pytest
-from support import PROJECT, contents, refusal, run, write_module
+from support import contents, refusal, run, write_module
 
 import extforge
 from extforge import ExtforgeError, Stopped, bpat
@@ -142,7 +142,25 @@ def test_charts_and_timelines_are_known_by_their_content(sphere, tmp_path):
         found[name] = destinations.CHART.describes(path), destinations.TIMELINE.describes(path)
     neither = {"thesis": (False, False), "drawing": (False, False)}
     assert found == dict.fromkeys(texts, (True, False)) | {"timeline": (False, True)} | neither
-    assert destinations.CHART.describes(PROJECT / "docs/sphere.svg")
+
+
+RELEASED_SVG = '<svg xmlns="http://www.w3.org/2000/svg" width="760">\n<rect />\n<text x="24">'
+RELEASED_CHARTS = [
+    RELEASED_SVG,
+    "\\documentclass[tikz,border=4pt]{standalone}\n\\begin{document}\n"
+    "\\begin{tikzpicture}[x=0.6cm,y=0.6cm]\n\\node[right] at (-1,4.5) {",
+    '{\n "header": {\n  "metadata": {\n   "htmltitle": "',
+    '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<meta name="viewport">\n'
+    '<title>Adams chart</title>\n<script id="data" type="application/json">{"title":"',
+]
+
+
+def test_the_drawings_of_the_first_release_are_known(tmp_path):
+    for beginning in RELEASED_CHARTS:
+        (path := tmp_path / "file").write_text(f"{beginning}C2: the Adams E2 page at p = 2")
+        assert destinations.CHART.describes(path)
+    path.write_text(f"{RELEASED_SVG}What each rank did for C2")
+    assert destinations.TIMELINE.describes(path)
 
 
 def test_a_file_that_appears_during_the_work_is_kept(tmp_path):

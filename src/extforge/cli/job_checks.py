@@ -1,7 +1,7 @@
 """Refusing a job before any work, for whatever can be known to make a later stage fail."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -46,9 +46,11 @@ def _check_creatable(store: Path) -> None:
 class _ModuleChecks:
     """The checks for one module of a job."""
 
-    def __init__(self, job_file: JobFile, job: Job) -> None:
+    def __init__(self, job_file: JobFile, job: Job, makers: Mapping[Path, int]) -> None:
+        """`makers` has the place in the list of the module that resolves into each store."""
         assert job.store is not None
         self._file, self._job, self._store = job_file, job, job.store
+        self._makers = makers
         self._spec, self._region, self._found = examine(job)
         self._module, self._asked = build_module(self._spec), job_file.structure
         self._is_secondary = self._asked.get("secondary", False)
@@ -98,19 +100,20 @@ class _ModuleChecks:
         needs_it = "massey" in stages or ("products" in stages and has_factors)
         return needs_it and not self._classes.is_ring
 
-    def _made_at(self, store: Path, jobs: Sequence[Job]) -> ModuleSpec | None:
-        """The module of that of these jobs which resolves into a store."""
-        for job in jobs if "resolve" in self._file.stages else ():
-            if job.store and job.module and real_path(job.store) == real_path(store):
-                return find_spec(job.module, job.over)
-        return None
+    def _made_at(self, store: Path, end: int) -> ModuleSpec | None:
+        """The module that resolves into a store, if it comes before this place in the list."""
+        if (place := self._makers.get(real_path(store), end)) >= end:
+            return None
+        job = self._file.jobs[place]
+        assert job.module is not None
+        return find_spec(job.module, job.over)
 
     def _check_unit(self) -> None:
         sphere = self._classes.sphere
         if found := find_snapshot(self._unit):
             basis = stored_spec(found).basis
             examine(Job(sphere._replace(basis=basis), self._unit, 0, None, 0, self._job.settings))
-        elif other := self._made_at(self._unit, self._file.jobs):
+        elif other := self._made_at(self._unit, len(self._file.jobs)):
             if build_module(other).identity() != build_module(sphere).identity():
                 raise ExtforgeError(f"{self._unit} is the store of {other.name}, not of the sphere")
         else:
@@ -135,9 +138,8 @@ class _ModuleChecks:
 
     def _target(self, store: Path) -> ModuleSpec:
         """The module of a target store, which must be there by the time of the stage."""
-        jobs, before = self._file.jobs, self._before("maps")
-        earlier = jobs[: jobs.index(self._job) + ("resolve" in before)]
-        if made := self._made_at(store, earlier):
+        before, place = self._before("maps"), self._makers.get(real_path(self._store), 0)
+        if made := self._made_at(store, place + ("resolve" in before)):
             return made
         if real_path(store) == real_path(self._unit) and self._makes_unit(before):
             return self._classes.sphere
@@ -162,8 +164,8 @@ class _ModuleChecks:
 
 def _check_outputs(job_file: JobFile, jobs: Sequence[Job]) -> None:
     """Those of the other modules count too, as the tasks of an array run side by side."""
-    inputs = inputs_of(job_file)
-    writers: dict[str, Job] = {}
+    inputs = inputs_of(job_file, job_file.jobs)
+    chosen, writers = {job.store for job in jobs}, dict[str, Job]()
     for job in job_file.jobs:
         for stage in dict.fromkeys(stage for stage in job_file.stages if stage in QUESTIONS):
             for output in outputs_of(stage, job, job_file, inputs):
@@ -173,13 +175,15 @@ def _check_outputs(job_file: JobFile, jobs: Sequence[Job]) -> None:
                         f"two outputs, of {other.module} and of {job.module}, go to {output.path}"
                     )
                 writers[key] = job
-                if job in jobs:
+                if job.store in chosen:
                     output.check(folder_will_exist=True)
 
 
 def check_job(job_file: JobFile, jobs: Sequence[Job]) -> None:
     """Raise if any stage of these modules of a job file is sure to fail. Nothing is written."""
+    resolved = job_file.jobs if "resolve" in job_file.stages else []
+    makers = {real_path(job.store): place for place, job in enumerate(resolved) if job.store}
     with _at(job_file.path):
         for job in jobs:
-            _ModuleChecks(job_file, job).check()
+            _ModuleChecks(job_file, job, makers).check()
         _check_outputs(job_file, jobs)

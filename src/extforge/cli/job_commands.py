@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from extforge.cli import commands, slurm
+from extforge.cli.controller import submit_script
 from extforge.cli.display import describe_plan
 from extforge.cli.doctor import examine_machine
 from extforge.cli.job_checks import check_job
@@ -88,7 +89,7 @@ def submit(options: Namespace, _: World) -> None:
     check_job(job_file, job_file.jobs)
     _check_memory(job_file)
     script = slurm.batch_script(job_file)
-    sys.stdout.write(script if options.dry_run else slurm.submit_script(script))
+    sys.stdout.write(script if options.dry_run else submit_script(script))
 
 
 def plan(options: Namespace, _: World) -> None:

@@ -42,19 +42,17 @@ def _remedy(job_file: JobFile, job: Job, needed: int) -> str:
 def memory_verdict(job_file: JobFile, job: Job, plan: dict[str, Any]) -> dict[str, Any]:
     """The share, whether the resolution fits in it (None if that is open), and what to change."""
     share, most, least = share_of(job_file, job), plan["memory_bytes"], plan["least_memory_bytes"]
+    is_idle = not plan["bidegrees_left"] or "resolve" not in job_file.stages
     fits, advice = None, None
-    if share is None:
-        pass
-    elif most <= share or not plan["bidegrees_left"] or "resolve" not in job_file.stages:
-        fits = None if plan["model"] == "guess" and plan["bidegrees_left"] else True
-    else:
-        fits = False if least > share else None
-        if fits is None:
-            need = f"may need {size_text(most)}"
-        else:
-            need = f"is predicted to need {'at least ' * (least < most)}{size_text(least)}"
+    if share is not None and (is_idle or most <= share):
+        fits = True if is_idle or plan["model"] != "guess" else None
+    elif share is not None:
+        need = f"may need {size_text(most)}"
+        if least > share:
+            amounts = " to ".join(dict.fromkeys(map(size_text, (least, most))))
+            fits, need = False, f"is predicted to need {amounts}"
         advice = (
             f"for {plan['module']}, the fullest of {plan['ranks']} rank(s) {need}, but its share "
-            f"is {size_text(share)}; {_remedy(job_file, job, most if fits is None else least)}"
+            f"is {size_text(share)}; {_remedy(job_file, job, most)}"
         )
     return {"memory_share_bytes": share, "fits": fits, "memory_advice": advice}

@@ -2,13 +2,12 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from extforge.cli import commands, structure_commands
 from extforge.cli.jobfile import JobFile
 from extforge.formats import destinations
-from extforge.formats.destinations import Destination, real_path
+from extforge.formats.destinations import Destination, Inputs, real_path
 from extforge.modules.finding import module_file
 from extforge.run.resolve import Job
 from extforge.service.world import World
@@ -24,18 +23,19 @@ QUESTIONS = {
 _PERMISSION = "set overwrite = true in the job file"
 
 
-def inputs_of(job_file: JobFile) -> list[Path]:
-    """Every file and store that any module of the job reads, whether or not it exists yet."""
-    asked, jobs = job_file.structure, job_file.jobs
+def inputs_of(job_file: JobFile, jobs: Sequence[Job]) -> Inputs:
+    """Every file and store that these modules of the job read."""
+    asked = job_file.structure
     named = [asked.get("unit"), *(text for row in asked.get("maps", []) for text in row)]
-    own = [path for job in jobs for path in (job.store, job.module and module_file(job.module))]
-    paths = [job_file.path, *own, *(job_file.located(text) for text in named if text)]
-    return [path for path in paths if isinstance(path, Path)]
+    return Inputs(
+        job_file.path,
+        *(job_file.located(text) for text in named if text),
+        *(job.store for job in jobs),
+        *(module_file(job.module) for job in jobs if job.module),
+    )
 
 
-def outputs_of(
-    stage: str, job: Job, job_file: JobFile, inputs: Sequence[Path]
-) -> list[Destination]:
+def outputs_of(stage: str, job: Job, job_file: JobFile, inputs: Inputs) -> list[Destination]:
     """The files of a stage. They lie beside the store, and are named after it."""
     asked, store = job_file.structure, job.store
     assert store is not None
@@ -71,7 +71,7 @@ def run_stage(stage: str, job: Job, job_file: JobFile, world: World) -> None:
 
 def _run_question(stage: str, job: Job, job_file: JobFile, world: World) -> None:
     asked = job_file.structure
-    outputs = world.from_root(lambda: outputs_of(stage, job, job_file, inputs_of(job_file)))
+    outputs = world.from_root(lambda: outputs_of(stage, job, job_file, inputs_of(job_file, [job])))
 
     def options(destination: Destination, **more: Any) -> Namespace:
         return Namespace(

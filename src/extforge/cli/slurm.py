@@ -11,7 +11,6 @@ from typing import Any
 
 from extforge.cli.allocation import slurm_job_id
 from extforge.cli.controller import NoAnswer, ask_slurm
-from extforge.cli.controller import submit_script as submit_script
 from extforge.cli.jobfile import JobFile
 from extforge.cli.quantities import slurm_duration
 from extforge.errors import ExtforgeError

@@ -25,7 +25,7 @@ from extforge.errors import ExtforgeError, Stopped
 from extforge.ext.tables import Table
 from extforge.formats import destinations
 from extforge.formats.charts import FORMATS
-from extforge.formats.destinations import Destination, FileKind
+from extforge.formats.destinations import Destination, FileKind, Inputs
 from extforge.formats.staging import write_text
 from extforge.modules.parsing import build_module
 from extforge.records.binding import stored_spec
@@ -60,7 +60,7 @@ def _destination(options: Namespace, kind: FileKind, *inputs: Path) -> Destinati
     destination: Destination | None = options.destination
     if destination is None and options.output is not None:
         stores = (getattr(options, name, None) for name in ("store", "unit", "target"))
-        read = [*map(Path, filter(None, stores)), *inputs]
+        read = Inputs(*map(Path, filter(None, stores)), *inputs)
         destination = Destination(options.output, kind, options.overwrite, read, may_stream=True)
     if destination is not None:
         destination.check()

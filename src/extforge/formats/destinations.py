@@ -6,9 +6,9 @@ is write-protected, needs `overwrite`. A path inside a store and the command's i
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -92,6 +92,34 @@ def refuse_inside_store(path: Path) -> None:
             raise ExtforgeError(f"cannot write {path}: it is inside the store {folder}")
 
 
+def _inode(path: Path) -> list[tuple[int, int]]:
+    """What all hard links to a file share; nothing if there is no file."""
+    with suppress(OSError):
+        status = path.stat()
+        return [(status.st_dev, status.st_ino)]
+    return []
+
+
+class Inputs:
+    """The files and stores that a command reads, under all their names. They need not exist yet."""
+
+    def __init__(self, *paths: Path | None) -> None:
+        self._paths: dict[Path, Path] = {}
+        self._inodes: dict[tuple[int, int], Path] = {}
+        for path in filter(None, paths):
+            real = real_path(path)
+            self._paths |= dict.fromkeys([real, *real.parents], path)
+            self._inodes |= dict.fromkeys(_inode(path), path)
+
+    def replaced_by(self, output: Path) -> Path | None:
+        """An input that is this path, or lies under it."""
+        if found := self._paths.get(real_path(output)):
+            return found
+        linked = (self._inodes[inode] for inode in _inode(output) if inode in self._inodes)
+        # The number of a file that has gone since may have been given to another.
+        return next((path for path in linked if _inode(path) == _inode(output)), None)
+
+
 @dataclass(frozen=True)
 class Destination:
     """Where an output is to go. Check it before any work; `Staging` checks again at the end."""
@@ -100,7 +128,7 @@ class Destination:
     kind: FileKind | FolderKind | None = None
     """None for a file that needs `overwrite` whatever is there."""
     overwrite: bool = False
-    inputs: Sequence[Path] = ()
+    inputs: Inputs = field(default_factory=Inputs)
     may_stream: bool = False
     """Whether a pipe or a device is written to. If not, it is refused."""
     permission: str = "add --overwrite (overwrite=True in Python)"
@@ -132,12 +160,8 @@ class Destination:
                 self._check_file(self.kind)
 
     def _spare_inputs(self) -> None:
-        final = real_path(self.path)
-        for source in self.inputs:
-            if real_path(source).is_relative_to(final) or (
-                source.exists() and final.exists() and final.samefile(source)
-            ):
-                raise self._refusal(f"that would replace {source}, which is read")
+        if source := self.inputs.replaced_by(self.path):
+            raise self._refusal(f"that would replace {source}, which is read")
 
     def _check_parent(self, will_exist: bool) -> None:
         folder = real_path(self.path).parent

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from extforge.errors import ExtforgeError
-from extforge.formats.destinations import Destination, FolderKind, is_store, writing_to
+from extforge.formats.destinations import Destination, FolderKind, Inputs, is_store, writing_to
 from extforge.formats.exchange import BRUNER_FILE, EXPORT_FORMATS, Export, writer_of
 from extforge.formats.staging import Staging
 from extforge.records.saved import SavedResolution
@@ -70,7 +70,7 @@ def export_to(
             if not (saved := SavedResolution(open_snapshot(store))).bidegrees:
                 raise ExtforgeError(f"{store} has no bidegree to export yet")
             kind, may_stream = _FOLDERS.get(format), format == "bpat"
-            destination = Destination(output, kind, overwrite, [store], may_stream)
+            destination = Destination(output, kind, overwrite, Inputs(store), may_stream)
             if not destination.is_stream:
                 staging = Staging(destination)
                 stack.callback(staging.discard)

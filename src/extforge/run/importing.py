@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from extforge.errors import ExtforgeError, FormatError, StoreError
-from extforge.formats.destinations import Destination, FolderKind, writing_to
+from extforge.formats.destinations import Destination, FolderKind, Inputs, writing_to
 from extforge.formats.exchange import Advance, Source, format_of, reader_of, whole_digest
 from extforge.formats.staging import Staging
 from extforge.modules.algebras import AlgebraSource
@@ -237,7 +237,7 @@ def _destination(job: Import, stop: StopRequest) -> Destination:
 
     module = None if job.module is None else module_file(job.module)
     kind = FolderKind(is_idle_store, _STORE_ENTRIES.__contains__)
-    return Destination(job.store, kind, job.overwrite, [job.source, *filter(None, [module])])
+    return Destination(job.store, kind, job.overwrite, Inputs(job.source, module))
 
 
 def import_source(world: World, job: Import, stop: StopRequest, pace: Pace) -> Report:
