@@ -3,28 +3,28 @@
 import operator
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from extforge.building import Module as Module
 from extforge.building import as_source
-from extforge.errors import ExtforgeError
+from extforge.errors import DamageError, ExtforgeError
 from extforge.ext.tables import Table as Table
 from extforge.formats.exchange import format_of, reader_of
 from extforge.modules.algebras import AlgebraSource
 from extforge.modules.finding import ModuleSource
-from extforge.records.maps import lifted_from_imported
 from extforge.records.saved import SavedResolution
 from extforge.results import Resolution as Resolution
+from extforge.run.checkup import Checkup, prune_with_unit
 from extforge.run.exporting import export_to
-from extforge.run.mending import prune_store, repair_store
 from extforge.run.pace import Pace
 from extforge.run.progress import Progress as Progress
 from extforge.run.resolve import Job, run_job
 from extforge.run.settings import Settings
+from extforge.run.verifying import Checks
 from extforge.run.verifying import Verdict as Verdict
-from extforge.run.verifying import verify_store
 from extforge.service.world import World
 from extforge.stopping import stop_on_signals
 from extforge.store.snapshot import open_snapshot
@@ -79,6 +79,7 @@ def verify(
     deep: bool = False,
     repair: bool = False,
     force: bool = False,
+    memory: int | None = None,
     comm: "Intracomm | None" = None,
 ) -> Verdict:
     """Check a store, as `extforge verify` does. Every rank of `comm` must make the same call.
@@ -87,20 +88,26 @@ def verify(
     """
     if force and not repair:
         raise ExtforgeError("force applies only to a repair")
-    world, root = World.of(comm), Path(store)
+    Settings(memory=memory).check()
+    world = World.of(comm)
+
+    def unfinished() -> list[str]:
+        # A damaged cofibre cannot tell, and its verdict says so already.
+        with suppress(DamageError):
+            if SavedResolution.is_in(snapshot := open_snapshot(store)):
+                return Resolution(SavedResolution(snapshot)).unfinished
+        return []
+
     with stop_on_signals() as stop:
-        verdict = verify_store(world, root, deep, stop)
-        if not (repair and verdict.problems):
-            return verdict
-        more = world.from_root(lambda: lifted_from_imported(root, verdict.problems, force))
-        repair_store(world, root, replace(verdict, problems=verdict.problems + more), force, stop)
-        return replace(verify_store(world, root, deep, stop), repaired=verdict.problems)
+        checkup = Checkup(Checks(world, stop, memory), Path(store), deep, force)
+        verdict = checkup.repair() if repair else checkup.verify()
+    return replace(verdict, unfinished=world.from_root(unfinished))
 
 
 def prune(store: str | os.PathLike[str], *, comm: "Intracomm | None" = None) -> int:
     """Drop the streams that extforge can compute again, and return how many bytes they took."""
     with stop_on_signals() as stop:
-        return World.of(comm).from_root(lambda: prune_store(Path(store), stop))
+        return World.of(comm).from_root(lambda: prune_with_unit(Path(store), stop))
 
 
 @dataclass(frozen=True)

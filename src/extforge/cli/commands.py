@@ -71,8 +71,8 @@ def run_resolve(job: Job, world: World) -> None:
         _log.info("%r%s (%.1f s on %s)", resolution, where, time.monotonic() - began, ranks)
 
 
-def _warn_if_unfinished(resolution: api.Resolution) -> None:
-    for unfinished in resolution.unfinished:
+def _warn_if_unfinished(result: api.Resolution | api.Verdict) -> None:
+    for unfinished in result.unfinished:
         _log.warning("warning: the run to %s is unfinished", unfinished)
 
 
@@ -125,15 +125,18 @@ def verify(options: Namespace, world: World) -> None:
         deep=options.deep,
         repair=options.repair,
         force=options.force,
+        memory=options.memory or memory_for_a_rank(world),
         comm=world.comm,
     )
     if world.rank == 0:
-        for label, problems in (("repaired", verdict.repaired), ("damaged", verdict.problems)):
+        lists = {"repaired": verdict.repaired, "dropped": verdict.dropped}
+        for label, problems in (lists | {"damaged": verdict.problems}).items():
             for problem in problems:
                 print(f"{label}: {problem}")
         if not verdict.problems:
             print(f"{options.store} is sound: {verdict.summary}")
         sys.stdout.flush()
+        _warn_if_unfinished(verdict)
     if verdict.problems:
         again = shlex.join(
             ["extforge", "verify", *["--deep"] * options.deep, "--repair", options.store]
@@ -174,6 +177,12 @@ def declare(add: AddCommand) -> None:
         "--force",
         action="store_true",
         help="let a repair discard what depends on a record that it cannot reproduce",
+    )
+    verify_parser.add_argument(
+        "--memory",
+        type=quantity(quantities.memory),
+        metavar="SIZE",
+        help="the most for each rank (default: as for resolve)",
     )
     add(prune, "store")
 

@@ -62,9 +62,9 @@ def run_stage(stage: str, job: Job, job_file: JobFile, world: World) -> None:
         commands.prune(Namespace(store=str(job.store)), world)
     elif stage.startswith("verify"):
         deep = stage == "verify-deep"
-        commands.verify(
-            Namespace(store=str(job.store), deep=deep, repair=False, force=False), world
-        )
+        options = Namespace(store=str(job.store), deep=deep, repair=False, force=False)
+        options.memory = job.settings.memory
+        commands.verify(options, world)
     else:
         _run_question(stage, job, job_file, world)
 

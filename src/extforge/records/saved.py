@@ -18,6 +18,8 @@ from extforge.store.snapshot import Snapshot
 
 REQUESTS_NOTE = "requested_ranges"
 RULES_NOTE = "rules_versions"
+FOREIGN_RULES = 0
+"""Stands for another program's, in a store that was imported and then extended."""
 MAPS_NOTE = "maps"
 IMPORTED_NOTE = "imported_maps"
 

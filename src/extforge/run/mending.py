@@ -11,7 +11,7 @@ from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
 from extforge.records.scratch import SCRATCH_KINDS
 from extforge.run.settings import Settings
 from extforge.run.stages import Stages
-from extforge.run.verifying import Verdict
+from extforge.run.verifying import Checks, Verdict
 from extforge.service.opening import Opened, open_for_writing
 from extforge.service.world import World
 from extforge.stopping import StopRequest
@@ -102,7 +102,7 @@ def prune_store(root: Path, stop: StopRequest) -> int:
     return freed
 
 
-def _dependents(snapshot: Snapshot, changed: list[Bidegree]) -> Discard:
+def dependents(snapshot: Snapshot, changed: list[Bidegree]) -> Discard:
     """All that may have been computed from these bidegrees. Other kinds' inputs are not known."""
 
     def follows(key: RecordKey | StreamKey) -> bool:
@@ -116,16 +116,15 @@ def _dependents(snapshot: Snapshot, changed: list[Bidegree]) -> Discard:
     )
 
 
-def _refusal(root: Path, cause: str, loss: str) -> DamageError:
+def refusal(root: Path, cause: str, loss: str) -> DamageError:
     return DamageError(
         f"{root} cannot be repaired as it was: {cause}. Add --force to discard {loss}"
     )
 
 
-def repair_store(
-    world: World, root: Path, verdict: Verdict, force: bool, stop: StopRequest
-) -> None:
+def repair_store(checks: Checks, root: Path, verdict: Verdict, force: bool) -> None:
     """Collective. A record is replaced only by the very bytes that the checkpoint lists."""
+    world, stop = checks.world, checks.stop
     snapshot = world.from_root(lambda: open_snapshot(root))
     own, own_streams = _own_records(snapshot), set(_own_streams(snapshot))
     records = [key for problem in verdict.problems for key in problem.records]
@@ -137,21 +136,23 @@ def repair_store(
     ]
     if lost and not force:
         cause = f"extforge cannot compute {lost[0].kind} at (n, s) = ({lost[0].n}, {lost[0].s})"
-        raise _refusal(root, cause, f"the {len(lost)} such damaged record(s) or stream(s)")
+        raise refusal(root, cause, f"the {len(lost)} such damaged record(s) or stream(s)")
     discard = Discard(verdict.checkpoint_number, foreign, streams)
     ends = SavedResolution(snapshot).ends if own else []
     wanted = [key for key in streams if key in own_streams]
-    stages = Stages(world, root, Settings(qi="none"), stop)
+    stages = Stages(world, root, Settings(qi="none", memory=checks.memory), stop)
     while True:
         _, reasons = stages.resolve(discard, ends, verdict.problems)
         snapshot = world.from_root(lambda: open_snapshot(root))
         changed = sorted(error.args for error in reasons if isinstance(error, Irreproducible))
         if not changed:
+            if reasons:
+                raise reasons[0]
             break
-        discard = _dependents(snapshot, changed)
+        discard = dependents(snapshot, changed)
         if not force:
             n, s = changed[0]
-            raise _refusal(
+            raise refusal(
                 root,
                 f"the record at (n, s) = ({n}, {s}) comes out differently when computed again",
                 f"and compute again everything with n >= {n} and s >= {s}, which invalidates "
@@ -161,6 +162,7 @@ def repair_store(
     if wanted:
         saved, unchanged = SavedResolution(snapshot), Discard(snapshot.checkpoint.number, [], [])
         wanted = [key for key in wanted if (key.n, key.s) in saved.bidegrees]
-        stages.write_streams(unchanged, saved.ends, lambda _: wanted)
+        if reasons := stages.write_streams(unchanged, saved.ends, lambda _: wanted)[1]:
+            raise reasons[0]
     if any(world.gather(lambda: stop.made)):
         raise Stopped(f"stopped before {root} was repaired")

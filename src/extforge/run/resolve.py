@@ -15,7 +15,7 @@ from extforge.modules.spec import ModuleSpec
 from extforge.records.binding import check_binding, check_root, root_attributes, stored_spec
 from extforge.records.cofibres import COFIBRE_NOTE, cofibre_requests, resolved_region
 from extforge.records.payloads import Payloads
-from extforge.records.saved import REQUESTS_NOTE, RULES_NOTE, SavedResolution
+from extforge.records.saved import FOREIGN_RULES, REQUESTS_NOTE, RULES_NOTE, SavedResolution
 from extforge.records.scratch import damaged_scratch
 from extforge.resolution.regions import Region, check_limits, region_for
 from extforge.resolution.rules import RULES_VERSION
@@ -96,7 +96,8 @@ def _prepare(spec: ModuleSpec, region: Region, found: Snapshot | None) -> Checkp
         notes = notes | {COFIBRE_NOTE: [*others, list(region)]}
         region = resolved_region(module, region)
     requests = [*(other for other in requests if other != region), region]
-    rules = sorted({*checkpoint.notes.get(RULES_NOTE, []), RULES_VERSION})
+    earlier = notes.get(RULES_NOTE) or [FOREIGN_RULES] * bool(checkpoint.shards)
+    rules = sorted({*earlier, RULES_VERSION})
     return replace(
         checkpoint,
         attributes=checkpoint.attributes | {LABEL_ATTRIBUTE: spec.name},

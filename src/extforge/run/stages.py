@@ -6,7 +6,10 @@ from pathlib import Path
 
 from extforge.errors import ExtforgeError, StoreError
 from extforge.ext.chains import Map
+from extforge.records.chains import SavedChain, array_of
+from extforge.records.maps import UNIT_FOLDER
 from extforge.records.saved import SavedResolution
+from extforge.records.unit import bound_to_unit
 from extforge.run.assignment import Assignment, assign
 from extforge.run.census import sound_counts
 from extforge.run.progress import Progress
@@ -60,7 +63,7 @@ class Stages:
             assert done is not None
             return write_streams(service, done, choose(service.opening), self.settings, self.report)
 
-        return self._run(self.existing(prepare), ends, None, work)
+        return self._run(self._existing(prepare), ends, None, work)
 
     def map(self, prepare: Prepare, pieces: list[tuple[Map, int, int]]) -> Outcome:
         def work(service: Service, _: Assignment | None) -> ExtforgeError | None:
@@ -68,9 +71,21 @@ class Stages:
 
             return compute_maps(service, pieces, self.settings, self.report)
 
-        return self._run(self.existing(prepare), [], None, work)
+        def noting_the_unit(found: Snapshot | None) -> Checkpoint:
+            checkpoint, maps = prepare(found), {f for f, _, _ in pieces}
+            for target in {f.target for f in maps}:
+                if isinstance(target, SavedChain) and self._is_own_unit(target.saved):
+                    arrays = (array_of(f.names, f.kind) for f in maps if f.target is target)
+                    checkpoint = bound_to_unit(checkpoint, arrays, target.saved.spec.basis)
+            return checkpoint
 
-    def existing(self, prepare: Prepare) -> Prepare:
+        return self._run(self._existing(noting_the_unit), [], None, work)
+
+    def _is_own_unit(self, saved: SavedResolution) -> bool:
+        folder = Path(saved.snapshot.files.name).resolve()
+        return isinstance(self.store, Path) and folder == (self.store / UNIT_FOLDER).resolve()
+
+    def _existing(self, prepare: Prepare) -> Prepare:
         """For a store that was there a moment ago, and must not be begun afresh in its place."""
 
         def checked(found: Snapshot | None) -> Checkpoint:

@@ -1,0 +1,173 @@
+"""Reading what a store's maps stand for from their first records, when their notes are lost.
+
+These are guesses until the maps have been checked against their equations.
+"""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from extforge.arrays import Bytes
+from extforge.errors import ExtforgeError
+from extforge.ext.chains import Bidegree, Kind, Map
+from extforge.ext.groups import CofibreExt, Ext
+from extforge.linalg.packing import pack, unpack
+from extforge.linalg.small import product
+from extforge.records.chains import array_of, whole_chain
+from extforge.records.saved import MAPS_NOTE, SavedResolution
+from extforge.records.unit import INDUCED_ARRAY
+from extforge.store.keys import Group
+
+Names = tuple[str, ...]
+
+_TOP, _SEEDED = "@top", "/λ²"
+_ATTACHING = ("cofiber",)
+_AUTOMATIC_NAME = re.compile(r"(λ?)\(?x_(-?\d+)_(\d+)_")
+
+
+def parts_of(array: str) -> tuple[Names, str]:
+    """The names of an array's map, and its kind."""
+    group, _, kind = array.rpartition("/")
+    return Group.at(group).names, kind
+
+
+def is_map_array(array: str) -> bool:
+    kind = parts_of(array)[1]
+    return kind != Kind.DIFFERENTIAL and kind in set(Kind)
+
+
+def computed_from(wrong: Iterable[str], arrays: Iterable[str]) -> set[str]:
+    """Those of `arrays` that are among the wrong ones, or may have been lifted from one."""
+
+    def classes(names: Names) -> set[str]:
+        return {name.removesuffix(_SEEDED).removesuffix(_TOP) for name in names}
+
+    def follows(array: str, origin: str) -> bool:
+        (names, kind), (origin_names, origin_kind) = parts_of(array), parts_of(origin)
+        if origin_names == _ATTACHING:
+            return True
+        if not classes(origin_names) <= classes(names):
+            return False
+        is_secondary = kind in (Kind.COMPOSITE, Kind.SECONDARY) or _SEEDED in "".join(names)
+        return is_secondary or origin_kind not in (Kind.COMPOSITE, Kind.SECONDARY)
+
+    origins = set(wrong)
+    return {array for array in arrays if any(follows(array, origin) for origin in origins)}
+
+
+def _bidegree_of_zero(name: str) -> Bidegree:
+    """The map of a class that is zero modulo λ shows its bidegree only in its name."""
+    if (match := _AUTOMATIC_NAME.match(name)) is None:
+        raise KeyError(name)
+    s = int(match[3]) - len(match[1])
+    return s, int(match[2]) + s
+
+
+class _Reader:
+    """Each method raises LookupError or ExtforgeError if the records do not tell."""
+
+    def __init__(self, saved: SavedResolution, unit: SavedResolution | None) -> None:
+        self._saved, self._chain = saved, whole_chain(saved)
+        self._arrays = {shard.array for shard in saved.snapshot.shards()}
+        self._is_ring = Ext(self._chain, self._chain.region).is_ring
+        self._unit, self._targets = self._chain, list[Any]()
+        if unit is not None and not self._is_ring:
+            self._unit = whole_chain(unit)
+            self._targets = [[list(region), unit.digest(region)] for region in unit.complete]
+
+    def _start(self, names: Names, kind: Kind, place: Bidegree) -> list[list[int]]:
+        """The class with which a map into the unit begins, as a column; empty if it is zero."""
+        f = Map(kind, names, self._chain, self._unit, place)
+        if not (self._chain.count(*place) and self._chain.has(f, *place)):
+            return []
+        values = self._chain.values(f, *place)
+        return values.tolist() if values.any() else []
+
+    def _chain_map(self, name: str) -> list[Any]:
+        top, cofibre = None, self._chain.module.cofiber
+        if cofibre and array_of((name + _TOP,), Kind.CHAIN_MAP) in self._arrays:
+            top = self._chain_map(name + _TOP)
+            s, t = top[0] + cofibre[0] - 1, top[1] + cofibre[1]
+        elif (array := array_of((name,), Kind.CHAIN_MAP)) in self._arrays:
+            s, t = min((key.s, key.n + key.s) for key in self._saved.snapshot.keys(array))
+            if not self._start((name,), Kind.CHAIN_MAP, (s, t)):
+                s, t = _bidegree_of_zero(name)
+        else:
+            raise KeyError(name)
+        seed = self._start((name,), Kind.CHAIN_MAP, (s, t))
+        return [s, t, [[t, seed]] * bool(seed), *filter(None, [top])]
+
+    def _homotopy(self, names: Names) -> list[Any]:
+        inner = self._chain_map(names[1].removesuffix(_SEEDED))
+        if self._is_ring:
+            outer = self._chain_map(names[0])
+        else:
+            notes = self._unit.saved.snapshot.checkpoint.notes[MAPS_NOTE]
+            outer = notes[array_of(names[:1], Kind.CHAIN_MAP)]["definition"]
+        seed = self._start(
+            names, Kind.CHAIN_HOMOTOPY, (outer[0] + inner[0] - 1, outer[1] + inner[1])
+        )
+        return [outer, inner, [seed] * bool(seed)]
+
+    def _in_module(self, t: int, values: Bytes) -> Bytes:
+        """The images of vectors of F_0."""
+        from extforge.resolution.complex import Complex
+
+        chain, degree = self._chain, t - self._chain.bottom
+        augmentation = Complex(chain.module, degree, degree).augmentation
+        length, images = augmentation.generators(degree)
+        old, new = np.split(values, [values.shape[1] - len(images)], axis=1)
+        return augmentation.apply(degree, pack(2, old)) ^ product(2, new, unpack(2, images, length))
+
+    def _d2_start(self) -> list[Any]:
+        chain = self._chain
+        h, seeds = Map(Kind.SECONDARY, (), chain, chain, (2, 1)), []
+        for s, t in chain.occupied():
+            is_saved = s == 2 and chain.has(h, s, t)
+            if is_saved and (values := chain.values(h, s, t)).any():
+                seeds.append([t, self._in_module(t - 1, values).tolist()])
+        return seeds
+
+    def note(self, array: str) -> dict[str, Any]:
+        names, kind = parts_of(array)
+        is_own = not names or (names == _ATTACHING and bool(self._chain.module.cofiber))
+        if INDUCED_ARRAY.fullmatch(array) or not (is_own or self._is_ring or self._targets):
+            raise KeyError(array)
+        definition: Any
+        match kind, len(names):
+            case Kind.CHAIN_MAP, 1 if is_own:
+                definition = CofibreExt(self._chain, self._chain.region).attaching.definition
+            case Kind.CHAIN_MAP, 1:
+                definition = self._chain_map(names[0])
+            case Kind.CHAIN_HOMOTOPY, 2:
+                definition = self._homotopy(names)
+            case Kind.SECONDARY, 0:
+                definition = self._d2_start()
+            case Kind.SECONDARY | Kind.COMPOSITE, 1:
+                s, t = self._chain_map(names[0])[:2]
+                seed = self._start(names, Kind.SECONDARY, (s + 1, t + 1))
+                definition = [seed] * bool(seed)
+            case Kind.SECONDARY | Kind.COMPOSITE, 2:
+                self._homotopy(names)
+                definition = []
+            case Kind.COMPOSITE, 0:
+                definition = None
+            case _:
+                raise KeyError(array)
+        definition = None if kind == Kind.COMPOSITE else definition
+        return {"definition": definition, "targets": [] if is_own else self._targets}
+
+
+def recovered_notes(
+    saved: SavedResolution, unit: SavedResolution | None, arrays: list[str]
+) -> dict[str, dict[str, Any]]:
+    """For those of these arrays that can be read as maps into the unit, or as d2."""
+    notes = {}
+    reader = _Reader(saved, unit)
+    for array in arrays:
+        with suppress(LookupError, ExtforgeError):
+            notes[array] = reader.note(array)
+    return notes

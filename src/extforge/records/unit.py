@@ -1,0 +1,54 @@
+"""What a module's maps need of its unit, the sphere's resolution in the store's `unit.zarr`."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from extforge.records.maps import UNIT_FOLDER
+from extforge.records.saved import MAPS_NOTE
+from extforge.resolution.regions import Region
+from extforge.store.checkpoint import NESTED_NOTE, Checkpoint
+from extforge.store.snapshot import Snapshot
+
+INDUCED_ARRAY = re.compile(r"products/map_[0-9a-f]{12}/chain_map")
+"""That of a map of modules that was given no name."""
+
+
+class Need(NamedTuple):
+    """An array of a map goes into a resolution that has this digest in this range."""
+
+    array: str
+    region: Region
+    digest: str
+    is_certain: bool
+    """Whether that resolution is known to be the store's own unit, and not one elsewhere."""
+
+
+def bound_to_unit(checkpoint: Checkpoint, arrays: Iterable[str], basis: str) -> Checkpoint:
+    """The checkpoint, noting that these arrays go into the store's own unit."""
+    nested, maps = checkpoint.notes.get(NESTED_NOTE, {}), checkpoint.notes[MAPS_NOTE]
+    digests = {digest for array in arrays for _, digest in maps[array]["targets"]}
+    if not digests:
+        return checkpoint
+    digests.update(nested.get(UNIT_FOLDER, {}).get("digests", []))
+    nested = nested | {UNIT_FOLDER: {"basis": basis, "digests": sorted(digests)}}
+    return replace(checkpoint, notes=checkpoint.notes | {NESTED_NOTE: nested})
+
+
+def unit_basis(snapshot: Snapshot) -> str:
+    note = snapshot.checkpoint.notes.get(NESTED_NOTE, {}).get(UNIT_FOLDER, {})
+    return str(note.get("basis", "milnor"))
+
+
+def needs(snapshot: Snapshot) -> list[Need]:
+    """Those of the maps that have files, and that go or may go into the unit."""
+    notes = snapshot.checkpoint.notes
+    own = notes.get(NESTED_NOTE, {}).get(UNIT_FOLDER, {}).get("digests", [])
+    return [
+        Need(array, Region(*bounds), digest, digest in own)
+        for array, note in notes.get(MAPS_NOTE, {}).items()
+        for bounds, digest in note["targets"]
+        if bounds[0] == 0 and not INDUCED_ARRAY.fullmatch(array)
+        if snapshot.files.children(f"{array}/c")
+    ]

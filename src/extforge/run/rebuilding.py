@@ -1,0 +1,241 @@
+"""Rebuilding a lost checkpoint from the records. Nothing is written until they are checked."""
+
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from extforge.errors import DamageError, Stopped, StoreError
+from extforge.records.cofibres import COFIBRE_NOTE
+from extforge.records.definitions import computed_from, is_map_array, recovered_notes
+from extforge.records.maps import UNIT_FOLDER
+from extforge.records.payloads import KINDS
+from extforge.records.ranges import covering_regions
+from extforge.records.saved import (
+    FOREIGN_RULES,
+    IMPORTED_NOTE,
+    MAPS_NOTE,
+    REQUESTS_NOTE,
+    RULES_NOTE,
+    Bidegree,
+    SavedResolution,
+)
+from extforge.records.scratch import SCRATCH_KINDS
+from extforge.records.unit import bound_to_unit
+from extforge.resolution.rules import RULES_VERSION
+from extforge.run.mending import RECOMPUTABLE, Discard, dependents, refusal
+from extforge.run.settings import Settings
+from extforge.run.stages import Stages
+from extforge.run.verifying import Checks
+from extforge.store.audit import Problem
+from extforge.store.checkpoint import CHECKPOINT, COPIES, Checkpoint, commit, read_copy
+from extforge.store.files import DiskFiles
+from extforge.store.keys import BidegreeKind, RecordKey
+from extforge.store.lease import Lease
+from extforge.store.salvage import INDEX_LOST, contents, listing, salvage
+from extforge.store.snapshot import Snapshot, find_snapshot
+from extforge.store.spare import with_spare
+from extforge.store.upkeep import tidy
+
+_RULES_BEFORE_SPARE_NOTES = 1
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    mended: list[Problem]
+    dropped: list[Problem]
+    is_checked: bool
+    """False if there were gaps, as what lay beyond them could not be checked beforehand."""
+
+
+def _array(key: RecordKey) -> str:
+    return key.group.prefix + key.kind
+
+
+def _ends(bottom: int, places: set[Bidegree]) -> list[int]:
+    """How many stems each filtration needs, to hold these bidegrees and all their inputs."""
+    widths = [0] * (max((s for _, s in places), default=-1) + 1)
+    for n, s in places:
+        widths[s] = max(widths[s], n - bottom + 1)
+    return [end for end in reversed([*accumulate(reversed(widths), max)]) if end]
+
+
+class _Rebuilding:
+    """Every rank takes the same steps, on its own copy of the checkpoint to be."""
+
+    def __init__(self, checks: Checks, root: Path, blank: Checkpoint, force: bool) -> None:
+        self._checks, self._root, self._force = checks, root, force
+        self._files, world = DiskFiles(root), checks.world
+        items = world.from_root(lambda: contents(self._files, blank.stem_offset))
+        share, watch = items[world.rank :: world.size], checks.watch(root)
+        parts = world.gather(lambda: salvage(self._files, blank, share, *watch))
+        self.checkpoint = world.from_root(lambda: listing(blank, parts))
+        self._damaged = sorted((problem for part in parts for problem in part.damaged), key=str)
+        self._has_notes = bool(blank.notes)
+        self._was_run = bool(self._files.children(BidegreeKind.RUN_LOG))
+        self.ends: list[int] = []
+        self.dropped: list[Problem] = []
+
+    @property
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(self._files, self.checkpoint)
+
+    @property
+    def _arrays(self) -> set[str]:
+        return {shard.array for shard in self._snapshot.shards()}
+
+    def _note(self, notes: dict[str, Any]) -> None:
+        self.checkpoint = replace(self.checkpoint, notes=self.checkpoint.notes | notes)
+
+    def _require_force(self, cause: str, loss: str) -> None:
+        if not self._force:
+            raise refusal(self._root, cause, loss)
+
+    def _drop_arrays(self, arrays: set[str], why: str) -> None:
+        snapshot = self._snapshot
+        keys = [key for array in arrays for key in snapshot.keys(array)]
+        self.checkpoint = self.checkpoint.without(keys, [])
+        self.dropped += [Problem(array, why) for array in sorted(arrays) if why]
+
+    def run(self) -> None:
+        # Nothing could vouch for a half-done bidegree.
+        self._drop_arrays({BidegreeKind.PARTIAL_DIFFERENTIAL}, "")
+        self._admit_damage()
+        if not isinstance(self.checkpoint.attributes.get("module_spec"), dict):
+            self._require_force(
+                "it holds no resolution, so its records cannot be checked",
+                "the guarantee that each was committed, and keep all whose checksums hold",
+            )
+            return
+        self._check_resolution()
+        self._check_maps()
+
+    def _admit_damage(self) -> None:
+        for problem in self._damaged:
+            array = _array(problem.records[0]) if problem.records else ""
+            is_stream = problem.stream is not None and problem.stream.kind in RECOMPUTABLE
+            if not (is_stream or array in (*KINDS, *SCRATCH_KINDS) or is_map_array(array)):
+                self._require_force(f"extforge cannot compute {problem.path}", "its damaged part")
+            if array not in KINDS:
+                self.dropped.append(problem._replace(records=()))
+
+    def _note_ranges(self) -> None:
+        saved = SavedResolution(self._snapshot)
+        places, module = set(saved.bidegrees), saved.module
+        for problem in self._damaged:
+            lost = {(key.n, key.s) for key in problem.records if _array(key) in KINDS}
+            if problem.fault == INDEX_LOST:
+                lost = {place for place in lost if any(r.holds(*place) for r in saved.requests)}
+            places |= lost
+        self.ends = _ends(module.bottom, places)
+        if self._has_notes:
+            return
+        regions = covering_regions(module.bottom, self.ends)
+        rules = [_RULES_BEFORE_SPARE_NOTES] * self._was_run
+        self._note({REQUESTS_NOTE: list(map(list, regions)), RULES_NOTE: rules})
+        if module.cofiber:
+            nearer = (r._replace(max_t=r.max_t - 1, max_s=r.max_s - 1) for r in regions if r.max_s)
+            self._note({COFIBRE_NOTE: [list(region.within(region)) for region in nearer]})
+
+    def _check_resolution(self) -> None:
+        self._note_ranges()
+        saved = SavedResolution(self._snapshot)
+        problems = self._checks.resolution(saved, []).problems
+        wrong = sorted((key.n, key.s) for problem in problems for key in problem.records)
+        cause = str(problems[0]) if problems else ""
+        rules = self.checkpoint.notes.get(RULES_NOTE) or [FOREIGN_RULES]
+        if rules != [RULES_VERSION] and len(saved.closed) < len(saved.bidegrees):
+            # Computed again, a missing record need not fit those that were computed from it.
+            closed = [*saved.closed_ends, *[0] * len(self.ends)]
+            rows = (s for s, end in enumerate(self.ends) if closed[s] < end)
+            gaps = [(saved.module.bottom + closed[s], s) for s in rows]
+            wrong += gaps
+            cause = cause or f"(n, s) = {gaps[0]} is lost, and may not come out the same again"
+        if wrong:
+            discard = dependents(self._snapshot, wrong)
+            loss = f"{len(discard.records)} records and {len(discard.streams)} streams"
+            self._require_force(cause, f"the {loss} that may depend on it")
+            self.checkpoint = discard(self._snapshot)
+            self.dropped.append(Problem(saved.payloads.kind(wrong[0][1]), f"{loss}, as {cause}"))
+
+    def _recover(self, arrays: list[str]) -> Checkpoint:
+        """On one rank."""
+        saved, unit = SavedResolution(self._snapshot), None
+        with suppress(StoreError):
+            found = find_snapshot(self._root / UNIT_FOLDER)
+            unit = SavedResolution(found) if found and SavedResolution.is_in(found) else None
+        notes = recovered_notes(saved, unit, arrays) if saved.closed else {}
+        self._note({MAPS_NOTE: self.checkpoint.notes.get(MAPS_NOTE, {}) | notes})
+        if not (self._has_notes or self._was_run):
+            self._note({IMPORTED_NOTE: sorted(notes)})
+        return bound_to_unit(self.checkpoint, notes, unit.spec.basis) if unit else self.checkpoint
+
+    def _check_maps(self) -> None:
+        noted = set(self.checkpoint.notes.get(MAPS_NOTE, {}))
+        arrays = set(filter(is_map_array, self._arrays))
+        if not arrays:
+            return
+        if unnoted := arrays - noted:
+            self.checkpoint = self._checks.world.from_root(lambda: self._recover(sorted(unnoted)))
+        notes = self.checkpoint.notes
+        maps, imported = notes[MAPS_NOTE], {*notes.get(IMPORTED_NOTE, [])}
+        problems = self._checks.maps(SavedResolution(self._snapshot), []).problems
+        wrong = {_array(key) for problem in problems for key in problem.records}
+        # Only a map of extforge's own is sure to come out the same where it has a gap.
+        holed = {_array(key) for problem in self._damaged for key in problem.records[:1]}
+        wrong |= holed & (unnoted | imported)
+        wrong = computed_from(wrong, arrays & maps.keys())
+        unknown = (wrong & unnoted) | (arrays - maps.keys())
+        self._note({MAPS_NOTE: {array: maps[array] for array in maps if array not in unknown}})
+        # Notes that survive and do not name an array show that another program put it there.
+        if unknown and not self._has_notes:
+            self._require_force(
+                f"the records of {min(unknown)} do not tell what map they are, or into which "
+                f"resolution it goes (a sphere that is elsewhere can be linked as {UNIT_FOLDER})",
+                f"the {len(unknown)} such array(s)",
+            )
+            self._drop_arrays(unknown, "nothing tells what map it is")
+        if lost := (wrong - unknown) & imported:
+            self._require_force(
+                f"{min(lost)} was imported, and is damaged", f"{len(wrong - unknown)} array(s)"
+            )
+        self._drop_arrays(wrong - unknown, "it, or a map that it was lifted from, is wrong")
+
+
+def rebuild_store(checks: Checks, root: Path, blank: Checkpoint, force: bool) -> Rebuilt:
+    """Collective. `blank` has the root attributes, and the notes if they are known."""
+    world = checks.world
+    with ExitStack() as stack:
+        files: DiskFiles
+
+        def take() -> None:
+            nonlocal files
+            lease = Lease(root, checks.stop)
+            stack.callback(lease.release)
+            files = DiskFiles(root, lease.staging)
+            if any(read_copy(files, path) for path in COPIES):
+                raise DamageError(f"another job has rebuilt {root} meanwhile; try again")
+
+        def write() -> None:
+            commit(files, checkpoint)
+            tidy(files, checkpoint)
+
+        world.from_root(take)
+        (work := _Rebuilding(checks, root, blank, force)).run()
+        checkpoint = with_spare(work.checkpoint)
+        world.from_root(write)
+    records = sum(map(len, checkpoint.shards.values()))
+    mended = [Problem(CHECKPOINT, f"lost, and rebuilt from {records} records")]
+    if not work.ends:
+        return Rebuilt(mended, work.dropped, True)
+    saved = SavedResolution(Snapshot(DiskFiles(root), checkpoint))
+    if gaps := sum(work.ends) - len(saved.bidegrees):
+        stages = Stages(world, root, Settings(qi="none", memory=checks.memory), checks.stop)
+        snapshot, reasons = stages.resolve(Discard(checkpoint.number, [], []), work.ends)
+        if reasons:
+            raise reasons[0]
+        if SavedResolution(snapshot).closed_ends != work.ends:
+            raise Stopped(f"stopped, with the checkpoint of {root} rebuilt; resolve does the rest")
+        mended.append(Problem(saved.payloads.kind(1), f"{gaps} missing record(s) were computed"))
+    return Rebuilt(mended, work.dropped, not gaps)
