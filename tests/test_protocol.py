@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from collections import defaultdict
 from pathlib import Path
 
@@ -86,6 +87,18 @@ def test_two_ranks_resume_from_a_kill_or_power_loss_at_any_step(tmp_path):
             assert extforge.verify(store).problems == []
         assert extforge.resolve("C2", max_t=14, max_s=3, store=store).digest() == clean
         assert extforge.verify(store).problems == []
+
+
+def test_a_checkpoint_that_is_lost_after_a_crash_is_rebuilt(tmp_path):
+    clean, were_ahead = extforge.resolve("C2", max_t=14, max_s=3).digest(), 0
+    for store in list(crashed_stores(*trace(tmp_path, "resolve"), tmp_path))[::3]:
+        if (store / "zarr.json").exists():
+            committed = extforge.load(store).status()["bidegrees"]
+            shutil.rmtree(store / "extforge_checkpoint")
+            assert extforge.verify(store, repair=True).problems == []
+            were_ahead += extforge.load(store).status()["bidegrees"] > committed
+            assert extforge.resolve(max_t=14, max_s=3, store=store).digest() == clean
+    assert were_ahead
 
 
 def test_replacing_and_deleting_is_all_or_nothing_at_any_step(tmp_path):

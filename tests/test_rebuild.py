@@ -179,8 +179,6 @@ def test_a_gap_in_an_imported_resolution_is_filled_only_by_force(tmp_path):
 def test_a_killed_run_is_rebuilt_on_ranks_and_said_to_be_unfinished(tmp_path):
     job = start("resolve", "S_2", "--max-t", 170, "--store", tmp_path, "--checkpoint-every", 0.05)
     wait_for(lambda: saved_bidegrees(tmp_path), job)
-    early = (tmp_path / COPIES[0]).read_bytes(), saved_bidegrees(tmp_path)
-    wait_for(lambda: saved_bidegrees(tmp_path) > early[1], job)
     job.kill()
     finish(job, -9)
     committed = saved_bidegrees(tmp_path)

@@ -126,13 +126,16 @@ def export_store(
     *,
     overwrite: bool = False,
     quasi_inverses: bool = True,
+    memory: int | None = None,
     comm: "Intracomm | None" = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> list[str]:
     """As `extforge export`. It is collective, and returns a line for each thing left out."""
     world = World.of(comm)
     with stop_on_signals() as stop:
-        pace = Pace(stop, progress if world.rank == 0 else None, f"{output} was not written")
+        pace = Pace(
+            stop, progress if world.rank == 0 else None, f"{output} was not written", memory
+        )
         return export_to(world, Path(store), Path(output), format, overwrite, quasi_inverses, pace)
 
 
@@ -143,6 +146,7 @@ def import_store(
     *,
     over: AlgebraSource | None = None,
     overwrite: bool = False,
+    memory: int | None = None,
     comm: "Intracomm | None" = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> Imported:
@@ -152,7 +156,7 @@ def import_store(
     world, named = World.of(comm), None if module is None else as_source(module)
     job = Import(Path(source), Path(store), named, over, overwrite)
     with stop_on_signals() as stop:
-        pace = Pace(stop, progress if world.rank == 0 else None, "nothing was imported")
+        pace = Pace(stop, progress if world.rank == 0 else None, "nothing was imported", memory)
         report = import_source(world, job, stop, pace)
     return Imported(world.from_root(lambda: load(store)), *report)
 

@@ -22,11 +22,14 @@ from extforge.cli.options import (
     add_interval,
     add_limits,
     add_over,
+    add_overwrite,
     add_range,
     nonempty_path,
     quantity,
 )
 from extforge.errors import DamageError
+from extforge.formats.destinations import TIMELINE, Destination
+from extforge.formats.staging import write_text
 from extforge.formats.tables import UNKNOWN, ZERO, size_text
 from extforge.modules.spec import BASES
 from extforge.results import STAGES
@@ -91,7 +94,9 @@ def status(options: Namespace, _: World) -> None:
     """Show a store's module, the range that is done, and its size by kind."""
     resolution = api.load(options.store)
     if options.timeline is not None:
-        options.timeline.write_text(resolution.timeline(), encoding="utf-8")
+        destination = Destination(options.timeline, TIMELINE, options.overwrite, may_stream=True)
+        destination.check()
+        write_text(destination, [resolution.timeline()])
     facts = resolution.status()
     print(json.dumps(facts, indent=2) if options.json else describe_status(facts))
 
@@ -160,6 +165,7 @@ def declare(add: AddCommand) -> None:
     status_parser.add_argument(
         "--timeline", type=Path, metavar="OUT.svg", help="draw what each rank did"
     )
+    add_overwrite(status_parser)
     digest_parser = add(digest, "store")
     add_range(digest_parser, required=False)
     digest_parser.add_argument("--stage", choices=STAGES, help="only this stage (default: all)")

@@ -6,6 +6,7 @@ These are guesses until the maps have been checked against their equations.
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ _ATTACHING = ("cofiber",)
 _AUTOMATIC_NAME = re.compile(r"(λ?)\(?x_(-?\d+)_(\d+)_")
 
 
+@lru_cache(maxsize=1 << 14)
 def parts_of(array: str) -> tuple[Names, str]:
     """The names of an array's map, and its kind."""
     group, _, kind = array.rpartition("/")
@@ -55,7 +57,7 @@ def computed_from(wrong: Iterable[str], arrays: Iterable[str]) -> set[str]:
         return is_secondary or origin_kind not in (Kind.COMPOSITE, Kind.SECONDARY)
 
     origins = set(wrong)
-    return {array for array in arrays if any(follows(array, origin) for origin in origins)}
+    return {a for a in arrays if a in origins or any(follows(a, origin) for origin in origins)}
 
 
 def _bidegree_of_zero(name: str) -> Bidegree:
