@@ -98,7 +98,11 @@ class Checks:
         """The equations of the maps that depend on nothing damaged."""
         if not (saved.closed and saved.map_arrays):
             return Checked([], "")
-        return Checked([], "")  # WIRE
+        from extforge.run.deep_maps import check_maps
+
+        sound = sound_counts(self.world, saved, damaged)
+        _, pause = self.watch(saved.snapshot.files.name)
+        return Checked(*check_maps(self.world, saved, sound, damaged, self.memory, pause))
 
     def store(self, root: Path, deep: bool) -> Verdict:
         """Its files against its checkpoint, and if `deep`, its mathematics."""
