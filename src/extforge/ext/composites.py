@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from extforge.algebra.binary.planes import PLANE
-from extforge.algebra.binary.secondary import alpha, contracted, products_mod_4
+from extforge.algebra.binary.secondary import add_products_mod_4, alpha, contracted
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes, Ints
 from extforge.ext.linear import Free, LinearMap, Vectors
@@ -36,17 +36,15 @@ def add_product_mod_4(
     pause: Callable[[], None],
 ) -> None:
     """Bytes wrap modulo 256, which keeps the sum modulo 4."""
-    t, d, first = z.t - f.origin, f.row.d, 0
+    t, d = z.t - f.origin, f.row.d
     counts = z.free.window(f.origin, z.t)
     for degree in np.flatnonzero(f.target_counts[: max(0, t + 1)]).tolist():
-        width = f.target_counts[degree] * algebra.basis.dims[t - degree]
         for plane in range(-(-d.counts[degree : t + 1].max() // PLANE)):
             pause()
-            part = products_mod_4(
-                algebra.basis, d, counts, f.target_counts, t, z.entries, degree, plane
-            )
-            total[:, first : first + width] += part * np.uint8(sign % 4)
-        first += width
+            add_products_mod_4(
+                algebra.basis, d, counts, f.target_counts, t, z.entries, degree, plane, sign % 4,
+                total,
+            )  # fmt: skip
 
 
 @lru_cache(maxsize=1)

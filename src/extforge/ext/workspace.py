@@ -1,7 +1,7 @@
 """Evaluating the terms of maps' recursions, with the rows of the maps that they apply."""
 
+from collections import OrderedDict
 from collections.abc import Callable
-from functools import lru_cache
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from extforge.ext.composites import add_product_mod_4, add_y_image, contraction
 from extforge.ext.linear import Free, LinearMap, Vectors
 
 _VALUES_KEPT = 4096
+KEPT_VALUE_BYTES = 1 << 28
 
 
 def free_module(chain: Chain, s: int) -> Free:
@@ -21,9 +22,9 @@ def free_module(chain: Chain, s: int) -> Free:
 class Values:
     """The values of maps on generators. Those of d are kept, as every map is applied to them."""
 
-    def __init__(self, algebra: SteenrodAlgebra) -> None:
-        self._algebra = algebra
-        self._kept = lru_cache(maxsize=_VALUES_KEPT)(self._read)
+    def __init__(self, algebra: SteenrodAlgebra, most_bytes: int = KEPT_VALUE_BYTES) -> None:
+        self._algebra, self._most_bytes, self._bytes = algebra, most_bytes, 0
+        self._kept: OrderedDict[tuple[Map, int, int], Vectors] = OrderedDict()
 
     def _read(self, f: Map, s: int, t: int) -> Vectors:
         row, degree = f.image(s, t)
@@ -31,10 +32,19 @@ class Values:
         return Vectors.from_file_order(self._algebra, free_module(f.target, row), degree, entries)
 
     def of(self, f: Map, s: int, t: int) -> Vectors:
-        return (self._kept if f is f.source.d else self._read)(f, s, t)
+        if f is not f.source.d:
+            return self._read(f, s, t)
+        if (f, s, t) not in self._kept:
+            while len(self._kept) >= _VALUES_KEPT or self._bytes > self._most_bytes:
+                self._bytes -= self._kept.popitem(last=False)[1].entries.nbytes
+            self._kept[f, s, t] = self._read(f, s, t)
+            self._bytes += self._kept[f, s, t].entries.nbytes
+        self._kept.move_to_end((f, s, t))
+        return self._kept[f, s, t]
 
     def evict(self) -> None:
-        self._kept.cache_clear()
+        self._kept.clear()
+        self._bytes = 0
 
 
 class _Row:

@@ -46,15 +46,19 @@ class Echelon(NamedTuple):
     def image_pivots(self) -> Ints:
         return self.pivots[self.pivots >= 0]
 
+    def homology_ends(self, image_pivots: Ints) -> Flags:
+        """The rows at which the vectors of `homology` end."""
+        is_new = self.cycle_ends
+        is_new[image_pivots] = False
+        return is_new
+
     def homology(self, image_pivots: Ints) -> Rows:
         """The first kernel vectors that are independent of an image with these pivots.
 
         The one that ends at a dependent row is zero at all the others. So it is independent of the
         image and of those before it exactly when nothing in the image ends at that row.
         """
-        is_new = self.cycle_ends
-        is_new[image_pivots] = False
-        return self.rows[is_new, self.split :]
+        return self.rows[self.homology_ends(image_pivots), self.split :]
 
 
 class Field(Protocol):

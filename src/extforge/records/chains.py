@@ -1,7 +1,7 @@
 """A saved resolution as a `Chain`, and the values of maps to and from sseq's payloads."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import product
 
@@ -11,7 +11,7 @@ from extforge.algebra.profiles import dimensions, whole_algebra
 from extforge.arrays import Bytes, Ints, Words
 from extforge.errors import DamageError
 from extforge.ext.chains import Chain, Kind, Map, Part, composite_parts, part_drop
-from extforge.linalg.packing import pack, packed_words, unpack
+from extforge.linalg.packing import pack, packed_words, row_slices, unpack
 from extforge.records.ranges import bounding_region
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.resolution.regions import Region
@@ -81,12 +81,16 @@ def _composite_layout(f: Map, s: int, t: int) -> tuple[Ints, dict[Part, Ints]]:
     return blank, dict(zip(parts, np.split(bits, np.cumsum(runs.sum(axis=1))[:-1]), strict=True))
 
 
-def encode_composite(f: Map, s: int, t: int, parts: dict[Part, Bytes]) -> list[bytes]:
+def encode_composite(f: Map, s: int, t: int, parts: dict[Part, Bytes]) -> Iterator[bytes]:
+    """A record for each generator. They are made as they are taken: in low degrees a word holds
+    about one entry, so together they can be far larger than the parts."""
     blank, bits = _composite_layout(f, s, t)
-    entries = np.zeros((f.source.count(s, t), 64 * len(blank)), np.uint8)
-    for part, where in bits.items():
-        entries[:, where] = parts[part][:, : len(where)]
-    return [(words | blank.view(np.uint64)).astype("<u8").tobytes() for words in pack(2, entries)]
+    for rows in row_slices(f.source.count(s, t), 64 * len(blank)):
+        entries = np.zeros((rows.stop - rows.start, 64 * len(blank)), np.uint8)
+        for part, where in bits.items():
+            entries[:, where] = parts[part][rows, : len(where)]
+        for words in pack(2, entries):
+            yield (words | blank.view(np.uint64)).astype("<u8").tobytes()
 
 
 class SavedChain(Chain):
@@ -98,6 +102,8 @@ class SavedChain(Chain):
         self.fresh: dict[Address, bytes] = {}
         self._shards: OrderedDict[Shard, dict[int, bytes]] = OrderedDict()
         self._cached_bytes = 0
+        self.cache_bytes = _CACHED_BYTES
+        """The most that it keeps of the shards that it has read."""
 
     def follow(self, saved: SavedResolution) -> None:
         """Go on from a later checkpoint of the same store."""
@@ -120,7 +126,7 @@ class SavedChain(Chain):
             return self.fresh[address]
         snapshot, (shard, slot) = self.saved.snapshot, address
         if shard not in self._shards:
-            while self._cached_bytes > _CACHED_BYTES:
+            while self._cached_bytes > self.cache_bytes:
                 self._cached_bytes -= sum(map(len, self._shards.popitem(last=False)[1].values()))
             self._shards[shard] = snapshot.read_shard(shard)
             self._cached_bytes += sum(map(len, self._shards[shard].values()))
@@ -166,12 +172,15 @@ class SavedChain(Chain):
 
     def composite_values(self, f: Map, s: int, t: int) -> dict[Part, Bytes]:
         (row, degree), (blank, bits) = f.image(s, t), _composite_layout(f, s, t)
-        words = np.concatenate([self._words(at, (1, len(blank))) for at in self.addresses(f, s, t)])
-        entries, parts = unpack(2, words, 64 * len(blank)), {}
-        for part, where in bits.items():
+        addresses, parts = self.addresses(f, s, t), {}
+        for part in bits:
             length = f.target.dimension(row, degree - part_drop(part))
-            parts[part] = np.zeros((len(words), length), np.uint8)
-            parts[part][:, : len(where)] = entries[:, where]
+            parts[part] = np.zeros((len(addresses), length), np.uint8)
+        for rows in row_slices(len(addresses), 64 * len(blank)):
+            words = np.concatenate([self._words(at, (1, len(blank))) for at in addresses[rows]])
+            entries = unpack(2, words, 64 * len(blank))
+            for part, where in bits.items():
+                parts[part][rows, : len(where)] = entries[:, where]
         return parts
 
 

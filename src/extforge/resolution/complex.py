@@ -8,6 +8,7 @@ generators of (s, t) are the homology of Q at (s − 1, t). Finding them needs
 """
 
 from collections import defaultdict
+from copy import copy
 from typing import cast
 
 import numpy as np
@@ -62,6 +63,13 @@ class Complex:
         """An empty one for the same module over a subalgebra, with room for one more stem."""
         restriction = profile, self.augmentation.classes
         return Complex(self.module, self.algebra.top - 1, self._max_degree, restriction)
+
+    def of_summand(self, classes: Classes) -> "Complex":
+        """An empty one for a direct summand, with the whole module's degrees, rules and tables."""
+        part = copy(self)
+        part.augmentation = Augmentation(self.algebra, classes, self.module.bottom)
+        part._rows = defaultdict(lambda: Row(self.algebra, self._max_degree))
+        return part
 
     def counts(self, s: int) -> Ints:
         return self._rows[s].counts

@@ -232,7 +232,7 @@ class Adoption:
         return [self._given.get(replace(key, group=Group(names))) for key in record_keys(f, s, t)]
 
     def _check_composite(self, workspace: Workspace, f: Map, names: Names, s: int, t: int) -> bool:
-        own = encode_composite(f, s, t, workspace.composite(f, s, t))
+        own = list(encode_composite(f, s, t, workspace.composite(f, s, t)))
         self._chain.fresh.update(zip(self._chain.addresses(f, s, t), own, strict=True))
         pairs = zip(self._saved_payloads(f, names, s, t), own, strict=True)
         return all(given in (None, payload) for given, payload in pairs)

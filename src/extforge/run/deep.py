@@ -1,18 +1,26 @@
-"""Checking the mathematics of a saved resolution. Filtration s is checked on rank s mod size."""
+"""Checking the mathematics of a saved resolution.
+
+Filtration s is checked on rank s mod size. Of a wide direct sum, summand i is on rank i mod size.
+"""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from extforge.algebra.profiles import Profile
 from extforge.errors import DamageError
+from extforge.modules.finite import FiniteModule
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.resolution.checks import checking_subalgebra, fault, shape_fault
 from extforge.resolution.choice import Chooser
 from extforge.resolution.complex import Complex
+from extforge.resolution.generators import Generators
+from extforge.resolution.summands import Interleaving, submodules
 from extforge.run.assignment import assign
 from extforge.run.kernels import fill_cache, load_kernels
 from extforge.run.loading import capped_complex, load_differentials, record_bytes
 from extforge.run.memory import MemoryCap
+from extforge.run.splitting import occupied_in_order, summands_for
 from extforge.service.world import World
 from extforge.store.audit import Problem
 from extforge.store.shards import locate
@@ -24,6 +32,12 @@ class Findings(NamedTuple):
     """The bidegrees whose exactness was computed, as no theorem settles them."""
     independently: int
     """Those of them for which another subalgebra than the run's was used."""
+
+
+class _Tally(NamedTuple):
+    faults: dict[Bidegree, str]
+    eliminated: set[Bidegree]
+    with_same_subalgebra: set[Bidegree]
 
 
 def _problem(saved: SavedResolution, place: Bidegree, what: str) -> Problem:
@@ -63,35 +77,89 @@ def _checking_bytes(known: Complex, s: int, t: int, profile: Profile) -> int:
     return record_bytes(known, s, t, known.count(s, t)) + max(products, *matrices)
 
 
-def _check_filtrations(
-    world: World,
-    saved: SavedResolution,
-    sound: dict[Bidegree, int],
-    cap: MemoryCap,
-    pause: Callable[[], None],
-) -> Findings:
-    done = assign(saved.module, saved.ends, sound)
-    known, problems, eliminated, independently = capped_complex(done, 0, cap), [], 0, 0
-    chooser = Chooser(known, pause)
-    for s in range(world.rank, len(done.starts), world.size):
-        for row in (s - 1, s):
-            load_differentials(known, cap, saved, done, row)
-        for stem in range(done.starts[s]):
-            pause()
-            t, place = stem + s, (saved.module.bottom + stem, s)
-            profile = known.trivial
+class _Checker:
+    """One rank's share of the checks, and what they found."""
+
+    def __init__(
+        self,
+        world: World,
+        saved: SavedResolution,
+        sound: dict[Bidegree, int],
+        cap: MemoryCap,
+        pause: Callable[[], None],
+    ) -> None:
+        self._world, self._saved, self._cap, self._pause = world, saved, cap, pause
+        self._done = assign(saved.module, saved.ends, sound)
+        self._whole = capped_complex(self._done, 0, cap)
+        self._chooser = Chooser(self._whole, pause)
+        self._tally = _Tally({}, set(), set())
+
+    def _place(self, s: int, t: int) -> Bidegree:
+        return self._saved.module.bottom + t - s, s
+
+    def _read(self, s: int, t: int) -> Generators:
+        place, whole = self._place(s, t), self._whole
+        self._cap.announce(record_bytes(whole, s, t, whole.count(s, t)), "differentials", place)
+        return self._saved.payloads.decode(s, self._saved.payload(*place))
+
+    def _check(self, known: Complex, s: int, generators: Callable[[int], Generators]) -> None:
+        for t in range(s, s + self._done.starts[s]):
+            self._pause()
+            place, profile = self._place(s, t), known.trivial
             if s > 0 and not known.rules.must_vanish(s, t):
-                profile = checking_subalgebra(known, s, t, used := chooser.subalgebra(s, t))
-                eliminated += 1
-                independently += profile != used
-                cap.announce(_checking_bytes(known, s, t, profile), "matrices", place)
-            if what := fault(known, s, t, saved.payloads.decode(s, saved.payload(*place)), profile):
-                problems.append(_problem(saved, place, what))
+                profile = checking_subalgebra(known, s, t, used := self._chooser.subalgebra(s, t))
+                self._tally.eliminated.add(place)
+                if profile == used:
+                    self._tally.with_same_subalgebra.add(place)
+                self._cap.announce(_checking_bytes(known, s, t, profile), "matrices", place)
+            if what := fault(known, s, t, generators(t), profile):
+                self._tally.faults[place] = what
                 # Everything further along was computed from this.
-                break
-        for row in (s - 1, s):
-            known.forget_differentials(row)
-    return Findings(problems, eliminated, independently)
+                return
+
+    def _check_filtrations(self) -> None:
+        for s in range(self._world.rank, len(self._done.starts), self._world.size):
+            for row in (s - 1, s):
+                load_differentials(self._whole, self._cap, self._saved, self._done, row)
+            self._check(self._whole, s, partial(self._read, s))
+            for row in (s - 1, s):
+                self._whole.forget_differentials(row)
+
+    def _check_summands(self, summands: list[list[int]]) -> bool:
+        """False, with nothing checked, if the resolution is not the sum of the summands' own."""
+        module, world = self._saved.module, self._world
+        assert isinstance(module, FiniteModule)
+        interleaving = Interleaving(self._whole, module, summands)
+        parts: dict[int, dict[tuple[int, int], Generators]] = {
+            i: {} for i in range(world.rank, len(summands), world.size)
+        }
+        for s, t in occupied_in_order(self._saved, self._done):
+            self._pause()
+            if (split := interleaving.split(s, t, self._read(s, t))) is None:
+                return False
+            for i in parts.keys() & split.keys():
+                parts[i][s, t] = split[i]
+        if world.rank == 0:
+            self._check(self._whole, 0, partial(self._read, 0))
+        for i, classes in enumerate(submodules(module, summands)):
+            if i in parts:
+                self._check_summand(self._whole.of_summand(classes), parts.pop(i))
+        return True
+
+    def _check_summand(self, known: Complex, part: dict[tuple[int, int], Generators]) -> None:
+        def generators(s: int, t: int) -> Generators:
+            return part.get((s, t)) or known.no_generators(s, t)
+
+        for (s, t), new in part.items():
+            known.add_generators(s, t, new)
+        for s in range(1, len(self._done.starts)):
+            self._check(known, s, partial(generators, s))
+
+    def tally(self) -> _Tally:
+        summands = summands_for(self._done, self._world.size)
+        if summands is None or not self._check_summands(summands):
+            self._check_filtrations()
+        return self._tally
 
 
 def check_deeply(
@@ -117,8 +185,9 @@ def check_deeply(
     problems = sorted((problem for share in shares for problem in share), key=str)
     misshapen = {(key.n, key.s) for problem in problems for key in problem.records}
     sound = {place: count for place, count in sound.items() if place not in misshapen}
-    parts = world.gather(lambda: _check_filtrations(world, saved, sound, cap, pause_and_check))
-    problems += [problem for part in parts for problem in part.problems]
+    parts = world.gather(lambda: _Checker(world, saved, sound, cap, pause_and_check).tally())
+    faults = {place: what for part in parts for place, what in part.faults.items()}
+    problems += [_problem(saved, place, what) for place, what in faults.items()]
     # A fault shows again in what was computed from it, so only the first ones are named.
     places = [problem.records[0] for problem in problems]
     first = [
@@ -126,6 +195,6 @@ def check_deeply(
         for problem, key in zip(problems, places, strict=True)
         if not any(other != key and other.n <= key.n and other.s <= key.s for other in places)
     ]
-    return Findings(
-        first, sum(part.eliminated for part in parts), sum(part.independently for part in parts)
-    )
+    eliminated = {place for part in parts for place in part.eliminated}
+    independent = eliminated.difference(*(part.with_same_subalgebra for part in parts))
+    return Findings(first, len(eliminated), len(independent))

@@ -14,7 +14,9 @@ from extforge.run.mapping import MapStage, Piece
 from extforge.run.progress import Meter, Progress
 from extforge.run.scheduler import Abandoned, Scheduler
 from extforge.run.settings import Settings
+from extforge.run.splitting import summands_for
 from extforge.run.streams import StreamStage
+from extforge.run.wedges import WedgeStage
 from extforge.run.worker import KernelWorker
 from extforge.service.service import Service
 from extforge.store.keys import StreamKey
@@ -22,6 +24,7 @@ from extforge.store.keys import StreamKey
 Report = Callable[[Progress], None] | None
 
 _LEAST_LOG_INTERVAL = 2.0
+_LIGHT_SAVE_BYTES = 1 << 22
 
 
 @contextmanager
@@ -45,6 +48,10 @@ def _scheduling(
     scheduler = Scheduler(service, Meter(service, report), upkeep)
     with suppress(Abandoned):
         yield scheduler
+        if settings.memory and service.bytes_written > _LIGHT_SAVE_BYTES:
+            # Merging large shards takes memory too, which the cap must still see.
+            service.checkpoint()
+            scheduler.check_memory()
     save_log()
 
 
@@ -53,17 +60,31 @@ def _prepare_kernels(prime: int, scheduler: Scheduler, purpose: str = "resolving
     load_kernels(prime, scheduler.pause, purpose)
 
 
+def _wedge_stage(
+    service: Service, assignment: Assignment, settings: Settings, scheduler: Scheduler
+) -> WedgeStage | None:
+    if summands := summands_for(assignment, service.size):
+        stage = WedgeStage(assignment, summands, settings, service, scheduler)
+        if stage.start():
+            return stage
+    return None
+
+
 def compute(
     service: Service, assignment: Assignment, settings: Settings, report: Report
 ) -> ExtforgeError | None:
     """Returns why this rank gave up, if it did."""
     with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
         _prepare_kernels(assignment.module.prime, scheduler)
-        worker = KernelWorker(assignment, settings, service, scheduler)
-        try:
-            scheduler.run(ResolutionStage(assignment, scheduler, worker))
-        except Abandoned:
-            worker.suspend()
+        if wedge := _wedge_stage(service, assignment, settings, scheduler):
+            scheduler.run(wedge)
+        else:
+            worker = KernelWorker(assignment, settings, service, scheduler)
+            try:
+                scheduler.run(ResolutionStage(assignment, scheduler, worker))
+            except Abandoned:
+                worker.suspend()
+                raise
     return scheduler.reason
 
 

@@ -1,7 +1,6 @@
 """Compiling a prime's kernels before the work begins: for "resolving", "maps" or "secondary"."""
 
 import logging
-import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -12,7 +11,7 @@ import numpy as np
 from extforge.algebra.profiles import Profile
 from extforge.ext.composites import add_product_mod_4, add_y_image, contraction
 from extforge.ext.linear import Free, LinearMap, Vectors
-from extforge.jit import cache_folder
+from extforge.jit import KernelCache, cache_folder
 from extforge.linalg.field import QuasiInverse
 from extforge.modules.finding import find_spec
 from extforge.modules.parsing import build_module
@@ -22,8 +21,11 @@ from extforge.resolution.search import Search, run_slice
 _log = logging.getLogger("extforge")
 
 
-def _exercise(prime: int, pause: Callable[[], None], purpose: str) -> None:
-    """Resolve the least corner of a module that calls each kernel. Odd primes share theirs."""
+def load_kernels(prime: int, pause: Callable[[], None], purpose: str = "resolving") -> None:
+    """Load the kernels, and compile those that the cache lacks. Odd primes share theirs.
+
+    This resolves the least corner of a module that calls each of them.
+    """
     gens, actions = {"x": 0, "y": 1}, ["b x = y"]
     fields = {"p": min(prime, 3), "type": "finite dimensional module"}
     module = build_module(find_spec(fields | {"gens": gens, "actions": actions}))
@@ -64,21 +66,6 @@ def _exercise_maps(known: Complex, is_secondary: bool) -> None:
         add_y_image(algebra, identity, 0, 1, z, np.zeros((1, 0), np.uint8))
 
 
-def load_kernels(prime: int, pause: Callable[[], None], purpose: str = "resolving") -> None:
-    """Compiles those that the cache lacks."""
-    try:
-        _exercise(prime, pause, purpose)
-    except (pickle.UnpicklingError, EOFError):
-        folder = cache_folder()
-        if folder is None:
-            raise
-        # Numba does not sync its files, so a loss of power can leave them cut short.
-        _log.warning("the kernel cache %s is damaged, so the kernels are compiled again", folder)
-        for index in folder.rglob("*.nbi"):
-            index.unlink(missing_ok=True)
-        _exercise(prime, pause, purpose)
-
-
 def fill_cache(prime: int, pause: Callable[[], None], purpose: str = "resolving") -> None:
     """For one rank to call before the others load, so that only that one compiles."""
     folder, marker = cache_folder(), f"{purpose}-{'binary' if prime == 2 else 'odd'}"
@@ -90,5 +77,6 @@ def fill_cache(prime: int, pause: Callable[[], None], purpose: str = "resolving"
     elif not (folder / marker).exists():
         _log.info("compiling the kernels, once, into %s", folder)
         load_kernels(prime, pause, purpose)
-        with suppress(OSError):
-            (folder / marker).touch()
+        if not KernelCache.has_failed:
+            with suppress(OSError):
+                (folder / marker).touch()

@@ -7,11 +7,12 @@ own degree, and is sent those that were not saved before.
 
 import math
 import time
+from bisect import bisect_right
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import accumulate, islice, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,8 @@ import numpy as np
 from extforge.algebra.profiles import Profile
 from extforge.arrays import Bytes, Flags
 from extforge.errors import ExtforgeError
-from extforge.ext.chains import Kind, Map
-from extforge.ext.workspace import Values, Workspace
+from extforge.ext.chains import Kind, Map, composite_parts, part_drop
+from extforge.ext.workspace import KEPT_VALUE_BYTES, Values, Workspace
 from extforge.linalg.field import Echelon, QuasiInverse
 from extforge.linalg.packing import pack
 from extforge.records.chains import (
@@ -42,6 +43,9 @@ from extforge.run.settings import Settings
 from extforge.service.service import Service
 
 _TURN_SECONDS = 0.02
+_BATCH_BYTES = 1 << 28
+_VALUE_COPIES = 3
+"""Of unpacked values: as read or summed, reordered, and joined into a batch."""
 
 Piece = tuple[Map, int, int]
 """A map, and a bidegree of its source."""
@@ -89,7 +93,9 @@ class MapStage:
         self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
         self._known = capped_complex(self._done, 0, self._cap, source.top - 2)
         self._chooser = Chooser(self._known, scheduler.pause)
-        self._values = Values(self._known.algebra)
+        self._values = Values(self._known.algebra, self._cap.share(KEPT_VALUE_BYTES))
+        self._batch_bytes = self._cap.share(_BATCH_BYTES)
+        source.cache_bytes = self._cap.share(source.cache_bytes)
         for row in self._queues:
             self._wake(row)
 
@@ -102,7 +108,8 @@ class MapStage:
 
     def _evictors(self) -> list[Callable[[], None]]:
         held = [cache for space in self._spaces.values() for cache in space]
-        return [self._source.evict, self._values.evict, *(cache.evict for cache in held)]
+        values = [self._values.evict] if held else []
+        return [self._source.evict, *values, *(cache.evict for cache in held)]
 
     @property
     def done(self) -> bool:
@@ -126,14 +133,17 @@ class MapStage:
     def _take_turn(self, row: int) -> None:
         queue, deadline = self._queues[row], time.monotonic() + _TURN_SECONDS
         records: dict[Address, bytes] = {}
+        is_awaited = row + 1 in self._rows and self._waits(row + 1)
         while self._can_go_on(row) and time.monotonic() < deadline:
-            degree, pieces = queue.popleft()
+            degree, pieces = self._take_batch(row)
             for piece, payloads in zip(pieces, self._compute(row, degree, pieces), strict=True):
-                for key, payload in zip(record_keys(*piece), payloads, strict=True):
+                places = zip(record_keys(*piece), self._source.addresses(*piece), strict=True)
+                for (key, address), payload in zip(places, payloads, strict=True):
                     self._service.put(key, payload)
-                records |= dict(zip(self._source.addresses(*piece), payloads, strict=True))
+                    if is_awaited:
+                        records[address] = payload
             self._scheduler.meter.count(len(pieces), sum(self._work(*piece) for piece in pieces))
-        if row + 1 in self._rows and self._waits(row + 1):
+        if is_awaited:
             message = Found(row + 1, queue[0][0] if queue else math.inf, records)
             size = sum(map(len, records.values()))
             self._scheduler.send((row + 1) % self._service.size, message, size)
@@ -145,6 +155,29 @@ class MapStage:
             self._known.forget_differentials(row)
             for address in self._received.pop(row, []):
                 del self._source.fresh[address]
+
+    def _take_batch(self, row: int) -> tuple[int, list[Piece]]:
+        """The next pieces of one degree, as many as are worth lifting together."""
+        degree, pieces = self._queues[row].popleft()
+        sizes = accumulate(self._value_bytes(*piece) for piece in pieces)
+        taken = max(1, bisect_right(list(sizes), self._batch_bytes))
+        if pieces[taken:]:
+            self._queues[row].appendleft((degree, pieces[taken:]))
+        return degree, pieces[:taken]
+
+    def _value_bytes(self, f: Map, s: int, t: int) -> int:
+        """For a piece's values and their boundaries, or for its parts, at a byte an entry."""
+        row, degree = f.image(s, t)
+        if f.kind is Kind.COMPOSITE:
+            drops = map(part_drop, composite_parts(degree - f.target.bottom - row))
+            length = sum(f.target.dimension(row, degree - drop) for drop in drops)
+        else:
+            length = f.target.dimension(row, degree) + f.target.dimension(row - 1, degree)
+        return _VALUE_COPIES * f.source.count(s, t) * length
+
+    def _input_bytes(self, f: Map, s: int, t: int) -> int:
+        """For the inner values of a piece's terms, which are read one term at a time."""
+        return max((self._value_bytes(term.inner, s, t) for term in f.terms), default=0)
 
     def _space(self, row: int) -> tuple[Workspace, Sections]:
         if row not in self._spaces:
@@ -164,14 +197,16 @@ class MapStage:
         self._scheduler.watch.switch(*before)
         return reduced
 
-    def _compute(self, row: int, degree: int, pieces: list[Piece]) -> list[list[bytes]]:
+    def _compute(self, row: int, degree: int, pieces: list[Piece]) -> Iterable[Iterable[bytes]]:
         """The payloads of each piece."""
         workspace, _ = self._space(row)
         self._scheduler.watch.switch(Activity.MULTIPLY)
         t = degree - self._target.bottom
-        self._cap.announce(self._known.apply_bytes(row, t + 1), "products", (degree - row, row))
+        needed = self._known.apply_bytes(row, t + 1) + max(starmap(self._input_bytes, pieces))
+        needed += sum(starmap(self._value_bytes, pieces))
+        self._cap.announce(needed, "products", (degree - row, row))
         if not self._is_recursive:
-            return [encode_composite(*piece, workspace.composite(*piece)) for piece in pieces]
+            return (encode_composite(*piece, workspace.composite(*piece)) for piece in pieces)
         values = self._seeded(t, pieces) if row == 0 else self._lifted(row, t, pieces)
         packed = iter(pack(self._source.prime, values))
         return [[encode_values(islice(packed, f.source.count(s, u)))] for f, s, u in pieces]
@@ -208,5 +243,6 @@ class MapStage:
                 reason = f"{what} is obstructed at (n, s) = ({own - s}, {s}): {f.obstruction}"
                 self._scheduler.give_up(ExtforgeError(reason))
             raise
-        sections.release(t, t)
+        if not self._queues[row] or self._queues[row][0][0] > t + self._target.bottom:
+            sections.release(t, t)
         return lifts

@@ -106,8 +106,8 @@ class MemoryCap:
 
     def check(self, what: str = "the work in hand") -> None:
         """Notice growth that nobody announced. It is cheap enough for an inner loop."""
+        self._check_peak(what)
         if self._limit and time.monotonic() > self._checked + _CHECK_SECONDS:
-            self._check_peak(what)
             self.require(0, what)
             self._checked = time.monotonic()
 

@@ -149,23 +149,41 @@ def _gather(tables: LeftTables, plan: Plan, node: int, n: int, state: _State) ->
 
 
 @kernel
-def _subset_sums(counts: Ints, x: Coefficients) -> tuple[Ints, Words]:
-    """For each plane of generators, the sums of all subsets of their rows of coefficients."""
+def _planes_met(counts: Ints, x: Coefficients) -> tuple[Ints, Ints]:
+    """By degree, the planes of generators on which x is not zero. A wide module's are few."""
+    starts = np.zeros(x.t + 2, np.int64)
+    planes, found = np.empty(counts[: x.t + 1].sum() // PLANE + x.t + 1, np.int64), 0
+    for degree in range(x.t + 1):
+        first, end = x.starts[degree], x.starts[degree + 1]
+        size = PLANE * (end - first) // max(1, counts[degree])
+        for plane in range((counts[degree] + PLANE - 1) // PLANE):
+            for at in range(first + plane * size, min(end, first + (plane + 1) * size)):
+                if x.words[at]:
+                    planes[found], found = plane, found + 1
+                    break
+        starts[degree + 1] = found
+    return starts, planes
+
+
+@kernel
+def _subset_sums(counts: Ints, x: Coefficients, met_starts: Ints, met: Ints) -> tuple[Ints, Words]:
+    """For each plane that x meets, the sums of all subsets of its rows of coefficients."""
     starts = np.zeros(x.t + 2, np.int64)
     for degree in range(x.t + 1):
         stride = (x.starts[degree + 1] - x.starts[degree]) // max(1, counts[degree])
-        entries = (counts[degree] // PLANE << PLANE) + (1 << counts[degree] % PLANE)
+        entries = met_starts[degree + 1] - met_starts[degree] << min(PLANE, counts[degree])
         starts[degree + 1] = starts[degree] + (entries * stride + VECTOR_WORDS - 1 & -VECTOR_WORDS)
     sums = np.zeros(starts[-1], np.uint64)
     for degree in range(x.t + 1):
         stride = (x.starts[degree + 1] - x.starts[degree]) // max(1, counts[degree])
-        for generator in range(counts[degree]):
-            row = x.starts[degree] + generator * stride
-            table = starts[degree] + (generator // PLANE << PLANE) * stride
-            half = stride << generator % PLANE
-            for entry in range(table, table + half, max(1, stride)):
-                for word in range(stride):
-                    sums[entry + half + word] = sums[entry + word] ^ x.words[row + word]
+        for i, plane in enumerate(met[met_starts[degree] : met_starts[degree + 1]]):
+            table = starts[degree] + (i << PLANE) * stride
+            for generator in range(min(PLANE, counts[degree] - plane * PLANE)):
+                row = x.starts[degree] + (plane * PLANE + generator) * stride
+                half = stride << generator
+                for entry in range(table, table + half, max(1, stride)):
+                    for word in range(stride):
+                        sums[entry + half + word] = sums[entry + word] ^ x.words[row + word]
     return starts, sums
 
 
@@ -203,7 +221,8 @@ def image(
     if low == high:
         return first, y
     plan = plan_of_terms(letters, x, t - low, np.bool_(False))
-    sum_starts, sums = _subset_sums(f.counts, x)
+    met_starts, met = _planes_met(f.counts, x)
+    sum_starts, sums = _subset_sums(f.counts, x, met_starts, met)
     state = _new_state(dims, plan, t - low)
     # Where the target generators of the current degree begin, in the planes of each degree.
     cursors = np.zeros(t + 1, np.int64)
@@ -224,7 +243,9 @@ def image(
                 state.live[node] = False
                 if plan.nodes[node, 2] and f.counts[degree] and cursors[degree] < f.lengths[degree]:
                     cursor = cursors[degree] + generator * dims[n]
-                    _fill(f, degree, cursor, dims[n], sums[sum_starts[degree] :], node, state)
+                    planes = met[met_starts[degree] : met_starts[degree + 1]]
+                    table = sums[sum_starts[degree] :]
+                    _fill(f, degree, planes, cursor, dims[n], table, node, state)
                 _gather(tables, plan, node, n, state)
                 _collect(plan, x.sizes, node, state, y[offset : offset + dims[n]])
             offset += rows[top]
@@ -235,16 +256,17 @@ def image(
 
 @helper
 def _fill(
-    f: FreeMap, degree: int, cursor: int, rows: int, sums: Words, node: int, state: _State
-) -> None:
-    """Set a node to its w_u, from the generators of one degree."""
+    f: FreeMap, degree: int, planes: Ints, cursor: int, rows: int, sums: Words, node: int,
+    state: _State,
+) -> None:  # fmt: skip
+    """Set a node to its w_u, from these planes of the generators of one degree."""
     stride = state.strides[node]
-    for plane in range((f.counts[degree] + PLANE - 1) // PLANE):
+    for i, plane in enumerate(planes):
         first = f.starts[degree] + plane * f.lengths[degree] + cursor
-        table = sums[(plane << PLANE) * stride :]
+        table = sums[(i << PLANE) * stride :]
         values = state.words[state.starts[node] :]
-        _look_up(f.planes[first : first + rows], table, stride, values, plane > 0)
-    state.live[node] = True
+        _look_up(f.planes[first : first + rows], table, stride, values, state.live[node])
+        state.live[node] = True
 
 
 @helper

@@ -174,11 +174,22 @@ def _pairing(terms: Ints, lefts: Bytes, rights: Bytes) -> int:
 
 
 @kernel
-def products_mod_4(
+def _nonzero_rows(entries: Bytes) -> Ints:
+    rows, found = np.empty(len(entries), np.int64), 0
+    for row in range(len(entries)):
+        for entry in entries[row]:
+            if entry:
+                rows[found], found = row, found + 1
+                break
+    return rows[:found]
+
+
+@kernel
+def add_products_mod_4(
     basis: MilnorBasis, f: FreeMap, counts: Ints, target: Ints, t: int, entries: Bytes,
-    target_degree: int, plane: int,
-) -> Bytes:  # fmt: skip
-    """Part of Σ a_g ∗ f(g), for vectors Σ a_g·g, where ∗ is Milnor's formula read modulo 4.
+    target_degree: int, plane: int, factor: int, total: Bytes,
+) -> None:  # fmt: skip
+    """Add a multiple of part of Σ a_g ∗ f(g), for vectors Σ a_g·g; ∗ is Milnor's formula mod 4.
 
     This is the part on the target's generators of one degree, from one plane of each degree of f.
     """
@@ -205,17 +216,18 @@ def products_mod_4(
             for place in range(basis.dims[n]):
                 rights[h, right_start + place] = f.planes[first + h * basis.dims[n] + place]
 
-    result = np.zeros((size, width * basis.dims[top]), np.uint8)
+    # In a wide module, a plane meets few of the vectors and few of the target's generators.
+    rows, generators = _nonzero_rows(lefts), _nonzero_rows(rights)
+    first = dimension(basis.dims, target, t, target_degree)
     odd, even = np.empty(1, np.int64), np.empty(1, np.int64)
-    for tail in range(basis.dims[top] if starts.max() >= 0 else 0):
+    for tail in range(basis.dims[top] if len(rows) and len(generators) else 0):
         room = _term_counts(basis, tail, top)
         if room > len(odd):
             odd, even = np.empty(2 * room, np.int64), np.empty(2 * room, np.int64)
         odds, evens = _coproduct_mod_4(basis, tail, top, odd, even)
         odds, evens = _locate(basis, odd[:odds], starts), _locate(basis, even[:evens], starts)
-        for row in range(size):
-            for h in range(width):
+        for row in rows:
+            for h in generators:
                 once = _pairing(odd[:odds], lefts[row], rights[h])
                 twice = _pairing(even[:evens], lefts[row], rights[h])
-                result[row, h * basis.dims[top] + tail] = once + 2 * twice & 3
-    return result
+                total[row, first + h * basis.dims[top] + tail] += factor * (once + 2 * twice) & 3
