@@ -82,7 +82,7 @@ def test_the_few_relations_tried_decide_as_all_would(seed):
         ["  sq2   X0 =  y2 + x2 "],
         ["P2 x0 = x2 - y2"],
         ["P(2) x0 = -x2 + 3 y2"],
-        ["Sq2\tx0 = x2", "Sq2 x0 = y2", "Sq1 x0 = 0"],
+        ["Sq2\tx0 = x2 + y2", "Sq1 x0 = 0", "Sq1 x0 = 0"],
         ["Sq2 x0 = x2 + 2 x2 + 1*y2"],
         ["Sq^{2}x0 = x2 − y2", "Sq1 Sq1 x0 = 0", "Sq9999 x0 = 0"],
     ],

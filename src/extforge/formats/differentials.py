@@ -11,6 +11,7 @@ from extforge.algebra.milnor import elements_in_file_order, milnor_basis
 from extforge.ext.groups import class_name
 from extforge.linalg.packing import unpack
 from extforge.modules.finite import spell_sum
+from extforge.modules.spec import encodable
 from extforge.records.saved import SavedResolution
 
 
@@ -34,7 +35,7 @@ def differential_lines(
         for index, entries in enumerate(unpack(prime, vectors, length)):
             terms, first = {}, 0
             for place in np.flatnonzero(entries).tolist() if s == 0 else ():
-                terms[module.class_name(n, place, length)] = entries[place]
+                terms[encodable(module.class_name(n, place, length))] = entries[place]
             for stem in range(module.bottom, n + 1) if s else ():
                 for generator in range(counts[stem, s - 1]):
                     own = elements(n + 1 - stem)

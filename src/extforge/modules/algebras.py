@@ -6,13 +6,16 @@ from typing import Any
 
 from extforge.algebra.formula import letter_element
 from extforge.algebra.profiles import (
+    BOCKSTEIN,
     UNBOUNDED,
+    Letter,
     Profile,
     missing_commutator,
     named_algebra,
     profile_of,
     whole_algebra,
 )
+from extforge.modules.finite import max_span
 from extforge.modules.spec import ModuleSpec, quote
 
 AlgebraSource = str | Mapping[str, Any]
@@ -26,16 +29,34 @@ _LIST = re.compile(r"[\[(]?(\d{1,9}(?:,\d{1,9})*)[\])]?")
 
 
 def read_algebra(spec: ModuleSpec, source: Any) -> Profile:
-    """Refuses what is no sub-Hopf algebra at the module's prime."""
+    """Refuses what is no sub-Hopf algebra at the module's prime, in degrees that can be reached."""
     profile = (
         _from_fields(spec, source) if isinstance(source, Mapping) else _from_name(spec, source)
     )
-    if letters := missing_commutator(profile):
+    closed = _filled_past_limits(profile)
+    if letters := missing_commutator(closed):
         left, right, missing = map(letter_element, letters)
         raise spec.error(
             f"{profile} is no sub-Hopf algebra: it has {left} and {right}, "
             f"but not {missing}, which is a term of their product"
         )
+    return closed
+
+
+def _filled_past_limits(profile: Profile) -> Profile:
+    """If it is not closed, the profile with the letters added that no module or range can reach.
+
+    A mask of 16 bits, say, stands for every further Q_k too.
+    """
+    prime, top = profile.prime, max_span(profile.prime)
+    slots = range(1, top.bit_length() + 1)
+    if prime > 2 and missing_commutator(profile):
+        reached = sum(Letter(BOCKSTEIN, slot, prime).degree <= top for slot in slots)
+        profile = profile._replace(bocksteins=profile.bocksteins | -1 << reached)
+    if missing_commutator(profile):
+        missing = (Letter(profile.bound(slot), slot, prime) for slot in slots)
+        powers = tuple(a.power if a.degree <= top else UNBOUNDED for a in missing)
+        profile = profile_of(prime, powers, profile.bocksteins, truncated=False)
     return profile
 
 

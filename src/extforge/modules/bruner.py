@@ -30,12 +30,18 @@ def read_def(spec: ModuleSpec, text: str) -> dict[str, Any]:
 
     classes = range(take("the dimension", range(MAX_DIMENSION + 1)))
     gens = {f"x{g}": take(f"the degree of class {g}", None) for g in classes}
-    actions = []
+    actions, seen = [], dict[tuple[int, int], tuple[int, int]]()
     for first in words:
         source = take("the class that a square acts on", classes, first)
         square = take(f"the square that acts on class {source}", range(10**9))
         what = f"Sq{square} of class {source}"
         count = take(f"the number of terms of {what}", range(len(classes) + 1))
+        if (earlier := seen.get((source, square))) and (count or earlier[1]):
+            raise spec.error(
+                f"{what} is given twice, on lines {earlier[0]} and {first[0]}, which is "
+                "ambiguous; give it once, with its whole sum"
+            )
+        seen[source, square] = first[0], count
         terms = [f"x{take(f'a term of {what}', classes)}" for _ in range(count)]
         actions.append(f"Sq{square} x{source} = {' + '.join(terms) or 0}")
     return {"p": 2, "type": FINITE, "gens": gens, "actions": actions}

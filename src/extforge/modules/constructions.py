@@ -1,25 +1,34 @@
 """New modules from old, as descriptions that sseq can read too."""
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from extforge.algebra.adem import spell_factor
-from extforge.algebra.formula import Element, in_slot, letter_element
+from extforge.algebra.formula import UNIT, Element, in_slot, letter_element
 from extforge.algebra.profiles import (
     BOCKSTEIN,
     Letter,
     Profile,
     letters_up_to,
     named_algebra,
-    slot_degree,
+    whole_algebra,
 )
-from extforge.arrays import Bytes
 from extforge.errors import ModuleError
-from extforge.linalg.small import add_multiple, product
+from extforge.linalg.small import product
 from extforge.modules.algebras import AlgebraSource, profile_fields, read_algebra
-from extforge.modules.finite import MAX_DIMENSION, FiniteModule, max_span, spell_sum
+from extforge.modules.derivation import checked_gaps
+from extforge.modules.finite import (
+    MAX_DIMENSION,
+    Entries,
+    FiniteModule,
+    entries_of,
+    max_span,
+    nonzero_entries,
+    spell_sum,
+)
 from extforge.modules.parsing import RESTRICTION_KEY, algebra_of, build_module
 from extforge.modules.projective import ProjectiveSpace
 from extforge.modules.spec import FINITE, PRESENTED, ModuleSpec
@@ -37,21 +46,27 @@ def _listed_letters(profile: Profile, span: int) -> list[Letter]:
 
 
 def finite_fields(
+    spec: ModuleSpec,
     profile: Profile,
     names: Sequence[str],
     degrees: Sequence[int],
-    matrix: Callable[[Letter], Bytes],
+    action: Callable[[Letter], Entries],
 ) -> dict[str, Any]:
-    """`matrix` gives a letter's action on all classes, with any entries in other degrees."""
-    order = np.argsort(degrees, kind="stable").tolist()
+    """Describe a finite module. A letter's `action` may have further entries, of other degrees."""
+    if profile != whole_algebra(2):
+        try:
+            checked_gaps(profile, degrees)
+        except ModuleError as error:
+            raise spec.error(str(error)) from error
+    degree_of = np.array(degrees, np.int64)
+    order = np.argsort(degree_of, kind="stable").tolist()
+    places = np.argsort(order)
     values: dict[tuple[int, int, str], dict[str, int]] = {}
     for letter in _listed_letters(profile, max(degrees, default=0) - min(degrees, default=0)):
-        entries = matrix(letter)[np.ix_(order, order)]
-        operation = spell_factor(profile.prime, letter_element(letter))
-        for i, j in np.argwhere(entries).tolist():
-            if degrees[order[j]] - degrees[order[i]] == letter.degree:
-                value = values.setdefault((i, letter.degree, operation), {})
-                value[names[order[j]]] = entries[i, j]
+        entries, operation = action(letter), spell_factor(profile.prime, letter_element(letter))
+        entries = entries[degree_of[entries[:, 1]] - degree_of[entries[:, 0]] == letter.degree]
+        for i, j, c in sorted(np.column_stack([places[entries[:, :2]], entries[:, 2]]).tolist()):
+            values.setdefault((i, letter.degree, operation), {})[names[order[j]]] = c
     actions = [
         f"{operation} {names[order[i]]} = {spell_sum(value)}"
         for (i, _, operation), value in sorted(values.items())
@@ -79,43 +94,40 @@ def as_finite(spec: ModuleSpec) -> FiniteModule:
     _check_size(spec, 0, span := module.top - module.bottom)
     degrees = [module.bottom + n for n in module.cells(span)]
 
-    def matrix(letter: Letter) -> Bytes:
-        acts = [module.letter_matrix(letter, degree).any() for degree in degrees]
-        return np.outer(acts, np.ones(len(degrees))).astype(np.uint8)
+    numbers = {degree: number for number, degree in enumerate(degrees)}
+
+    def action(letter: Letter) -> Entries:
+        sources = (degree for degree in degrees if module.letter_matrix(letter, degree).any())
+        return entries_of((numbers[n], numbers[n + letter.degree], 1) for n in sources)
 
     names = [module.class_name(degree, 0, 1) for degree in degrees]
-    return as_finite(spec._replace(fields=finite_fields(module.profile, names, degrees, matrix)))
+    fields = finite_fields(spec, module.profile, names, degrees, action)
+    return as_finite(spec._replace(fields=fields))
 
 
-def _on_all_classes(module: FiniteModule, elements: Sequence[Element]) -> Bytes:
-    """The sum of operations of different degrees."""
-    matrix = np.zeros((len(module.degrees),) * 2, np.uint8)
-    for element in elements:
-        n = element.degree(module.prime)
-        for degree, rows in module.classes_by_degree.items():
-            if columns := module.classes(degree + n):
-                block = module.operation(element, degree)
-                matrix[rows.start : rows.stop, columns.start : columns.stop] = block
-    return matrix
+def _conjugate_total(module: FiniteModule, slot: int) -> Entries:
+    """χ of 1 + P_t(1) + P_t(2) + …, for t the slot. That is group-like, so χ inverts it."""
+    prime, letters = module.prime, letters_up_to(module.profile, module.top - module.bottom)
+    last = max(prime**a.power for a in letters if a.slot == slot and a.power != BOCKSTEIN)
+    entries = np.concatenate([module.entries(in_slot(slot, r)) for r in range(1, last + 1)])
+    if not len(entries):
+        return entries
+    positive, inverse = (np.zeros((len(module.degrees),) * 2, np.uint8) for _ in range(2))
+    positive[entries[:, 0], entries[:, 1]] = prime - entries[:, 2]
+    np.fill_diagonal(inverse, 1)
+    for classes in reversed(module.classes_by_degree.values()):
+        rows, above = slice(classes.start, classes.stop), slice(classes.stop, None)
+        reached = np.flatnonzero(positive[rows].any(axis=0))
+        inverse[rows, above] = product(prime, positive[rows, reached], inverse[reached, above])
+    return nonzero_entries(inverse)
 
 
-def _total(module: FiniteModule, letter: Letter) -> Bytes:
-    """1 + P_t(1) + P_t(2) + … up to a letter, or 1 + Q_k. Up to its degree this is group-like."""
-    if letter.power == BOCKSTEIN:
-        return _on_all_classes(module, [Element(), letter_element(letter)])
-    most = (module.top - module.bottom) // slot_degree(module.prime, letter.slot)
-    exponents = range(min(most, module.prime**letter.power) + 1)
-    return _on_all_classes(module, [in_slot(letter.slot, r) for r in exponents])
-
-
-def _signs(module: FiniteModule) -> Bytes:
-    return np.array([module.prime - 1 if n % 2 else 1 for n in module.degrees], np.uint8)
-
-
-def _signed(module: FiniteModule, letter: Letter) -> Bytes:
-    """The action of a Q_k, times (−1)^degree of the class that it acts on."""
-    matrix = _on_all_classes(module, [letter_element(letter)])
-    return product(module.prime, np.diag(_signs(module)), matrix)
+def _signed(module: FiniteModule, element: Element) -> Entries:
+    """An operation, times (−1)^degree of the class that it acts on."""
+    entries = module.entries(element)
+    is_odd = np.array(module.degrees, np.int64)[entries[:, 0]] % 2 == 1
+    entries[is_odd, 2] = module.prime - entries[is_odd, 2]
+    return entries
 
 
 def tensor(left: ModuleSpec, right: ModuleSpec) -> ModuleSpec:
@@ -126,39 +138,44 @@ def tensor(left: ModuleSpec, right: ModuleSpec) -> ModuleSpec:
     a, b, prime = as_finite(left), as_finite(right), left.prime
     _check_size(spec, len(a.degrees) * len(b.degrees), a.top - a.bottom + b.top - b.bottom)
 
-    def kron(first: Bytes, second: Bytes) -> Bytes:
-        return (np.kron(first.astype(np.uint16), second) % prime).astype(np.uint8)
+    def kron(first: Entries, second: Entries) -> Entries:
+        i, j = np.divmod(np.arange(len(first) * len(second)), max(len(second), 1))
+        classes = first[i, :2] * len(b.degrees) + second[j, :2]
+        return np.column_stack([classes, first[i, 2] * second[j, 2] % prime])
 
-    def matrix(letter: Letter) -> Bytes:
-        if letter.power != BOCKSTEIN:
-            return kron(_total(a, letter), _total(b, letter))
-        on_left = kron(_total(a, letter), np.eye(len(b.degrees), dtype=np.uint8))
-        return add_multiple(prime, on_left, 1, kron(np.diag(_signs(a)), _total(b, letter)))
+    @cache
+    def power(module: FiniteModule, slot: int, r: int) -> Entries:
+        return module.entries(in_slot(slot, r))
+
+    def action(letter: Letter) -> Entries:
+        """By the Cartan formula. The terms have different targets, so none need be added."""
+        if letter.power == BOCKSTEIN:
+            q = letter_element(letter)
+            terms = [(a.entries(q), b.entries(UNIT)), (_signed(a, UNIT), b.entries(q))]
+        else:
+            slot, r = letter.slot, prime**letter.power
+            terms = [(power(a, slot, i), power(b, slot, r - i)) for i in range(r + 1)]
+        return np.concatenate([kron(*term) for term in terms])
 
     names = [f"{x}.{y}" for x in a.names for y in b.names]
     if len(set(names)) < len(names):
         names = [f"{name}#{number}" for number, name in enumerate(names)]
     degrees = [m + n for m in a.degrees for n in b.degrees]
-    return spec._replace(fields=finite_fields(a.profile & b.profile, names, degrees, matrix))
+    return spec._replace(fields=finite_fields(spec, a.profile & b.profile, names, degrees, action))
 
 
 def dual(spec: ModuleSpec) -> ModuleSpec:
     """Hom(M, F_p), with (θf)(x) = (−1)^(|θ||f|) f(χθ·x), as for a Spanier-Whitehead dual."""
-    module, prime = as_finite(spec), spec.prime
-    identity = np.eye(len(module.degrees), dtype=np.uint8)
+    module = as_finite(spec)
+    conjugate = cache(partial(_conjugate_total, module))
 
-    def matrix(letter: Letter) -> Bytes:
-        if letter.power == BOCKSTEIN:
-            return _signed(module, letter).T
-        # χ inverts a group-like 1 − N, and that inverse is (1 + N)(1 + N²)(1 + N⁴)….
-        power, inverse = add_multiple(prime, identity, -1, _total(module, letter)), identity
-        for _ in range(int(prime**letter.power).bit_length()):
-            inverse = add_multiple(prime, inverse, 1, product(prime, inverse, power))
-            power = product(prime, power, power)
-        return inverse.T
+    def action(letter: Letter) -> Entries:
+        is_q = letter.power == BOCKSTEIN
+        entries = _signed(module, letter_element(letter)) if is_q else conjugate(letter.slot)
+        return entries[:, [1, 0, 2]]
 
     names, degrees = [f"D{name}" for name in module.names], [-n for n in module.degrees]
-    fields = finite_fields(module.profile, names, degrees, matrix)
+    fields = finite_fields(spec, module.profile, names, degrees, action)
     return spec._replace(name=f"D({spec.name})", fields=fields)
 
 
@@ -186,9 +203,10 @@ def restricted(spec: ModuleSpec, algebra: AlgebraSource) -> ModuleSpec:
             raise error from None
         return direct
     fields = finite_fields(
+        spec,
         profile,
         module.names,
         module.degrees,
-        lambda letter: _on_all_classes(module, [letter_element(letter)]),
+        lambda letter: module.entries(letter_element(letter)),
     )
     return spec._replace(fields=fields)

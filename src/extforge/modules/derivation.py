@@ -4,6 +4,7 @@ The products of a generator and a lower Milnor element span each degree, and the
 known. Eliminating them gives the action of the Milnor basis, and every relation as a zero row.
 """
 
+from collections.abc import Collection
 from functools import cached_property
 from itertools import accumulate
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from extforge.algebra.adem import spell_factor
 from extforge.algebra.formula import UNIT, Element, elements, letter_element, multiply
-from extforge.algebra.profiles import dimensions, is_generator, letters_up_to
+from extforge.algebra.profiles import Profile, dimensions, is_generator, letters_up_to, reach
 from extforge.arrays import Bytes
 from extforge.errors import ModuleError
 from extforge.linalg.small import product, row_reduce
@@ -24,6 +25,24 @@ Table = dict[int, Bytes]
 """By source degree, the matrices of all Milnor elements of one degree."""
 
 
+def checked_gaps(profile: Profile, cells: Collection[int]) -> list[int]:
+    """The differences of these degrees in which the algebra has an operation or a relation."""
+    span = max(cells, default=0) - min(cells, default=0)
+    highest = max((letter.degree for letter in letters_up_to(profile, span)), default=0)
+    last = min(span, reach(profile, span) + highest)
+    bottom = min(cells, default=0)
+    occupied = sum(1 << degree - bottom for degree in set(cells))
+    gaps = [n for n in range(1, last + 1) if occupied & occupied >> n]
+    dims = dimensions(profile, last)
+    for n in gaps:
+        if dims[n] > MAX_OPERATIONS:
+            raise ModuleError(
+                f"it has classes {n} degrees apart, where the algebra has dimension "
+                f"{dims[n]:.0f}, past the limit of {MAX_OPERATIONS}"
+            )
+    return gaps
+
+
 class DerivedModule(FiniteModule):
     @cached_property
     def _generators(self) -> list[Element]:
@@ -32,18 +51,10 @@ class DerivedModule(FiniteModule):
 
     @cached_property
     def _tables(self) -> dict[int, Table]:
-        cells = self.classes_by_degree
-        gaps = sorted({high - low for low in cells for high in cells if high > low})
-        dims = dimensions(self.profile, self.top - self.bottom)
-        for n in gaps:
-            if dims[n] > MAX_OPERATIONS:
-                raise ModuleError(
-                    f"it has classes {n} degrees apart, where the algebra has dimension "
-                    f"{dims[n]:.0f}, past the limit of {MAX_OPERATIONS}"
-                )
-        tables = {0: {low: np.eye(len(cells[low]), dtype=np.uint8)[np.newaxis] for low in cells}}
-        for n in gaps:
-            tables[n] = self._solve(n, tables)
+        tables: dict[int, Table] = {}
+        for n in checked_gaps(self.profile, self.classes_by_degree):
+            if self.actions:
+                tables[n] = self._solve(n, tables)
         return tables
 
     def check_relations(self) -> None:
@@ -51,9 +62,16 @@ class DerivedModule(FiniteModule):
         _ = self._tables
 
     def _derive(self, element: Element, degree: int) -> Bytes:
-        n = element.degree(self.prime)
+        if (n := element.degree(self.prime)) == 0:
+            return np.eye(self.dimension(degree), dtype=np.uint8)
+        if not self.actions:
+            return self.zero_matrix(degree, n)
         matrix: Bytes = self._tables[n][degree][elements(self.profile, n).index(element)]
         return matrix
+
+    @cached_property
+    def _stated(self) -> dict[tuple[Element, int], Bytes]:
+        return {(a, t): self.stated(a, t) for a in self._generators for t in self.classes_by_degree}
 
     def _values(self, n: int, degree: int, tables: dict[int, Table]) -> Bytes:
         """The matrix of each product of degree n, flattened to a row."""
@@ -62,8 +80,9 @@ class DerivedModule(FiniteModule):
             rest = n - generator.degree(self.prime)
             block = np.zeros((len(elements(self.profile, rest)), size), np.uint8)
             if len(block) and self.dimension(degree + rest):
-                last = self.stated(generator, degree + rest)
-                block = product(self.prime, tables[rest][degree], last).reshape(block.shape)
+                last = self._stated[generator, degree + rest]
+                values = product(self.prime, tables[rest][degree], last) if rest else last
+                block = values.reshape(block.shape)
             blocks.append(block)
         return np.concatenate(blocks)
 

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from extforge.errors import ModuleError
-from extforge.modules.algebras import AlgebraSource
+from extforge.modules.algebras import AlgebraSource, read_algebra
+from extforge.modules.ambiguity import refuse_ambiguity
 from extforge.modules.bruner import is_def, read_def
 from extforge.modules.constructions import restricted
+from extforge.modules.keys import OVER_KEY, check_keys
 from extforge.modules.library import LIBRARY, built_in
-from extforge.modules.parsing import RESTRICTION_KEY
-from extforge.modules.spec import BASES, FINITE, PRESENTED, PROJECTIVE, ModuleSpec, quote
+from extforge.modules.spec import BASES, ModuleSpec, encodable, quote
 
 MAX_FILE_BYTES = 1 << 24
 _MAX_CHART_BYTES = 1 << 27
@@ -35,13 +36,6 @@ class ModuleName:
 
 ModuleSource = str | os.PathLike[str] | Mapping[str, Any] | ModuleSpec | ModuleName
 
-_COMMON_KEYS = ("p", "type", "algebra", "profile", "shift", "cofiber", "name")
-_KEYS = {
-    FINITE: ("gens", "actions"),
-    PRESENTED: ("gens", "milnor_relations", "adem_relations", RESTRICTION_KEY),
-    PROJECTIVE: ("min", "max", "clear_bottom"),
-}
-_LABELS = ("name", "products", "self_maps", "comment", "description")
 _log = logging.getLogger("extforge")
 _NAME = re.compile(
     r"\s*(?P<name>.*?)\s*(?:\[(?P<shift>[^\[\]/]*)(?P<closed>\])?)?\s*(?:@(?P<basis>[^@/.]*))?",
@@ -50,15 +44,32 @@ _NAME = re.compile(
 
 
 def find_spec(source: ModuleSource, over: AlgebraSource | None = None) -> ModuleSpec:
-    """`NAME[k]@basis`, where NAME is a file or a built-in; or the JSON object itself."""
+    """Read `NAME[k]@basis`, where NAME is a file or a built-in, or the JSON object itself.
+
+    A `ModuleSpec` has been read before, perhaps for a store, and is taken as it is.
+    """
     if isinstance(source, ModuleSpec):
-        spec = source
-    elif isinstance(source, Mapping):
+        return source if over is None else restricted(source, over)
+    if isinstance(source, Mapping):
         label = str(source.get("name", "from Python"))
-        spec = _in_basis(_parse(label, json.dumps(dict(source), default=str)), None)
+        spec = _in_basis(_vetted(_parse(label, json.dumps(dict(source), default=str))), None)
     else:
         spec = _find_named(_as_name(source))
+    fields = dict(spec.fields)
+    named = fields.pop(OVER_KEY, None)
+    spec = spec._replace(name=encodable(spec.name), fields=fields)
+    if named is not None:
+        own = read_algebra(spec, named)
+        if over is None:
+            over = named
+        elif not (asked := read_algebra(spec, over)).lies_in(own):
+            raise spec.error(f"it is a module over {own}, which does not contain {asked}")
     return spec if over is None else restricted(spec, over)
+
+
+def recorded_spec(label: str, fields: Mapping[str, Any], basis: str) -> ModuleSpec:
+    """Read the module of another program's resolution in the way that it was resolved."""
+    return _parse(encodable(label), json.dumps(fields))._replace(basis=basis)
 
 
 def module_file(source: ModuleSource) -> Path | None:
@@ -161,7 +172,7 @@ def _read(label: str, path: Path) -> ModuleSpec:
     text = data.decode(json.detect_encoding(data), errors="replace")
     if is_def(text):
         return ModuleSpec(label, read_def(ModuleSpec(label, {}), text))
-    return _parse(label, data)
+    return _vetted(_parse(label, data))
 
 
 def _parse(label: str, text: str | bytes) -> ModuleSpec:
@@ -184,19 +195,14 @@ def _parse(label: str, text: str | bytes) -> ModuleSpec:
     if _is_chart(fields):
         raise spec.error("this is a chart for SeqSee, and no module")
     fields = without_repeats([(key.lower(), value) for key, value in fields.items()])
-    spec = spec._replace(fields={key: value for key, value in fields.items() if value is not None})
-    _check_keys(spec, list(fields))
+    return spec._replace(fields={key: value for key, value in fields.items() if value is not None})
+
+
+def _vetted(spec: ModuleSpec) -> ModuleSpec:
+    """Refuse what a user may have meant in another way than it would be read."""
+    text = json.dumps(spec.fields, ensure_ascii=False)
+    if broken := re.search("[\ud800-\udfff]", text):
+        raise spec.error(f"{encodable(broken[0])} is half of a surrogate pair, and no character")
+    check_keys(spec)
+    refuse_ambiguity(spec)
     return spec
-
-
-def _check_keys(spec: ModuleSpec, keys: list[str]) -> None:
-    """sseq ignores unknown keys. But a misspelt shift, profile or max would change the answer."""
-    kind = spec.kind if "type" in spec.fields else FINITE
-    known = {*_COMMON_KEYS, *_KEYS[kind]}
-    for key in keys:
-        if key not in {*known, *_LABELS}:
-            absent, cutoff = known - {*keys, "name"}, 0.75 if kind == FINITE else 0.6
-            for meant in get_close_matches(key, absent, 1, cutoff):
-                raise spec.error(f'the key {quote(key)} is unknown; did you mean "{meant}"?')
-            if kind != FINITE and any(key in others for others in _KEYS.values()):
-                raise spec.error(f"the key {quote(key)} has no meaning for a {kind}")

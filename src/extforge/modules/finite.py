@@ -1,14 +1,14 @@
 """Finite dimensional modules, by a basis and the action of the algebra's generators."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from extforge.algebra.formula import Element, Sum, letter_element
 from extforge.algebra.profiles import Letter, Profile
-from extforge.arrays import Bytes
+from extforge.arrays import Bytes, Ints
 from extforge.linalg.small import add_multiple
 from extforge.modules.base import SteenrodModule
 
@@ -16,6 +16,18 @@ MAX_DIMENSION = 4096
 
 Actions = Mapping[tuple[Element, int], Mapping[int, int]]
 """(generator, class) ↦ the coefficient of each class in its value. Classes count in basis order."""
+
+Entries = Ints
+"""The nonzero entries of a matrix on all classes, as rows (source, target, coefficient)."""
+
+
+def entries_of(triples: Iterable[tuple[int, int, int]]) -> Entries:
+    return np.array(list(triples), np.int64).reshape(-1, 3)
+
+
+def nonzero_entries(matrix: Bytes, first_source: int = 0, first_target: int = 0) -> Entries:
+    rows, columns = np.nonzero(matrix)
+    return np.stack([rows + first_source, columns + first_target, matrix[rows, columns]], axis=1)
 
 
 def max_span(prime: int) -> int:
@@ -61,6 +73,14 @@ class FiniteModule(SteenrodModule):
     def operation(self, element: Element, degree: int) -> Bytes:
         matrix = self.zero_matrix(degree, element.degree(self.prime))
         return self._derive(element, degree) if matrix.size else matrix
+
+    def entries(self, element: Element) -> Entries:
+        """An operation on all classes."""
+        n, blocks = element.degree(self.prime), [entries_of([])]
+        for degree, rows in self.classes_by_degree.items() if self.actions or not n else ():
+            if columns := self.classes(degree + n):
+                blocks.append(nonzero_entries(self._derive(element, degree), rows[0], columns[0]))
+        return np.concatenate(blocks)
 
     def sum_of_operations(self, terms: Sum, n: int, degree: int) -> Bytes:
         total = self.zero_matrix(degree, n)

@@ -3,13 +3,21 @@
 import json
 import re
 from collections import defaultdict
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
 
 import numpy as np
 
 from extforge.algebra.adem import spell_word
 from extforge.algebra.formula import Word, collect, letter_element
-from extforge.algebra.profiles import Profile, is_generator, letters_up_to, whole_algebra
+from extforge.algebra.profiles import (
+    Profile,
+    is_generator,
+    letters_up_to,
+    named_algebra,
+    whole_algebra,
+)
+from extforge.arrays import Bytes
 from extforge.errors import ModuleError
 from extforge.modules.algebras import read_algebra
 from extforge.modules.base import Cofiber, SteenrodModule
@@ -22,6 +30,10 @@ from extforge.modules.squares import SquaresModule
 from extforge.modules.syntax import LineReader
 
 RESTRICTION_KEY = "restricted_to"
+
+
+class _BrokenRelation(ModuleError):
+    """Actions that are well written, but make no module over this algebra."""
 
 
 def build_module(spec: ModuleSpec) -> SteenrodModule:
@@ -49,15 +61,37 @@ def _build(name: str, fields: str, basis: str) -> SteenrodModule:
     spec = ModuleSpec(name, json.loads(fields), basis)
     profile, kind = own_algebra(spec), spec.kind
     if kind == FINITE:
-        module = _finite(spec, LineReader(spec, profile, _gens(spec), "action"))
+        try:
+            module = _finite(spec, profile)
+        except _BrokenRelation as error:
+            raise spec.error(f"{error}{_suggested_algebra(spec, profile)}") from error
         module.cofiber = _cofiber(spec, module) if "cofiber" in spec.fields else None
         return module
     if "cofiber" in spec.fields:
         raise spec.error(f'"cofiber" needs a {FINITE}')
     if kind == PRESENTED:
-        reader = LineReader(spec, profile, _gens(spec), "relation")
+        reader = LineReader(spec, profile, read_gens(spec), "relation")
         return PresentedModule(reader, _relations(spec), algebra_of(spec))
     return ProjectiveSpace(spec, profile)
+
+
+def _suggested_algebra(spec: ModuleSpec, profile: Profile) -> str:
+    """A hint at a subalgebra over which the actions do make a module, if one is found."""
+    if "cofiber" in spec.fields:
+        return ""
+    reader = LineReader(spec, profile, read_gens(spec), "action")
+    factors = {factor for word, _ in _stated_actions(spec, reader) for factor in word}
+    for family in "AE":
+        algebras = (named_algebra(profile.prime, family, n) for n in range(10))
+        holding = [b for b in algebras if all(factor.is_in(b) for factor in factors)]
+        # The least one that has the operations decides. Above A(2), trying more is slow.
+        small = [b for b in holding if b.lies_in(named_algebra(profile.prime, family, 2))]
+        for algebra in reversed(small or holding[:1]):
+            if algebra.lies_in(profile):
+                with suppress(ModuleError):
+                    _finite(spec, algebra)
+                    return f". It is a module over {algebra}: try --over '{algebra}'"
+    return ""
 
 
 def _cofiber(spec: ModuleSpec, module: FiniteModule) -> Cofiber:
@@ -75,7 +109,7 @@ def _cofiber(spec: ModuleSpec, module: FiniteModule) -> Cofiber:
     return Cofiber(s, t, index)
 
 
-def _gens(spec: ModuleSpec) -> dict[str, int]:
+def read_gens(spec: ModuleSpec) -> dict[str, int]:
     gens = spec.required("gens")
     if not isinstance(gens, dict):
         raise spec.error('"gens" must map names to degrees, as in {"x0": 0}')
@@ -90,14 +124,18 @@ def _gens(spec: ModuleSpec) -> dict[str, int]:
 def _relations(spec: ModuleSpec) -> list[str]:
     """Those of the basis in use, or else those of the other. Either may use both notations."""
     keys = [f"{basis}_relations" for basis in (spec.basis, *BASES)]
-    lines = spec.lines(next((key for key in keys if key in spec.fields), keys[0]), "Sq2 x + Sq1 y")
+    return relation_lines(spec, next((key for key in keys if key in spec.fields), keys[0]))
+
+
+def relation_lines(spec: ModuleSpec, key: str) -> list[str]:
+    lines = spec.lines(key, "Sq2 x + Sq1 y")
     if len(lines) > MAX_RELATIONS:
         raise spec.error(f"it has {len(lines)} relations, past the limit of {MAX_RELATIONS}")
     return lines
 
 
 def _stated_actions(spec: ModuleSpec, reader: LineReader) -> dict[tuple[Word, int], dict[int, int]]:
-    """Repeated lines add up. One whose value is zero by its degree says nothing."""
+    """In a store's module, repeated lines add up. One that is zero by its degree says nothing."""
     terms: dict[tuple[Word, int], list[tuple[int, int]]] = defaultdict(list)
     degrees, cells = reader.degrees, set(reader.degrees)
     for line in spec.lines("actions", "Sq2 x0 = x2"):
@@ -116,8 +154,9 @@ def _stated_actions(spec: ModuleSpec, reader: LineReader) -> dict[tuple[Word, in
     return {key: collect(reader.profile.prime, value) for key, value in terms.items()}
 
 
-def _finite(spec: ModuleSpec, reader: LineReader) -> FiniteModule:
-    profile, names, degrees = reader.profile, reader.names, reader.degrees
+def _finite(spec: ModuleSpec, profile: Profile) -> FiniteModule:
+    reader = LineReader(spec, profile, read_gens(spec), "action")
+    names, degrees = reader.names, reader.degrees
     span, limit = max(degrees, default=0) - min(degrees, default=0), max_span(profile.prime)
     if span > limit:
         raise spec.error(f"its degrees span {span}, past the limit of {limit}")
@@ -134,15 +173,19 @@ def _finite(spec: ModuleSpec, reader: LineReader) -> FiniteModule:
     try:
         module.check_relations()
     except ModuleError as error:
-        raise spec.error(str(error)) from error
+        raise _BrokenRelation(str(error)) from error
+
+    @cache
+    def derived(word: Word, degree: int) -> Bytes:
+        return module.sum_of_operations(reader.expand("", word), reader.degree(word), degree)
+
     for (word, source), value in stated.items():
         if word not in generators:
             degree, n = degrees[source], reader.degree(word)
-            matrix = module.sum_of_operations(reader.expand("", word), n, degree)
-            row = matrix[module.classes(degree).index(source)]
+            row = derived(word, degree)[module.classes(degree).index(source)]
             if {module.classes(degree + n)[i]: row[i] for i in np.flatnonzero(row)} != value:
                 listed = ", ".join(spell_word(profile.prime, generator) for generator in generators)
-                raise spec.error(
+                raise _BrokenRelation(
                     f"{spell_word(profile.prime, word)} {names[source]} follows from the action of "
                     f"the generators ({listed}), which makes it {module.spell(row, degree + n)}, "
                     "not what the actions say"

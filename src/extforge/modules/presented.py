@@ -1,5 +1,6 @@
 """Finitely presented modules: generators over the algebra, and sums that are set to zero."""
 
+from collections import defaultdict
 from typing import Any
 
 from extforge.algebra.formula import UNIT, Element, collect
@@ -13,7 +14,7 @@ Relation = dict[tuple[int, Element], int]
 """The coefficient of each (generator, Milnor element)."""
 
 
-def _read_relation(reader: LineReader, line: str) -> Relation:
+def read_relation(reader: LineReader, line: str) -> Relation:
     terms, degrees = reader.relation(line), reader.degrees
     found = [degrees[generator] + reader.degree(word) for _, word, generator in terms]
     if len(set(found)) > 1:
@@ -46,23 +47,32 @@ class PresentedModule(SteenrodModule):
     def __init__(self, reader: LineReader, lines: list[str], profile: Profile) -> None:
         self.own_profile, self.profile = reader.profile, profile
         self.bottom, self.top = min(reader.degrees, default=0), None
-        relations = [(line, _read_relation(reader, line)) for line in lines]
-        kept = dict.fromkeys(range(len(reader.names)))
+        relations = [(line, read_relation(reader, line)) for line in lines]
+        kept, users = dict.fromkeys(range(len(reader.names))), defaultdict(set)
+        for at, (_, relation) in enumerate(relations):
+            for generator, _ in relation:
+                users[generator].add(at)
+        self.redundant: dict[str, tuple[int, list[tuple[str, Element, int]]]] = {}
+        """Each removed generator's degree, and its value in those removed later or kept."""
         for at in range(len(relations)):
             relation = relations[at][1]
             if bare := [generator for generator, element in relation if element == UNIT]:
                 del kept[generator := max(bare)]
                 scale = pow(-relation[generator, UNIT], -1, self.prime)
                 value = {key: c * scale for key, c in relation.items() if key[0] != generator}
-                relations = [
-                    (line, _substituted(reader, line, other, generator, value))
-                    if any(g == generator for g, _ in other)
-                    else (line, other)
-                    for line, other in relations
-                ]
+                terms = [(reader.names[g], a, c % self.prime) for (g, a), c in value.items()]
+                self.redundant[reader.names[generator]] = reader.degrees[generator], terms
+                for user in sorted(users.pop(generator)):
+                    line, other = relations[user]
+                    relations[user] = line, _substituted(reader, line, other, generator, value)
+                    for g, _ in relations[user][1]:
+                        users[g].add(user)
         numbers = {old: new for new, old in enumerate(kept)}
         self.names = [reader.names[old] for old in kept]
         self.degrees = [reader.degrees[old] for old in kept]
+        self.names_by_degree: dict[int, list[str]] = {}
+        for name, degree in zip(self.names, self.degrees, strict=True):
+            self.names_by_degree.setdefault(degree, []).append(name)
         self.relations = [
             {(numbers[g], a): c for (g, a), c in relation.items()}
             for _, relation in relations
@@ -85,7 +95,7 @@ class PresentedModule(SteenrodModule):
 
     def class_name(self, degree: int, place: int, dimension: int) -> str:
         """The generators of a degree are its last classes."""
-        names = [name for name, own in zip(self.names, self.degrees, strict=True) if own == degree]
+        names = self.names_by_degree.get(degree, [])
         is_generator = place >= dimension - len(names)
         return names[place - dimension] if is_generator else f"m_{degree}_{place}"
 

@@ -17,18 +17,21 @@ class ProjectiveSpace(SteenrodModule):
     def __init__(self, spec: ModuleSpec, profile: Profile) -> None:
         if profile.prime != 2:
             raise spec.error(f"a real projective space needs p = 2, not p = {profile.prime}")
-        self.profile, self._shift, fields = profile, spec.shift, spec.fields
+        self.profile, self.shift, fields = profile, spec.shift, spec.fields
         self.bottom = spec.degree('"min"', spec.required("min"))
         self.top = spec.degree('"max"', fields["max"]) if "max" in fields else None
         self._is_cleared = spec.flag('"clear_bottom"', fields.get("clear_bottom", False))
         if self._is_cleared:
             if not profile.lies_in(named_algebra(2, "A", 2)):
-                raise spec.error(f'"clear_bottom" gives a module over A(2), but not over {profile}')
-            self.bottom += (7 - self.bottom + self._shift) % 8
+                hint = "; try --over 'A(2)'" * named_algebra(2, "A", 2).lies_in(profile)
+                raise spec.error(
+                    f'"clear_bottom" gives a module over A(2), but not over {profile}{hint}'
+                )
+            self.bottom += (7 - self.bottom + self.shift) % 8
         if self.top is not None and self.top < self.bottom:
             raise spec.error(
-                f'"max" is {self.top - self._shift}, below the bottom class, '
-                f"{self.bottom - self._shift}"
+                f'"max" is {self.top - self.shift}, below the bottom class, '
+                f"{self.bottom - self.shift}"
             )
 
     def dimension(self, degree: int) -> int:
@@ -38,10 +41,10 @@ class ProjectiveSpace(SteenrodModule):
     def letter_matrix(self, letter: Letter, degree: int) -> Bytes:
         """P^s_t takes x^j to C(j, 2^s) times the class of the right degree, also for j < 0."""
         shape = self.dimension(degree), self.dimension(degree + letter.degree)
-        return np.full(shape, degree - self._shift >> letter.power & 1, np.uint8)
+        return np.full(shape, degree - self.shift >> letter.power & 1, np.uint8)
 
     def _structure(self) -> list[Any]:
-        return ["projective", self.bottom, self.top, self._shift, self._is_cleared]
+        return ["projective", self.bottom, self.top, self.shift, self._is_cleared]
 
     def cells(self, span: int) -> list[int]:
         return [n for n in range(span + 1) if self.dimension(self.bottom + n)]
@@ -51,7 +54,7 @@ class ProjectiveSpace(SteenrodModule):
         return [n for n in self.cells(span) if (n + 1).bit_count() == 1]
 
     def class_name(self, degree: int, place: int, dimension: int) -> str:
-        return f"x{degree - self._shift}"
+        return f"x{degree - self.shift}"
 
     def describe(self) -> str:
         end = "upwards" if self.top is None else f"to {self.top}"

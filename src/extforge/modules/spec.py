@@ -22,8 +22,13 @@ def read_integer(value: Any) -> int | None:
     return None
 
 
+def encodable(text: str) -> str:
+    """The text with any lone surrogate spelled out. JSON and file names can hold them."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def quote(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False)
+    text = encodable(json.dumps(value, ensure_ascii=False))
     return text if len(text) <= 200 else f"{text[:200]}…"
 
 

@@ -1,8 +1,13 @@
 """A finite module over the whole mod 2 Steenrod algebra, whose operations follow from Adem's
-relations. That needs no basis of the algebra, so its classes can lie far apart."""
+relations. That needs no basis of the algebra, so its classes can lie far apart.
 
-from collections.abc import Iterator
-from functools import cached_property, lru_cache
+Each square is kept sparsely, for all classes at once, so the work grows with its nonzero entries.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property, lru_cache, reduce
+from operator import xor
 from typing import Any
 
 import numpy as np
@@ -12,7 +17,10 @@ from extforge.algebra.formula import Element, Word
 from extforge.arrays import Bytes
 from extforge.errors import ModuleError
 from extforge.linalg.small import product
-from extforge.modules.finite import FiniteModule
+from extforge.modules.finite import Entries, FiniteModule, entries_of
+
+Values = dict[int, int]
+"""An operation's nonzero values, by class. Bit i of one is class i of the value's degree."""
 
 
 @lru_cache(maxsize=256)
@@ -27,9 +35,45 @@ def adem_terms(a: int, b: int) -> Iterator[tuple[int, int]]:
             yield a + b - j, j
 
 
+@cache
+def _relations(n: int) -> list[tuple[int, list[int]]]:
+    """For each Sq^a Sq^(n−a) that is not admissible, a and the j of its terms Sq^(n−j) Sq^j."""
+    return [(a, [j for _, j in adem_terms(a, n - a)]) for a in range(1, (2 * n + 2) // 3)]
+
+
+def _bits(mask: int) -> Iterator[int]:
+    while mask:
+        yield (lowest := mask & -mask).bit_length() - 1
+        mask ^= lowest
+
+
+def _sum(operations: Iterable[Values]) -> Values:
+    total: Values = defaultdict(int)
+    for values in operations:
+        for source, mask in values.items():
+            total[source] ^= mask
+    return {source: mask for source, mask in total.items() if mask}
+
+
 class SquaresModule(FiniteModule):
     @cached_property
-    def _squares(self) -> dict[tuple[int, int], Bytes]:
+    def _squares(self) -> dict[int, Values]:
+        """Those that have been derived. The stated ones are there from the start."""
+        squares: dict[int, Values] = {0: {}}
+        for x, degree in enumerate(self.degrees):
+            squares[0][x] = 1 << x - self.classes(degree).start
+        for (((a,), _), x), value in self.actions.items():
+            first = self.classes(self.degrees[x] + a).start
+            if value:
+                squares.setdefault(a, {})[x] = sum(1 << y - first for y in value)
+        return squares
+
+    @cached_property
+    def _terms_of_squares(self) -> dict[int, dict[int, list[int]]]:
+        return {}
+
+    @cached_property
+    def _matrices(self) -> dict[tuple[int, int], Bytes]:
         return {}
 
     def _structure(self) -> list[Any]:
@@ -38,35 +82,78 @@ class SquaresModule(FiniteModule):
 
     def _derive(self, element: Element, degree: int) -> Bytes:
         total = self.zero_matrix(degree, element.degree(2))
-        for word in _admissible(element):
-            matrix, reached = self.square(0, degree), degree
+        for word in _admissible(element) if self.actions or not element.exponents else ():
+            matrix, reached = None, degree
             for (a,), _ in reversed(word):
-                matrix, reached = product(2, matrix, self.square(a, reached)), reached + a
-            total ^= matrix
+                step, reached = self.square(a, reached), reached + a
+                matrix = step if matrix is None else product(2, matrix, step)
+            total ^= self.square(0, degree) if matrix is None else matrix
         return total
 
     def square(self, a: int, degree: int) -> Bytes:
-        if (a, degree) not in self._squares:
-            self._squares[a, degree] = self._derive_square(a, degree)
-        return self._squares[a, degree]
+        if (a, degree) not in self._matrices:
+            matrix = self._matrices[a, degree] = self.zero_matrix(degree, a)
+            values = self._square(a) if matrix.size else {}
+            for row, x in enumerate(self.classes(degree)):
+                if x in values:
+                    matrix[row, list(_bits(values[x]))] = 1
+        return self._matrices[a, degree]
 
-    def _derive_square(self, a: int, degree: int) -> Bytes:
-        matrix = self.zero_matrix(degree, a)
-        if a == 0:
-            np.fill_diagonal(matrix, 1)
-        elif a.bit_count() == 1:
-            matrix = self.stated(Element((a,)), degree)
-        elif matrix.size:
-            # With b the highest power of 2 in a, the relation for Sq^(a−b) Sq^b begins with Sq^a.
-            b = 1 << a.bit_length() - 1
-            for i, j in [(a - b, b), *list(adem_terms(a - b, b))[1:]]:
-                if self.dimension(degree + j):
-                    matrix ^= self._composite(i, j, degree)
-        return matrix
+    def entries(self, element: Element) -> Entries:
+        *lower, last = element.exponents or (0,)
+        if not lower:
+            terms = self._square_terms(last)
+        elif last == 1 and not any(lower):
+            terms = self._terms(self._milnor_primitive(len(lower)), element.degree(2))
+        else:
+            return super().entries(element)
+        return entries_of((x, y, 1) for x, targets in terms.items() for y in targets)
 
-    def _composite(self, i: int, j: int, degree: int) -> Bytes:
-        # Bytes wrap modulo 256, which keeps the parity.
-        return (self.square(j, degree) @ self.square(i, degree + j) & 1).astype(np.uint8)
+    def _milnor_primitive(self, k: int) -> Values:
+        """Q_k is the commutator of Sq^(2^k) and Q_(k−1)."""
+        q = self._square(1)
+        for a in (1 << i for i in range(1, k + 1)):
+            after = self._apply(self._square(a), self._terms(q, a - 1))
+            q = _sum([after, self._apply(q, self._square_terms(a))])
+        return q
+
+    def _terms(self, values: Values, n: int) -> dict[int, list[int]]:
+        """The classes in each value of an operation of degree n."""
+        return {
+            x: [first + i for i in _bits(mask)]
+            for x, mask in values.items()
+            for first in [self.classes_by_degree[self.degrees[x] + n].start]
+        }
+
+    def _square_terms(self, a: int) -> dict[int, list[int]]:
+        if a not in self._terms_of_squares:
+            self._terms_of_squares[a] = self._terms(self._square(a), a)
+        return self._terms_of_squares[a]
+
+    def _square(self, a: int) -> Values:
+        if a not in self._squares:
+            terms = []
+            if a.bit_count() > 1 and a <= self.top - self.bottom:
+                # With b the highest power of 2 in a, the relation for Sq^(a−b) Sq^b has Sq^a first.
+                b = 1 << a.bit_length() - 1
+                terms = [(a - b, b), *list(adem_terms(a - b, b))[1:]]
+            self._squares[a] = _sum(self._composite(i, j) for i, j in terms)
+        return self._squares[a]
+
+    @staticmethod
+    def _apply(outer: Values, inner: dict[int, list[int]]) -> Values:
+        values: Values = {}
+        for x, terms in inner.items() if outer else ():
+            mask = 0
+            for y in terms:
+                mask ^= outer.get(y, 0)
+            if mask:
+                values[x] = mask
+        return values
+
+    def _composite(self, i: int, j: int) -> Values:
+        """Sq^i Sq^j."""
+        return self._apply(self._square(i), self._square_terms(j))
 
     def check_relations(self) -> None:
         """Refuse a module on which an Adem relation fails.
@@ -74,25 +161,39 @@ class SquaresModule(FiniteModule):
         The relations among the Sq^(2^k) are generated by those of degrees 2^i + 2^j (Wall,
         "Generators and relations for the Steenrod algebra"), so only those degrees are tried.
         """
-        for n in range(2, self.top - self.bottom + 1):
+        span = self.top - self.bottom if self.actions else 0
+        for n in range(2, span + 1):
             if n.bit_count() <= 2:
-                relations = [(a, list(adem_terms(a, n - a))) for a in range(1, (2 * n + 2) // 3)]
-                for degree in self.classes_by_degree:
-                    if self.dimension(degree + n):
-                        self._check(n, degree, relations)
+                composites = [self._composite(n - j, j) for j in range(n)]
+                packed = [self._packed(values) for values in composites]
+                for a, terms in _relations(n):
+                    if reduce(xor, (packed[j] for j in terms), packed[n - a]):
+                        raise self._failure(a, n, terms, composites)
 
-    def _check(
-        self, n: int, degree: int, relations: list[tuple[int, list[tuple[int, int]]]]
-    ) -> None:
-        composites = np.stack([self._composite(n - j, j, degree) for j in range(n)])
-        for a, terms in relations:
-            left = composites[n - a]
-            right = np.bitwise_xor.reduce(composites[[j for _, j in terms]])
-            for row in np.flatnonzero((left != right).any(axis=1))[:1]:
-                admissible = " + ".join(f"Sq{i} Sq{j}" if j else f"Sq{i}" for i, j in terms)
-                raise ModuleError(
-                    f"the relation Sq{a} Sq{n - a} = {admissible or 0} fails on "
-                    f"{self.names[self.classes(degree)[row]]}: the left side gives "
-                    f"{self.spell(left[row], degree + n)} and the right side gives "
-                    f"{self.spell(right[row], degree + n)}"
-                )
+    def _packed(self, values: Values) -> int:
+        """All of an operation's values as one integer, which is quick to add to another."""
+        width = (self._widest + 7) // 8
+        data = bytearray(width * (max(values, default=0) + 1))
+        for x, mask in values.items():
+            data[x * width : (x + 1) * width] = mask.to_bytes(width, "little")
+        return int.from_bytes(data, "little")
+
+    @cached_property
+    def _widest(self) -> int:
+        return max(map(len, self.classes_by_degree.values()))
+
+    def _failure(self, a: int, n: int, terms: list[int], composites: list[Values]) -> ModuleError:
+        left, right = composites[n - a], _sum(composites[j] for j in terms)
+        x = min(_sum([left, right]))
+        degree = self.degrees[x] + n
+        sides = [
+            self.spell(np.bincount([*_bits(side.get(x, 0))]).astype(np.uint8), degree)
+            if x in side
+            else "0"
+            for side in (left, right)
+        ]
+        admissible = " + ".join(f"Sq{n - j} Sq{j}" if j else f"Sq{n}" for j in terms)
+        return ModuleError(
+            f"the relation Sq{a} Sq{n - a} = {admissible or 0} fails on {self.names[x]}: "
+            f"the left side gives {sides[0]} and the right side gives {sides[1]}"
+        )

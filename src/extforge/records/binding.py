@@ -5,7 +5,7 @@ from typing import Any
 from extforge.errors import StoreError
 from extforge.modules.base import SteenrodModule
 from extforge.modules.parsing import algebra_of, build_module
-from extforge.modules.spec import ModuleSpec, quote
+from extforge.modules.spec import ModuleSpec, encodable, quote
 from extforge.store.checkpoint import BINDING_ATTRIBUTES, LABEL_ATTRIBUTE, STEM_OFFSET_ATTRIBUTE
 from extforge.store.keys import DEFAULT_STEM_OFFSET
 from extforge.store.metadata import METADATA
@@ -32,7 +32,7 @@ def stored_spec(snapshot: Snapshot) -> ModuleSpec:
     attributes = snapshot.attributes
     if not isinstance(attributes.get("module_spec"), dict):
         raise StoreError(f"{snapshot.files.name} holds no resolution: it records no module")
-    name = str(attributes.get(LABEL_ATTRIBUTE, snapshot.files.name))
+    name = encodable(str(attributes.get(LABEL_ATTRIBUTE, snapshot.files.name)))
     return ModuleSpec(name, attributes["module_spec"], attributes.get("algebra_prefix", "milnor"))
 
 

@@ -21,7 +21,8 @@ from extforge.formats.sseq.common import (
     read_algebra,
     record_key,
 )
-from extforge.modules.finding import find_spec
+from extforge.modules.finding import recorded_spec
+from extforge.modules.keys import unread_keys
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec, quote
 from extforge.records.saved import Bidegree
@@ -66,7 +67,7 @@ class _Store:
         if not isinstance(fields, dict):
             raise self.place("module_spec").error(f"{quote(fields)} is no JSON object")
         try:
-            spec = find_spec(fields)._replace(name=self.label, basis=self.algebra.basis)
+            spec = recorded_spec(self.label, fields, self.algebra.basis)
             build_module(spec)
         except ModuleError as error:
             raise self.place("module_spec").error(str(error)) from error
@@ -104,6 +105,8 @@ class ZarrSource(Source):
         array, self._origin = ShardArray(node), 0
         self._elements = {element.coordinates: element for element in array}
         self.skipped += _empty_line(array) + store.unread_streams()
+        for key in unread_keys(self.spec) if self.spec else ():
+            self.skipped.append(f'the key "{key}" of its module: it was resolved without that')
         for other in store.nodes:
             if other is not node and other.kind not in MAP_KINDS and _has_records(other):
                 is_portable = other.kind == GeneratorKind.SECONDARY_INTERMEDIATE
