@@ -2,157 +2,160 @@
 
 import hashlib
 import json
-import re
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
-from extforge.algebra.profiles import is_generator, letters_up_to
 from extforge.arrays import Bytes, Ints
 from extforge.errors import ExtforgeError
-from extforge.ext.chains import Bidegree, Chain
+from extforge.ext.actions import Action, NoMap
+from extforge.ext.chains import Bidegree
 from extforge.ext.groups import Ext, Solver
+from extforge.ext.homomorphisms import (
+    check_cocycle,
+    check_relations,
+    extend_by_degree,
+    image_of_sum,
+)
+from extforge.ext.map_text import Combination, map_error, parse_map
 from extforge.ext.names import read_class
 from extforge.ext.recipes import chain_map
 from extforge.ext.tables import Table, coverage, image_rows
-from extforge.ext.vectors import solve
-from extforge.modules.finite import FiniteModule, spell_sum
-from extforge.modules.projective import ProjectiveSpace
-from extforge.modules.spec import ModuleSpec, quote
-from extforge.modules.syntax import LineReader
+from extforge.ext.vectors import tracked
+from extforge.linalg.small import product
+from extforge.modules.presented import PresentedModule
 
-_ARROW = re.compile(r"\|?->|=>?|↦|→")
 Seeds = tuple[Bidegree, dict[int, Bytes]]
 """A shift, and the images in N of the generators of one filtration."""
 
 
-def _classes(chain: Chain) -> dict[str, tuple[int, int]]:
-    """The (degree, place) of each of the module's classes that has a name, as far as is known."""
-    named, region = dict[str, tuple[int, int]](), chain.region
-    for t in range(chain.bottom, region.stem + 1):
-        dimension = chain.generator_images(t).shape[1]
-        named |= {chain.module.class_name(t, i, dimension): (t, i) for i in range(dimension)}
-    return named
-
-
 class _Assignments:
+    """The parts of a typed map, checked over the whole of both modules."""
+
     def __init__(self, source: Ext, target: Ext, text: str) -> None:
-        self._source, self._target, self._text = source, target.chain, text
-        self._own, self._others = _classes(source.chain), _classes(target.chain)
-        degrees = {name: degree for name, (degree, _) in self._others.items()}
-        label = ModuleSpec(f"in {target.chain.name}", {})
-        self._reader = LineReader(label, target.chain.module.profile, degrees, "image")
-
-    def error(self, problem: str) -> ExtforgeError:
-        return ExtforgeError(f"map {quote(self._text)}: {problem}")
-
-    def _value(self, text: str) -> tuple[int, Ints] | None:
-        terms = self._reader.relation(text)
-        places = [self._others[self._reader.names[term.number]] for term in terms]
-        if any(term.word for term in terms) or len({degree for degree, _ in places}) > 1:
-            raise self.error(f"{quote(text.strip())} must be a sum of classes of one degree")
-        if not terms:
-            return None
-        value = np.zeros(self._target.generator_images(places[0][0]).shape[1], np.int64)
-        np.add.at(value, [place for _, place in places], [term.coefficient for term in terms])
-        return places[0][0], value % self._target.prime
+        ours, theirs = source.chain, target.chain
+        self._ext, self._chain = source, ours
+        self._source, self._target = Action(ours.module), Action(theirs.module)
+        self._parsed = parse_map(text, ours.module, theirs.module, theirs.name)
+        self._drop = self._parsed.shift[1]
+        self._last = min(ours.region.stem, theirs.region.stem + self._drop)
+        """The highest degree of M that both resolutions reach."""
 
     def seeds(self) -> Seeds:
-        lines = [line for line in re.split(r"[;\n]|,(?![\s\d,]*\))", self._text) if line.strip()]
-        pairs = [[side.strip() for side in _ARROW.split(line, maxsplit=1)] for line in lines]
-        if not pairs:
-            raise self.error('expected lines such as "x0 -> y0", or a class')
-        if len(pairs) == len(pairs[0]) == 1:
-            bottom = [name for name, (t, _) in self._others.items() if t == self._target.bottom]
-            if len(bottom) != 1:
-                raise self.error(
-                    f"{self._target.name} has no single bottom class; add -> and its image"
-                )
-            pairs[0] += bottom
-        if min(map(len, pairs)) == 1:
-            raise self.error('each part must have an arrow, as in "x0 -> y0"')
-        if pairs[0][0] in self._own:
-            return self._module_map({name: self._value(text) for name, text in pairs}, len(pairs))
-        return self._cocycle(pairs)
+        shift = self._parsed.shift
+        if not self._parsed.is_cocycle:
+            return shift, self._module_map(dict(self._parsed.parts), self._parsed.source_degrees)
+        seeds = self._cocycle()
+        if shift[0]:
+            check_cocycle(self._chain, self._target, shift, seeds)
+        else:
+            self._module_map(*self._on_classes(seeds))
+        return shift, seeds
 
-    def _shift(self, shifts: set[Bidegree]) -> Bidegree:
-        if len(shifts) != 1:
-            raise self.error("its parts change degrees differently" if shifts else "it is zero")
-        return next(iter(shifts))
-
-    def _cocycle(self, pairs: list[list[str]]) -> Seeds:
+    def _cocycle(self) -> dict[int, Bytes]:
         """A sum of classes x, each times an element of N."""
         seeds: dict[int, Ints] = {}
-        shifts = set()
-        for name, text in pairs:
-            x, found = read_class(self._source, name), self._value(text)
-            if found is not None:
-                shifts.add((x.s, x.t - found[0]))
-                self._shift(shifts)
-                seeds[x.t] = np.outer(x.vector, found[1]) + seeds.get(x.t, 0)
-        prime = self._source.prime
-        return self._shift(shifts), {
-            t: (rows % prime).astype(np.uint8) for t, rows in seeds.items()
+        for text, value in self._parsed.parts:
+            x = read_class(self._ext, text)
+            if value is not None:
+                seeds[x.t] = np.outer(x.vector, self._target.vector(value)) + seeds.get(x.t, 0)
+        return {t: (rows % self._ext.prime).astype(np.uint8) for t, rows in seeds.items()}
+
+    def _on_classes(
+        self, seeds: dict[int, Bytes]
+    ) -> tuple[dict[str, Combination | None], dict[str, int]]:
+        """A map from F_0, as the images and the degrees of classes of M."""
+        values, degrees, prime = dict[str, Combination | None](), {}, self._ext.prime
+        for t, rows in seeds.items():
+            images = self._chain.generator_images(t)
+            _, combinations, pivots = tracked(prime, images.astype(np.int64))
+            for place, row in zip(pivots, combinations @ rows % prime, strict=True):
+                name = self._source.module.class_name(t, place, images.shape[1])
+                spell = partial(self._target.module.class_name, t - self._drop, dimension=len(row))
+                terms = {spell(i): int(row[i]) for i in np.flatnonzero(row).tolist()}
+                values[name], degrees[name] = Combination(t - self._drop, terms), t
+        return values, degrees
+
+    def _module_map(
+        self, values: dict[str, Combination | None], degrees: dict[str, int]
+    ) -> dict[int, Bytes]:
+        module, prime = self._source.module, self._ext.prime
+        if isinstance(module, PresentedModule) and module.own_profile == module.profile:
+            self._check_presented(module, values)
+            near = {name: value for name, value in values.items() if degrees[name] <= self._last}
+            stated = self._stated(near, degrees)
+        else:
+            self._check_by_degree(values, degrees, stated := self._stated(values, degrees))
+        seeds = {
+            t: product(prime, self._chain.generator_images(t), rows)
+            for t, rows in stated.items()
+            if t <= self._last
         }
+        return {t: rows for t, rows in seeds.items() if rows.any()}
 
-    def _module_map(self, values: dict[str, tuple[int, Ints] | None], count: int) -> Seeds:
-        for name in values.keys() - self._own.keys():
-            raise self.error(f"{quote(name)} is no class of {self._source.chain.name} in its range")
-        if len(values) < count:
-            raise self.error("a class is given twice")
-        given = {self._own[name]: found for name, found in values.items() if found}
-        _, drop = self._shift({(0, t - found[0]) for (t, _), found in given.items()})
-        seeds, matrices = {}, dict[int, Ints]()
-        for t in sorted({t for t, _ in self._own.values()}):
-            if t - drop > self._target.region.stem:
-                break
-            images = self._source.chain.generator_images(t).astype(np.int64)
-            stated = np.zeros((images.shape[1], self._dimension(t - drop)), np.int64)
-            for (_, place), (_, value) in (item for item in given.items() if item[0][0] == t):
-                stated[place] = value
-            if (rows := images @ stated).any():
-                seeds[t] = rows.astype(np.uint8)
-            listed = {
-                name: place for name, (u, place) in self._own.items() if u == t and name in values
-            }
-            self._check(t, drop, images, stated, listed, matrices)
-        return (0, drop), seeds
+    def _stated(
+        self, values: dict[str, Combination | None], degrees: dict[str, int]
+    ) -> dict[int, Bytes]:
+        """By degree, a row for each class of M, which is zero unless the class is listed."""
+        stated: dict[int, Bytes] = {}
+        for name, value in values.items():
+            if value and (place := self._source.place(name, t := degrees[name])) is not None:
+                row = self._target.vector(value)
+                if t not in stated:
+                    stated[t] = np.zeros((self._source.dimension(t), len(row)), np.uint8)
+                stated[t][place] = row
+        return stated
 
-    def _dimension(self, t: int) -> int:
-        return self._target.generator_images(t).shape[1] if t >= self._target.bottom else 0
+    def _compare(self, name: str, t: int, value: Combination | None, derived: Bytes | None) -> None:
+        """The image of a decomposable class follows from the others, and must agree if stated."""
+        given = "0" if value is None else self._target.spell(t, self._target.vector(value))
+        if (spelled := "0" if derived is None else self._target.spell(t, derived)) != given:
+            raise NoMap(f"the images of the generators make that of {name} {spelled}")
 
-    def _check(
+    def _check_by_degree(
         self,
-        t: int,
-        drop: int,
-        images: Ints,
-        stated: Ints,
-        listed: dict[str, int],
-        matrices: dict[int, Ints],
+        values: dict[str, Combination | None],
+        degrees: dict[str, int],
+        stated: dict[int, Bytes],
     ) -> None:
-        """The images of decomposable classes follow from the others, and must agree if stated."""
-        source, target, prime = self._source.chain.module, self._target.module, self._source.prime
-        explicit = FiniteModule | ProjectiveSpace
-        if not (isinstance(source, explicit) and isinstance(target, explicit)):
-            for name in (name for name, place in listed.items() if not images[:, place].any()):
-                raise self.error(f"{name} is decomposable; give the images of generators only")
-            return
-        classes, values = [images], [images @ stated]
-        for a in letters_up_to(source.profile, t - source.bottom):
-            if is_generator(source.profile, a) and t - a.degree in matrices:
-                classes.append(source.letter_matrix(a, t - a.degree).astype(np.int64))
-                values.append(matrices[t - a.degree] @ target.letter_matrix(a, t - a.degree - drop))
-        units = np.eye(images.shape[1], dtype=np.int64)
-        combinations = np.array([solve(prime, np.concatenate(classes), unit) for unit in units])
-        matrices[t] = combinations @ np.concatenate(values) % prime
-        for name, place in listed.items():
-            if not np.array_equal(row := matrices[t][place], stated[place]):
-                terms = {
-                    target.class_name(t - drop, i, len(row)): c for i, c in enumerate(row) if c
-                }
-                raise self.error(
-                    f"the images of the generators make that of {name} {spell_sum(terms)}"
-                )
+        source, last = self._source, max([self._last, *(degrees[name] for name in values)])
+        matrices = extend_by_degree(self._chain, source, self._target, self._drop, stated, last)
+        for name, value in values.items():
+            t, derived = degrees[name], None
+            if t in matrices:
+                vector = source.vector(Combination(t, {name: 1}))
+                places = np.flatnonzero(vector)
+                derived = product(source.prime, vector[places], matrices[t][places])
+            self._compare(name, t - self._drop, value, derived)
+
+    def _check_presented(
+        self, module: PresentedModule, values: dict[str, Combination | None]
+    ) -> None:
+        for name in sorted(values.keys() - {*module.names, *module.redundant}):
+            raise NoMap(f"{name} is decomposable; give the images of generators only")
+        derived: dict[str, Bytes | None] = {}
+
+        @cache
+        def image(name: str) -> Bytes | None:
+            if name in module.redundant:
+                return derived[name]
+            return self._target.vector(value) if (value := values.get(name)) else None
+
+        check_relations(module, self._target, self._drop, image)
+        listed = [module.redundant[name][0] for name in values if name in module.redundant]
+        highest = max(listed, default=module.bottom - 1)
+        for name, (t, terms) in reversed(module.redundant.items()):
+            if t <= highest:
+                derived[name] = image_of_sum(module, self._target, t - self._drop, terms, image)
+                if name in values:
+                    self._compare(name, t - self._drop, values[name], derived[name])
+
+
+def _seeds(source: Ext, target: Ext, text: str) -> Seeds:
+    try:
+        return _Assignments(source, target, text).seeds()
+    except NoMap as error:
+        raise map_error(text, str(error)) from error
 
 
 def induced_map(source: Ext, target: Ext, text: str, name: str | None, solver: Solver) -> Table:
@@ -160,7 +163,7 @@ def induced_map(source: Ext, target: Ext, text: str, name: str | None, solver: S
     if ours.module.profile != theirs.module.profile:
         algebras = (f"{c.name} is over {c.module.profile} at p = {c.prime}" for c in (ours, theirs))
         raise ExtforgeError(f"the algebras differ: {', and '.join(algebras)}")
-    shift, seeds = solver.once(lambda: _Assignments(source, target, text).seeds())
+    shift, seeds = solver.once(lambda: _seeds(source, target, text))
     f = chain_map("", ours, theirs, shift, seeds)
     content = json.dumps([f.definition, theirs.module.identity()]).encode()
     f.names = (name or f"map_{hashlib.sha256(content).hexdigest()[:12]}",)

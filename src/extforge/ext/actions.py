@@ -1,0 +1,141 @@
+"""The algebra's action on a module of any type, in degrees that no resolution need reach."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from extforge.algebra.formula import Element, letter_element
+from extforge.algebra.milnor import file_place
+from extforge.algebra.profiles import Letter, Profile, dimensions, letters_up_to, reach, top_degree
+from extforge.algebra.steenrod import SteenrodAlgebra
+from extforge.arrays import Bytes
+from extforge.errors import ExtforgeError
+from extforge.ext.map_text import Combination
+from extforge.linalg.small import add_multiple, product
+from extforge.modules.base import SteenrodModule
+from extforge.modules.finite import FiniteModule, spell_sum
+from extforge.modules.presented import PresentedModule
+from extforge.modules.projective import ProjectiveSpace
+from extforge.resolution.orbits import Classes, Orbits
+from extforge.resolution.presentation import Presentation
+from extforge.resolution.regions import max_stem_span
+
+MAX_OPERATIONS = 20_000
+"""In one degree of the algebra, for the check of a map."""
+_DEGREES_AT_A_TIME = 16
+
+
+class NoMap(ExtforgeError):
+    """Why what was given is no map, or cannot be checked."""
+
+
+@lru_cache(maxsize=4)
+def _algebra(profile: Profile, top: int) -> SteenrodAlgebra:
+    return SteenrodAlgebra(profile, top)
+
+
+class Action:
+    """A module by its resolution's basis in each degree, with the matrices of operations."""
+
+    def __init__(self, module: SteenrodModule) -> None:
+        self.module, self.prime, self.top = module, module.prime, module.top
+        self._presentation: Presentation | None = None
+        self._redundant: dict[str, Bytes] = {}
+        self._numbers = {name: i for i, name in enumerate(getattr(module, "names", []))}
+        if isinstance(module, PresentedModule) and module.own_profile.is_finite:
+            self.top = max(module.degrees, default=0) + top_degree(module.own_profile)
+
+    def _algebra_up_to(self, profile: Profile, n: int) -> SteenrodAlgebra:
+        if n > max_stem_span(self.module) + 2 or dimensions(profile, n).max() > MAX_OPERATIONS:
+            raise NoMap(f"checking it needs all operations of degree {n}, which is past the limit")
+        return _algebra(profile, n + -n % _DEGREES_AT_A_TIME)
+
+    def _classes(self, degree: int) -> Classes:
+        module = self.module
+        if not isinstance(module, PresentedModule):
+            assert isinstance(module, FiniteModule | ProjectiveSpace)
+            return module
+        n = max(degree - module.bottom, 1)
+        if self._presentation is None or self._presentation.algebra.top < n:
+            self._presentation = Presentation(module, self._algebra_up_to(module.own_profile, n))
+        return self._presentation
+
+    def dimension(self, degree: int) -> int:
+        if degree < self.module.bottom or (self.top is not None and degree > self.top):
+            return 0
+        return self._classes(degree).dimension(degree)
+
+    def letter_matrix(self, letter: Letter, degree: int) -> Bytes:
+        shape = self.dimension(degree), self.dimension(degree + letter.degree)
+        if 0 in shape:
+            return np.zeros(shape, np.uint8)
+        return self._classes(degree + letter.degree).letter_matrix(letter, degree)
+
+    def multiples(self, profile: Profile, n: int, degree: int, vectors: Bytes) -> Bytes:
+        """For each vector of this degree, its products with the profile's basis in degree n."""
+        orbits = Orbits(self._algebra_up_to(profile, n), self)
+        orbits.plant(degree, vectors)
+        return orbits.rows(degree, n)
+
+    def apply(self, profile: Profile, element: Element, degree: int, vector: Bytes) -> Bytes:
+        """The product of a Milnor element of the profile and a vector of this degree."""
+        if (n := element.degree(self.prime)) == 0:
+            return vector
+        if not (dimension := self.dimension(degree + n)) or not vector.any():
+            return np.zeros(dimension, np.uint8)
+        for letter in letters_up_to(profile, reach(profile, n)):
+            if letter_element(letter) == element:
+                return product(self.prime, vector, self.letter_matrix(letter, degree))
+        place = file_place(self._algebra_up_to(profile, n).basis, element)
+        value: Bytes = self.multiples(profile, n, degree, vector[np.newaxis])[place]
+        return value
+
+    def place(self, name: str, degree: int) -> int | None:
+        """That of a named class in the basis; None for a generator that others determine."""
+        module = self.module
+        if isinstance(module, FiniteModule):
+            return self._numbers[name] - module.classes(degree).start
+        if not isinstance(module, PresentedModule):
+            return 0
+        if name in module.redundant:
+            return None
+        generators = module.names_by_degree.get(degree, [])
+        first = self.dimension(degree) - len(generators)
+        if name in self._numbers:
+            return first + self._numbers[name] - self._numbers[generators[0]]
+        if (place := int(name.rpartition("_")[2])) >= first:
+            raise NoMap(f"there is no {name}: {first} classes of degree {degree} have such names")
+        return place
+
+    def vector(self, combination: Combination) -> Bytes:
+        degree, terms = combination
+        total = np.zeros(self.dimension(degree), np.uint8)
+        for name, coefficient in terms.items():
+            if (place := self.place(name, degree)) is None:
+                total = add_multiple(self.prime, total, coefficient, self._redundant_vector(name))
+            else:
+                total[place] = (int(total[place]) + coefficient) % self.prime
+        return total
+
+    def _redundant_vector(self, name: str) -> Bytes:
+        module = self.module
+        assert isinstance(module, PresentedModule)
+        # Each is a sum of those removed after it, so in this order nothing recurses.
+        for other, (degree, terms) in reversed(module.redundant.items()):
+            if name in self._redundant:
+                break
+            if other not in self._redundant and degree <= module.redundant[name][0]:
+                total = np.zeros(self.dimension(degree), np.uint8)
+                for generator, element, c in terms:
+                    own = degree - element.degree(self.prime)
+                    vector = self.vector(Combination(own, {generator: 1}))
+                    value = self.apply(module.own_profile, element, own, vector)
+                    total = add_multiple(self.prime, total, c, value)
+                self._redundant[other] = total
+        return self._redundant[name]
+
+    def spell(self, degree: int, vector: Bytes) -> str:
+        places = np.flatnonzero(vector).tolist()
+        return spell_sum(
+            {self.module.class_name(degree, i, len(vector)): vector[i] for i in places}
+        )
