@@ -139,6 +139,7 @@ def test_maps_as_people_type_them(text):
 def test_classes_of_ext_in_any_letter_case():
     for text in ("PH1 -> X0", "ph1"):
         assert induced("S_2", "S_2", text, 10, 6)[0] == ("x_0_0_0", "x_9_5_0")
+        assert [x[:2] for x in check_map_text(text, build_module(find_spec("S_2")))] == [(5, 14)]
 
 
 def test_a_name_may_hold_the_sign_of_a_comment():

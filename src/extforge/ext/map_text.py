@@ -8,7 +8,7 @@ from typing import NamedTuple
 from extforge.algebra.formula import collect
 from extforge.errors import ExtforgeError
 from extforge.ext.chains import Bidegree
-from extforge.ext.names import check_class_text
+from extforge.ext.names import ParsedClass, check_class_text
 from extforge.modules.base import SteenrodModule
 from extforge.modules.finite import FiniteModule
 from extforge.modules.presented import PresentedModule
@@ -153,10 +153,19 @@ def parse_map(text: str, source: SteenrodModule, target: SteenrodModule, label: 
     return ParsedMap(is_cocycle, shifts.pop(), [(name, value) for (name, _), value in both], own)
 
 
-def check_map_text(text: str, source: SteenrodModule, target: SteenrodModule | None = None) -> None:
-    """Refuse text that can be no map from this module, or none to that one if it is known."""
+def check_map_text(
+    text: str, source: SteenrodModule, target: SteenrodModule | None = None
+) -> list[ParsedClass]:
+    """Refuse text that can be no map from this module, or none to that one if it is known.
+
+    Returns the classes of the source's Ext that it names, of which a map of modules has none.
+    """
     if target is None:
         own = _named_classes(source, text)
-        _left_sides(text, source, own, [left for left, *_ in _pairs(text, list(own))])
+        typed = [left for left, *_ in _pairs(text, list(own))]
+        is_cocycle, lefts = _left_sides(text, source, own, typed)
+        names = [name for name, _ in lefts]
     else:
-        parse_map(text, source, target, "the target")
+        is_cocycle, _, parts, _ = parse_map(text, source, target, "the target")
+        names = [name for name, _ in parts]
+    return [check_class_text(name, source, of_sphere=False) for name in names if is_cocycle]

@@ -80,10 +80,6 @@ def module_file(source: ModuleSource) -> Path | None:
     return _exact_file(name) or _file_for(_parts(name.text)["name"], name.folder)
 
 
-def beside(folder: Path, text: str) -> ModuleName:
-    return ModuleName(text, folder)
-
-
 def _as_name(source: str | os.PathLike[str] | ModuleName) -> ModuleName:
     return source if isinstance(source, ModuleName) else ModuleName(os.fspath(source), Path())
 
