@@ -8,10 +8,17 @@ from pathlib import Path
 
 import pytest
 from disk_model import Disk, materialise
-from support import python, run
+from support import python, run, saved_bidegrees
 
 import extforge
-from extforge.service import BidegreeKey, BidegreeKind, StreamKey, StreamKind, open_service
+from extforge.service import (
+    BidegreeKey,
+    BidegreeKind,
+    StreamKey,
+    StreamKind,
+    open_service,
+    open_snapshot,
+)
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="tracing needs /proc")
 
@@ -89,16 +96,21 @@ def test_two_ranks_resume_from_a_kill_or_power_loss_at_any_step(tmp_path):
         assert extforge.verify(store).problems == []
 
 
-def test_a_checkpoint_that_is_lost_after_a_crash_is_rebuilt(tmp_path):
-    clean, were_ahead = extforge.resolve("C2", max_t=14, max_s=3).digest(), 0
-    for store in list(crashed_stores(*trace(tmp_path, "resolve"), tmp_path))[::3]:
-        if (store / "zarr.json").exists():
-            committed = extforge.load(store).status()["bidegrees"]
-            shutil.rmtree(store / "extforge_checkpoint")
-            assert extforge.verify(store, repair=True).problems == []
-            were_ahead += extforge.load(store).status()["bidegrees"] > committed
-            assert extforge.resolve(max_t=14, max_s=3, store=store).digest() == clean
-    assert were_ahead
+def test_a_checkpoint_that_is_lost_with_shards_ahead_of_it_is_rebuilt(tmp_path):
+    def is_ahead(store):
+        shards = {str(path.relative_to(store)) for path in store.glob("*differential/c/*/*")}
+        shards = {path for path in shards if not path.startswith("partial")}
+        return shards and shards - open_snapshot(store).checkpoint.shards.keys()
+
+    clean = extforge.resolve("C2", max_t=14, max_s=3).digest()
+    ahead = list(filter(is_ahead, crashed_stores(*trace(tmp_path, "resolve"), tmp_path)))
+    assert ahead
+    for store in ahead[:: len(ahead) // 4 + 1]:
+        committed = saved_bidegrees(store)
+        shutil.rmtree(store / "extforge_checkpoint")
+        assert extforge.verify(store, repair=True).problems == []
+        assert saved_bidegrees(store) > committed
+        assert extforge.resolve(max_t=14, max_s=3, store=store).digest() == clean
 
 
 def test_replacing_and_deleting_is_all_or_nothing_at_any_step(tmp_path):

@@ -25,7 +25,7 @@ from support import (
 
 import extforge
 from extforge import DamageError, StoreError
-from extforge.service import BidegreeKey, BidegreeKind, open_service, open_snapshot
+from extforge.service import BidegreeKey, BidegreeKind, Group, open_service, open_snapshot
 from extforge.store.checkpoint import COPIES
 from extforge.store.files import sync_folder
 
@@ -195,10 +195,8 @@ def test_a_killed_run_is_rebuilt_on_ranks_and_said_to_be_unfinished(tmp_path):
 @pytest.fixture(scope="module")
 def _with_unit(tmp_path_factory):
     store = tmp_path_factory.mktemp("moore") / "c2.zarr"
-    extforge.resolve("S_2", stem=10, max_s=6, store=store / "unit.zarr", qi_min_bytes=8)
-    shutil.move(store / "unit.zarr", store.with_name("sphere"))
     extforge.resolve("C2", stem=10, max_s=6, store=store)
-    shutil.move(store.with_name("sphere"), store / "unit.zarr")
+    extforge.resolve("S_2", stem=4, max_s=2, store=store / "unit.zarr", qi_min_bytes=8)
     _moore(store)
     return store
 
@@ -234,6 +232,45 @@ def test_harm_to_the_unit_is_a_fault_and_is_repaired(harm, with_unit):
         assert problem.path.startswith("unit.zarr")
     assert repair(with_unit, deep=True).repaired == [problem]
     assert digests() == before
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_a_wrong_map_goes_with_what_was_lifted_from_it(is_lost, with_unit):
+    before = extforge.load(with_unit).digest()
+    arrays = {shard.array for shard in open_snapshot(with_unit).shards()}
+    flip(with_unit, BidegreeKey(BidegreeKind.CHAIN_MAP, 0, 0, Group.product("x_0_0_0")))
+    assert extforge.verify(with_unit).problems == []
+    if is_lost:
+        lose(with_unit)
+    dropped = {problem.path for problem in repair(with_unit, deep=True).dropped}
+    assert "products/x_0_0_0/chain_map" in dropped
+    assert dropped == {array for array in arrays if "x_0_0_0" in array}
+    assert {shard.array for shard in open_snapshot(with_unit).shards()} == arrays - dropped
+    _moore(with_unit)
+    assert extforge.load(with_unit).digest() == before
+
+
+def test_a_wrong_map_of_the_unit_takes_the_homotopies_with_it(with_unit):
+    before, unit = extforge.load(with_unit).digest(), with_unit / "unit.zarr"
+    array = next(a for a in open_snapshot(unit).checkpoint.notes["maps"] if "chain_map" in a)
+    flip(unit, next(open_snapshot(unit).keys(array)))
+    dropped = {problem.path for problem in repair(with_unit, deep=True).dropped}
+    assert f"unit.zarr/{array}" in dropped
+    assert any(path.startswith("homotopies/") for path in dropped)
+    _moore(with_unit)
+    assert extforge.load(with_unit).digest() == before
+
+
+def test_a_named_map_into_another_store_is_known_only_by_the_spare_notes(tmp_path):
+    sphere = extforge.resolve("S_2", stem=6, store=tmp_path)
+    sphere.induced_map(extforge.resolve("C2", stem=6), "x0 -> x1", name="pinch")
+    digest = extforge.load(tmp_path).digest()
+    lose(tmp_path)
+    repair(tmp_path)
+    assert extforge.load(tmp_path).digest() == digest
+    lose(tmp_path, spare=False)
+    with pytest.raises(DamageError, match=r"products/pinch/chain_map.*--force"):
+        extforge.verify(tmp_path, repair=True)
 
 
 def test_maps_into_another_unit_go_only_by_force(with_unit):

@@ -14,11 +14,13 @@ import numpy as np
 from extforge.arrays import Bytes
 from extforge.errors import ExtforgeError
 from extforge.ext.chains import Bidegree, Kind, Map
+from extforge.ext.differential import CHOICE_PREFIX, Differential
 from extforge.ext.groups import CofibreExt, Ext
 from extforge.linalg.packing import pack, unpack
 from extforge.linalg.small import product
 from extforge.records.chains import array_of, whole_chain
 from extforge.records.saved import MAPS_NOTE, SavedResolution
+from extforge.records.stored_maps import read_seeds
 from extforge.records.unit import INDUCED_ARRAY
 from extforge.store.keys import Group
 
@@ -124,18 +126,29 @@ class _Reader:
         old, new = np.split(values, [values.shape[1] - len(images)], axis=1)
         return augmentation.apply(degree, pack(2, old)) ^ product(2, new, unpack(2, images, length))
 
-    def _d2_start(self) -> list[Any]:
+    def _cochain(self, names: Names, kind: Kind) -> list[Any]:
+        """The seeds of d2, or of one of its choices."""
         chain = self._chain
-        h, seeds = Map(Kind.SECONDARY, (), chain, chain, (2, 1)), []
+        h, seeds = Map(kind, names, chain, chain, (2, 1)), []
         for s, t in chain.occupied():
-            is_saved = s == 2 and chain.has(h, s, t)
-            if is_saved and (values := chain.values(h, s, t)).any():
-                seeds.append([t, self._in_module(t - 1, values).tolist()])
+            is_nonzero = s == 2 and chain.has(h, s, t) and (values := chain.values(h, s, t)).any()
+            if is_nonzero and (seed := self._in_module(t - 1, values)).any():
+                seeds.append([t, seed.tolist()])
         return seeds
+
+    def _choice(self, names: Names) -> dict[str, Any]:
+        """Its name is a hash of its seeds, some of which may lie beyond its records."""
+        seeds = read_seeds(self._cochain(names, Kind.CHAIN_MAP))
+        (f,) = Differential(Ext(self._chain, self._chain.region), [seeds]).choices
+        if f.names != names:
+            raise KeyError(names)
+        return {"definition": f.definition, "targets": []}
 
     def note(self, array: str) -> dict[str, Any]:
         names, kind = parts_of(array)
         is_own = not names or (names == _ATTACHING and bool(self._chain.module.cofiber))
+        if kind == Kind.CHAIN_MAP and names and names[0].startswith(CHOICE_PREFIX):
+            return self._choice(names)
         if INDUCED_ARRAY.fullmatch(array) or not (is_own or self._is_ring or self._targets):
             raise KeyError(array)
         definition: Any
@@ -147,7 +160,7 @@ class _Reader:
             case Kind.CHAIN_HOMOTOPY, 2:
                 definition = self._homotopy(names)
             case Kind.SECONDARY, 0:
-                definition = self._d2_start()
+                definition = self._cochain((), Kind.SECONDARY)
             case Kind.SECONDARY | Kind.COMPOSITE, 1:
                 s, t = self._chain_map(names[0])[:2]
                 seed = self._start(names, Kind.SECONDARY, (s + 1, t + 1))

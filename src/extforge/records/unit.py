@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from extforge.records.maps import UNIT_FOLDER
 from extforge.records.saved import MAPS_NOTE
@@ -41,6 +41,10 @@ def unit_basis(snapshot: Snapshot) -> str:
     return str(note.get("basis", "milnor"))
 
 
+def _is_induced(array: str, note: dict[str, Any]) -> bool:
+    return "target_module" in note or bool(INDUCED_ARRAY.fullmatch(array))
+
+
 def needs(snapshot: Snapshot) -> list[Need]:
     """Those of the maps that have files, and that go or may go into the unit."""
     notes = snapshot.checkpoint.notes
@@ -49,6 +53,6 @@ def needs(snapshot: Snapshot) -> list[Need]:
         Need(array, Region(*bounds), digest, digest in own)
         for array, note in notes.get(MAPS_NOTE, {}).items()
         for bounds, digest in note["targets"]
-        if bounds[0] == 0 and not INDUCED_ARRAY.fullmatch(array)
+        if digest in own or (bounds[0] == 0 and not _is_induced(array, note))
         if snapshot.files.children(f"{array}/c")
     ]

@@ -6,19 +6,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from extforge.errors import DamageError, StoreError
-from extforge.modules.algebras import profile_fields
-from extforge.modules.finding import find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
 from extforge.records.binding import root_attributes
 from extforge.records.definitions import computed_from
-from extforge.records.maps import UNIT_FOLDER, lifted_from_imported
+from extforge.records.maps import UNIT_FOLDER, lifted_from_imported, unit_spec
 from extforge.records.saved import SavedResolution
 from extforge.records.unit import Need, needs, unit_basis
 from extforge.resolution.regions import Region
 from extforge.run.mending import prune_store, refusal, repair_store
+from extforge.run.questions import job_covering
 from extforge.run.rebuilding import rebuild_store
-from extforge.run.resolve import Job, run_job
+from extforge.run.resolve import run_job
 from extforge.run.settings import Settings
 from extforge.run.verifying import Checks, Verdict
 from extforge.stopping import StopRequest
@@ -65,9 +64,7 @@ def _is_lost(root: Path) -> bool:
 
 
 def _sphere(snapshot: Snapshot) -> ModuleSpec:
-    module = SavedResolution(snapshot).module
-    spec = find_spec(f"S_{module.prime}", profile_fields(module.profile))
-    return spec._replace(basis=unit_basis(snapshot))
+    return unit_spec(SavedResolution(snapshot).module)._replace(basis=unit_basis(snapshot))
 
 
 def _regions(needed: list[Need]) -> tuple[Region, ...]:
@@ -221,11 +218,9 @@ class Checkup:
             rebuilt = rebuild_store(checks, folder, self._once(blank), self._force)
             self._dropped += _inside(rebuilt.dropped)
             self._deep |= not rebuilt.is_checked
-        for _, stem, max_t, max_s in unit.wanted:
+        for region in unit.wanted:
             settings = Settings(memory=checks.memory)
-            job = Job(self._unit_spec(snapshot), folder, stem, None, max_s, settings)
-            if max_t < stem + max_s:
-                job = replace(job, stem=None, max_t=max_t)
+            job = job_covering(self._unit_spec(snapshot), folder, region, settings)
             run_job(checks.world, job, checks.stop, None)
         self._repaired += unit.problems
 
