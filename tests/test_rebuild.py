@@ -252,10 +252,9 @@ def test_a_wrong_map_goes_with_what_was_lifted_from_it(is_lost, with_unit):
 
 def test_a_wrong_map_of_the_unit_takes_the_homotopies_with_it(with_unit):
     before, unit = extforge.load(with_unit).digest(), with_unit / "unit.zarr"
-    array = next(a for a in open_snapshot(unit).checkpoint.notes["maps"] if "chain_map" in a)
-    flip(unit, next(open_snapshot(unit).keys(array)))
+    flip(unit, BidegreeKey(BidegreeKind.CHAIN_MAP, 1, 1, Group.product("h1")))
     dropped = {problem.path for problem in repair(with_unit, deep=True).dropped}
-    assert f"unit.zarr/{array}" in dropped
+    assert "unit.zarr/products/h1/chain_map" in dropped
     assert any(path.startswith("homotopies/") for path in dropped)
     _moore(with_unit)
     assert extforge.load(with_unit).digest() == before
@@ -288,6 +287,11 @@ def test_a_unit_elsewhere_or_left_out_of_a_copy_is_not_missed(with_unit, tmp_pat
     extforge.import_store(with_unit, tmp_path / "copy")
     for name in ("other", "copy"):
         assert extforge.verify(tmp_path / name, deep=True).problems == []
+    digest = extforge.load(tmp_path / "other").digest()
+    lose(tmp_path / "other", spare=False)
+    repair(tmp_path / "other")
+    extforge.load(tmp_path / "other").products("c0", unit=tmp_path / "sphere")
+    assert extforge.load(tmp_path / "other").digest() == digest
 
 
 def stream_bytes(store):

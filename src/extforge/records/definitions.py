@@ -176,6 +176,15 @@ class _Reader:
         return {"definition": definition, "targets": [] if is_own else self._targets}
 
 
+def needs_unit(saved: SavedResolution, arrays: list[str]) -> bool:
+    """Whether any of these arrays may be that of a product with the sphere's classes."""
+    chain, named = whole_chain(saved), (a for a in arrays if not INDUCED_ARRAY.fullmatch(a))
+    return not Ext(chain, chain.region).is_ring and any(
+        names and names != _ATTACHING and not names[0].startswith(CHOICE_PREFIX)
+        for names, _ in map(parts_of, named)
+    )
+
+
 def recovered_notes(
     saved: SavedResolution, unit: SavedResolution | None, arrays: list[str]
 ) -> dict[str, dict[str, Any]]:

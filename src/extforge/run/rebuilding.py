@@ -8,10 +8,10 @@ from typing import Any
 
 from extforge.errors import DamageError, Stopped, StoreError
 from extforge.records.cofibres import COFIBRE_NOTE
-from extforge.records.definitions import computed_from, is_map_array, recovered_notes
-from extforge.records.maps import UNIT_FOLDER
+from extforge.records.definitions import computed_from, is_map_array, needs_unit, recovered_notes
+from extforge.records.maps import UNIT_FOLDER, unit_spec
 from extforge.records.payloads import KINDS
-from extforge.records.ranges import covering_regions
+from extforge.records.ranges import bounding_region, covering_regions
 from extforge.records.saved import (
     FOREIGN_RULES,
     IMPORTED_NOTE,
@@ -25,6 +25,8 @@ from extforge.records.scratch import SCRATCH_KINDS
 from extforge.records.unit import bound_to_unit
 from extforge.resolution.rules import RULES_VERSION
 from extforge.run.mending import RECOMPUTABLE, Discard, dependents, refusal
+from extforge.run.questions import job_covering
+from extforge.run.resolve import run_job
 from extforge.run.settings import Settings
 from extforge.run.stages import Stages
 from extforge.run.verifying import Checks
@@ -159,17 +161,31 @@ class _Rebuilding:
             self.checkpoint = discard(self._snapshot)
             self.dropped.append(Problem(saved.payloads.kind(wrong[0][1]), f"{loss}, as {cause}"))
 
-    def _recover(self, arrays: list[str]) -> Checkpoint:
-        """On one rank."""
-        saved, unit = SavedResolution(self._snapshot), None
+    def _own_unit(self) -> SavedResolution | None:
         with suppress(StoreError):
-            found = find_snapshot(self._root / UNIT_FOLDER)
-            unit = SavedResolution(found) if found and SavedResolution.is_in(found) else None
-        notes = recovered_notes(saved, unit, arrays) if saved.closed else {}
+            if (found := find_snapshot(self._root / UNIT_FOLDER)) and SavedResolution.is_in(found):
+                return SavedResolution(found)
+        return None
+
+    def _unit_in_memory(self, saved: SavedResolution) -> SavedResolution:
+        """It stands for one that was kept elsewhere, as far as the module's resolution goes."""
+        bottom, checks = saved.module.bottom, self._checks
+        region = bounding_region(bottom, saved.closed).moved(0, 0, bottom)
+        assert region is not None
+        job = job_covering(unit_spec(saved.module), None, region, Settings(memory=checks.memory))
+        return run_job(checks.world, job, checks.stop, None)[0]
+
+    def _recover(self, arrays: list[str]) -> None:
+        saved, once = SavedResolution(self._snapshot), self._checks.world.from_root
+        own = unit = once(self._own_unit)
+        if own is None and saved.closed and once(lambda: needs_unit(saved, arrays)):
+            unit = self._unit_in_memory(saved)
+        notes = once(lambda: recovered_notes(saved, unit, arrays)) if saved.closed else {}
         self._note({MAPS_NOTE: self.checkpoint.notes.get(MAPS_NOTE, {}) | notes})
         if not (self._has_notes or self._was_run):
             self._note({IMPORTED_NOTE: sorted(notes)})
-        return bound_to_unit(self.checkpoint, notes, unit.spec.basis) if unit else self.checkpoint
+        if own is not None:
+            self.checkpoint = bound_to_unit(self.checkpoint, notes, own.spec.basis)
 
     def _check_maps(self) -> None:
         noted = set(self.checkpoint.notes.get(MAPS_NOTE, {}))
@@ -177,7 +193,7 @@ class _Rebuilding:
         if not arrays:
             return
         if unnoted := arrays - noted:
-            self.checkpoint = self._checks.world.from_root(lambda: self._recover(sorted(unnoted)))
+            self._recover(sorted(unnoted))
         notes = self.checkpoint.notes
         maps, imported = notes[MAPS_NOTE], {*notes.get(IMPORTED_NOTE, [])}
         problems = self._checks.maps(SavedResolution(self._snapshot), []).problems
