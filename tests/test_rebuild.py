@@ -272,6 +272,14 @@ def test_a_named_map_into_another_store_is_known_only_by_the_spare_notes(tmp_pat
         extforge.verify(tmp_path, repair=True)
 
 
+def test_ranks_rebuild_a_store_and_its_unit_together(with_unit):
+    digest = extforge.load(with_unit).digest()
+    lose(with_unit)
+    UNIT_HARMS["destroyed"](with_unit / "unit.zarr")
+    assert "is sound" in run("verify", "--repair", with_unit, ranks=2).stdout
+    assert extforge.load(with_unit).digest() == digest
+
+
 def test_maps_into_another_unit_go_only_by_force(with_unit):
     shutil.rmtree(with_unit / "unit.zarr")
     extforge.resolve("S_2@adem", stem=10, max_s=6, store=with_unit / "unit.zarr")
