@@ -192,7 +192,8 @@ def test_scancel_checkpoints_and_is_the_end(template):
 )
 def test_requeues_are_bounded(more, reason, restarts):
     write_job(ENDLESS, more)
-    job = submit()
+    # `submit` would refuse a job that does not fit.
+    job = sbatch("requeue", *SMALL) if "memory" in more else submit()
     await_the_end()
     assert facts(job)["Restarts"] == restarts
     assert re.search(f"not going on: .*{reason}", logs())

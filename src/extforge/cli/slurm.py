@@ -54,9 +54,7 @@ def _directives(job_file: JobFile) -> dict[str, Any]:
     directives = {"job-name": name} | {
         key: slurm[key] for key in ("account", "partition", "qos", "nodes") if key in slurm
     }
-    directives["nodes"] = slurm.get("nodes", 1)
-    if "tasks_per_node" in slurm:
-        directives["ntasks-per-node"] = slurm["tasks_per_node"]
+    directives["ntasks-per-node"] = slurm["tasks_per_node"]
     if "memory" in slurm:
         directives["mem"] = f"{-(-slurm['memory'] >> 20)}M"
     if "time" in slurm:
