@@ -24,6 +24,7 @@ COMMANDS = {
     "map": ["map", "s.zarr", "s.zarr", "x0 -> x0", "-o", "out.svg"],
     "d2": ["d2", "s.zarr", "-o", "out.svg"],
     "chart": ["chart", "s.zarr", "-o", "out.svg"],
+    "timeline": ["status", "s.zarr", "--timeline", "out.svg"],
 }
 
 
@@ -175,6 +176,13 @@ def test_a_file_that_appears_during_the_work_is_kept(tmp_path):
 
 def test_a_refusal_on_ranks_is_one_message(here):
     assert "inside the store" in refusal("chart", "s.zarr", "-o", "s.zarr/zarr.json", ranks=2)
+
+
+def test_exports_and_imports_keep_to_their_memory(here):
+    for words in (["export", "s.zarr", "s.h5"], ["import", "s.zarr", "copy"]):
+        with pytest.raises(ExtforgeError, match="does not fit in"):
+            command(*words, "--memory", "10M")
+        assert list(here.iterdir()) == [here / "s.zarr"]
 
 
 def add_own_files(folder):

@@ -152,14 +152,14 @@ class _ModuleChecks:
     def _check_maps(self) -> None:
         self._refuse_cofibre(self._spec)
         for store, text in self._asked["maps"]:
-            if file := map_file(text, self._file.path.parent, self._module):
-                read_map(file)
+            file = map_file(text, self._file.path.parent, self._module)
             self._refuse_cofibre(target := self._target(self._file.located(store)))
             if (profile := build_module(target).profile) != self._module.profile:
                 raise ExtforgeError(
                     f"the algebras differ: {self._spec.name} is over {self._module.profile} at "
                     f"p = {self._module.prime}, and {store} over {profile} at p = {profile.prime}"
                 )
+            self._classes.check_map(text if file is None else read_map(file), target)
 
 
 def _check_outputs(job_file: JobFile, jobs: Sequence[Job]) -> None:

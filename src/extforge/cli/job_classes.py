@@ -8,6 +8,8 @@ from collections.abc import Sequence
 
 from extforge.errors import ExtforgeError
 from extforge.ext.chains import Bidegree
+from extforge.ext.induced import induced_map
+from extforge.ext.map_text import parse_map
 from extforge.ext.names import ParsedClass, check_class_text, read_class
 from extforge.modules.algebras import profile_fields
 from extforge.modules.finding import find_spec
@@ -99,3 +101,15 @@ class ClassChecks:
         # What is undefined in Ext is undefined modulo λ² too.
         if trial := _trial(self._spec, s, t + 1) if c else _trial(self.sphere, s, t):
             trial.massey(texts[0], texts[1], texts[2] if c else None, False)
+
+    def check_map(self, text: str, target: ModuleSpec) -> None:
+        other = build_module(target)
+        parsed = parse_map(text, self._module, other, target.name)
+        classes = [self._check_class(part, False) for part, _ in parsed.parts if parsed.is_cocycle]
+        if any(x.s for x in classes):
+            return
+        # A map of modules is checked in all degrees, however small the range.
+        top = max((x.t for x in classes), default=self._module.bottom)
+        ours, theirs = _trial(self._spec, 0, top), _trial(target, 0, other.bottom)
+        if ours and theirs:
+            induced_map(ours.ext, theirs.ext, text, None, ours.bench)

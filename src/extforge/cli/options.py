@@ -38,6 +38,10 @@ def add_limits(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help="checkpoint and exit within this time, such as 90s or 12h (default: SLURM's)",
     )
+    add_memory(parser)
+
+
+def add_memory(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--memory",
         type=quantity(quantities.memory),
