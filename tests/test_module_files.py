@@ -117,7 +117,7 @@ def test_all_of_sseqs_files_load():
     ids=["repeated", "keys", "lists", "surrogate"],
 )
 def test_a_store_keeps_the_module_that_it_was_made_with(fields, resolved, tmp_path):
-    """A ModuleSpec is recorded as it is, as such a file was in the first release."""
+    """A ModuleSpec is recorded as it is, so it makes a store of any such description."""
     store, digests = tmp_path / "s.zarr", {}
     for stem in (6, 10):
         digests[stem] = extforge.resolve(resolved, stem=stem, max_s=4).digest()

@@ -11,7 +11,7 @@ import pytest
 import extforge
 from extforge import ExtforgeError, Module
 from extforge.algebra.formula import elements
-from extforge.ext.map_text import check_map_text
+from extforge.ext.map_text import parse_map
 from extforge.modules.finding import find_spec
 from extforge.modules.parsing import build_module
 
@@ -133,13 +133,11 @@ def test_a_cocycle_is_checked_however_small_the_targets_range(x, survives):
 )
 def test_maps_as_people_type_them(text):
     assert is_identity(induced("C2", "C2", text), "C2")
-    check_map_text(text, build_module(find_spec("C2")))
 
 
 def test_classes_of_ext_in_any_letter_case():
     for text in ("PH1 -> X0", "ph1"):
         assert induced("S_2", "S_2", text, 10, 6)[0] == ("x_0_0_0", "x_9_5_0")
-        assert [x[:2] for x in check_map_text(text, build_module(find_spec("S_2")))] == [(5, 14)]
 
 
 def test_a_name_may_hold_the_sign_of_a_comment():
@@ -163,4 +161,4 @@ def test_a_name_may_hold_the_sign_of_a_comment():
 def test_bad_maps_are_refused_without_a_resolution(text, message):
     moore = build_module(find_spec("C2"))
     with pytest.raises(ExtforgeError, match=re.escape(message)):
-        check_map_text(text, moore, moore)
+        parse_map(text, moore, moore, "C2")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from extforge.algebra.formula import collect
 from extforge.errors import ExtforgeError
 from extforge.ext.chains import Bidegree
-from extforge.ext.names import ParsedClass, check_class_text
+from extforge.ext.names import check_class_text
 from extforge.modules.base import SteenrodModule
 from extforge.modules.finite import FiniteModule
 from extforge.modules.presented import PresentedModule
@@ -151,21 +151,3 @@ def parse_map(text: str, source: SteenrodModule, target: SteenrodModule, label: 
     if len(shifts) != 1:
         raise map_error(text, "its parts change degrees differently" if shifts else "it is zero")
     return ParsedMap(is_cocycle, shifts.pop(), [(name, value) for (name, _), value in both], own)
-
-
-def check_map_text(
-    text: str, source: SteenrodModule, target: SteenrodModule | None = None
-) -> list[ParsedClass]:
-    """Refuse text that can be no map from this module, or none to that one if it is known.
-
-    Returns the classes of the source's Ext that it names, of which a map of modules has none.
-    """
-    if target is None:
-        own = _named_classes(source, text)
-        typed = [left for left, *_ in _pairs(text, list(own))]
-        is_cocycle, lefts = _left_sides(text, source, own, typed)
-        names = [name for name, _ in lefts]
-    else:
-        is_cocycle, _, parts, _ = parse_map(text, source, target, "the target")
-        names = [name for name, _ in parts]
-    return [check_class_text(name, source, of_sphere=False) for name in names if is_cocycle]

@@ -166,6 +166,8 @@ def _read(label: str, path: Path) -> ModuleSpec:
     if len(data) > MAX_FILE_BYTES:
         raise ModuleError(f"module {label}: {path} is past the limit of {MAX_FILE_BYTES} bytes")
     text = data.decode(json.detect_encoding(data), errors="replace")
+    if not text.strip():
+        raise ModuleError(f"module {label}: this is not JSON or a Def file: {path} is empty")
     if is_def(text):
         return ModuleSpec(label, read_def(ModuleSpec(label, {}), text))
     return _vetted(_parse(label, data))
