@@ -196,7 +196,8 @@ def test_secondary_results_that_may_depend_on_the_spectrum_are_open():
     rows = {row[:2]: row[2] for row in wedge.products(["h0", "h2"], secondary=True, in_range=True)}
     assert rows["x_0_1_0", "x_1_0_0"] == rows["x_3_1_0", "x_0_0_0"] == "?"
     assert rows["x_3_1_0", "x_3_1_0"] == "x_6_2_0"
-    assert list(wedge.massey("h1", "h0", "h1 x_0_0_0", secondary=True))[0][3:] == ("?", "?")
+    ((*_, bracket, indeterminacy),) = wedge.massey("h1", "h0", "h1 x_0_0_0", secondary=True)
+    assert bracket == indeterminacy == "?"
 
 
 def test_the_d2_of_an_earlier_release_opens_and_is_shown_only_where_it_is_determined(tmp_path):

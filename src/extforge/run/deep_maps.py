@@ -118,7 +118,9 @@ def _is_right(known: Complex, workspace: Workspace, f: Map, s: int, t: int) -> b
     """Raises DamageError if a record that this one was computed from is not there."""
     if f.kind is Kind.COMPOSITE:
         payloads = map(saved_chain(f.source).saved.snapshot.get, record_keys(f, s, t))
-        return list(payloads) == encode_composite(f, s, t, workspace.composite(f, s, t))
+        with suppress(ArithmeticError):
+            return list(payloads) == encode_composite(f, s, t, workspace.composite(f, s, t))
+        return False
     try:
         f.source.values(f, s, t)
     except DamageError:

@@ -1,0 +1,117 @@
+"""The λ parts of secondary brackets: they obey juggling, and do not depend on the lifts."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import extforge
+from extforge.ext import secondary
+from extforge.ext.groups import added
+from extforge.ext.linear import Free, LinearMap, Vectors
+from extforge.ext.massey import bracket_degree
+from extforge.ext.names import read_class
+from extforge.run import mapping
+
+TERMS = ("a∘h_H", "a′∘H", "w∘h_x", "ρ")
+FIRST_CLASSES = ("λ h4^2", "x_37_8_0 + x_37_8_1")
+"""The product of each with h0 is λ·d₂ of something. The second is the lowest class with a ρ."""
+
+
+class Ring:
+    """Ext modulo λ², with brackets that can leave out a term."""
+
+    def __init__(self, questions):
+        self.group, self._solver = questions._truncated()[0], questions.bench
+
+    def read(self, text):
+        return read_class(self.group.ext, text, allows_lambda=True)
+
+    def times(self, y, x):
+        group = self.group
+        self._solver.compute(group.requests(x, group, group.up_to(*added(y[:2], x[:2]))), "")
+        return group.reduced(group.product(y, x, group))
+
+    def bracket(self, a, b, x, without=None):
+        group = self.group
+        for left, right in ((a, b), (b, x)):
+            assert self.times(left, right).is_zero
+        brackets = secondary.Brackets(group, group, b, x)
+        self._solver.compute(brackets.requests(group.up_to(*bracket_degree(a, b, x))), "")
+        whole = brackets.lambda_terms
+        brackets.lambda_terms = lambda *given: {
+            name: term * (name != without) for name, term in whole(*given).items()
+        }
+        return brackets.coset(a)
+
+    def agree(self, x, y, members):
+        """Whether x = ±y, modulo what the members generate."""
+        group = self.group
+        generators = group.subgroup(x.s, x.t, members)
+        total = group.add(x, y)
+        difference = group.add(total, group.add(y, y))
+        return any(group.residue(z, generators).is_zero for z in (total, difference))
+
+
+def at_random(ext, seed):
+    """A `lift` that adds a random boundary to each preimage."""
+    lift = mapping.lift
+    with ext._asking({}) as questions:
+        chain = questions.ext.chain
+
+    def other_lift(known, s, t, *rest):
+        lifts, algebra = lift(known, s, t, *rest), known.algebra
+        above, own = Free(0, chain.counts(s + 1)), Free(0, chain.counts(s))
+        d, total = LinearMap(algebra, above, own, 0), np.zeros_like(lifts)
+        for u in np.flatnonzero(above.counts[: t + 1]).tolist():
+            values = chain.values(chain.d, s + 1, u)
+            d.add(u, Vectors.from_file_order(algebra, own, u, values).entries)
+        # Seeded row by row, so that the batches do not matter.
+        chances = (np.random.default_rng([seed, s, t, *np.flatnonzero(row)]) for row in lifts)
+        z = np.array([c.integers(0, 2, above.dimension(algebra, t), np.uint8) for c in chances])
+        d.add_image(Vectors(above, t, z), 1, total)
+        return lifts ^ Vectors(own, t, total).in_file_order(algebra)
+
+    return other_lift
+
+
+def findings(ring, text):
+    """By the term that is left out: ⟨a, h0, h1²⟩, and whether it holds ±⟨a, h0, h1⟩·h1."""
+    a, h0, h1 = map(ring.read, (text, "h0", "h1"))
+    found = {}
+    for without in (None, *TERMS):
+        outer, indeterminacy = ring.bracket(a, h0, ring.times(h1, h1), without)
+        inner, _ = ring.bracket(a, h0, h1, without)
+        found[without] = str(outer), ring.agree(ring.times(inner, h1), outer, indeterminacy)
+    return found
+
+
+@pytest.fixture(scope="module")
+def by_lifts(tmp_path_factory):
+    """For three choices of lifts. The resolution's own homotopy stays: it says what [x] means."""
+    folder, found = tmp_path_factory.mktemp("lifts"), []
+    extforge.resolve("S_2", stem=41, max_s=12, store=folder / "sphere").d2()
+    for seed in (None, 1, 2):
+        ext = extforge.load(shutil.copytree(folder / "sphere", folder / str(seed)))
+        with pytest.MonkeyPatch.context() as patch:
+            if seed is not None:
+                patch.setattr(mapping, "lift", at_random(ext, seed))
+            with ext._asking({}) as questions:
+                ring = Ring(questions)
+                found.append({text: findings(ring, text) for text in FIRST_CLASSES})
+    return found
+
+
+@pytest.mark.parametrize("without", [None, *TERMS])
+def test_just_the_whole_formula_is_independent_of_the_lifts(by_lifts, without):
+    values = [{found[text][without][0] for found in by_lifts} for text in FIRST_CLASSES]
+    if without is None:
+        assert values == [{"x_33_3_0"}, {"x_40_10_0"}]
+    else:
+        assert max(map(len, values)) == 2
+
+
+@pytest.mark.parametrize("without", [None, *TERMS])
+def test_just_the_whole_formula_obeys_the_juggling_identity(by_lifts, without):
+    holds = [found[text][without][1] for found in by_lifts for text in FIRST_CLASSES]
+    assert all(holds) == (without is None)
