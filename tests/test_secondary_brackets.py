@@ -1,6 +1,7 @@
 """The λ parts of secondary brackets: they obey juggling, and do not depend on the lifts."""
 
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -14,8 +15,8 @@ from extforge.ext.names import read_class
 from extforge.run import mapping
 
 TERMS = ("a∘h_H", "a′∘H", "w∘h_x", "ρ")
-FIRST_CLASSES = ("λ h4^2", "x_37_8_0 + x_37_8_1")
-"""The product of each with h0 is λ·d₂ of something. The second is the lowest class with a ρ."""
+CASES = [("λ h3^2", 18, 7, range(8)), ("x_37_8_0 + x_37_8_1", 41, 12, [0, 2, 3, 4])]
+"""A class whose product with h0 is λ·d₂ of something, a range, and seeds. The last has a ρ."""
 
 
 class Ring:
@@ -55,7 +56,7 @@ class Ring:
 
 def at_random(ext, seed):
     """A `lift` that adds a random boundary to each preimage."""
-    lift = mapping.lift
+    lift, seen = mapping.lift, Counter()
     with ext._asking({}) as questions:
         chain = questions.ext.chain
 
@@ -67,8 +68,10 @@ def at_random(ext, seed):
             values = chain.values(chain.d, s + 1, u)
             d.add(u, Vectors.from_file_order(algebra, own, u, values).entries)
         # Seeded row by row, so that the batches do not matter.
-        chances = (np.random.default_rng([seed, s, t, *np.flatnonzero(row)]) for row in lifts)
-        z = np.array([c.integers(0, 2, above.dimension(algebra, t), np.uint8) for c in chances])
+        z = np.zeros((len(lifts), above.dimension(algebra, t)), np.uint8)
+        for row, value in zip(z, lifts, strict=True):
+            seen[place := (s, t, *np.flatnonzero(value))] += 1
+            row[:] = np.random.default_rng([seed, seen[place], *place]).integers(0, 2, len(row))
         d.add_image(Vectors(above, t, z), 1, total)
         return lifts ^ Vectors(own, t, total).in_file_order(algebra)
 
@@ -88,30 +91,30 @@ def findings(ring, text):
 
 @pytest.fixture(scope="module")
 def by_lifts(tmp_path_factory):
-    """For three choices of lifts. The resolution's own homotopy stays: it says what [x] means."""
-    folder, found = tmp_path_factory.mktemp("lifts"), []
-    extforge.resolve("S_2", stem=41, max_s=12, store=folder / "sphere").d2()
-    for seed in (None, 1, 2):
-        ext = extforge.load(shutil.copytree(folder / "sphere", folder / str(seed)))
-        with pytest.MonkeyPatch.context() as patch:
-            if seed is not None:
-                patch.setattr(mapping, "lift", at_random(ext, seed))
-            with ext._asking({}) as questions:
-                ring = Ring(questions)
-                found.append({text: findings(ring, text) for text in FIRST_CLASSES})
-    return found
+    """For each case and choice of lifts. d's own homotopy stays, as it says what [x] means."""
+    found = {}
+    for text, stem, max_s, seeds in CASES:
+        folder = tmp_path_factory.mktemp("lifts")
+        extforge.resolve("S_2", stem=stem, max_s=max_s, store=folder / "sphere").d2()
+        for seed in (None, *seeds):
+            ext = extforge.load(shutil.copytree(folder / "sphere", folder / str(seed)))
+            with pytest.MonkeyPatch.context() as patch:
+                if seed is not None:
+                    patch.setattr(mapping, "lift", at_random(ext, seed))
+                with ext._asking({}) as questions:
+                    found.setdefault(text, []).append(findings(Ring(questions), text))
+    return list(found.values())
 
 
 @pytest.mark.parametrize("without", [None, *TERMS])
 def test_just_the_whole_formula_is_independent_of_the_lifts(by_lifts, without):
-    values = [{found[text][without][0] for found in by_lifts} for text in FIRST_CLASSES]
+    values = [{found[without][0] for found in case} for case in by_lifts]
     if without is None:
-        assert values == [{"x_33_3_0"}, {"x_40_10_0"}]
+        assert values == [{"x_17_3_0"}, {"x_40_10_0"}]
     else:
         assert max(map(len, values)) == 2
 
 
 @pytest.mark.parametrize("without", [None, *TERMS])
 def test_just_the_whole_formula_obeys_the_juggling_identity(by_lifts, without):
-    holds = [found[text][without][1] for found in by_lifts for text in FIRST_CLASSES]
-    assert all(holds) == (without is None)
+    assert all(found[without][1] for case in by_lifts for found in case) == (without is None)

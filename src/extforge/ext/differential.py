@@ -17,7 +17,7 @@ from extforge.ext.chains import Chain, Map, Seeds
 from extforge.ext.groups import UNKNOWN, Ext, ExtClass, Solver, class_name
 from extforge.ext.recipes import Request, chain_map, secondary_resolution
 from extforge.ext.tables import Row, Table, coverage
-from extforge.ext.vectors import kernel, times
+from extforge.ext.vectors import complement, kernel, span, times
 from extforge.modules.base import SteenrodModule
 from extforge.resolution.regions import Region
 
@@ -105,6 +105,13 @@ class Differential:
             if change.any():
                 basis = times(2, kernel(2, times(2, basis, change)), basis)
         return basis
+
+    def possible_cycles(self, s: int, t: int) -> tuple[Ints, Ints]:
+        """Return a basis of the known cycles, and one of a complement to the `domain`."""
+        cycles, pivots = span(2, self.domain(s, t))
+        if pivots:
+            cycles = span(2, times(2, kernel(2, times(2, cycles, self.matrix(s, t))), cycles))[0]
+        return cycles, complement(self._ext.dimension(s, t), pivots)
 
     def matrix(self, s: int, t: int) -> Ints:
         """Return d₂ from (s, t) for one spectrum. It means something only on the `domain`."""

@@ -12,7 +12,7 @@ from extforge.ext.chains import Bidegree
 from extforge.ext.differential import Differential
 from extforge.ext.groups import UNKNOWN, Ext, ExtClass, added, class_name
 from extforge.ext.names import usual_names
-from extforge.ext.vectors import complement, kernel, modulo, span, times
+from extforge.ext.vectors import modulo, span, times
 from extforge.resolution.regions import Region
 
 DIFFERENTIAL = "d2"
@@ -64,16 +64,15 @@ class _Group(NamedTuple):
         return np.where(is_cycle[:, np.newaxis], found, 0)
 
 
-def _third_page_group(ext: Ext, d2: Differential, s: int, t: int) -> _Group:
+def _third_page_group(ext: Ext, d2: Differential, s: int, t: int) -> _Group | None:
+    """Return None for a group that no known d₂ enters or leaves."""
+    if not any(d2.is_computed(*p) and d2.matrix(*p).any() for p in ((s, t), (s - 2, t - 1))):
+        return None
     dimension = ext.dimension(s, t)
     boundaries = np.zeros((0, dimension), np.int64)
     if len(sources := d2.domain(s - 2, t - 1)):
         boundaries = span(2, times(2, sources, d2.matrix(s - 2, t - 1)))[0]
-    domain, pivots = span(2, d2.domain(s, t))
-    if pivots:
-        domain = times(2, kernel(2, times(2, domain, d2.matrix(s, t))), domain)
-    survivors = np.concatenate([domain, complement(dimension, pivots)])
-    basis = span(2, modulo(2, survivors, boundaries))[0]
+    basis = span(2, modulo(2, np.concatenate(d2.possible_cycles(s, t)), boundaries))[0]
     return _Group(basis.astype(np.uint8), boundaries.astype(np.uint8))
 
 
@@ -81,11 +80,12 @@ class _Drawing:
     """The dots and lines of a page, which are added a bidegree at a time."""
 
     def __init__(self, ext: Ext, d2: Differential | None, number: int) -> None:
-        self._ext, self._d2 = ext, d2
+        self._ext, self._d2, self._number = ext, d2, number
         self._names = {place: name for name, place in usual_names(ext).items()}
         self._groups: dict[Bidegree, _Group] = {}
-        if d2 and number == 3:
-            self._groups = {p: _third_page_group(ext, d2, *p) for p in ext.occupied()}
+        for place in ext.occupied() if number == 3 else ():
+            if d2 and (group := _third_page_group(ext, d2, *place)):
+                self._groups[place] = group
         sizes = {place: self._size(place) for place in ext.occupied() if self._size(place)}
         self._firsts = dict(zip(sizes, accumulate([0, *sizes.values()]), strict=False))
         self._hopf = {self._names.get((1, t), class_name(1, t, 0)): t for t in ext.hopf_places}
@@ -95,14 +95,15 @@ class _Drawing:
             self._add_bidegree(*place)
 
     def _size(self, place: Bidegree) -> int:
-        return len(self._groups[place].basis) if self._groups else self._ext.dimension(*place)
+        group = self._groups.get(place)
+        return len(group.basis) if group else self._ext.dimension(*place)
 
     def _open(self, s: int, t: int) -> Flags:
         """Flag the dots that may support or be hit by a d₂ that is not known."""
         d2, size = self._d2, self._size((s, t))
         if d2 is None or not d2.is_known(s - 2, t - 1):
             return np.full(size, d2 is not None)
-        if self._groups:
+        if (s, t) in self._groups:
             unknown_parts = modulo(2, self._groups[s, t].basis, d2.domain(s, t))
             return np.asarray(unknown_parts.any(axis=1))
         return d2.undetermined(s, t)
@@ -112,13 +113,13 @@ class _Drawing:
         label = self._names.get((s, t), "") if ext.is_ring and ext.dimension(s, t) == 1 else ""
         for index, is_open in enumerate(self._open(s, t).tolist()):
             name = class_name(s, t, index)
-            if self._groups:
+            if (s, t) in self._groups:
                 name = str(ExtClass(s, t, self._groups[s, t].basis[index].astype(np.int64)))
             self.dots.append(Dot(t - s, s, index - (size - 1) / 2, name, label, is_open, {}))
         for kind, degree in self._hopf.items():
             is_unknown = np.full(size, not ext.holds(s + 1, t + degree))
             self._add_map(kind, (s, t), (1, degree), is_unknown, partial(ext.hopf_matrix, degree))
-        if d2 and not self._groups:
+        if d2 and self._number == 2:
             self._add_map(DIFFERENTIAL, (s, t), (2, 1), d2.undetermined(s, t), d2.matrix)
 
     def _add_map(
@@ -137,8 +138,10 @@ class _Drawing:
         if is_unknown.all() or end not in self._firsts:
             return
         images = values = matrix(*source)
-        if self._groups:
-            images = self._groups[end].coordinates(times(2, self._groups[source].basis, images))
+        if source in self._groups:
+            images = values = times(2, self._groups[source].basis, images)
+        if end in self._groups:
+            images = self._groups[end].coordinates(images)
             values = times(2, images, self._groups[end].basis)
         for index in np.flatnonzero(images.any(axis=1) & ~is_unknown).tolist():
             self.dots[first + index].facts[kind] = str(ExtClass(*end, values[index]))

@@ -20,7 +20,7 @@ from extforge.ext.groups import UNKNOWN, Ext, ExtClass, Solver, added
 from extforge.ext.massey import PURPOSE, bracket_coverage, bracket_degree, undefined
 from extforge.ext.recipes import Request, null_homotopy, secondary_homotopy, secondary_map
 from extforge.ext.tables import Row, Table
-from extforge.ext.vectors import complement, kernel, modulo, solve, span, times
+from extforge.ext.vectors import complement, kernel, modulo, solve, span
 from extforge.resolution.regions import Region, up_to
 
 _NEXT = (1, 1)
@@ -83,13 +83,8 @@ class Truncated:
 
     def listed(self, s: int, t: int) -> list[tuple[ExtClass, bool]]:
         """Return a basis of the known d₂-cycles and classes that may be, and which are known."""
-        domain, pivots = span(2, self.d2.domain(s, t))
-        if pivots:
-            domain = span(2, times(2, kernel(2, times(2, domain, self._d2_matrix(s, t))), domain))[
-                0
-            ]
-        others = complement(self.ext.dimension(s, t), pivots)
-        return [(ExtClass(s, t, row), rows is domain) for rows in (domain, others) for row in rows]
+        cycles, others = self.d2.possible_cycles(s, t)
+        return [(ExtClass(s, t, row), rows is cycles) for rows in (cycles, others) for row in rows]
 
     def is_unique(self, s: int, t: int) -> bool:
         """Tell whether what lies at (s, t) is the same for every choice of spectrum."""

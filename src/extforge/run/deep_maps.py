@@ -119,7 +119,7 @@ def _is_right(known: Complex, workspace: Workspace, f: Map, s: int, t: int) -> b
     if f.kind is Kind.COMPOSITE:
         payloads = map(saved_chain(f.source).saved.snapshot.get, record_keys(f, s, t))
         with suppress(ArithmeticError):
-            return list(payloads) == encode_composite(f, s, t, workspace.composite(f, s, t))
+            return [*payloads] == [*encode_composite(f, s, t, workspace.composite(f, s, t))]
         return False
     try:
         f.source.values(f, s, t)
