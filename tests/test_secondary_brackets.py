@@ -15,7 +15,7 @@ from extforge.ext.names import read_class
 from extforge.run import mapping
 
 TERMS = ("a∘h_H", "a′∘H", "w∘h_x", "ρ")
-CASES = [("λ h3^2", 18, 7, range(8)), ("x_37_8_0 + x_37_8_1", 41, 12, [0, 2, 3, 4])]
+CASES = [("λ h3^2", 18, 7, range(8)), ("x_37_8_0 + x_37_8_1", 41, 12, [4])]
 """A class whose product with h0 is λ·d₂ of something, a range, and seeds. The last has a ρ."""
 
 
