@@ -4,6 +4,8 @@ import itertools
 import os
 import random
 import signal
+import subprocess
+import sys
 import time
 import tracemalloc
 
@@ -195,3 +197,12 @@ def test_watched_work_is_broken_off_at_the_cap_or_at_a_stop():
     with pytest.raises(extforge.Stopped):
         MemoryCap(None).watch("the blocks", grow, pause)
     assert MemoryCap(1 << 40).watch("a sum", lambda: 1 + 1) == 2
+
+
+def test_watching_works_under_a_profiler():
+    program = (
+        "import cProfile; from extforge.run.memory import MemoryCap\n"
+        "def twice(): return [MemoryCap(None).watch('a sum', lambda: n + n) for n in (1, 2)]\n"
+        "assert cProfile.Profile().runcall(twice) == [2, 4]"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=60)

@@ -140,8 +140,12 @@ class Ext:
         counts = target.counts(row)[: end - degree - target.bottom]
         lower = np.flatnonzero(counts)
         first = counts[lower] @ target.dims[end - target.bottom - lower] + self.hopf_places[degree]
-        columns = first + target.dims[degree] * np.arange(shape[0])
-        return f.source.values(f, s, t)[:, columns].T.astype(np.int64)
+        columns = f.source.values(f, s, t)[:, first :: target.dims[degree]][:, : shape[0]]
+        # A wide module's matrix is nearly empty, and far too large to transpose entry by entry.
+        generators, classes = np.divmod(np.flatnonzero(columns != 0), shape[0])
+        matrix = np.zeros(shape, np.int64)
+        matrix[classes, generators] = columns[generators, classes]
+        return matrix
 
     def hopf_matrix(self, degree: int, s: int, t: int) -> Ints:
         """Multiplication by the class in filtration 1 and this degree, from (s, t)."""

@@ -41,11 +41,17 @@ class _Summand(NamedTuple):
 
 
 def _sparse(vector: Ints) -> Sparse:
-    return {index: c for index, c in enumerate(vector.tolist()) if c}
+    indices = np.flatnonzero(vector)
+    return dict(zip(indices.tolist(), vector[indices].tolist(), strict=True))
 
 
 def _keys(ext: Ext, places: list[Bidegree]) -> list[Key]:
     return [(s, t, index) for s, t in places for index in range(ext.dimension(s, t))]
+
+
+def _basis_class(ext: Ext, key: Key) -> ExtClass:
+    s, t, index = key
+    return ExtClass(s, t, np.eye(1, ext.dimension(s, t), index, dtype=np.int64)[0])
 
 
 class _Classes:
@@ -113,7 +119,7 @@ class Decomposition:
             for key, summands in (item for items in found for item in items):
                 self._sums[key] = summands
                 if summands == [_Summand(1, (0, 0, 0), key)] and not (ext.is_ring and key[0] == 0):
-                    self._generators[key] = list(ext.basis(*key[:2]))[key[2]]
+                    self._generators[key] = _basis_class(ext, key)
         self._compute(solver, ext.region)
         self._classes = _Classes(ext, list(self._sums))
 
@@ -124,16 +130,19 @@ class Decomposition:
     def _decompose(self, s: int, t: int) -> list[tuple[Key, list[_Summand]]]:
         """The new generators first."""
         factors, rows = _hopf_products(self._ext, s, t)
+        blocks = [rows]
         for x in self._generators:
             if self._unit.dimension(s - x[0], t - x[1]):
                 factors += [(w, x) for w in _keys(self._unit, [(s - x[0], t - x[1])])]
-                rows = np.concatenate([rows, self._times(x, s - x[0], t - x[1])])
-        reduced, combinations, pivots = tracked(self._ext.prime, rows)
-        new = [index for index in range(rows.shape[1]) if index not in pivots]
+                blocks.append(self._times(x, s - x[0], t - x[1]))
+        reduced, combinations, pivots = tracked(self._ext.prime, np.concatenate(blocks))
+        new = np.delete(np.arange(rows.shape[1]), pivots).tolist()
         sums = [((s, t, index), [_Summand(1, (0, 0, 0), (s, t, index))]) for index in new]
-        for pivot, row, combination in zip(pivots, reduced.tolist(), combinations, strict=False):
+        for pivot, row, combination in zip(pivots, reduced, combinations, strict=False):
             summands = [_Summand(c, *factors[i]) for i, c in _sparse(combination).items()]
-            summands += [_Summand(-row[i], (0, 0, 0), (s, t, i)) for i in new if row[i]]
+            summands += [
+                _Summand(-c, (0, 0, 0), (s, t, i)) for i, c in _sparse(row).items() if i != pivot
+            ]
             sums.append(((s, t, pivot), summands))
         return sums
 
@@ -236,7 +245,7 @@ class _Ring:
             **({"max_t": region.max_t // 2} if is_by_t else {"stem": region.stem // 2})
         )
         self._low = Decomposition(ring, ring, half.within(region), solver)
-        self._multiples = cache(lambda y: self._low.multiples(list(ring.basis(*y[:2]))[y[2]]))
+        self._multiples = cache(lambda y: self._low.multiples(_basis_class(ring, y)))
 
     def product(self, y: Key, z: Key) -> Sparse:
         if self._low.region.holds(z[1] - z[0], z[0]):

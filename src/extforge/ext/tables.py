@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from extforge.arrays import Ints
-from extforge.ext.groups import UNKNOWN, Ext, ExtClass
+from extforge.ext.groups import UNKNOWN, Ext, class_name, spell
 
 Row = tuple[str, ...]
 
@@ -47,9 +49,10 @@ def image_rows(
     for s, t in source.occupied():
         end = s + shift[0], t + shift[1]
         if not target.holds(*end):
-            yield from ((str(x), UNKNOWN) for x in source.basis(s, t))
+            yield from ((class_name(s, t, i), UNKNOWN) for i in range(source.dimension(s, t)))
         elif target.dimension(*end):
-            images = matrix(s, t) % target.prime
-            for x, image in zip(source.basis(s, t), images, strict=True):
-                if image.any():
-                    yield str(x), str(ExtClass(*end, image))
+            for index, image in enumerate(matrix(s, t)):
+                places = np.flatnonzero(image != 0)
+                terms = zip(places.tolist(), (image[places] % target.prime).tolist(), strict=True)
+                if names := spell(*end, [(i, c) for i, c in terms if c]):
+                    yield class_name(s, t, index), " + ".join(names)

@@ -14,6 +14,7 @@ from extforge.ext.chains import Chain, Kind, Map, Part, composite_parts, part_dr
 from extforge.linalg.packing import pack, packed_words, row_slices, unpack
 from extforge.records.ranges import bounding_region
 from extforge.records.saved import Bidegree, SavedResolution
+from extforge.resolution.generators import Generators
 from extforge.resolution.regions import Region
 from extforge.store.keys import (
     BidegreeKey,
@@ -148,22 +149,22 @@ class SavedChain(Chain):
         return all(slot in listings.get(shard.path, ()) for shard, slot in self.addresses(f, s, t))
 
     def generator_images(self, t: int) -> Bytes:
-        return self._images(0, t)
-
-    def _images(self, s: int, t: int) -> Bytes:
-        payloads = self.saved.payloads
-        length, vectors = payloads.decode(
-            s, self._payload(locate(payloads.key(t - s, s), self._stem_offset))
-        )
+        length, vectors = self._generators(0, t)
         return unpack(self.prime, vectors, length)
+
+    def _generators(self, s: int, t: int) -> Generators:
+        payloads = self.saved.payloads
+        return payloads.decode(s, self._payload(locate(payloads.key(t - s, s), self._stem_offset)))
 
     def values(self, f: Map, s: int, t: int) -> Bytes:
         count, length = self.count(s, t), f.target.dimension(*f.image(s, t))
-        if f.kind is Kind.DIFFERENTIAL or not length:
-            values = np.zeros((count, length), np.uint8)
-            if length:
-                known = self._images(s, t)
-                values[:, : known.shape[1]] = known
+        if not length:
+            return np.zeros((count, 0), np.uint8)
+        if f.kind is Kind.DIFFERENTIAL:
+            # The record leaves out the target's generators of this degree.
+            (known, vectors), values = self._generators(s, t), np.zeros((count, length), np.uint8)
+            for rows in row_slices(count, length):
+                values[rows, :known] = unpack(self.prime, vectors[rows], known)
             return values
         (address,) = self.addresses(f, s, t)
         return unpack(

@@ -14,8 +14,9 @@ from typing import IO, Any, cast
 import numpy as np
 
 from extforge.errors import DamageError, ExtforgeError
-from extforge.ext.chains import Kind, Map, Term
+from extforge.ext.chains import Kind, Map
 from extforge.ext.differential import why_undefined
+from extforge.ext.equations import is_lift
 from extforge.ext.groups import Ext, ExtClass
 from extforge.ext.names import read_class
 from extforge.ext.recipes import (
@@ -28,7 +29,6 @@ from extforge.ext.recipes import (
 from extforge.ext.workspace import Values, Workspace
 from extforge.formats.exchange import Advance, Source
 from extforge.linalg.packing import pack, packed_words, unpack
-from extforge.modules.finite import FiniteModule
 from extforge.modules.spec import quote
 from extforge.records.chains import (
     Address,
@@ -177,8 +177,6 @@ class Adoption:
             stem = max(t - s for s, t in offered)
             for s in range(f.shift[0], min(max(offered)[0], self._chain.region.max_s) + 1):
                 self._adopt_row(f, names, s, stem)
-            if f is self._chain.secondary:
-                self._check_start(f)
             if not offered.intersection(kept):
                 raise _Wrong("nothing of it lies in the range that was brought")
         except _Wrong as wrong:
@@ -239,8 +237,7 @@ class Adoption:
 
     def _check_lift(self, workspace: Workspace, f: Map, names: Names, s: int, t: int) -> bool:
         self._chain.fresh[self._chain.addresses(f, s, t)[0]] = self._lift(f, names, s, t)
-        defect = replace(f, terms=[*f.terms, Term(-1, f.target.d, f)])
-        return not workspace.boundary(defect, s, t).any()
+        return is_lift(workspace, f, s, t)
 
     def _lift(self, f: Map, names: Names, s: int, t: int) -> bytes:
         """Its payload as a store has it."""
@@ -264,11 +261,3 @@ class Adoption:
             counts = chain.counts(row)
             entries = self._intake.from_adem.convert(counts, degree - chain.bottom, entries)
         return encode_values(pack(chain.prime, entries))
-
-    def _check_start(self, h: Map) -> None:
-        """`d2` starts from zero only if that works through the top of a finite module."""
-        module, chain = self._chain.module, self._chain
-        if isinstance(module, FiniteModule) and module.top - 2 >= module.bottom:
-            needed = {(3, t) for t in range(module.bottom, module.top + 2) if h.is_stored(3, t)}
-            if not (self._is_known(h, 3, module.top + 1) and needed <= {*self._kept[h]}):
-                raise _Wrong(f"it ends below the top of {chain.saved.spec.name}")

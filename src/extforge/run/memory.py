@@ -43,9 +43,9 @@ class _Interruption(BaseException):
     """Unwinds watched work. Python can raise only a class in another thread."""
 
 
-def _interrupt(thread: int, kind: type[BaseException] | None) -> None:
-    """With None, take back an interruption that has not arrived yet."""
-    exception = None if kind is None else ctypes.py_object(kind)
+def _interrupt(thread: int) -> None:
+    """It is never taken back: after that, Python 3.11 spins for ever under a profiler."""
+    exception = ctypes.py_object(_Interruption)
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), exception)
 
 
@@ -153,7 +153,7 @@ class MemoryCap:
                     with lock:
                         if not finished.is_set():
                             reasons.append(reason)
-                            _interrupt(worker, _Interruption)
+                            _interrupt(worker)
                     return
 
         try:
@@ -163,7 +163,9 @@ class MemoryCap:
             finally:
                 with lock:
                     finished.set()
-                    _interrupt(worker, None)
+                if reasons:
+                    # An interruption that is still on its way arrives here.
+                    time.sleep(_CHECK_SECONDS)
         except _Interruption:
             raise reasons[0] from None
         if reasons:
