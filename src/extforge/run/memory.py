@@ -76,7 +76,7 @@ class MemoryCap:
     def _refusal(self, wanted: int, what: str) -> ExtforgeError:
         return ExtforgeError(
             f"the job does not fit in {size_text(self._limit)} a rank: with {what}, a rank "
-            f"needs {size_text(wanted)}. What was computed is kept; go on "
+            f"needs {size_text(wanted)}. Any checkpoint is kept; go on "
             "with more memory for each rank"
         )
 
