@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import extforge
-from extforge.service.launch import find_launcher
+from extforge.mpi.launch import find_launcher
 
 PROJECT = Path(__file__).parent.parent
 PROGRAMS = PROJECT / "tests" / "programs"

@@ -9,7 +9,7 @@ from support import python, run
 from extforge.cli import allocation, cgroups, controller, slurm
 from extforge.cli.jobfile import read_job_file
 from extforge.errors import ExtforgeError
-from extforge.service.world import World
+from extforge.mpi.world import World
 
 MB = 1_000_000
 

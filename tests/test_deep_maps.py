@@ -8,10 +8,10 @@ import pytest
 from support import run
 
 import extforge
+from extforge.mpi.world import World
 from extforge.records.saved import SavedResolution
 from extforge.run.deep_maps import check_maps
 from extforge.service import open_service, open_snapshot
-from extforge.service.world import World
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from support import contents, refusal, write_module
 import extforge
 from extforge import ExtforgeError
 from extforge.cli.arguments import parse
-from extforge.service.world import World
+from extforge.mpi.world import World
 
 BASE = {"module": "C2", "store": "x.zarr", "stem": 12}
 COMMANDS = [["run"], ["submit", "--dry-run"], ["plan"]]

@@ -12,13 +12,14 @@ from support import PROJECT, contents, python, refusal, run, write_module
 
 import extforge
 from extforge import ExtforgeError
-from extforge.cli import allocation, quantities
+from extforge import units as quantities
+from extforge.cli import allocation
 from extforge.cli.job_checks import check_job
 from extforge.cli.jobfile import read_job_file
 from extforge.cli.slurm import batch_script
+from extforge.mpi.world import World
 from extforge.records.scratch import Activity, read_logs
 from extforge.service import open_snapshot
-from extforge.service.world import World
 
 BASE = 'module = "C2"\nstore = "c2.zarr"\nstem = 20\n'
 

@@ -16,7 +16,7 @@ from extforge.cli.arguments import parse
 from extforge.formats import destinations
 from extforge.formats.destinations import Destination, FolderKind
 from extforge.formats.staging import Staging, write_text
-from extforge.service.world import World
+from extforge.mpi.world import World
 
 COMMANDS = {
     "products": ["products", "s.zarr", "-o", "out.svg"],

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from extforge.service.launch import find_launcher
+from extforge.mpi.launch import find_launcher
 
 EXTFORGE = [sys.executable, "-m", "extforge"]
 

@@ -15,17 +15,17 @@ from extforge.ext.tables import Table as Table
 from extforge.formats.exchange import format_of, reader_of
 from extforge.modules.algebras import AlgebraSource
 from extforge.modules.finding import ModuleSource
+from extforge.mpi.world import World
+from extforge.progress import Progress as Progress
 from extforge.records.saved import SavedResolution
 from extforge.results import Resolution as Resolution
 from extforge.run.checkup import Checkup, prune_with_unit
 from extforge.run.exporting import export_to
 from extforge.run.pace import Pace
-from extforge.run.progress import Progress as Progress
 from extforge.run.resolve import Job, run_job
 from extforge.run.settings import Settings
 from extforge.run.verifying import Checks
 from extforge.run.verifying import Verdict as Verdict
-from extforge.service.world import World
 from extforge.stopping import stop_on_signals
 from extforge.store.snapshot import open_snapshot
 

@@ -17,17 +17,17 @@ from extforge.formats.differentials import differential_lines
 from extforge.formats.tables import as_csv, as_grid
 from extforge.formats.timeline import draw_timeline, summarise
 from extforge.modules.spec import BASES
+from extforge.mpi.world import World
+from extforge.progress import Progress
 from extforge.records.cofibres import cofibre_requests, finished_cofibres, open_ext, resolved_region
 from extforge.records.realisation import is_choice, saved_differential
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import read_logs
 from extforge.records.usage import usage
 from extforge.resolution.regions import Region, region_for
-from extforge.run.progress import Progress
 from extforge.run.questions import Questions
 from extforge.run.settings import Settings
 from extforge.run.workbench import Workbench, root_of, saved_chain
-from extforge.service.world import World
 from extforge.stopping import stop_on_signals
 from extforge.store.checkpoint import VERSION_ATTRIBUTE
 from extforge.store.snapshot import open_snapshot

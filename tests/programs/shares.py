@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from extforge.cli import allocation, cgroups
-from extforge.service.world import World
+from extforge.mpi.world import World
 
 world = World.of()
 cgroups.PROC = Path(sys.argv[1], str(world.rank))

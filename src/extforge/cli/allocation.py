@@ -13,8 +13,8 @@ import psutil
 
 from extforge.cli import cgroups
 from extforge.cli.controller import NoAnswer, ask_slurm
-from extforge.cli.quantities import duration
-from extforge.service.world import World
+from extforge.mpi.world import World
+from extforge.units import duration
 
 _log = logging.getLogger("extforge")
 

@@ -13,7 +13,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 from extforge import api
-from extforge.cli import quantities
+from extforge import units as quantities
 from extforge.cli.allocation import memory_for_a_rank, seconds_left
 from extforge.cli.display import ProgressDisplay, describe_status
 from extforge.cli.options import (
@@ -30,13 +30,14 @@ from extforge.cli.options import (
 from extforge.errors import DamageError
 from extforge.formats.destinations import TIMELINE, Destination
 from extforge.formats.staging import write_text
-from extforge.formats.tables import UNKNOWN, ZERO, size_text
+from extforge.formats.tables import UNKNOWN, ZERO
 from extforge.modules.spec import BASES
+from extforge.mpi.world import World
 from extforge.results import STAGES
 from extforge.run.resolve import Job, run_job
 from extforge.run.settings import QI_CHOICES, Settings
-from extforge.service.world import World
 from extforge.stopping import stop_on_signals
+from extforge.units import size_text
 
 _log = logging.getLogger("extforge")
 

@@ -13,8 +13,8 @@ from typing import Any, Self
 import psutil
 from tqdm import tqdm
 
-from extforge.formats.tables import size_text
-from extforge.run.progress import Progress
+from extforge.progress import Progress
+from extforge.units import size_text
 
 _FIRST_LINE_SECONDS = 2.0
 _LONGEST_SILENCE = 300.0

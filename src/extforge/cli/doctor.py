@@ -9,11 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from extforge.errors import ExtforgeError
-from extforge.formats.tables import size_text
-from extforge.service.launch import find_launcher
+from extforge.mpi.launch import find_launcher
+from extforge.mpi.world import World
 from extforge.service.opening import bound_to, open_for_writing
-from extforge.service.world import World
 from extforge.stopping import StopRequest
+from extforge.units import size_text
 
 _PATIENCE_SECONDS = 60
 _LIBRARY_PROBE = """
@@ -24,7 +24,7 @@ name, version = MPI.get_vendor()
 print(name, ".".join(map(str, version)))
 """
 _LAUNCH_PROBE = """
-from extforge.service.world import World
+from extforge.mpi.world import World
 try:
     world = World.of()
     world.check_threads()

@@ -9,7 +9,7 @@ from extforge.cli.allocation import memory_for_a_rank
 from extforge.cli.display import ProgressDisplay, describe_facts
 from extforge.cli.options import MODULE_HELP, AddCommand, add_memory, add_over, nonempty_path
 from extforge.formats.exchange import EXPORT_FORMATS
-from extforge.service.world import World
+from extforge.mpi.world import World
 
 _MAPS_LISTED = 20
 _log = logging.getLogger("extforge")

@@ -16,13 +16,13 @@ from extforge.modules.finding import find_spec
 from extforge.modules.finite import FiniteModule
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec, quote
+from extforge.mpi.world import World
 from extforge.records.cofibres import resolved_region
 from extforge.resolution.regions import Region, up_to
 from extforge.run.questions import Questions
 from extforge.run.resolve import Job, run_job
 from extforge.run.settings import Settings
 from extforge.run.workbench import Workbench
-from extforge.service.world import World
 from extforge.stopping import stop_on_signals
 
 _MOST_DEGREES_TRIED = 64

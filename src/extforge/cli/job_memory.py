@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from extforge.cli.jobfile import JobFile
-from extforge.formats.tables import size_text
 from extforge.run.resolve import Job
+from extforge.units import size_text
 
 _OWN_LAYOUT = re.compile(r"(?:^|\s)(?:--mem|--ntasks|--nodes|-[nN])")
 

@@ -9,8 +9,8 @@ from extforge.cli.jobfile import JobFile
 from extforge.formats import destinations
 from extforge.formats.destinations import Destination, Inputs, real_path
 from extforge.modules.finding import module_file
+from extforge.mpi.world import World
 from extforge.run.resolve import Job
-from extforge.service.world import World
 
 QUESTIONS = {
     "products": destinations.PRODUCTS,

@@ -11,7 +11,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from extforge.cli import quantities
+from extforge import units as quantities
 from extforge.cli.map_files import has_arrow
 from extforge.errors import ExtforgeError
 from extforge.formats.charts import FORMATS

@@ -55,8 +55,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     from extforge.cli.arguments import UsageError, parse
     from extforge.cli.job_commands import Declined
-    from extforge.service.launch import LaunchError, announced_launch
-    from extforge.service.world import World
+    from extforge.mpi.launch import LaunchError, announced_launch
+    from extforge.mpi.world import World
 
     world = World(None)
     log = logging.getLogger("extforge")

@@ -7,7 +7,7 @@ from extforge.building import Module
 from extforge.cli.options import AddCommand
 from extforge.modules.finding import find_spec
 from extforge.modules.library import LIBRARY
-from extforge.service.world import World
+from extforge.mpi.world import World
 
 
 def _named(name: str, options: Namespace) -> Module:

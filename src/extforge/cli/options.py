@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from extforge.cli import quantities
+from extforge import units as quantities
 from extforge.run.settings import Settings
 
 AddCommand = Callable[[Callable[..., None], str | None], argparse.ArgumentParser]

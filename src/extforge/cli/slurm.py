@@ -12,11 +12,11 @@ from typing import Any
 from extforge.cli.allocation import slurm_job_id
 from extforge.cli.controller import NoAnswer, ask_slurm
 from extforge.cli.jobfile import JobFile
-from extforge.cli.quantities import slurm_duration
 from extforge.errors import ExtforgeError
 from extforge.records.maps import UNIT_FOLDER
 from extforge.store.keys import BidegreeKind
 from extforge.store.snapshot import find_snapshot
+from extforge.units import slurm_duration
 
 _TEMPLATES = {"requeue": "requeue", "chain": "chain", "none": "single-node"}
 _DEFAULT_RESTARTS = 100

@@ -28,9 +28,9 @@ from extforge.formats.charts import FORMATS
 from extforge.formats.destinations import Destination, FileKind, Inputs
 from extforge.formats.staging import write_text
 from extforge.modules.parsing import build_module
+from extforge.mpi.world import World
 from extforge.records.binding import stored_spec
 from extforge.results import Options, Resolution
-from extforge.service.world import World
 from extforge.stopping import stop_on_signals
 from extforge.store.snapshot import open_snapshot
 

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from extforge.errors import FormatError
 from extforge.formats.bpat import VERSIONS, opened, write_tensors
-from extforge.formats.exchange import Advance, Export, Facts, Source
+from extforge.formats.exchange import Export, Facts, Source
+from extforge.progress import ProgressCallback
 from extforge.records.matrices import dimension_table, matrices
 
 LAYOUT_VERSION = 1
@@ -38,7 +39,7 @@ def export(job: Export) -> list[str]:
     return skipped
 
 
-def inspect(path: Path, advance: Advance) -> Facts:
+def inspect(path: Path, advance: ProgressCallback) -> Facts:
     with opened(path) as reader:
         version, listed, values = reader.version, [], 0
         for tensor in reader.tensors():

@@ -18,12 +18,13 @@ from extforge.algebra.milnor import MilnorBasis, exponents_in_file_order, milnor
 from extforge.arrays import Bytes
 from extforge.errors import FormatError
 from extforge.formats.bruner_syntax import Parser, Position, Term, parsing
-from extforge.formats.exchange import BRUNER_FILE, Advance, Facts, Place, Source
+from extforge.formats.exchange import BRUNER_FILE, Facts, Place, Source
 from extforge.linalg.packing import pack
 from extforge.modules.finding import find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.presented import PresentedModule
 from extforge.modules.spec import ModuleSpec
+from extforge.progress import ProgressCallback
 from extforge.records.saved import Bidegree
 from extforge.resolution.generators import Generators, blank_generators
 from extforge.resolution.orbits import Classes
@@ -199,7 +200,7 @@ class BrunerSource(Source):
 open_source = BrunerSource
 
 
-def inspect(path: Path, advance: Advance) -> Facts:
+def inspect(path: Path, advance: ProgressCallback) -> Facts:
     """It checks the syntax and the degrees. The rest needs the module."""
     files, rows, table = _files(path), dict[int, Row](), []
     *starts, total = 0, *accumulate(file.lstat().st_size for file in files.values())

@@ -20,15 +20,13 @@ from typing import Any, NamedTuple
 from extforge.errors import FormatError
 from extforge.formats.inputs import reading
 from extforge.modules.spec import ModuleSpec
+from extforge.mpi.world import World
+from extforge.progress import ProgressCallback
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.resolution.generators import Generators
-from extforge.service.world import World
 from extforge.store.checkpoint import CHECKPOINT
 from extforge.store.keys import SHARD_KINDS, RecordKey
 from extforge.store.metadata import METADATA
-
-Advance = Callable[[int, int], None]
-"""Takes how many of how many items are done. It is cheap, and raises Stopped after a signal."""
 
 Facts = dict[str, Any]
 """For JSON. A value is a scalar, a list of scalars, or a list of flat dicts that is shown as a
@@ -114,7 +112,7 @@ class Export(NamedTuple):
     saved: SavedResolution
     path: Path
     """Where to make the file or folder. It is a staging name; the caller syncs and renames."""
-    advance: Advance
+    advance: ProgressCallback
     """May raise on one rank alone, so among several it is called only inside `World.gather`."""
     world: World
     """For `hdf5` every rank calls `export`. Any other is called on one rank, in a world of one."""

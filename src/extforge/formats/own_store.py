@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from extforge.errors import FormatError
-from extforge.formats.exchange import Advance, Facts, MapRecord, Place, Source, whole_digest
+from extforge.formats.exchange import Facts, MapRecord, Place, Source, whole_digest
+from extforge.progress import ProgressCallback
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.resolution.generators import Generators
 from extforge.store.audit import audit
@@ -44,7 +45,7 @@ class StoreSource(Source):
 open_source = StoreSource
 
 
-def inspect(path: Path, advance: Advance) -> Facts:
+def inspect(path: Path, advance: ProgressCallback) -> Facts:
     saved = SavedResolution(snapshot := open_snapshot(path))
     total = len(snapshot.checkpoint.shards) + len(snapshot.checkpoint.streams)
     for done, problems in enumerate(audit(snapshot, 0, 1)):

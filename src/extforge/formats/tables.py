@@ -2,15 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
-from tqdm import tqdm
-
 Dimensions = Mapping[tuple[int, int], int]
 
 ZERO, UNKNOWN = ".", "?"
-
-
-def size_text(size: float) -> str:
-    return tqdm.format_sizeof(size, "B") if size >= 1000 else f"{size:.0f}B"
 
 
 def as_csv(dimensions: Dimensions) -> str:

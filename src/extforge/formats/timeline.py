@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from html import escape
 from typing import Any
 
-from extforge.formats.tables import size_text
 from extforge.records.scratch import Activity, RunLog
+from extforge.units import size_text
 
 _COLOURS = {
     Activity.MULTIPLY: "#0072b2",

@@ -27,9 +27,10 @@ from extforge.ext.recipes import (
     secondary_resolution,
 )
 from extforge.ext.workspace import Values, Workspace
-from extforge.formats.exchange import Advance, Source
+from extforge.formats.exchange import Source
 from extforge.linalg.packing import pack, packed_words, unpack
 from extforge.modules.spec import quote
+from extforge.progress import ProgressCallback
 from extforge.records.chains import (
     Address,
     encode_composite,
@@ -69,7 +70,7 @@ class Adoption:
         saved: SavedResolution,
         intake: Intake,
         scratch: IO[bytes],
-        advance: Advance,
+        advance: ProgressCallback,
     ) -> None:
         self._source, self._saved, self._intake, self._advance = source, saved, intake, advance
         self._chain = whole_chain(saved)

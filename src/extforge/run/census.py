@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from extforge.errors import DamageError
+from extforge.mpi.world import World
 from extforge.records.payloads import generator_count
 from extforge.records.saved import Bidegree, SavedResolution
-from extforge.service.world import World
 from extforge.store.audit import Problem
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from extforge.algebra.profiles import Profile
 from extforge.errors import DamageError
 from extforge.modules.finite import FiniteModule
+from extforge.mpi.world import World
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.resolution.checks import checking_subalgebra, fault, shape_fault
 from extforge.resolution.choice import Chooser
@@ -21,7 +22,6 @@ from extforge.run.kernels import fill_cache, load_kernels
 from extforge.run.loading import capped_complex, load_differentials, record_bytes
 from extforge.run.memory import MemoryCap
 from extforge.run.splitting import occupied_in_order, summands_for
-from extforge.service.world import World
 from extforge.store.audit import Problem
 from extforge.store.shards import locate
 

@@ -14,6 +14,7 @@ from extforge.errors import DamageError, ModuleError, StoreError
 from extforge.ext.chains import Kind, Map
 from extforge.ext.equations import is_lift, lifts_seeds
 from extforge.ext.workspace import Values, Workspace
+from extforge.mpi.world import World
 from extforge.records.chains import SavedChain, encode_composite, record_keys
 from extforge.records.maps import UNIT_FOLDER, target_spec
 from extforge.records.ranges import bounding_region, row_width
@@ -29,7 +30,6 @@ from extforge.run.questions import job_covering
 from extforge.run.resolve import run_job
 from extforge.run.settings import Settings
 from extforge.run.workbench import root_of, saved_chain
-from extforge.service.world import World
 from extforge.stopping import stop_on_signals
 from extforge.store.audit import Problem
 from extforge.store.shards import locate

@@ -6,12 +6,13 @@ from contextlib import contextmanager, suppress
 
 from extforge.errors import ExtforgeError
 from extforge.ext.chains import Kind
+from extforge.progress import Progress
 from extforge.records.scratch import encode_log, log_key, next_run
 from extforge.run.assignment import Assignment
 from extforge.run.filtrations import ResolutionStage
 from extforge.run.kernels import fill_cache, load_kernels
 from extforge.run.mapping import MapStage, Piece
-from extforge.run.progress import Meter, Progress
+from extforge.run.progress import Meter
 from extforge.run.scheduler import Abandoned, Scheduler
 from extforge.run.settings import Settings
 from extforge.run.splitting import summands_for

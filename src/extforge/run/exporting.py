@@ -9,10 +9,10 @@ from extforge.errors import ExtforgeError
 from extforge.formats.destinations import Destination, FolderKind, Inputs, is_store, writing_to
 from extforge.formats.exchange import BRUNER_FILE, EXPORT_FORMATS, Export, writer_of
 from extforge.formats.staging import Staging
+from extforge.mpi.world import World
 from extforge.records.saved import SavedResolution
 from extforge.results import Resolution
 from extforge.run.pace import Pace
-from extforge.service.world import World
 from extforge.store.files import DiskFiles
 from extforge.store.metadata import METADATA
 from extforge.store.snapshot import open_snapshot, read_attributes

@@ -12,12 +12,14 @@ from typing import NamedTuple
 
 from extforge.errors import ExtforgeError, FormatError, StoreError
 from extforge.formats.destinations import Destination, FolderKind, Inputs, writing_to
-from extforge.formats.exchange import Advance, Source, format_of, reader_of, whole_digest
+from extforge.formats.exchange import Source, format_of, reader_of, whole_digest
 from extforge.formats.staging import Staging
 from extforge.modules.algebras import AlgebraSource
 from extforge.modules.finding import ModuleSource, find_spec, module_file
 from extforge.modules.parsing import algebra_of, build_module
 from extforge.modules.spec import ModuleSpec, quote
+from extforge.mpi.world import World
+from extforge.progress import ProgressCallback
 from extforge.records.binding import root_attributes
 from extforge.records.maps import UNIT_FOLDER
 from extforge.records.notes import malformed_note
@@ -38,8 +40,7 @@ from extforge.run.deep import check_deeply
 from extforge.run.intake import Intake, Misfit, check_count, closed_widths
 from extforge.run.kernels import fill_cache
 from extforge.run.pace import Pace
-from extforge.service.building import StoreBuilder
-from extforge.service.world import World
+from extforge.service.builder import StoreBuilder
 from extforge.stopping import StopRequest
 from extforge.store.audit import Problem
 from extforge.store.checkpoint import CHECKPOINT
@@ -206,7 +207,7 @@ class _Importer:
 
 
 def _check(
-    world: World, saved: SavedResolution, advance: Advance, memory: int | None
+    world: World, saved: SavedResolution, advance: ProgressCallback, memory: int | None
 ) -> list[Problem]:
     """Collective. The check pauses once at each bidegree for its shape, and once for the rest."""
     if not saved.closed:

@@ -15,8 +15,8 @@ from typing import NoReturn, TypeVar
 import psutil
 
 from extforge.errors import ExtforgeError
-from extforge.formats.tables import size_text
 from extforge.run.scheduler import Scheduler
+from extforge.units import size_text
 
 Result = TypeVar("Result")
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from extforge.errors import DamageError, Irreproducible, Stopped, StoreError
+from extforge.mpi.world import World
 from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
 from extforge.records.scratch import SCRATCH_KINDS
 from extforge.run.settings import Settings
 from extforge.run.stages import Stages
 from extforge.run.verifying import Checks, Verdict
 from extforge.service.opening import Opened, open_for_writing
-from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import Checkpoint
 from extforge.store.files import REMOVED, Files, files_under

@@ -4,9 +4,8 @@ import time
 from collections.abc import Callable
 
 from extforge.errors import Stopped
-from extforge.formats.exchange import Advance
+from extforge.progress import Progress, ProgressCallback
 from extforge.run.memory import MemoryCap
-from extforge.run.progress import Progress
 from extforge.stopping import StopRequest
 
 _REPORT_SECONDS = 0.25
@@ -35,7 +34,7 @@ class Pace:
             raise Stopped(f"stopped; {self._loss}")
         self._cap.check("the data that it holds")
 
-    def phase(self, start: float = 0.0, end: float = 1.0) -> Advance:
+    def phase(self, start: float = 0.0, end: float = 1.0) -> ProgressCallback:
         """For the part of the work between these fractions."""
 
         def advance(done: int, total: int) -> None:

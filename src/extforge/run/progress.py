@@ -6,20 +6,14 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from extforge.progress import Progress
+
 if TYPE_CHECKING:
     from extforge.run.scheduler import Link
 
 _REPORT_SECONDS = 0.25
 _MEMORY_FRACTION = 0.5
 """The rate is taken over this latest part of the run, as early work says little of later work."""
-
-
-class Progress(NamedTuple):
-    bidegrees_done: int
-    bidegrees_total: int
-    fraction: float
-    """Of the estimated work, which lies mostly in the last few bidegrees."""
-    seconds_left: float | None
 
 
 class Advance(NamedTuple):

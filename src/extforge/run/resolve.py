@@ -12,6 +12,8 @@ from extforge.modules.algebras import AlgebraSource
 from extforge.modules.finding import ModuleSource, find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
+from extforge.mpi.world import World
+from extforge.progress import Progress
 from extforge.records.binding import check_binding, check_root, root_attributes, stored_spec
 from extforge.records.cofibres import COFIBRE_NOTE, cofibre_requests, resolved_region
 from extforge.records.payloads import Payloads
@@ -20,11 +22,9 @@ from extforge.records.scratch import damaged_scratch
 from extforge.resolution.regions import Region, check_limits, region_for
 from extforge.resolution.rules import RULES_VERSION
 from extforge.run.census import sound_counts
-from extforge.run.progress import Progress
 from extforge.run.settings import Settings
 from extforge.run.stages import Outcome, Stages
 from extforge.run.workbench import Workbench, saved_chain
-from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import LABEL_ATTRIBUTE, Checkpoint
 from extforge.store.keys import StreamKey, StreamKind

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from extforge.errors import ExtforgeError
+from extforge.mpi.world import World
 from extforge.service.opening import Opened
 from extforge.service.service import DEFAULT_BUFFER_BYTES, DEFAULT_INTERVAL, Service, check_settings
-from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.codecs import DEFAULT_ZSTD_LEVEL
 

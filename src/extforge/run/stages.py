@@ -6,17 +6,17 @@ from pathlib import Path
 
 from extforge.errors import ExtforgeError, StoreError
 from extforge.ext.chains import Map
+from extforge.mpi.world import World
+from extforge.progress import Progress
 from extforge.records.chains import SavedChain, array_of
 from extforge.records.maps import UNIT_FOLDER
 from extforge.records.saved import SavedResolution
 from extforge.records.unit import bound_to_unit
 from extforge.run.assignment import Assignment, assign
 from extforge.run.census import sound_counts
-from extforge.run.progress import Progress
 from extforge.run.settings import Settings
 from extforge.service.opening import Prepare, open_for_writing
 from extforge.service.service import Service
-from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.audit import Problem
 from extforge.store.checkpoint import Checkpoint

@@ -6,7 +6,6 @@ from collections import defaultdict
 from functools import partial
 
 from extforge.algebra.profiles import profile_from_key
-from extforge.formats.tables import size_text
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity
 from extforge.resolution.choice import Chooser
@@ -20,6 +19,7 @@ from extforge.run.settings import Settings
 from extforge.service.service import Service
 from extforge.store.keys import StreamKey, StreamKind
 from extforge.store.streams import Pivot, Signature
+from extforge.units import size_text
 
 _PIVOT_OVERHEAD = 16
 _METADATA_BYTES = 1000

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from extforge.errors import Stopped
+from extforge.mpi.world import World
 from extforge.records.saved import SavedResolution
 from extforge.run.census import sound_counts
 from extforge.run.memory import MemoryCap
-from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.audit import Announce, Problem, audit
 from extforge.store.snapshot import Snapshot, open_snapshot

@@ -12,6 +12,8 @@ from extforge.ext.chains import Chain, Kind, Map
 from extforge.ext.groups import Ext
 from extforge.ext.recipes import Request, demands, depth
 from extforge.ext.tables import Row, Table
+from extforge.mpi.world import World
+from extforge.progress import Progress
 from extforge.records.chains import SavedChain
 from extforge.records.cofibres import open_ext
 from extforge.records.maps import Bindings
@@ -20,10 +22,8 @@ from extforge.records.scratch import SCRATCH_KINDS, damaged_scratch
 from extforge.resolution.regions import Region
 from extforge.run.census import sound_counts
 from extforge.run.memory import MemoryCap
-from extforge.run.progress import Progress
 from extforge.run.settings import Settings
 from extforge.run.stages import Stages
-from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import Checkpoint
 from extforge.store.files import DiskFiles

@@ -14,12 +14,12 @@ from functools import partial
 from typing import Any
 
 from extforge.errors import ExtforgeError
+from extforge.mpi.world import World
 from extforge.service.disk import Disk
 from extforge.service.mail import Mail
 from extforge.service.messages import Leaving, Letter, Marker, Report, StreamBegun
 from extforge.service.owner import Owner, Write
 from extforge.service.ownership import METADATA_OWNER
-from extforge.service.world import World
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import Changes, commit
 from extforge.store.snapshot import Snapshot

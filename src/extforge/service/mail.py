@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from extforge.service.world import World
+from extforge.mpi.world import World
 
 _BUNDLE_BYTES = 1 << 24
 _GOODBYE = None

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from extforge.errors import StoreError
-from extforge.service.world import World
+from extforge.mpi.world import World
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import (
     BINDING_ATTRIBUTES,

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from extforge.errors import DamageError, StoreError
+from extforge.mpi.world import World
 from extforge.service.epochs import Epochs
 from extforge.service.messages import (
     Leaving,
@@ -26,7 +27,6 @@ from extforge.service.messages import (
 from extforge.service.opening import Opened, bound_to, open_for_writing
 from extforge.service.owner import Owner
 from extforge.service.ownership import METADATA_OWNER, shard_owner, stream_owner
-from extforge.service.world import World
 from extforge.service.writers import CommandWriter, RowWriter, Sink
 from extforge.stopping import StopRequest
 from extforge.store.codecs import DEFAULT_ZSTD_LEVEL, ZSTD_LEVELS, Buffer, compress, fingerprint

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from extforge.formats.exchange import Advance, Export, Facts, MapRecord, Place, Source
+from extforge.formats.exchange import Export, Facts, MapRecord, Place, Source
 from extforge.formats.hdf5 import layout
 from extforge.formats.hdf5.archived import Opened
 from extforge.formats.hdf5.entries import DATASET, DATATYPE
@@ -11,6 +11,7 @@ from extforge.formats.hdf5.handle import spell_object
 from extforge.formats.hdf5.reader import Reader
 from extforge.formats.hdf5.survey import Survey
 from extforge.formats.hdf5.tables import Row
+from extforge.progress import ProgressCallback
 from extforge.records.saved import Bidegree
 from extforge.resolution.generators import Generators
 
@@ -70,7 +71,7 @@ def _archive_facts(opened: Opened, digests: dict[str, str]) -> Facts:
     }
 
 
-def inspect(path: Path, advance: Advance) -> Facts:
+def inspect(path: Path, advance: ProgressCallback) -> Facts:
     with Survey(path, advance) as survey:
         rows = survey.rows()
         facts: Facts = {"format": "hdf5", "bytes": survey.size}

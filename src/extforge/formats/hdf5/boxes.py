@@ -10,7 +10,7 @@ import numpy as np
 
 from extforge.errors import ExtforgeError
 from extforge.formats.hdf5.kinds import Shape
-from extforge.service.world import World
+from extforge.mpi.world import World
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

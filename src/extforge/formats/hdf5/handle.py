@@ -11,7 +11,7 @@ from typing import Self
 from extforge.errors import ExtforgeError, FormatError, RankError
 from extforge.formats.hdf5.kinds import Refusal
 from extforge.formats.hdf5.options import Options
-from extforge.service.world import World
+from extforge.mpi.world import World
 
 _CLOSE = "close()"
 

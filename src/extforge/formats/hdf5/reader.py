@@ -15,7 +15,7 @@ from extforge.formats.hdf5.isolation import Isolated
 from extforge.formats.hdf5.kinds import Array, Form, Refusal, value_of
 from extforge.formats.hdf5.options import Options
 from extforge.formats.hdf5.overlap import Overlap
-from extforge.service.world import World
+from extforge.mpi.world import World
 
 if TYPE_CHECKING:
     from extforge.formats.hdf5.contents import Contents

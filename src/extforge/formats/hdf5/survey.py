@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from extforge.errors import FormatError
-from extforge.formats.exchange import Advance
 from extforge.formats.hdf5.boxes import ALONE, Box
 from extforge.formats.hdf5.entries import DATASET, SHA256, TIME, Entry
 from extforge.formats.hdf5.handle import spell_object
 from extforge.formats.hdf5.kinds import spell_type
 from extforge.formats.hdf5.reader import Found, Reader, check_time
+from extforge.progress import ProgressCallback
 
 _OTHERS_NAMED = 3
 
@@ -38,7 +38,7 @@ def _row(name: str, entry: Entry | None) -> dict[str, Any]:
 
 
 class Survey(Reader):
-    def __init__(self, path: Path, advance: Advance) -> None:
+    def __init__(self, path: Path, advance: ProgressCallback) -> None:
         super().__init__(path)
         self.size, self._advance, self._done = self._file.size, advance, 0
 

@@ -11,7 +11,7 @@ import numpy as np
 from extforge.formats.hdf5.boxes import PIECE_BYTES, Box
 from extforge.formats.hdf5.checksums import DIGEST_BYTES, checksum
 from extforge.formats.hdf5.kinds import Array, Form, Shape
-from extforge.service.world import World
+from extforge.mpi.world import World
 
 Put = Callable[[Box | None, Array], None]
 """Writes a piece, or takes part in a collective write with none."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import zstandard
 
 from extforge.errors import FormatError
-from extforge.formats.exchange import Advance, Place
+from extforge.formats.exchange import Place
 from extforge.formats.inputs import reading
 from extforge.formats.sseq.common import (
     CLASSICAL,
@@ -22,6 +22,7 @@ from extforge.formats.sseq.common import (
     differential_size,
     read_algebra,
 )
+from extforge.progress import ProgressCallback
 from extforge.store.keys import GeneratorKind
 from extforge.store.shards import MAX_RECORD_BYTES
 
@@ -156,7 +157,7 @@ class SaveFile(NamedTuple):
         self._check_sum(len(data), zlib.adler32(content), bytes(data[-_CHECKSUM_BYTES:]))
         return Content(algebra, bytes(content[HEADER.size :]))
 
-    def verify(self, advance: Advance) -> tuple[Algebra, int]:
+    def verify(self, advance: ProgressCallback) -> tuple[Algebra, int]:
         """For a file of any size. Also gives that of its content."""
         with closing(self._pieces()) as pieces:
             rest = next(pieces, b"")

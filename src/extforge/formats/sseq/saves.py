@@ -6,7 +6,7 @@ from pathlib import Path
 
 from extforge.algebra.profiles import Profile, whole_algebra
 from extforge.errors import FormatError
-from extforge.formats.exchange import Advance, Facts, MapRecord, Place, Source
+from extforge.formats.exchange import Facts, MapRecord, Place, Source
 from extforge.formats.inputs import reading
 from extforge.formats.sseq.common import (
     CLASSICAL,
@@ -34,6 +34,7 @@ from extforge.formats.sseq.files import (
 from extforge.formats.sseq.unstable import LowFiltrations
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
+from extforge.progress import ProgressCallback
 from extforge.records.payloads import generator_count
 from extforge.records.saved import Bidegree
 from extforge.resolution.generators import Generators
@@ -202,7 +203,7 @@ def open_source(path: Path) -> SaveSource:
     return source
 
 
-def _inspect_file(path: Path, advance: Advance) -> Facts:
+def _inspect_file(path: Path, advance: ProgressCallback) -> Facts:
     file = SaveFile.at(path)
     if file is None:
         raise FormatError(path, None, "no file of an sseq save has such a name")
@@ -215,7 +216,7 @@ def _inspect_file(path: Path, advance: Advance) -> Facts:
     return facts | algebra.facts() | {"bytes": size}
 
 
-def inspect(path: Path, advance: Advance) -> Facts:
+def inspect(path: Path, advance: ProgressCallback) -> Facts:
     if not path.is_dir():
         return _inspect_file(path, advance)
     source = SaveSource(path)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from extforge.errors import FormatError, ModuleError
-from extforge.formats.exchange import Advance, Facts, MapRecord, Place, Source
+from extforge.formats.exchange import Facts, MapRecord, Place, Source
 from extforge.formats.inputs import reading
 from extforge.formats.sseq.arrays import Element, ShardArray, read_metadata
 from extforge.formats.sseq.common import (
@@ -25,6 +25,7 @@ from extforge.modules.finding import recorded_spec
 from extforge.modules.keys import unread_keys
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec, quote
+from extforge.progress import ProgressCallback
 from extforge.records.saved import Bidegree
 from extforge.resolution.generators import Generators
 from extforge.store.checkpoint import LABEL_ATTRIBUTE
@@ -152,7 +153,7 @@ def open_source(path: Path) -> ZarrSource:
     return ZarrSource(path)
 
 
-def inspect(path: Path, advance: Advance) -> Facts:
+def inspect(path: Path, advance: ProgressCallback) -> Facts:
     store = _Store(path)
     arrays = {node: ShardArray(node) for node in store.nodes}
     total, done, rows = sum(len(array.shards) for array in arrays.values()), 0, []

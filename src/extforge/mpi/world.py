@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from extforge.errors import ExtforgeError, RankError, Stopped
-from extforge.service.launch import launched_comm
+from extforge.mpi.launch import launched_comm
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from extforge.errors import ExtforgeError
-from extforge.service.steps import drop_inherited_pmi, has_no_peers, is_under_srun
+from extforge.mpi.slurm_steps import drop_inherited_pmi, has_no_peers, is_under_srun
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

@@ -3,6 +3,8 @@
 import math
 import re
 
+from tqdm import tqdm
+
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _NUMBER = r"\d{1,15}(?:\.\d+)?"
 
@@ -45,3 +47,7 @@ def memory(value: object) -> int:
 def slurm_duration(seconds: float) -> str:
     minutes, second = divmod(math.ceil(seconds), 60)
     return f"{minutes // 1440}-{minutes // 60 % 24:02}:{minutes % 60:02}:{second:02}"
+
+
+def size_text(size: float) -> str:
+    return tqdm.format_sizeof(size, "B") if size >= 1000 else f"{size:.0f}B"

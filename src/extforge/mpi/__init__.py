@@ -1,0 +1,1 @@
+"""This package starts MPI, and has collectives that share their errors."""
