@@ -15,8 +15,8 @@ from extforge import Module
 from extforge.algebra.formula import elements
 from extforge.ext.differential import one_stem_less
 from extforge.ext.recipes import start_from
-from extforge.ext.vectors import kernel
 from extforge.hdf5 import Archive
+from extforge.linalg.subspaces import kernel
 from extforge.service import open_snapshot
 
 WEDGE = module({"lo": 0, "hi": 1})

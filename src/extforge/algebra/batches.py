@@ -15,7 +15,7 @@ from extforge.algebra.words import (
     plan_of_degree,
 )
 from extforge.arrays import Ints, Rows, Words
-from extforge.linalg.field import QuasiInverse
+from extforge.linalg.echelon import QuasiInverse
 
 if TYPE_CHECKING:
     from extforge.algebra.steenrod import Subalgebra

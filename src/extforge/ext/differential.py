@@ -17,7 +17,7 @@ from extforge.ext.chains import Chain, Map, Seeds
 from extforge.ext.groups import UNKNOWN, Ext, ExtClass, Solver, class_name
 from extforge.ext.recipes import Request, chain_map, secondary_resolution
 from extforge.ext.tables import Row, Table, coverage
-from extforge.ext.vectors import complement, kernel, span, times
+from extforge.linalg.subspaces import complement, kernel, span, times
 from extforge.modules.base import SteenrodModule
 from extforge.resolution.regions import Region
 

@@ -18,7 +18,7 @@ from extforge.arrays import Ints
 from extforge.errors import ExtforgeError, ModuleError
 from extforge.ext.chains import Bidegree, Chain, Map, Term
 from extforge.ext.recipes import Request, chain_map, unit_seeds
-from extforge.ext.vectors import complement, kernel, span
+from extforge.linalg.subspaces import complement, kernel, span
 from extforge.modules.finite import FiniteModule
 from extforge.resolution.regions import Region, up_to
 

@@ -21,8 +21,8 @@ from extforge.ext.map_text import Combination, map_error, parse_map
 from extforge.ext.names import read_class
 from extforge.ext.recipes import chain_map
 from extforge.ext.tables import Table, coverage, image_rows
-from extforge.ext.vectors import tracked
 from extforge.linalg.small import product
+from extforge.linalg.subspaces import tracked
 from extforge.modules.presented import PresentedModule
 
 Seeds = tuple[Bidegree, dict[int, Bytes]]

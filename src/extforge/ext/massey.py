@@ -14,7 +14,7 @@ from extforge.ext.chains import Bidegree
 from extforge.ext.groups import UNKNOWN, Ext, ExtClass, Solver, added
 from extforge.ext.recipes import Request, null_homotopy
 from extforge.ext.tables import Row, Table
-from extforge.ext.vectors import kernel, modulo, span
+from extforge.linalg.subspaces import kernel, modulo, span
 from extforge.resolution.regions import Region, up_to
 
 HEADER = ("a", "b", "c", "bracket", "indeterminacy")

@@ -12,7 +12,7 @@ from extforge.ext.chains import Bidegree
 from extforge.ext.differential import Differential
 from extforge.ext.groups import UNKNOWN, Ext, ExtClass, added, class_name
 from extforge.ext.names import usual_names
-from extforge.ext.vectors import modulo, span, times
+from extforge.linalg.subspaces import modulo, span, times
 from extforge.resolution.regions import Region
 
 DIFFERENTIAL = "d2"

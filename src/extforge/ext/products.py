@@ -20,7 +20,7 @@ from extforge.ext.groups import (
     spell,
 )
 from extforge.ext.tables import Row, Table, coverage, image_rows
-from extforge.ext.vectors import span, tracked
+from extforge.linalg.subspaces import span, tracked
 from extforge.resolution.regions import Region
 
 HEADER = ("left", "right", "product")

@@ -20,7 +20,7 @@ from extforge.errors import ExtforgeError
 from extforge.ext.chains import Chain, Map, Seeds
 from extforge.ext.summands import MODULE, Summand, summands
 from extforge.ext.workspace import intermediates
-from extforge.linalg.field import Echelon
+from extforge.linalg.echelon import Echelon
 from extforge.linalg.packing import pack
 from extforge.linalg.small import product
 from extforge.resolution.complex import Complex

@@ -20,7 +20,7 @@ from extforge.ext.groups import UNKNOWN, Ext, ExtClass, Solver, added
 from extforge.ext.massey import PURPOSE, bracket_coverage, bracket_degree, undefined
 from extforge.ext.recipes import Request, null_homotopy, secondary_homotopy, secondary_map
 from extforge.ext.tables import Row, Table
-from extforge.ext.vectors import complement, kernel, modulo, solve, span
+from extforge.linalg.subspaces import complement, kernel, modulo, solve, span
 from extforge.resolution.regions import Region, up_to
 
 _NEXT = (1, 1)

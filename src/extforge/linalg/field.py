@@ -6,59 +6,10 @@ preimages use only the first independent rows. No block size can change a result
 """
 
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-from extforge.arrays import Bytes, Flags, Ints, Rows, Words
-
-
-class QuasiInverse(NamedTuple):
-    """A section of a linear map: v in the image comes from Σ v[c]·rows[pivots[c]].
-
-    `pivots[c]` is −1 where column c is no pivot; the others count up from 0.
-    """
-
-    pivots: Ints
-    rows: Rows
-    source_dim: int
-
-
-class Echelon(NamedTuple):
-    """A reduced matrix: row i is [x·M | x] for a vector x whose last entry is at i.
-
-    Later rows may have been added to those with a pivot. `pivots[i]` is −1 where x·M = 0.
-    """
-
-    rows: Rows
-    pivots: Ints
-    target_dim: int
-    split: int
-    """Where x begins in a row."""
-    rank: int
-    columns: Flags | None = None
-    """Those that M was cut down to, if it was. The others are zero."""
-
-    @property
-    def cycle_ends(self) -> Flags:
-        """The rows at which a kernel vector can end."""
-        return self.pivots < 0
-
-    @property
-    def image_pivots(self) -> Ints:
-        return self.pivots[self.pivots >= 0]
-
-    def homology_ends(self, image_pivots: Ints) -> Flags:
-        """The rows at which the vectors of `homology` end."""
-        is_new = self.cycle_ends
-        is_new[image_pivots] = False
-        return is_new
-
-    def homology(self, image_pivots: Ints) -> Rows:
-        """The first kernel vectors that are independent of an image with these pivots.
-
-        The one that ends at a dependent row is zero at all the others. So it is independent of the
-        image and of those before it exactly when nothing in the image ends at that row.
-        """
-        return self.rows[self.homology_ends(image_pivots), self.split :]
+from extforge.arrays import Bytes, Rows, Words
+from extforge.linalg.echelon import Echelon, QuasiInverse
 
 
 class Field(Protocol):

@@ -5,7 +5,8 @@ import numpy as np
 from extforge.algebra.profiles import is_generator
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes, Words
-from extforge.linalg.field import Echelon, echelon_of
+from extforge.linalg.echelon import Echelon
+from extforge.linalg.field import echelon_of
 from extforge.linalg.packing import pack, unpack
 from extforge.linalg.small import product
 from extforge.resolution.generators import Generators

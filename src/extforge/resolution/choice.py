@@ -7,7 +7,7 @@ import numpy as np
 
 from extforge.algebra.free import decomposable_dimension
 from extforge.algebra.profiles import Profile
-from extforge.linalg.field import Echelon
+from extforge.linalg.echelon import Echelon
 from extforge.modules.finite import FiniteModule
 from extforge.modules.squares import SquaresModule
 from extforge.resolution.complex import Complex

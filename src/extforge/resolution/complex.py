@@ -18,7 +18,7 @@ from extforge.algebra.profiles import Profile, profile_of
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Flags, Ints, Rows, Words
 from extforge.errors import DamageError
-from extforge.linalg.field import Echelon, QuasiInverse
+from extforge.linalg.echelon import Echelon, QuasiInverse
 from extforge.modules.base import SteenrodModule
 from extforge.modules.presented import PresentedModule
 from extforge.resolution.augmentation import Augmentation, PresentedAugmentation

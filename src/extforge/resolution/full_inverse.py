@@ -14,7 +14,7 @@ from extforge.algebra.binary.planes import BATCH
 from extforge.algebra.milnor import MilnorBasis, exponents_in_file_order
 from extforge.algebra.profiles import Profile, slot_degree
 from extforge.arrays import Ints, Words
-from extforge.linalg.field import QuasiInverse
+from extforge.linalg.echelon import QuasiInverse
 from extforge.linalg.packing import pack, unpack
 from extforge.resolution.complex import Complex
 

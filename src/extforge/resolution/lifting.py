@@ -8,7 +8,7 @@ import numpy as np
 from extforge.algebra.free import file_places
 from extforge.algebra.profiles import Profile
 from extforge.arrays import Bytes
-from extforge.linalg.field import QuasiInverse
+from extforge.linalg.echelon import QuasiInverse
 from extforge.resolution.complex import Complex
 
 

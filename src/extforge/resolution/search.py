@@ -10,7 +10,7 @@ from extforge.algebra.batches import Part
 from extforge.algebra.free import Coefficients
 from extforge.algebra.profiles import Profile
 from extforge.arrays import Ints, Rows, Words
-from extforge.linalg.field import QuasiInverse
+from extforge.linalg.echelon import QuasiInverse
 from extforge.resolution.complex import Complex
 from extforge.resolution.generators import Generators, SearchState, blank_generators
 

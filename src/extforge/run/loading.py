@@ -4,7 +4,7 @@ from functools import partial
 
 from extforge.algebra.profiles import Profile
 from extforge.arrays import Flags
-from extforge.linalg.field import Echelon
+from extforge.linalg.echelon import Echelon
 from extforge.records.saved import SavedResolution
 from extforge.resolution.complex import Complex
 from extforge.run.assignment import Assignment

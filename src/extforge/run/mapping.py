@@ -22,7 +22,7 @@ from extforge.arrays import Bytes, Flags
 from extforge.errors import ExtforgeError
 from extforge.ext.chains import Kind, Map, composite_parts, part_drop
 from extforge.ext.workspace import KEPT_VALUE_BYTES, Values, Workspace
-from extforge.linalg.field import Echelon, QuasiInverse
+from extforge.linalg.echelon import Echelon, QuasiInverse
 from extforge.linalg.packing import pack
 from extforge.records.chains import (
     Address,

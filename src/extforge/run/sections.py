@@ -9,7 +9,8 @@ import numpy as np
 from extforge.algebra.profiles import Profile, top_degree
 from extforge.arrays import Flags
 from extforge.errors import DamageError
-from extforge.linalg.field import Echelon, Field, QuasiInverse
+from extforge.linalg.echelon import Echelon, QuasiInverse
+from extforge.linalg.field import Field
 from extforge.resolution.complex import Complex
 from extforge.service.service import Service
 from extforge.store.keys import StreamKey, StreamKind

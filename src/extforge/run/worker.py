@@ -10,7 +10,7 @@ from extforge.algebra.batches import Part
 from extforge.algebra.profiles import Profile
 from extforge.arrays import Flags, Ints, Rows
 from extforge.errors import Irreproducible
-from extforge.linalg.field import Echelon, QuasiInverse
+from extforge.linalg.echelon import Echelon, QuasiInverse
 from extforge.records.payloads import generator_count
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from extforge.algebra.profiles import Profile, top_degree
-from extforge.linalg.field import QuasiInverse
+from extforge.linalg.echelon import QuasiInverse
 from extforge.records.saved import SavedResolution
 from extforge.resolution.complex import Complex
 from extforge.resolution.full_inverse import full_lifts, signature_numbers

@@ -5,7 +5,7 @@ import numpy as np
 from extforge.arrays import Bytes, Words
 from extforge.linalg.binary.bits import padded_words
 from extforge.linalg.binary.elimination import eliminate, reduce_by, section
-from extforge.linalg.field import Echelon, QuasiInverse
+from extforge.linalg.echelon import Echelon, QuasiInverse
 from extforge.linalg.packing import packed_words, unpack
 
 

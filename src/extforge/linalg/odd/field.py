@@ -3,7 +3,7 @@
 import numpy as np
 
 from extforge.arrays import Bytes, Words
-from extforge.linalg.field import Echelon, QuasiInverse
+from extforge.linalg.echelon import Echelon, QuasiInverse
 from extforge.linalg.odd.elimination import eliminate, section
 from extforge.linalg.odd.residues import padded
 from extforge.linalg.packing import pack, unpack
