@@ -11,9 +11,9 @@ from support import module, shared
 
 from extforge.algebra import formula
 from extforge.algebra.adem import to_admissible
+from extforge.algebra.horner_plan import alphabet
 from extforge.algebra.milnor import elements_in_file_order, milnor_basis
 from extforge.algebra.profiles import letters_up_to, missing_commutator, profile_of, whole_algebra
-from extforge.algebra.words import alphabet
 from extforge.linalg.packing import pack, unpack
 from extforge.modules.finding import find_spec
 from extforge.modules.parsing import build_module
@@ -167,7 +167,7 @@ def test_the_quotient_matrix_is_the_block_of_signature_zero(name):
         sides = fast.basis, fast.subalgebra(b).quotient, d, known.counts(1), t
         width = known.quotient_dimension(1, t, b)
         matrix = fast.quotient_matrix(*sides[1:], np.ones(width, bool))
-        parts = matrix, fast.arithmetic.generator_rows(*sides, width)
+        parts = matrix, fast.backend.generator_rows(*sides, width)
         found = np.concatenate([fast.field.entries(part, width) for part in parts])
         assert np.array_equal(found, rows[np.ix_(*kept)])
 

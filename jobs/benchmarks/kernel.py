@@ -11,10 +11,10 @@ import numba
 import numpy as np
 from measure import existing_path, report
 
-from extforge.algebra import words
-from extforge.algebra.batches import Batch
+from extforge.algebra import horner_plan as words
 from extforge.algebra.binary.planes import BATCH, PLANE
 from extforge.algebra.profiles import quotient_gap
+from extforge.algebra.steenrod import Batch
 from extforge.linalg.binary.bits import add_row
 from extforge.records.saved import SavedResolution
 from extforge.resolution.choice import Chooser

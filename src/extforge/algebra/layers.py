@@ -15,9 +15,9 @@ from collections import defaultdict
 import numpy as np
 
 from extforge.algebra.formula import UNIT, Element, Sum, collect, letter_element, multiply
+from extforge.algebra.horner_plan import Alphabet, lane_of
 from extforge.algebra.milnor import MilnorBasis, key_of
 from extforge.algebra.profiles import Letter
-from extforge.algebra.words import Alphabet, lane_of
 from extforge.arrays import Ints
 from extforge.jit import kernel
 

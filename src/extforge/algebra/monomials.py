@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.letters import digit, letter_pairs
+from extforge.algebra.horner_plan import Alphabet, lane_of
 from extforge.algebra.milnor import MilnorBasis
+from extforge.algebra.multiplication_tables import digit, letter_pairs
 from extforge.algebra.quotient import QuotientBasis
-from extforge.algebra.words import Alphabet, lane_of
 from extforge.arrays import Ints, Rows
 from extforge.jit import helper, kernel
 

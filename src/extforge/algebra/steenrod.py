@@ -5,17 +5,25 @@ from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from extforge.algebra.arithmetic import arithmetic_of
-from extforge.algebra.batches import Batch
-from extforge.algebra.free import FreeMap
-from extforge.algebra.layers import signatures_in_monomials
-from extforge.algebra.letters import LeftTables, left_tables, room_for_moves
+from extforge.algebra.backend import backend_of
+from extforge.algebra.free import Coefficients, FreeMap, dimension_with_generators
+from extforge.algebra.horner_plan import (
+    Alphabet,
+    Plan,
+    alphabet,
+    counts_of_round,
+    for_batch,
+    make_plan,
+    plan_of_degree,
+)
+from extforge.algebra.layers import layers_of_round, signatures_in_monomials
 from extforge.algebra.milnor import milnor_basis
 from extforge.algebra.monomials import Expansions, expansion_steps, make_room, no_expansions
+from extforge.algebra.multiplication_tables import LeftTables, left_tables, room_for_moves
 from extforge.algebra.profiles import Letter, Profile, letters_of, letters_up_to
 from extforge.algebra.quotient import QuotientBasis, quotient_basis
-from extforge.algebra.words import Alphabet, alphabet
-from extforge.arrays import Flags, Ints, Rows
+from extforge.arrays import Flags, Ints, Rows, Words
+from extforge.linalg.echelon import QuasiInverse
 from extforge.linalg.field import field_of
 
 _EXPANSION_STEP = 8
@@ -25,7 +33,7 @@ _BATCHES_KEPT = 24
 class SteenrodAlgebra:
     def __init__(self, profile: Profile, top: int) -> None:
         self.profile, self.prime, self.top = profile, profile.prime, top
-        self.field, self.arithmetic = field_of(self.prime), arithmetic_of(self.prime)
+        self.field, self.backend = field_of(self.prime), backend_of(self.prime)
         self.basis = milnor_basis(profile, top)
         # This order decides how the quotient is lifted, so it is one of the canonical rules. The
         # rightmost letters act most often, and those of low power have the fewest terms.
@@ -41,7 +49,7 @@ class SteenrodAlgebra:
     @cached_property
     def quotient_matrix(self) -> Callable[[QuotientBasis, FreeMap, Ints, int, Flags], Rows]:
         """Of a map into a free module, in a degree. Columns that are not flagged stay zero."""
-        return self.arithmetic.matrix_maker(self.basis, self.cache_bytes)
+        return self.backend.matrix_maker(self.basis, self.cache_bytes)
 
     def subalgebra(self, profile: Profile) -> "Subalgebra":
         if profile not in self._subalgebras:
@@ -71,7 +79,7 @@ class Subalgebra:
     def _strides(self, degree: int) -> Ints:
         """Of the expansions, which are made a little further than they are asked for."""
         top = degree + _EXPANSION_STEP * self.algebra.basis.step
-        return self.algebra.arithmetic.expansion_strides(self.quotient.dims[: top + 1])
+        return self.algebra.backend.expansion_strides(self.quotient.dims[: top + 1])
 
     def expansions(self, degree: int) -> Expansions:
         """Made only as far as asked: a small B is used in low stems, and is dear in high ones."""
@@ -86,7 +94,7 @@ class Subalgebra:
                 steps = expansion_steps(
                     grown.layout, algebra.basis, self.quotient, outer, letters, n, moves
                 )
-                algebra.arithmetic.take_steps(algebra.prime, grown.words, steps)
+                algebra.backend.take_steps(algebra.prime, grown.words, steps)
             self._expansions = grown
         return self._expansions
 
@@ -107,3 +115,116 @@ class Subalgebra:
     @cached_property
     def signatures(self) -> Ints:
         return signatures_in_monomials(self.algebra.basis, self.inner, self.letters.width)
+
+
+BatchSegment = tuple[int, Rows]
+"""A run of a batch in the Milnor basis, and where it begins."""
+
+
+_ROW_PADDING_BYTES = 16
+
+
+class Batch:
+    """sizes[δ] of its elements lie δ below the highest.
+
+    A round's coefficients are on the lanes of one drop (see `layers`), and *whole* ones on all.
+    """
+
+    def __init__(self, b: Subalgebra, sizes: tuple[int, ...]) -> None:
+        self._b, self._algebra, self._kernels = b, b.algebra, b.algebra.backend
+        self.sizes, dims = np.array(sizes, np.int64), b.algebra.basis.dims
+        self.rows = np.zeros_like(dims)
+        """For a generator that is n below the batch's degree."""
+        for shift in np.flatnonzero(self.sizes).tolist():
+            self.rows[shift:] = np.maximum(self.rows[shift:], dims[: len(dims) - shift])
+        self._whole = for_batch(b.letters, self.sizes)
+        self._lanes = self._whole.counts[len(b.inner)]
+        self.drops: list[int] = np.flatnonzero(self._lanes).tolist()
+        """Of its rounds, in order."""
+        self._last_round = (-1, -1), self._whole
+
+    def _letters(self, drop: int | None, t: int) -> Alphabet:
+        if drop is None or self.drops == [0]:
+            return self._whole
+        if self._last_round[0] != (drop, t):
+            outer, top = self._b.outer_letters.counts, min(t, self._algebra.top)
+            counts = counts_of_round(self._whole.counts, outer, drop, top)
+            self._last_round = (drop, t), self._whole._replace(counts=counts)
+        return self._last_round[1]
+
+    def zero(self, drop: int | None, counts: Ints, t: int) -> Coefficients:
+        """The coefficients of a round, or with None whole ones."""
+        lanes = self._letters(drop, t).counts[-1]
+        return self._kernels.zero_coefficients(lanes, counts, t, self.sizes)
+
+    def zero_values(self, counts: Ints, t: int) -> Rows:
+        return self._kernels.zero_batch(dimension_with_generators(self.rows, counts, t))
+
+    def zero_preimages(self, drop: int, counts: Ints, t: int) -> Rows:
+        """A row of the quotient for each lane of a round. Those of the monomial 1 come first."""
+        dimension = dimension_with_generators(self._b.quotient.dims, counts, t - drop)
+        return self._algebra.field.zero_rows(int(self._lanes[drop]), dimension)
+
+    def solve(
+        self, drop: int, target: Ints, t: int, y: Rows, inverse: QuasiInverse, preimages: Rows
+    ) -> None:
+        """Add the z whose b·z̃ cancel the layers of y in one round.
+
+        The quasi-inverse must be that of the map on the quotient in degree t − drop.
+        """
+        layers = layers_of_round(self._b.signatures, self.sizes, self._whole, drop)
+        self._kernels.solve_layers(
+            self._algebra.basis, self._b.quotient, layers, drop, self.sizes, self.rows, target, t,
+            y, inverse.pivots, inverse.rows, preimages,
+        )  # fmt: skip
+
+    def add_lifts(
+        self, drop: int, counts: Ints, preimages: Rows, total: Coefficients
+    ) -> Coefficients:
+        """Add the elements b·z̃ of a round to whole coefficients, and return them as the round's."""
+        b, part = self._b, self.zero(drop, counts, total.t)
+        expansions = b.expansions(total.t - int((counts > 0).argmax()))
+        self._kernels.add_lifts(
+            self._algebra.prime, b.quotient, expansions, self._whole, len(b.inner), drop, counts,
+            preimages, part, total,
+        )  # fmt: skip
+        return part
+
+    def coefficients(self, counts: Ints, t: int, rows: Rows) -> Coefficients:
+        """Modulo the trivial subalgebra, those of rows in sseq's order."""
+        return self.add_lifts(0, counts, rows, self.zero(None, counts, t))
+
+    def image(
+        self, drop: int | None, f: FreeMap, target: Ints, x: Coefficients, degrees: range
+    ) -> BatchSegment:
+        """f(x) on the target's generators of these degrees."""
+        algebra = self._algebra
+        return self._kernels.image(
+            algebra.prime, algebra.basis.dims, self.rows, algebra.tables, self._letters(drop, x.t),
+            f, target, x, degrees.start, degrees.stop,
+        )  # fmt: skip
+
+    def to_milnor(self, counts: Ints, x: Coefficients, degrees: range) -> BatchSegment:
+        """Whole coefficients, on their generators of these degrees."""
+        algebra = self._algebra
+        return self._kernels.to_milnor(
+            algebra.prime, algebra.basis.dims, self.rows, algebra.tables, self._whole, counts, x,
+            degrees.start, degrees.stop,
+        )  # fmt: skip
+
+    def to_file_order(self, counts: Ints, t: int, values: Rows, shift: int, vectors: Words) -> None:
+        """Write the decomposable elements of degree t − shift into zeroed packed vectors."""
+        first, basis = int(self.sizes[:shift].sum()), self._algebra.basis
+        rows = self.rows[shift:]
+        self._kernels.to_file_order(basis, rows, counts, t - shift, values, first, vectors)
+
+    def product_bytes(self, degree: int) -> int:
+        """The most memory of a round's image or of the Milnor form, for values of this degree."""
+        fullest = self._letters(int(self._lanes.argmax()), degree)
+        image = make_plan(fullest, np.ones(degree + 1, np.bool_), np.False_)
+        plans = image, plan_of_degree(self._whole, degree, np.False_)
+        return max(self._bytes(plan, degree) for plan in plans)
+
+    def _bytes(self, plan: Plan, degree: int) -> int:
+        row_bytes = plan.nodes[:, 1] * self._algebra.field.entry_bytes + _ROW_PADDING_BYTES
+        return int(self._algebra.basis.dims[degree - plan.nodes[:, 0]] @ row_bytes)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.batches import Batch
 from extforge.algebra.free import (
     Coefficients,
     dimension_with_generators,
@@ -14,7 +13,7 @@ from extforge.algebra.free import (
     to_tail_order,
 )
 from extforge.algebra.profiles import profile_of
-from extforge.algebra.steenrod import SteenrodAlgebra
+from extforge.algebra.steenrod import Batch, SteenrodAlgebra
 from extforge.arrays import Bytes, Ints
 from extforge.resolution.rows import Row
 
@@ -74,7 +73,7 @@ class Vectors:
         self, algebra: SteenrodAlgebra, origin: int
     ) -> list[tuple[Batch, Coefficients]]:
         if origin not in self.batches:
-            trivial, size = algebra.subalgebra(profile_of(algebra.prime)), algebra.arithmetic.batch
+            trivial, size = algebra.subalgebra(profile_of(algebra.prime)), algebra.backend.batch
             rows = algebra.field.rows(self.in_file_order(algebra))
             counts, found = self.free.window(origin, self.t), []
             for some in (rows[first : first + size] for first in range(0, len(rows), size)):
@@ -99,12 +98,12 @@ class LinearMap:
     def add(self, t: int, values: Bytes) -> None:
         if np.count_nonzero(values):
             self.row.counts[t - self.origin] = len(values)
-            self.row.add_planes(t - self.origin, self._algebra.arithmetic.planes_of(values))
+            self.row.add_planes(t - self.origin, self._algebra.backend.planes_of(values))
             self.lowest = t if self.lowest is None else min(t, self.lowest)
 
     def add_image(self, z: Vectors, factor: int, total: Bytes) -> None:
         """Add factor·f(z) to rows in tail order."""
-        algebra, kernels, t = self._algebra, self._algebra.arithmetic, z.t - self.origin
+        algebra, kernels, t = self._algebra, self._algebra.backend, z.t - self.origin
         if self.lowest is None or self.lowest > z.t or not total.size:
             return
         for number, (batch, x) in enumerate(z.coefficients(algebra, self.origin)):

@@ -51,7 +51,7 @@ class Complex:
         self.algebra = SteenrodAlgebra(
             restriction[0] if restriction else module.profile, max_stem + 2
         )
-        self.field, self._arithmetic = self.algebra.field, self.algebra.arithmetic
+        self.field, self._backend = self.algebra.field, self.algebra.backend
         self.trivial = profile_of(module.prime)
         if restriction:
             self.augmentation = Augmentation(self.algebra, restriction[1], module.bottom)
@@ -121,7 +121,7 @@ class Complex:
         d, target, size = (
             self.differential(s, t + 1),
             self._rows[s - 1].counts,
-            self._arithmetic.batch,
+            self._backend.batch,
         )
         prime, b = self.algebra.prime, self.algebra.subalgebra(self.trivial)
         images = blank_generators(prime, len(vectors), self.decomposables(s - 1, t)).vectors
@@ -136,7 +136,7 @@ class Complex:
     def apply_bytes(self, s: int, t: int) -> int:
         """The memory that `apply` would newly take."""
         b, top = self.algebra.subalgebra(self.trivial), min(t - s, self.algebra.top - 1)
-        return b.expansion_bytes(top) + b.product_bytes(self._arithmetic.batch, top + 1)
+        return b.expansion_bytes(top) + b.product_bytes(self._backend.batch, top + 1)
 
     def reduce_bytes(self, s: int, t: int, profile: Profile) -> int:
         """The memory that `reduce` and then `quasi_inverse` take."""
@@ -168,7 +168,7 @@ class Complex:
         """Complete `reduce(s, t, profile)` by the generators of degree t, for s ≥ 1."""
         quotient, basis = self.algebra.subalgebra(profile).quotient, self.algebra.basis
         d, below = self._rows[s].d, self._rows[s - 1].counts
-        rows = self._arithmetic.generator_rows(basis, quotient, d, below, t, reduced.target_dim)
+        rows = self._backend.generator_rows(basis, quotient, d, below, t, reduced.target_dim)
         if len(rows) and reduced.columns is not None:
             rows = self.field.rows(self.field.entries(rows, reduced.target_dim) * reduced.columns)
         return self.field.quasi_inverse(reduced, rows)

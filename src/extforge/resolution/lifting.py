@@ -30,7 +30,7 @@ def lift(
     subalgebra that is the only layer. Nothing then notices a vector that is no boundary, except
     in filtration 1, which is the only place where there can be one.
     """
-    width, size = known.decomposables(s - 1, t), known.algebra.arithmetic.batch
+    width, size = known.decomposables(s - 1, t), known.algebra.backend.batch
     if boundaries[:, width:].any():
         raise NoPreimage
     lifts = np.zeros((len(boundaries), known.decomposables(s, t) + known.count(s, t)), np.uint8)
@@ -51,7 +51,7 @@ def _lift_batch(
     quasi_inverse: Callable[[int], QuasiInverse],
 ) -> Bytes:
     """Finds x with d x + y = 0, for y the negative of the boundaries."""
-    algebra, kernels, prime = known.algebra, known.algebra.arithmetic, known.field.prime
+    algebra, kernels, prime = known.algebra, known.algebra.backend, known.field.prime
     b, d, target = algebra.subalgebra(profile), known.differential(s, t + 1), known.counts(s - 1)
     batch, y = b.batch((len(boundaries),)), kernels.batch_of((prime - boundaries) % prime)
     x = batch.zero(None, d.counts, t)

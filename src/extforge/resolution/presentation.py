@@ -79,7 +79,7 @@ class Presentation:
         sides = algebra.basis, quotient, self._relations.d, self.counts, t
         columns = decomposable_dimension(quotient.dims, self.counts, t)
         products = algebra.quotient_matrix(*sides[1:], np.ones(columns, np.bool_))
-        own = algebra.arithmetic.generator_rows(*sides, columns)
+        own = algebra.backend.generator_rows(*sides, columns)
         matrix = field.blank_matrix(len(products) + len(own), columns)
         matrix[:, : own.shape[1]] = np.concatenate([products[:, : own.shape[1]], own])
         reduced = field.echelon(matrix, columns)

@@ -12,7 +12,7 @@ class Row:
     """F_s, and d on it where `add_differentials` was called."""
 
     def __init__(self, algebra: SteenrodAlgebra, max_degree: int) -> None:
-        self._basis, self._arithmetic = algebra.basis, algebra.arithmetic
+        self._basis, self._backend = algebra.basis, algebra.backend
         self.counts, starts, lengths = np.zeros((3, max_degree + 1), np.int64)
         self.d = FreeMap(self.counts, starts, lengths, np.zeros(0, np.uint8))
         self._used = 0
@@ -29,8 +29,8 @@ class Row:
         return self.d.planes[self._used - size : self._used].reshape(count, length)
 
     def add_differentials(self, below: Ints, t: int, new: Generators) -> None:
-        room = self._room(t, -(-len(new.vectors) // self._arithmetic.plane), new.length)
-        self._arithmetic.to_planes(self._basis, below, t, new.vectors, room)
+        room = self._room(t, -(-len(new.vectors) // self._backend.plane), new.length)
+        self._backend.to_planes(self._basis, below, t, new.vectors, room)
 
     def add_planes(self, t: int, planes: Bytes) -> None:
         self._room(t, *planes.shape)[:] = planes

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.batches import Part
 from extforge.algebra.free import Coefficients
 from extforge.algebra.profiles import Profile
+from extforge.algebra.steenrod import BatchSegment
 from extforge.arrays import Ints, Rows, Words
 from extforge.linalg.echelon import QuasiInverse
 from extforge.resolution.complex import Complex
@@ -29,7 +29,7 @@ class Slice(NamedTuple):
     degrees: range
 
 
-def run_slice(known: Complex, work: Slice) -> Part:
+def run_slice(known: Complex, work: Slice) -> BatchSegment:
     x, d = work.coefficients, known.differential(work.s - 1, work.coefficients.t)
     batch = known.algebra.subalgebra(work.profile).batch(tuple(x.sizes.tolist()))
     if work.drop is None:
@@ -165,11 +165,11 @@ class Search:
             self.absorb(run_slice(self._known, slices[0]))
         return self.new
 
-    def absorb(self, part: Part) -> None:
+    def absorb(self, part: BatchSegment) -> None:
         (first, words), hand, algebra = part, self._hand, self._known.algebra
         assert hand is not None
         values = hand.y if hand.milnor is None else hand.milnor
-        algebra.arithmetic.add_batch(algebra.prime, values[first : first + len(words)], words)
+        algebra.backend.add_batch(algebra.prime, values[first : first + len(words)], words)
 
     def _solve(self, hand: _InHand) -> Coefficients | None:
         """Add the next round's correction to x, and return the correction unless it is zero."""

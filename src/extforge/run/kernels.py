@@ -59,7 +59,7 @@ def _exercise_maps(known: Complex, is_secondary: bool) -> None:
     identity = LinearMap(algebra, free, free, 0)
     identity.add(0, np.ones((1, 1), np.uint8))
     identity.add_image(z, 1, z.entries.copy())
-    algebra.arithmetic.batch_of(z.entries)
+    algebra.backend.batch_of(z.entries)
     if is_secondary:
         contraction(algebra, z, 1, 0, 0)
         add_product_mod_4(algebra, 1, identity, z, z.entries.copy(), lambda: None)

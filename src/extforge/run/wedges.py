@@ -99,7 +99,7 @@ class _Summand:
             return None
         switch(Activity.MULTIPLY, s, t)
         inverses = partial(self._sections_of(s - 1).quasi_inverse, profile=profile)
-        size = min(known.algebra.arithmetic.batch, len(cycles))
+        size = min(known.algebra.backend.batch, len(cycles))
         search = Search(known, s, profile, {t: cycles}, inverses, size)
         if not profile.is_trivial:
             b, place = known.algebra.subalgebra(profile), (known.module.bottom + t - s, s)

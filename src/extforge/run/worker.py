@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from extforge.algebra.batches import Part
 from extforge.algebra.profiles import Profile
+from extforge.algebra.steenrod import BatchSegment
 from extforge.arrays import Flags, Ints, Rows
 from extforge.errors import Irreproducible
 from extforge.linalg.echelon import Echelon, QuasiInverse
@@ -182,7 +182,7 @@ class KernelWorker:
         if not block.profile.is_trivial:
             self._watch.switch(Activity.MULTIPLY, s, block.first)
         inverses = partial(self._sections_of(s - 1).quasi_inverse, profile=block.profile)
-        size = known.algebra.arithmetic.batch
+        size = known.algebra.backend.batch
         found = Search(known, s, block.profile, block.cycles, inverses, size).complete()
         for t, new in found.items():
             known.add_generators(s, t, new)
@@ -220,14 +220,14 @@ class KernelWorker:
         block.cycles[t] = cycles
         block.size += len(cycles)
         # The next degree is likely to have as many cycles again.
-        is_full = block.size + len(cycles) > self._known.algebra.arithmetic.batch
+        is_full = block.size + len(cycles) > self._known.algebra.backend.batch
         return t + 1 if is_full else block.end
 
     def begin(self, s: int) -> int:
         block, sections = self._blocks.pop(s), self._sections_of(s - 1)
         profile, first, last = block.profile, block.first, max(block.cycles)
         self._watch.switch(Activity.SOLVE, s, first)
-        size = min(self._known.algebra.arithmetic.batch, block.size)
+        size = min(self._known.algebra.backend.batch, block.size)
         worth = self._worth(s, last) if size and not profile.is_trivial else 0
         if worth:
             size = self._fitting_batch(s, last, profile, size)
@@ -275,7 +275,7 @@ class KernelWorker:
         )
         return Parcel(part, part[1].nbytes)
 
-    def absorb(self, s: int, part: Part) -> None:
+    def absorb(self, s: int, part: BatchSegment) -> None:
         self._running[s].search.absorb(part)
 
     def finish(self, s: int) -> list[Parcel]:

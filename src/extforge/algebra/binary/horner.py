@@ -9,8 +9,8 @@ import numpy as np
 
 from extforge.algebra.binary.planes import PLANE
 from extforge.algebra.free import Coefficients, FreeMap, dimension, first_element
-from extforge.algebra.letters import LeftTables
-from extforge.algebra.words import Alphabet, Plan, nodes_up_to, plan_of_degree, plan_of_terms
+from extforge.algebra.horner_plan import Alphabet, Plan, nodes_up_to, plan_of_degree, plan_of_terms
+from extforge.algebra.multiplication_tables import LeftTables
 from extforge.arrays import Bytes, Flags, Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg.binary.bits import ONE, low_bits

@@ -4,11 +4,11 @@ import numpy as np
 
 from extforge.algebra.binary.monomials import solve_monomials
 from extforge.algebra.free import Coefficients, first_element, row_start
+from extforge.algebra.horner_plan import Alphabet
 from extforge.algebra.layers import KEY, LANE, SHIFT
 from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.monomials import Expansions, lift_lanes
 from extforge.algebra.quotient import QuotientBasis
-from extforge.algebra.words import Alphabet
 from extforge.arrays import Ints, Words
 from extforge.jit import kernel
 from extforge.linalg.binary.bits import ONE, add_field, add_row, low_bits, transpose_rows

@@ -9,8 +9,8 @@ import numpy as np
 
 from extforge.algebra.binary.planes import PLANE
 from extforge.algebra.free import FreeMap, dimension
-from extforge.algebra.letters import LeftTables, exponent
 from extforge.algebra.milnor import KEY_BITS, MilnorBasis
+from extforge.algebra.multiplication_tables import LeftTables, exponent
 from extforge.arrays import Bytes, Ints
 from extforge.jit import helper, kernel
 from extforge.linalg.simd import count_ones, trailing_zeros

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from extforge.algebra.free import Coefficients, FreeMap, dimension, first_element, row_start
-from extforge.algebra.letters import LeftTables
-from extforge.algebra.words import Alphabet, Plan, nodes_up_to, plan_of_terms
+from extforge.algebra.horner_plan import Alphabet, Plan, nodes_up_to, plan_of_terms
+from extforge.algebra.multiplication_tables import LeftTables
 from extforge.arrays import Bytes, Ints
 from extforge.jit import helper, kernel
 from extforge.linalg.odd.residues import LANES, add_vector, padded, reciprocal_of

@@ -3,12 +3,12 @@
 import numpy as np
 
 from extforge.algebra.free import Coefficients, first_element, row_start
+from extforge.algebra.horner_plan import Alphabet
 from extforge.algebra.layers import FACTOR, KEY, LANE, SHIFT
 from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.monomials import Expansions, lift_lanes
 from extforge.algebra.odd.monomials import solve_monomials
 from extforge.algebra.quotient import QuotientBasis
-from extforge.algebra.words import Alphabet
 from extforge.arrays import Bytes, Ints
 from extforge.jit import kernel
 from extforge.linalg.odd.residues import add_row

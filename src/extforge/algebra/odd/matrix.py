@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from extforge.algebra.free import FreeMap, dimension
-from extforge.algebra.letters import exponent, sign_of
 from extforge.algebra.milnor import MilnorBasis
+from extforge.algebra.multiplication_tables import exponent, sign_of
 from extforge.algebra.quotient import QuotientBasis, advance_cursors, number_rows
 from extforge.arrays import Bytes, Flags, Ints
 from extforge.jit import helper, kernel

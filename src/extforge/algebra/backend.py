@@ -9,7 +9,7 @@ from extforge.algebra.free import Coefficients
 from extforge.arrays import Bytes, Ints, Rows
 
 
-class Arithmetic(NamedTuple):
+class Backend(NamedTuple):
     batch: int
     """The most elements in a batch."""
     plane: int
@@ -33,14 +33,14 @@ class Arithmetic(NamedTuple):
 
 
 @cache
-def arithmetic_of(prime: int) -> Arithmetic:
+def backend_of(prime: int) -> Backend:
     """Only the kernels in use are imported."""
     package = f"extforge.algebra.{'binary' if prime == 2 else 'odd'}"
     planes, matrix, horner, monomials, layers = (
         import_module(f"{package}.{name}")
         for name in ("planes", "matrix", "horner", "monomials", "layers")
     )
-    return Arithmetic(
+    return Backend(
         planes.BATCH,
         planes.PLANE,
         planes.zero_batch,
