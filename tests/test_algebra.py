@@ -15,7 +15,7 @@ from extforge.algebra.horner_plan import alphabet
 from extforge.algebra.milnor import elements_in_file_order, milnor_basis
 from extforge.algebra.profiles import letters_up_to, missing_commutator, profile_of, whole_algebra
 from extforge.linalg.packing import pack, unpack
-from extforge.modules.finding import find_spec
+from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.resolution.complex import Complex
 from extforge.resolution.generators import Generators

@@ -9,7 +9,7 @@ from support import contents, memory_below, module, shared
 import extforge
 from extforge import ExtforgeError, FormatError
 from extforge.formats.bruner import open_source
-from extforge.modules.finding import find_spec
+from extforge.modules.lookup import find_spec
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import pytest
 
 from extforge import ExtforgeError
 from extforge.ext.names import check_class_text
-from extforge.modules.finding import find_spec
+from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 
 

@@ -8,8 +8,8 @@ from support import module, run, shared, write_module
 
 import extforge
 from extforge import Module, ModuleError
-from extforge.modules.finding import find_spec
 from extforge.modules.library import LIBRARY
+from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
 

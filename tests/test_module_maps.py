@@ -12,7 +12,7 @@ import extforge
 from extforge import ExtforgeError, Module
 from extforge.algebra.formula import elements
 from extforge.ext.map_text import parse_map
-from extforge.modules.finding import find_spec
+from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 
 HIGH_CELL = Module.finite({"lo": 0, "hi": 8}, "Sq8 lo = hi")

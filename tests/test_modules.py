@@ -8,10 +8,10 @@ from support import module, write_module
 
 from extforge import ModuleError
 from extforge.algebra.formula import Element
-from extforge.modules.finding import ModuleName, find_spec, module_file
+from extforge.modules.finite_adem import SquaresModule, adem_terms
 from extforge.modules.library import built_in
+from extforge.modules.lookup import ModuleName, find_spec, module_file
 from extforge.modules.parsing import build_module
-from extforge.modules.squares import SquaresModule, adem_terms
 
 CELLS = {"x0": 0, "x2": 2, "y2": 2}
 

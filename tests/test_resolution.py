@@ -9,7 +9,7 @@ import zarr
 from support import PROJECT, module, read_table, run, shared
 
 import extforge
-from extforge.modules.finding import find_spec
+from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.resolution import rules
 from extforge.service import Pivot, Signature, StreamKey, StreamKind, open_snapshot

@@ -19,8 +19,8 @@ from extforge.algebra.profiles import whole_algebra
 from extforge.errors import FormatError
 from extforge.formats.exchange import format_of, reader_of
 from extforge.formats.sseq.module_spec import sseq_fields
-from extforge.modules.finding import find_spec
 from extforge.modules.library import built_in
+from extforge.modules.lookup import find_spec
 from extforge.store.streams import Fix, Pivot, Signature, decode_command
 
 RANGE = {"stem": 12, "max_s": 5}

@@ -14,7 +14,7 @@ from extforge.errors import DamageError, ExtforgeError
 from extforge.ext.tables import Table as Table
 from extforge.formats.exchange import format_of, reader_of
 from extforge.modules.algebras import AlgebraSource
-from extforge.modules.finding import ModuleSource
+from extforge.modules.lookup import ModuleSource
 from extforge.mpi.world import World
 from extforge.progress import Progress as Progress
 from extforge.records.saved import SavedResolution

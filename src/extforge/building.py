@@ -7,7 +7,7 @@ from typing import Any
 
 from extforge.modules import constructions
 from extforge.modules.algebras import AlgebraSource, profile_fields, read_algebra
-from extforge.modules.finding import ModuleSource, find_spec
+from extforge.modules.lookup import ModuleSource, find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import FINITE, PRESENTED, PROJECTIVE, ModuleSpec
 

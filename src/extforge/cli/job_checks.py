@@ -13,7 +13,7 @@ from extforge.cli.map_files import map_file, read_map
 from extforge.errors import ExtforgeError
 from extforge.ext.differential import why_undefined
 from extforge.formats.destinations import real_path
-from extforge.modules.finding import find_spec
+from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
 from extforge.records.binding import stored_spec

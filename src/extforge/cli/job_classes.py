@@ -12,8 +12,8 @@ from extforge.ext.induced import induced_map
 from extforge.ext.map_text import parse_map
 from extforge.ext.names import ParsedClass, check_class_text, read_class
 from extforge.modules.algebras import profile_fields
-from extforge.modules.finding import find_spec
 from extforge.modules.finite import FiniteModule
+from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec, quote
 from extforge.mpi.world import World

@@ -8,7 +8,7 @@ from extforge.cli import commands, structure_commands
 from extforge.cli.jobfile import JobFile
 from extforge.formats import destinations
 from extforge.formats.destinations import Destination, Inputs, real_path
-from extforge.modules.finding import module_file
+from extforge.modules.lookup import module_file
 from extforge.mpi.world import World
 from extforge.run.resolve import Job
 

@@ -5,8 +5,8 @@ from argparse import Namespace
 
 from extforge.building import Module
 from extforge.cli.options import AddCommand
-from extforge.modules.finding import find_spec
 from extforge.modules.library import LIBRARY
+from extforge.modules.lookup import find_spec
 from extforge.mpi.world import World
 
 

@@ -20,7 +20,7 @@ from extforge.errors import FormatError
 from extforge.formats.bruner_syntax import Parser, Position, Term, parsing
 from extforge.formats.exchange import BRUNER_FILE, Facts, Place, Source
 from extforge.linalg.packing import pack
-from extforge.modules.finding import find_spec
+from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.presented import PresentedModule
 from extforge.modules.spec import ModuleSpec

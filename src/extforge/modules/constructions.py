@@ -19,7 +19,6 @@ from extforge.algebra.profiles import (
 from extforge.errors import ModuleError
 from extforge.linalg.small import product
 from extforge.modules.algebras import AlgebraSource, profile_fields, read_algebra
-from extforge.modules.derivation import checked_gaps
 from extforge.modules.finite import (
     MAX_DIMENSION,
     Entries,
@@ -29,6 +28,7 @@ from extforge.modules.finite import (
     nonzero_entries,
     spell_sum,
 )
+from extforge.modules.finite_milnor import checked_gaps
 from extforge.modules.parsing import RESTRICTION_KEY, algebra_of, build_module
 from extforge.modules.projective import ProjectiveSpace
 from extforge.modules.spec import FINITE, PRESENTED, ModuleSpec

@@ -21,12 +21,12 @@ from extforge.arrays import Bytes
 from extforge.errors import ModuleError
 from extforge.modules.algebras import read_algebra
 from extforge.modules.base import Cofiber, SteenrodModule
-from extforge.modules.derivation import DerivedModule
 from extforge.modules.finite import MAX_DIMENSION, FiniteModule, max_span
+from extforge.modules.finite_adem import SquaresModule
+from extforge.modules.finite_milnor import DerivedModule
 from extforge.modules.presented import MAX_RELATIONS, PresentedModule
 from extforge.modules.projective import ProjectiveSpace
 from extforge.modules.spec import BASES, FINITE, MAX_DEGREE, PRESENTED, ModuleSpec, quote
-from extforge.modules.squares import SquaresModule
 from extforge.modules.syntax import LineReader
 
 RESTRICTION_KEY = "restricted_to"

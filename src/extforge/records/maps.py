@@ -8,7 +8,7 @@ from extforge.errors import DamageError, StoreError
 from extforge.ext.chains import Kind, Map
 from extforge.modules.algebras import profile_fields
 from extforge.modules.base import SteenrodModule
-from extforge.modules.finding import find_spec
+from extforge.modules.lookup import find_spec
 from extforge.modules.spec import BASES, ModuleSpec
 from extforge.records.chains import SavedChain, array_of
 from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE

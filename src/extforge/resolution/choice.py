@@ -9,7 +9,7 @@ from extforge.algebra.free import decomposable_dimension
 from extforge.algebra.profiles import Profile
 from extforge.linalg.echelon import Echelon
 from extforge.modules.finite import FiniteModule
-from extforge.modules.squares import SquaresModule
+from extforge.modules.finite_adem import SquaresModule
 from extforge.resolution.complex import Complex
 from extforge.resolution.generators import Generators
 

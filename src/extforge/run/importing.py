@@ -15,7 +15,7 @@ from extforge.formats.destinations import Destination, FolderKind, Inputs, writi
 from extforge.formats.exchange import Source, format_of, reader_of, whole_digest
 from extforge.formats.staging import Staging
 from extforge.modules.algebras import AlgebraSource
-from extforge.modules.finding import ModuleSource, find_spec, module_file
+from extforge.modules.lookup import ModuleSource, find_spec, module_file
 from extforge.modules.parsing import algebra_of, build_module
 from extforge.modules.spec import ModuleSpec, quote
 from extforge.mpi.world import World

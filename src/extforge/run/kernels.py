@@ -13,7 +13,7 @@ from extforge.ext.composites import add_product_mod_4, add_y_image, contraction
 from extforge.ext.linear import Free, LinearMap, Vectors
 from extforge.jit import KernelCache, cache_folder
 from extforge.linalg.echelon import QuasiInverse
-from extforge.modules.finding import find_spec
+from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.resolution.complex import Complex
 from extforge.resolution.search import Search, run_slice

@@ -9,8 +9,8 @@ from extforge.arrays import Floats
 from extforge.errors import ExtforgeError
 from extforge.linalg.packing import entry_bits
 from extforge.modules.base import SteenrodModule
-from extforge.modules.finding import find_spec
 from extforge.modules.finite import FiniteModule
+from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity, read_logs

@@ -9,7 +9,7 @@ from pathlib import Path
 from extforge.errors import ExtforgeError, Stopped
 from extforge.ext.groups import CofibreExt
 from extforge.modules.algebras import AlgebraSource
-from extforge.modules.finding import ModuleSource, find_spec
+from extforge.modules.lookup import ModuleSource, find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
 from extforge.mpi.world import World

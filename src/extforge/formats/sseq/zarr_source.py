@@ -21,8 +21,8 @@ from extforge.formats.sseq.common import (
     read_algebra,
     record_key,
 )
-from extforge.modules.finding import recorded_spec
 from extforge.modules.keys import unread_keys
+from extforge.modules.lookup import recorded_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec, quote
 from extforge.progress import ProgressCallback
