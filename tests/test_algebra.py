@@ -17,8 +17,8 @@ from extforge.algebra.profiles import letters_up_to, missing_commutator, profile
 from extforge.linalg.packing import pack, unpack
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
-from extforge.resolution.complex import Complex
 from extforge.resolution.generators import Generators
+from extforge.resolution.partial import PartialResolution
 from extforge.resolution.regions import max_stem_span
 
 ALGEBRAS = {
@@ -35,7 +35,9 @@ each_algebra = pytest.mark.parametrize("name", ALGEBRAS)
 
 def new_complex(name, fields=None):
     slow, top = ALGEBRAS[name]
-    return Complex(build_module(find_spec(fields or module({"x": 0}) | slow.json())), top - 2, top)
+    return PartialResolution(
+        build_module(find_spec(fields or module({"x": 0}) | slow.json())), top - 2, top
+    )
 
 
 @cache
@@ -128,31 +130,31 @@ def test_left_multiplication_by_each_letter(name):
 
 def random_map(name, seed, t):
     """Any map F_2 → F_1 with no unit in it, plainly and as the package holds it."""
-    slow, known, chance = ALGEBRAS[name][0], new_complex(name), random.Random(seed)
+    slow, resolution, chance = ALGEBRAS[name][0], new_complex(name), random.Random(seed)
     most, degrees = [2, 11][seed % 2], [t - n for n in occupied(name) if 0 < n <= t]
     low = sorted({degrees[-1], *chance.sample(degrees, 3)})
     target = plain_primes.Free(slow, sorted(d for d in low for _ in range(chance.randint(1, 3))))
     degrees = sorted({*chance.sample(degrees[:-1], 3), t})
     source = plain_primes.Free(slow, [d for d in degrees for _ in range(chance.randint(1, most))])
     for degree in low:
-        known.add_count(1, degree, target.degrees.count(degree))
+        resolution.add_count(1, degree, target.degrees.count(degree))
     values = []
     for degree in degrees:
         shape = source.degrees.count(degree), target.dim(degree) - target.degrees.count(degree)
         new = np.random.default_rng(seed).integers(0, slow.p, shape, np.uint8)
-        known.add_generators(2, degree, Generators(shape[1], pack(slow.p, new)))
+        resolution.add_generators(2, degree, Generators(shape[1], pack(slow.p, new)))
         values += list(new)
     rows = np.array(plain_primes.matrix(source, values, target, t), np.int64)
-    return known, source, target, rows
+    return resolution, source, target, rows
 
 
 @each_algebra
 @pytest.mark.parametrize(("seed", "count"), list(enumerate([1, 3, 7, 21, 64, 70])))
 def test_horner_equals_term_by_term_products(name, seed, count):
     p, t = ALGEBRAS[name][0].p, ALGEBRAS[name][1] - 2 - seed
-    known, _, _, rows = random_map(name, seed, t)
+    resolution, _, _, rows = random_map(name, seed, t)
     vectors = np.random.default_rng(seed).integers(0, p, (count, len(rows)), np.uint8)
-    images = unpack(p, known.apply(2, t, pack(p, vectors)), rows.shape[1])
+    images = unpack(p, resolution.apply(2, t, pack(p, vectors)), rows.shape[1])
     assert np.array_equal(images, vectors @ rows % p)
     assert images.any()
 
@@ -161,11 +163,11 @@ def test_horner_equals_term_by_term_products(name, seed, count):
 def test_the_quotient_matrix_is_the_block_of_signature_zero(name):
     t = ALGEBRAS[name][1] - 2
     for seed, (b, *_) in enumerate(new_complex(name).rules.candidates):
-        known, source, target, rows = random_map(name, seed, t)
+        resolution, source, target, rows = random_map(name, seed, t)
         kept = ([has_signature_zero(a, b) for _, a in free.basis(t)] for free in (source, target))
-        fast, d = known.algebra, known.differential(2, t + 1)
-        sides = fast.basis, fast.subalgebra(b).quotient, d, known.counts(1), t
-        width = known.quotient_dimension(1, t, b)
+        fast, d = resolution.algebra, resolution.differential(2, t + 1)
+        sides = fast.basis, fast.subalgebra(b).quotient, d, resolution.counts(1), t
+        width = resolution.quotient_dimension(1, t, b)
         matrix = fast.quotient_matrix(*sides[1:], np.ones(width, bool))
         parts = matrix, fast.backend.generator_rows(*sides, width)
         found = np.concatenate([fast.field.entries(part, width) for part in parts])
@@ -175,16 +177,18 @@ def test_the_quotient_matrix_is_the_block_of_signature_zero(name):
 @each_algebra
 def test_milnor_elements_act_on_a_truncated_algebra_as_themselves(name):
     slow, top = ALGEBRAS[name][0], ALGEBRAS[name][1] * 2 // 3
-    known = new_complex(name, plain_primes.Quotient(slow, [0], [], top).finite_json())
+    resolution = new_complex(name, plain_primes.Quotient(slow, [0], [], top).finite_json())
     for n in range(1, top + 1):
         identity = np.eye(len(slow.basis(n)), dtype=np.uint8)
-        assert np.array_equal(known.augmentation.apply(n, pack(slow.p, identity)), identity)
+        assert np.array_equal(resolution.augmentation.apply(n, pack(slow.p, identity)), identity)
 
 
 def test_milnor_elements_skip_empty_degrees():
-    known = Complex(build_module(find_spec(module({"x": 0, "y": 32}, "Sq32 x = y"))), 32, 32)
+    resolution = PartialResolution(
+        build_module(find_spec(module({"x": 0, "y": 32}, "Sq32 x = y"))), 32, 32
+    )
     dim = len(plain.basis(32))
-    images = known.augmentation.apply(32, pack(2, np.eye(dim, dtype=np.uint8)))
+    images = resolution.augmentation.apply(32, pack(2, np.eye(dim, dtype=np.uint8)))
     assert images[:, 0].tolist() == [1] + [0] * (dim - 1)
 
 

@@ -11,10 +11,10 @@ import extforge
 from extforge.algebra.profiles import profile_of
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import state_key
-from extforge.resolution.search import Search
+from extforge.resolution.correction import Correction
 from extforge.run import forecast, worker
 from extforge.run.assignment import assign
-from extforge.run.loading import counted_complex, load_differentials
+from extforge.run.loading import counted_resolution, load_differentials
 from extforge.run.memory import MemoryCap
 from extforge.service import BidegreeKind, open_service, open_snapshot
 
@@ -31,14 +31,16 @@ CASES = [
 @pytest.fixture
 def spans(monkeypatch):
     """For each search that has work, how many of its degrees have generators."""
-    seen, begin = [], Search.__init__
+    seen, begin = [], Correction.__init__
 
-    def noted(search, known, s, profile, cycles, *rest):
+    def noted(search, resolution, s, profile, cycles, *rest):
         seen.append(sum(len(rows) > 0 for rows in cycles.values()))
-        begin(search, known, s, profile, cycles, *rest)
+        begin(search, resolution, s, profile, cycles, *rest)
 
-    monkeypatch.setattr(Search, "__init__", noted)
-    monkeypatch.setattr("extforge.resolution.choice._SMALL_QUOTIENT", {True: 4, False: 2})
+    monkeypatch.setattr(Correction, "__init__", noted)
+    monkeypatch.setattr(
+        "extforge.resolution.subalgebra_choice._SMALL_QUOTIENT", {True: 4, False: 2}
+    )
     return seen
 
 
@@ -60,16 +62,16 @@ def test_a_block_gives_what_its_degrees_give_alone(name, over, stem, max_s, span
 
 @pytest.mark.parametrize(("before", "after"), [(16, 0), (0, 16), (16, 2)])
 def test_a_half_done_block_goes_on_whatever_the_width_is_now(before, after, tmp_path, monkeypatch):
-    bounds, run_slice, restore = {"stem": 47, "max_s": 5}, worker.run_slice, Search.restore
+    bounds, run_slice, restore = {"stem": 47, "max_s": 5}, worker.run_slice, Correction.restore
     clean, restored = extforge.resolve("S_2", **bounds).digest(), []
 
-    def stopping(known, work):
+    def stopping(resolution, work):
         if (work.s, work.drop) == (4, 9) and work.coefficients.t > 44:
             os.kill(os.getpid(), signal.SIGUSR1)
-        return run_slice(known, work)
+        return run_slice(resolution, work)
 
     monkeypatch.setattr(forecast, "_DIMENSION_FOR_A_RANK", 1)
-    monkeypatch.setattr(Search, "restore", lambda *both: restored.append(restore(*both)))
+    monkeypatch.setattr(Correction, "restore", lambda *both: restored.append(restore(*both)))
     with monkeypatch.context() as first_run:
         first_run.setattr(forecast, "_WIDEST_BLOCK", before)
         first_run.setattr(worker, "run_slice", stopping)
@@ -94,11 +96,11 @@ def test_a_half_done_bidegree_in_an_older_layout_is_done_again(tmp_path, monkeyp
 def loaded(store, cache_bytes):
     saved = SavedResolution(open_snapshot(store))
     done = assign(saved.module, saved.ends, saved.counts)
-    known = counted_complex(done)
-    known.algebra.cache_bytes = cache_bytes
+    resolution = counted_resolution(done)
+    resolution.algebra.cache_bytes = cache_bytes
     for s in range(len(saved.ends)):
-        load_differentials(known, MemoryCap(None), saved, done, s)
-    return known
+        load_differentials(resolution, MemoryCap(None), saved, done, s)
+    return resolution
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from support import python, read_table, run, shared
 import extforge
 from extforge import Module
 from extforge.modules.library import LIBRARY
-from extforge.resolution import choice
+from extforge.resolution import subalgebra_choice as choice
 from extforge.service import open_snapshot
 
 ALGEBRAS = {
@@ -30,9 +30,11 @@ MAX_S = 6
 @pytest.fixture
 def subalgebras(monkeypatch):
     """Take the largest B that is allowed, which otherwise pays only in large ranges."""
-    used, choose = set(), choice.Chooser.subalgebra
+    used, choose = set(), choice.SubalgebraChoice.subalgebra
     monkeypatch.setattr(choice, "_SMALL_QUOTIENT", {True: 0, False: 0})
-    monkeypatch.setattr(choice.Chooser, "subalgebra", lambda *a: used.add(b := choose(*a)) or b)
+    monkeypatch.setattr(
+        choice.SubalgebraChoice, "subalgebra", lambda *a: used.add(b := choose(*a)) or b
+    )
     return used
 
 

@@ -10,7 +10,7 @@ from support import module
 
 import extforge
 from extforge.algebra.steenrod import Subalgebra
-from extforge.resolution.complex import Complex
+from extforge.resolution.partial import PartialResolution
 from extforge.run import forecast, memory, worker
 from extforge.run.sections import Sections
 
@@ -50,7 +50,9 @@ def test_a_stopped_bidegree_goes_on_from_its_last_round(tmp_path, monkeypatch):
 @pytest.mark.parametrize("p", [2, 3])
 def test_a_stop_between_batches_of_one_bidegree(p, after, tmp_path, monkeypatch):
     wedge = WEDGE | {"p": p}
-    monkeypatch.setattr("extforge.resolution.choice._SMALL_QUOTIENT", {True: 0, False: 0})
+    monkeypatch.setattr(
+        "extforge.resolution.subalgebra_choice._SMALL_QUOTIENT", {True: 0, False: 0}
+    )
     clean, slices, run_slice = (
         extforge.resolve(wedge, **RANGE).digest(),
         itertools.count(),
@@ -68,7 +70,9 @@ def test_a_stop_between_batches_of_one_bidegree(p, after, tmp_path, monkeypatch)
     assert extforge.resolve(store=tmp_path, **RANGE).digest() == clean
 
 
-@pytest.mark.parametrize(("owner", "kernel"), [(worker, "run_slice"), (Complex, "reduce")])
+@pytest.mark.parametrize(
+    ("owner", "kernel"), [(worker, "run_slice"), (PartialResolution, "reduce")]
+)
 def test_a_stop_does_not_wait_for_a_kernel_that_never_ends(owner, kernel, tmp_path, monkeypatch):
     released, calls, real = threading.Event(), itertools.count(), getattr(owner, kernel)
 

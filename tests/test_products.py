@@ -11,7 +11,7 @@ from support import contents, read_table, refusal, run, shared
 
 import extforge
 from extforge import ExtforgeError, Module
-from extforge.resolution import choice
+from extforge.resolution import subalgebra_choice as choice
 
 ZERO = Linear([])
 

@@ -152,13 +152,15 @@ def test_any_order_of_extensions_gives_the_same_bytes(seed, tmp_path):
 
 
 def test_saved_quasi_inverses_are_read_and_not_computed_again(tmp_path, monkeypatch):
-    from extforge.resolution.complex import Complex
+    from extforge.resolution.partial import PartialResolution
 
     extforge.resolve("S_2", max_t=44, max_s=3, store=tmp_path, qi_min_bytes=0)
     saved = {(key.s, key.n + key.s, key.profile) for key in open_snapshot(tmp_path).stream_keys()}
-    computed, compute = set(), Complex.quasi_inverse
+    computed, compute = set(), PartialResolution.quasi_inverse
     monkeypatch.setattr(
-        Complex, "quasi_inverse", lambda *a: computed.add((*a[1:3], a[3].key)) or compute(*a)
+        PartialResolution,
+        "quasi_inverse",
+        lambda *a: computed.add((*a[1:3], a[3].key)) or compute(*a),
     )
     digest = extforge.resolve(max_t=50, max_s=3, store=tmp_path).digest()
     assert (2, 44, (3, 2, 1)) in saved

@@ -16,7 +16,7 @@ from support import module
 import extforge
 from extforge.linalg.packing import nonzero_entries, pack, pack_entries, unpack
 from extforge.records.payloads import Payloads
-from extforge.resolution.complex import Complex
+from extforge.resolution.partial import PartialResolution
 from extforge.resolution.summands import Interleaving
 from extforge.run import deep, engine, memory, splitting, wedges
 from extforge.run.memory import MemoryCap
@@ -131,14 +131,14 @@ def test_deep_checks_go_by_summands(is_sound, merges, tmp_path, monkeypatch):
 
 
 def test_ten_times_the_wedge_takes_ten_times_the_matrix_entries(monkeypatch):
-    entries, reduce = [], Complex.reduce
+    entries, reduce = [], PartialResolution.reduce
 
     def counting(*args):
         reduced = reduce(*args)
         entries[-1] += reduced.rows.size
         return reduced
 
-    monkeypatch.setattr(Complex, "reduce", counting)
+    monkeypatch.setattr(PartialResolution, "reduce", counting)
     monkeypatch.setattr(splitting, "_best_size", lambda *_: 50)
     for count in (200, 2000):
         entries.append(0)
@@ -171,8 +171,8 @@ def test_d2_of_a_wedge_does_not_unpack_all_its_composites(tmp_path):
 
 
 def test_a_peak_that_nobody_announced_stops_the_run_and_keeps_its_work(tmp_path, monkeypatch):
-    calls, reduce = [], Complex.reduce
-    monkeypatch.setattr(Complex, "reduce", lambda *args: calls.append(0) or reduce(*args))
+    calls, reduce = [], PartialResolution.reduce
+    monkeypatch.setattr(PartialResolution, "reduce", lambda *args: calls.append(0) or reduce(*args))
     monkeypatch.setattr(memory, "_peak_bytes", lambda: (len(calls) > 200) << 41)
     with pytest.raises(extforge.ExtforgeError, match="does not fit"):
         extforge.resolve("S_2", stem=30, store=tmp_path, memory=1 << 40)

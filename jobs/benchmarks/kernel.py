@@ -17,10 +17,10 @@ from extforge.algebra.profiles import quotient_gap
 from extforge.algebra.steenrod import Batch
 from extforge.linalg.binary.bits import add_row
 from extforge.records.saved import SavedResolution
-from extforge.resolution.choice import Chooser
-from extforge.resolution.search import Search
+from extforge.resolution.correction import Correction
+from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.run.assignment import assign
-from extforge.run.loading import counted_complex, load_differentials
+from extforge.run.loading import counted_resolution, load_differentials
 from extforge.run.memory import MemoryCap
 from extforge.store.snapshot import open_snapshot
 
@@ -62,25 +62,27 @@ def needed_bytes(algebra, letters, f, target, x, degrees):
 def horner_rate(saved, n, s):
     """Of the images of the block that ends at (n, s)."""
     done = assign(saved.module, [min(end, n + 1) for end in saved.ends[: s + 1]], saved.counts)
-    known, totals, image = counted_complex(done), np.zeros(2), Batch.image
+    resolution, totals, image = counted_resolution(done), np.zeros(2), Batch.image
     for row in (s - 1, s):
-        load_differentials(known, MemoryCap(None), saved, done, row)
-    b = Chooser(known).subalgebra(s, n + s)
-    reduce = cache(lambda t: known.reduce(s - 1, t, b))
-    inverse = cache(lambda t: known.quasi_inverse(s - 1, t, b, reduce(t)))
+        load_differentials(resolution, MemoryCap(None), saved, done, row)
+    b = SubalgebraChoice(resolution).subalgebra(s, n + s)
+    reduce = cache(lambda t: resolution.reduce(s - 1, t, b))
+    inverse = cache(lambda t: resolution.quasi_inverse(s - 1, t, b, reduce(t)))
     degrees = range(n + s + 1 - quotient_gap(saved.module.profile, b, 16), n + s + 1)
-    cycles = {t: reduce(t).homology(known.reduce(s, t, b).image_pivots) for t in degrees}
-    Search(known, s, b, cycles, inverse, BATCH).complete()
+    cycles = {t: reduce(t).homology(resolution.reduce(s, t, b).image_pivots) for t in degrees}
+    Correction(resolution, s, b, cycles, inverse, BATCH).complete()
 
     def timed(batch, drop, f, target, x, degrees):
         began = time.process_time()
         result = image(batch, drop, f, target, x, degrees)
         totals[0] += time.process_time() - began
-        totals[1] += needed_bytes(known.algebra, batch._letters(drop, x.t), f, target, x, degrees)
+        totals[1] += needed_bytes(
+            resolution.algebra, batch._letters(drop, x.t), f, target, x, degrees
+        )
         return result
 
     Batch.image = timed
-    Search(known, s, b, cycles, inverse, BATCH).complete()
+    Correction(resolution, s, b, cycles, inverse, BATCH).complete()
     Batch.image = image
     return sum(map(len, cycles.values())), *totals
 

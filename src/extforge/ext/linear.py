@@ -15,7 +15,7 @@ from extforge.algebra.free import (
 from extforge.algebra.profiles import profile_of
 from extforge.algebra.steenrod import Batch, SteenrodAlgebra
 from extforge.arrays import Bytes, Ints
-from extforge.resolution.rows import Row
+from extforge.resolution.free_module import FreeModule
 
 
 class Free(NamedTuple):
@@ -90,7 +90,7 @@ class LinearMap:
         self._algebra, self.target, self.drop = algebra, target, drop
         self.origin = min(source.bottom, target.bottom + drop)
         last = source.bottom + len(source.counts) + algebra.top
-        self.row = Row(algebra, last - self.origin)
+        self.row = FreeModule(algebra, last - self.origin)
         self.target_counts = target.shifted(drop).window(self.origin, last)
         self.lowest: int | None = None
         """The lowest degree of a generator whose value is not zero."""

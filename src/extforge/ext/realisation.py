@@ -23,8 +23,8 @@ from extforge.ext.workspace import intermediates
 from extforge.linalg.echelon import Echelon
 from extforge.linalg.packing import pack
 from extforge.linalg.small import product
-from extforge.resolution.complex import Complex
 from extforge.resolution.orbits import Orbits
+from extforge.resolution.partial import PartialResolution
 
 
 def _layout(source: Summand, target: Summand, s: int) -> dict[int, slice]:
@@ -51,10 +51,12 @@ class Realisations:
     def __init__(self, chain: Chain, reserve: Callable[[int], None]) -> None:
         self._chain, self._reserve = chain, reserve
         top = max(t for _, t in chain.occupied()) - chain.bottom
-        known = Complex(chain.module, max(0, top - 2), top)
-        self._field, self._augmentation = known.field, known.augmentation
-        self._copies = summands(chain, known.augmentation.classes)
-        self._orbits = cache(lambda summand: self._plant(Orbits(known.algebra, summand), summand))
+        resolution = PartialResolution(chain.module, max(0, top - 2), top)
+        self._field, self._augmentation = resolution.field, resolution.augmentation
+        self._copies = summands(chain, resolution.augmentation.classes)
+        self._orbits = cache(
+            lambda summand: self._plant(Orbits(resolution.algebra, summand), summand)
+        )
 
     @staticmethod
     def _plant(orbits: Orbits, summand: Summand) -> Orbits:

@@ -118,10 +118,10 @@ class _Reader:
 
     def _in_module(self, t: int, values: Bytes) -> Bytes:
         """The images of vectors of F_0."""
-        from extforge.resolution.complex import Complex
+        from extforge.resolution.partial import PartialResolution
 
         chain, degree = self._chain, t - self._chain.bottom
-        augmentation = Complex(chain.module, degree, degree).augmentation
+        augmentation = PartialResolution(chain.module, degree, degree).augmentation
         length, images = augmentation.generators(degree)
         old, new = np.split(values, [values.shape[1] - len(images)], axis=1)
         return augmentation.apply(degree, pack(2, old)) ^ product(2, new, unpack(2, images, length))

@@ -4,48 +4,54 @@ import numpy as np
 
 from extforge.algebra.profiles import Profile
 from extforge.linalg.packing import pack, unpack
-from extforge.resolution.complex import Complex
 from extforge.resolution.generators import Generators
+from extforge.resolution.partial import PartialResolution
 
 _AFFORDABLE_DIMENSION = 8000
 
 
-def shape_fault(known: Complex, s: int, t: int, new: Generators) -> str | None:
+def shape_fault(resolution: PartialResolution, s: int, t: int, new: Generators) -> str | None:
     """Needs only the counts. A differential of this length has no unit in it, so it is minimal."""
-    length = known.decomposables(s - 1, t) if s else known.augmentation.generators(t).length
+    length = (
+        resolution.decomposables(s - 1, t) if s else resolution.augmentation.generators(t).length
+    )
     if new.length != length:
         return f"its vectors have length {new.length}, not {length}"
-    prime = known.field.prime
+    prime = resolution.field.prime
     entries = unpack(prime, new.vectors, length)
     if not np.array_equal(pack(prime, entries % prime), new.vectors):
         return "a vector has entries past its length, or ones that are not reduced"
     return None
 
 
-def checking_subalgebra(known: Complex, s: int, t: int, used: Profile) -> Profile:
+def checking_subalgebra(resolution: PartialResolution, s: int, t: int, used: Profile) -> Profile:
     """Another B than the run's, unless each is too dear. A wrong B would agree with itself."""
-    for profile in known.rules.alternatives(s, t, used):
-        size = known.quotient_dimension(s - 1, t, profile)
+    for profile in resolution.rules.alternatives(s, t, used):
+        size = resolution.quotient_dimension(s - 1, t, profile)
         if used.lies_in(profile) or size <= _AFFORDABLE_DIMENSION:
             return profile
     return used
 
 
-def fault(known: Complex, s: int, t: int, new: Generators, profile: Profile) -> str | None:
+def fault(
+    resolution: PartialResolution, s: int, t: int, new: Generators, profile: Profile
+) -> str | None:
     """What is wrong with the generators of (s, t), if anything. Needs d on F_s and F_(s−1)."""
     if s == 0:
-        is_right = np.array_equal(new.vectors, known.augmentation.generators(t).vectors)
+        is_right = np.array_equal(new.vectors, resolution.augmentation.generators(t).vectors)
         return None if is_right else "they are not the generators of the module"
-    if known.rules.must_vanish(s, t):
+    if resolution.rules.must_vanish(s, t):
         return "there are generators above the vanishing line" if len(new.vectors) else None
     if len(new.vectors):
-        below = known.augmentation.apply if s == 1 else lambda t, x: known.apply(s - 1, t, x)
+        below = (
+            resolution.augmentation.apply if s == 1 else lambda t, x: resolution.apply(s - 1, t, x)
+        )
         if below(t, new.vectors).any():
             return "d d is not zero"
-    cycle_ends = known.reduce(s - 1, t, profile).cycle_ends
+    cycle_ends = resolution.reduce(s - 1, t, profile).cycle_ends
     # With d d = 0 on every generator so far, these columns have the whole rank.
-    incoming = known.reduce(s, t, profile, cycle_ends)
-    rank = len(known.quasi_inverse(s, t, profile, incoming).rows)
+    incoming = resolution.reduce(s, t, profile, cycle_ends)
+    rank = len(resolution.quasi_inverse(s, t, profile, incoming).rows)
     if rank != incoming.rank + len(new.vectors):
         return "the resolution is not minimal: a generator is redundant"
     if rank != cycle_ends.sum():

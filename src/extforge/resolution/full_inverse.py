@@ -16,7 +16,7 @@ from extforge.algebra.profiles import Profile, slot_degree
 from extforge.arrays import Ints, Words
 from extforge.linalg.echelon import QuasiInverse
 from extforge.linalg.packing import pack, unpack
-from extforge.resolution.complex import Complex
+from extforge.resolution.partial import PartialResolution
 
 
 class Lift(NamedTuple):
@@ -41,11 +41,16 @@ def signature_numbers(basis: MilnorBasis, counts: Ints, t: int, profile: Profile
 
 
 def full_lifts(
-    known: Complex, s: int, t: int, profile: Profile, quasi_inverse: Callable[[int], QuasiInverse]
+    resolution: PartialResolution,
+    s: int,
+    t: int,
+    profile: Profile,
+    quasi_inverse: Callable[[int], QuasiInverse],
 ) -> Iterator[Lift]:
     """Signatures come with the first entry counting fastest, which d can only increase."""
     sources, targets = (
-        signature_numbers(known.algebra.basis, known.counts(row), t, profile) for row in (s, s - 1)
+        signature_numbers(resolution.algebra.basis, resolution.counts(row), t, profile)
+        for row in (s, s - 1)
     )
 
     def unmapped() -> Iterator[tuple[tuple[int, ...], int, Words, Ints]]:
@@ -66,6 +71,6 @@ def full_lifts(
         for vector, (_, _, row, mask) in zip(vectors, batch, strict=True):
             vector[mask] = unpack(2, row[np.newaxis], len(mask))[0]
         for (signature, column, row, _), image in zip(
-            batch, known.apply(s, t, pack(2, vectors)), strict=True
+            batch, resolution.apply(s, t, pack(2, vectors)), strict=True
         ):
             yield Lift(signature, column, row, image)

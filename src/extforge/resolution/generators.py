@@ -23,7 +23,7 @@ def blank_generators(prime: int, count: int, length: int) -> Generators:
     return Generators(length, np.zeros((count, packed_words(prime, length)), np.uint64))
 
 
-class SearchState(NamedTuple):
+class CorrectionState(NamedTuple):
     """A search between two rounds: the differentials that are finished, and the batch in hand."""
 
     last_degree: int

@@ -18,8 +18,8 @@ from extforge.arrays import Bytes, Ints, Rows
 from extforge.linalg.packing import pack
 from extforge.linalg.small import product
 from extforge.modules.presented import PresentedModule, Relation
+from extforge.resolution.free_module import FreeModule
 from extforge.resolution.generators import Generators
-from extforge.resolution.rows import Row
 
 _ROWS_AT_A_TIME = 1024
 _DEGREES_KEPT = 32
@@ -40,7 +40,7 @@ class Presentation:
         self.counts = np.bincount(self._degrees, minlength=algebra.top + 1)[
             : algebra.top + 1
         ].copy()
-        self._relations = Row(algebra, algebra.top)
+        self._relations = FreeModule(algebra, algebra.top)
         by_degree = defaultdict(list)
         for relation in module.relations:
             by_degree[module.relation_degree(relation) - module.bottom].append(relation)

@@ -16,8 +16,8 @@ from extforge.algebra.profiles import Profile
 from extforge.arrays import Ints
 from extforge.linalg.packing import nonzero_entries, pack_entries
 from extforge.modules.finite import FiniteModule
-from extforge.resolution.complex import Complex
 from extforge.resolution.generators import Generators, blank_generators
+from extforge.resolution.partial import PartialResolution
 
 Owners = NDArray[np.int16]
 """The summand of each of some items."""
@@ -67,7 +67,9 @@ class Interleaving:
     Each filtration's bidegrees come in order, and after those that they depend on.
     """
 
-    def __init__(self, whole: Complex, module: FiniteModule, summands: list[list[int]]) -> None:
+    def __init__(
+        self, whole: PartialResolution, module: FiniteModule, summands: list[list[int]]
+    ) -> None:
         self._whole, self._module, self._count = whole, module, len(summands)
         self._of_class = np.zeros(len(module.degrees), np.int16)
         for i, classes in enumerate(summands):

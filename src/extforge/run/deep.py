@@ -13,13 +13,13 @@ from extforge.modules.finite import FiniteModule
 from extforge.mpi.world import World
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.resolution.checks import checking_subalgebra, fault, shape_fault
-from extforge.resolution.choice import Chooser
-from extforge.resolution.complex import Complex
 from extforge.resolution.generators import Generators
+from extforge.resolution.partial import PartialResolution
+from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.resolution.summands import Interleaving, submodules
 from extforge.run.assignment import assign
 from extforge.run.kernels import fill_cache, load_kernels
-from extforge.run.loading import capped_complex, load_differentials, record_bytes
+from extforge.run.loading import capped_resolution, load_differentials, record_bytes
 from extforge.run.memory import MemoryCap
 from extforge.run.splitting import occupied_in_order, summands_for
 from extforge.store.audit import Problem
@@ -53,15 +53,17 @@ def _misshapen(
     pause: Callable[[], None],
 ) -> list[Problem]:
     done = assign(saved.module, saved.ends, sound)
-    known, problems = capped_complex(done, 0, cap), []
+    resolution, problems = capped_resolution(done, 0, cap), []
     for n, s in saved.listed(world.rank, world.size):
         stem = n - saved.module.bottom
         if s < len(done.starts) and 0 <= stem < done.starts[s]:
             pause()
-            cap.announce(record_bytes(known, s, stem + s, sound[n, s]), "differentials", (n, s))
+            cap.announce(
+                record_bytes(resolution, s, stem + s, sound[n, s]), "differentials", (n, s)
+            )
             try:
                 what = shape_fault(
-                    known, s, stem + s, saved.payloads.decode(s, saved.payload(n, s))
+                    resolution, s, stem + s, saved.payloads.decode(s, saved.payload(n, s))
                 )
             except DamageError as error:
                 what = str(error)
@@ -70,11 +72,11 @@ def _misshapen(
     return problems
 
 
-def _checking_bytes(known: Complex, s: int, t: int, profile: Profile) -> int:
+def _checking_bytes(resolution: PartialResolution, s: int, t: int, profile: Profile) -> int:
     """The steps of `fault` come one after another."""
-    products = known.apply_bytes(s - 1, t) if known.count(s, t) else 0
-    matrices = (known.reduce_bytes(row, t, profile) for row in (s - 1, s))
-    return record_bytes(known, s, t, known.count(s, t)) + max(products, *matrices)
+    products = resolution.apply_bytes(s - 1, t) if resolution.count(s, t) else 0
+    matrices = (resolution.reduce_bytes(row, t, profile) for row in (s - 1, s))
+    return record_bytes(resolution, s, t, resolution.count(s, t)) + max(products, *matrices)
 
 
 class _Checker:
@@ -90,8 +92,8 @@ class _Checker:
     ) -> None:
         self._world, self._saved, self._cap, self._pause = world, saved, cap, pause
         self._done = assign(saved.module, saved.ends, sound)
-        self._whole = capped_complex(self._done, 0, cap)
-        self._chooser = Chooser(self._whole, pause)
+        self._whole = capped_resolution(self._done, 0, cap)
+        self._chooser = SubalgebraChoice(self._whole, pause)
         self._tally = _Tally({}, set(), set())
 
     def _place(self, s: int, t: int) -> Bidegree:
@@ -102,17 +104,21 @@ class _Checker:
         self._cap.announce(record_bytes(whole, s, t, whole.count(s, t)), "differentials", place)
         return self._saved.payloads.decode(s, self._saved.payload(*place))
 
-    def _check(self, known: Complex, s: int, generators: Callable[[int], Generators]) -> None:
+    def _check(
+        self, resolution: PartialResolution, s: int, generators: Callable[[int], Generators]
+    ) -> None:
         for t in range(s, s + self._done.starts[s]):
             self._pause()
-            place, profile = self._place(s, t), known.trivial
-            if s > 0 and not known.rules.must_vanish(s, t):
-                profile = checking_subalgebra(known, s, t, used := self._chooser.subalgebra(s, t))
+            place, profile = self._place(s, t), resolution.trivial
+            if s > 0 and not resolution.rules.must_vanish(s, t):
+                profile = checking_subalgebra(
+                    resolution, s, t, used := self._chooser.subalgebra(s, t)
+                )
                 self._tally.eliminated.add(place)
                 if profile == used:
                     self._tally.with_same_subalgebra.add(place)
-                self._cap.announce(_checking_bytes(known, s, t, profile), "matrices", place)
-            if what := fault(known, s, t, generators(t), profile):
+                self._cap.announce(_checking_bytes(resolution, s, t, profile), "matrices", place)
+            if what := fault(resolution, s, t, generators(t), profile):
                 self._tally.faults[place] = what
                 # Everything further along was computed from this.
                 return
@@ -146,14 +152,16 @@ class _Checker:
                 self._check_summand(self._whole.of_summand(classes), parts.pop(i))
         return True
 
-    def _check_summand(self, known: Complex, part: dict[tuple[int, int], Generators]) -> None:
+    def _check_summand(
+        self, resolution: PartialResolution, part: dict[tuple[int, int], Generators]
+    ) -> None:
         def generators(s: int, t: int) -> Generators:
-            return part.get((s, t)) or known.no_generators(s, t)
+            return part.get((s, t)) or resolution.no_generators(s, t)
 
         for (s, t), new in part.items():
-            known.add_generators(s, t, new)
+            resolution.add_generators(s, t, new)
         for s in range(1, len(self._done.starts)):
-            self._check(known, s, partial(generators, s))
+            self._check(resolution, s, partial(generators, s))
 
     def tally(self) -> _Tally:
         summands = summands_for(self._done, self._world.size)

@@ -20,7 +20,7 @@ from extforge.records.maps import UNIT_FOLDER, target_spec
 from extforge.records.ranges import bounding_region, row_width
 from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
 from extforge.records.stored_maps import Note, StoredMaps, Unavailable
-from extforge.resolution.complex import Complex
+from extforge.resolution.partial import PartialResolution
 from extforge.resolution.regions import Region
 from extforge.run.census import sound_counts
 from extforge.run.forecast import table_bytes
@@ -114,7 +114,7 @@ class _Resolutions:
         )
 
 
-def _is_right(known: Complex, workspace: Workspace, f: Map, s: int, t: int) -> bool:
+def _is_right(resolution: PartialResolution, workspace: Workspace, f: Map, s: int, t: int) -> bool:
     """Raises DamageError if a record that this one was computed from is not there."""
     if f.kind is Kind.COMPOSITE:
         payloads = map(saved_chain(f.source).saved.snapshot.get, record_keys(f, s, t))
@@ -126,7 +126,7 @@ def _is_right(known: Complex, workspace: Workspace, f: Map, s: int, t: int) -> b
     except DamageError:
         return False
     if s == f.shift[0]:
-        return lifts_seeds(known.augmentation, f, s, t)
+        return lifts_seeds(resolution.augmentation, f, s, t)
     return is_lift(workspace, f, s, t)
 
 
@@ -139,8 +139,8 @@ def _check_pieces(
     stems = max(max(own, degree - row - bottom) for own, (row, degree), bottom in spans)
     cap = MemoryCap(memory, lambda: [source.evict, target.evict])
     cap.require(2 * table_bytes(target.module.profile, stems + 2), "the tables of the algebra")
-    known = Complex(target.module, stems, 0)
-    known.algebra.cache_bytes = cap.share(known.algebra.cache_bytes)
+    resolution = PartialResolution(target.module, stems, 0)
+    resolution.algebra.cache_bytes = cap.share(resolution.algebra.cache_bytes)
 
     def checked_pause() -> None:
         pause()
@@ -150,12 +150,12 @@ def _check_pieces(
     for f, s, t in pieces:
         rows[s - f.shift[0]].append((f, s, t))
     for own in rows.values():
-        workspace = Workspace(known.algebra, Values(known.algebra), checked_pause)
+        workspace = Workspace(resolution.algebra, Values(resolution.algebra), checked_pause)
         skipped = set[Map]()
         for f, s, t in (piece for piece in own if piece[0] not in skipped):
             checked_pause()
             try:
-                wrong += [(f, s, t)] * (not _is_right(known, workspace, f, s, t))
+                wrong += [(f, s, t)] * (not _is_right(resolution, workspace, f, s, t))
                 checked += 1
             except DamageError:
                 skipped.add(f)

@@ -2,7 +2,7 @@
 
 from extforge.records.saved import Bidegree
 from extforge.records.scratch import decode_state, encode_state, state_key
-from extforge.resolution.generators import SearchState
+from extforge.resolution.generators import CorrectionState
 from extforge.service.service import Service
 from extforge.store.keys import BidegreeKind
 from extforge.store.shards import MAX_RECORD_BYTES
@@ -14,12 +14,12 @@ class HalfDone:
         keys = self._at_start.keys(BidegreeKind.PARTIAL_DIFFERENTIAL)
         self._places = {(key.n, key.s) for key in keys}
 
-    def left_at(self, place: Bidegree) -> SearchState | None:
+    def left_at(self, place: Bidegree) -> CorrectionState | None:
         """By an earlier run, if this release can go on from it."""
         payload = self._at_start.get(state_key(*place)) if place in self._places else None
         return None if payload is None else decode_state(payload)
 
-    def save(self, place: Bidegree, state: SearchState) -> None:
+    def save(self, place: Bidegree, state: CorrectionState) -> None:
         """One that is too large for a record is not saved."""
         if len(payload := encode_state(state)) <= MAX_RECORD_BYTES:
             self._service.put(state_key(*place), payload)

@@ -17,8 +17,8 @@ from extforge.modules.presented import PresentedModule
 from extforge.records.admissibles import FromAdem
 from extforge.records.ranges import row_width
 from extforge.records.saved import Bidegree
-from extforge.resolution.complex import Complex
 from extforge.resolution.generators import Generators
+from extforge.resolution.partial import PartialResolution
 from extforge.resolution.regions import Region
 
 
@@ -51,8 +51,10 @@ class Intake:
         self, source: Source, module: SteenrodModule, region: Region, pause: Callable[[], None]
     ) -> None:
         self._source, self._module, self._prime = source, module, module.prime
-        self._known = Complex(module, region.stem - region.bottom, region.max_t - region.bottom + 1)
-        self.algebra, self._free = self._known.algebra, Free(0, self._known.counts(0))
+        self._resolution = PartialResolution(
+            module, region.stem - region.bottom, region.max_t - region.bottom + 1
+        )
+        self.algebra, self._free = self._resolution.algebra, Free(0, self._resolution.counts(0))
         self.from_adem = FromAdem(self.algebra, pause) if source.basis == "adem" else None
         # The engine knows only its own F_0, so the source's generators are written in that.
         self._in_own_f0: dict[int, Bytes] = {}
@@ -64,7 +66,7 @@ class Intake:
         saved = self._source.generators(*place) if is_saved else None
         if s == 0 or saved is None:
             return self._augmentation(t, saved)
-        self._known.add_count(s, t, len(saved.vectors))
+        self._resolution.add_count(s, t, len(saved.vectors))
         return self._differentials(s, t, saved)
 
     def _entries(self, saved: Generators) -> Bytes:
@@ -75,8 +77,8 @@ class Intake:
 
     def _augmentation(self, t: int, saved: Generators | None) -> Generators:
         """Vectors of length 0 only count the generators."""
-        own = self._known.augmentation.generators(t)
-        self._known.add_count(0, t, count := len(own.vectors))
+        own = self._resolution.augmentation.generators(t)
+        self._resolution.add_count(0, t, count := len(own.vectors))
         if saved is not None and len(saved.vectors) != count:
             raise Misfit(f"it has {len(saved.vectors)} generator(s), but the module has {count}")
         if not count:
@@ -88,7 +90,7 @@ class Intake:
             if saved.length != own.length:
                 raise Misfit(f"its module has dimension {saved.length} there, not {own.length}")
             if not np.array_equal(images := self._entries(saved), self._entries(own)):
-                values = self._known.augmentation.preimages(t, images)
+                values = self._resolution.augmentation.preimages(t, images)
                 if len(span(self._prime, values[:, -count:].astype(np.int64))[1]) < count:
                     raise Misfit("the images of its generators do not generate the module")
                 self.changed_stems.append(self._module.bottom + t)
@@ -97,9 +99,9 @@ class Intake:
 
     def _differentials(self, s: int, t: int, saved: Generators) -> Generators:
         if not len(saved.vectors):
-            return self._known.no_generators(s, t)
+            return self._resolution.no_generators(s, t)
         check_count(saved)
-        length, entries = self._known.decomposables(s - 1, t), self._entries(saved)
+        length, entries = self._resolution.decomposables(s - 1, t), self._entries(saved)
         if entries[:, length:].any():
             raise Misfit(
                 f"it is not minimal: d has a term past the {length} that are multiples of "
@@ -108,7 +110,7 @@ class Intake:
         check_count(saved._replace(length=length))
         entries = np.pad(entries[:, :length], ((0, 0), (0, max(0, length - saved.length))))
         if self.from_adem:
-            entries = self.from_adem.convert(self._known.counts(s - 1), t, entries)
+            entries = self.from_adem.convert(self._resolution.counts(s - 1), t, entries)
         if s == 1 and self.changed_stems:
             entries = self._in_own_basis(t, entries)
         return Generators(length, pack(self._prime, entries))

@@ -15,8 +15,8 @@ from extforge.jit import KernelCache, cache_folder
 from extforge.linalg.echelon import QuasiInverse
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
-from extforge.resolution.complex import Complex
-from extforge.resolution.search import Search, run_slice
+from extforge.resolution.correction import Correction, run_slice
+from extforge.resolution.partial import PartialResolution
 
 _log = logging.getLogger("extforge")
 
@@ -30,29 +30,31 @@ def load_kernels(prime: int, pause: Callable[[], None], purpose: str = "resolvin
     fields = {"p": min(prime, 3), "type": "finite dimensional module"}
     module = build_module(find_spec(fields | {"gens": gens, "actions": actions}))
     top = 6 if prime == 2 else 22
-    known = Complex(module, top, top)
+    resolution = PartialResolution(module, top, top)
 
     def quasi_inverse(s: int, profile: Profile, t: int) -> QuasiInverse:
-        return known.quasi_inverse(s, t, profile, known.reduce(s, t, profile))
+        return resolution.quasi_inverse(s, t, profile, resolution.reduce(s, t, profile))
 
-    known.add_generators(0, 0, known.augmentation.generators(0))
+    resolution.add_generators(0, 0, resolution.augmentation.generators(0))
     for t, s in product(range(1, top + 1), (1, 2)):
         pause()
-        profile = known.rules.largest_bounded(s, t).profile
-        image, outgoing = known.reduce(s, t, profile), known.reduce(s - 1, t, profile)
+        profile = resolution.rules.largest_bounded(s, t).profile
+        image, outgoing = resolution.reduce(s, t, profile), resolution.reduce(s - 1, t, profile)
         below = partial(quasi_inverse, s - 1, profile)
-        search = Search(known, s, profile, {t: outgoing.homology(image.image_pivots)}, below, 1)
+        search = Correction(
+            resolution, s, profile, {t: outgoing.homology(image.image_pivots)}, below, 1
+        )
         while slices := search.advance(1):
             pause()
-            search.absorb(run_slice(known, slices[0]))
-        known.algebra.subalgebra(profile).product_bytes(1, t)
-        known.add_generators(s, t, search.new[t])
+            search.absorb(run_slice(resolution, slices[0]))
+        resolution.algebra.subalgebra(profile).product_bytes(1, t)
+        resolution.add_generators(s, t, search.new[t])
     if purpose != "resolving":
-        _exercise_maps(known, is_secondary=purpose == "secondary")
+        _exercise_maps(resolution, is_secondary=purpose == "secondary")
 
 
-def _exercise_maps(known: Complex, is_secondary: bool) -> None:
-    algebra, free = known.algebra, Free(0, known.counts(0))
+def _exercise_maps(resolution: PartialResolution, is_secondary: bool) -> None:
+    algebra, free = resolution.algebra, Free(0, resolution.counts(0))
     z = Vectors.from_file_order(
         algebra, free, 1, np.ones((1, free.dimension(algebra, 1)), np.uint8)
     )

@@ -32,10 +32,10 @@ from extforge.records.chains import (
     record_keys,
 )
 from extforge.records.scratch import Activity
-from extforge.resolution.choice import Chooser
 from extforge.resolution.lifting import NoPreimage, lift
+from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.run.assignment import assign
-from extforge.run.loading import capped_complex, capped_reduce, load_differentials
+from extforge.run.loading import capped_reduce, capped_resolution, load_differentials
 from extforge.run.memory import MemoryCap
 from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections
@@ -91,9 +91,9 @@ class MapStage:
         self._received: dict[int, list[Address]] = defaultdict(list)
         self._spaces: dict[int, tuple[Workspace, Sections]] = {}
         self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
-        self._known = capped_complex(self._done, 0, self._cap, source.top - 2)
-        self._chooser = Chooser(self._known, scheduler.pause)
-        self._values = Values(self._known.algebra, self._cap.share(KEPT_VALUE_BYTES))
+        self._resolution = capped_resolution(self._done, 0, self._cap, source.top - 2)
+        self._chooser = SubalgebraChoice(self._resolution, scheduler.pause)
+        self._values = Values(self._resolution.algebra, self._cap.share(KEPT_VALUE_BYTES))
         self._batch_bytes = self._cap.share(_BATCH_BYTES)
         source.cache_bytes = self._cap.share(source.cache_bytes)
         for row in self._queues:
@@ -152,7 +152,7 @@ class MapStage:
             self._wake(row)
         else:
             del self._queues[row], self._spaces[row]
-            self._known.forget_differentials(row)
+            self._resolution.forget_differentials(row)
             for address in self._received.pop(row, []):
                 del self._source.fresh[address]
 
@@ -182,18 +182,18 @@ class MapStage:
     def _space(self, row: int) -> tuple[Workspace, Sections]:
         if row not in self._spaces:
             if self._is_recursive:
-                load_differentials(self._known, self._cap, self._target.saved, self._done, row)
+                load_differentials(self._resolution, self._cap, self._target.saved, self._done, row)
             policy = SectionPolicy(self._target.bottom, math.inf)
             streams = self._target.saved.snapshot.stream
             self._spaces[row] = (
-                Workspace(self._known.algebra, self._values, self._scheduler.pause),
-                Sections(self._known, row, streams, None, policy, partial(self._reduce, row)),
+                Workspace(self._resolution.algebra, self._values, self._scheduler.pause),
+                Sections(self._resolution, row, streams, None, policy, partial(self._reduce, row)),
             )
         return self._spaces[row]
 
     def _reduce(self, s: int, t: int, profile: Profile, columns: Flags | None) -> Echelon:
         before = self._scheduler.watch.switch(Activity.ELIMINATE)
-        reduced = capped_reduce(self._known, self._cap, s, t, profile, columns)
+        reduced = capped_reduce(self._resolution, self._cap, s, t, profile, columns)
         self._scheduler.watch.switch(*before)
         return reduced
 
@@ -202,7 +202,7 @@ class MapStage:
         workspace, _ = self._space(row)
         self._scheduler.watch.switch(Activity.MULTIPLY)
         t = degree - self._target.bottom
-        needed = self._known.apply_bytes(row, t + 1) + max(starmap(self._input_bytes, pieces))
+        needed = self._resolution.apply_bytes(row, t + 1) + max(starmap(self._input_bytes, pieces))
         needed += sum(starmap(self._value_bytes, pieces))
         self._cap.announce(needed, "products", (degree - row, row))
         if not self._is_recursive:
@@ -214,7 +214,7 @@ class MapStage:
     def _seeded(self, t: int, pieces: list[Piece]) -> Bytes:
         dimension = self._target.dimension(0, t + self._target.bottom)
         values = [
-            self._known.augmentation.preimages(t, f.seeds[own])
+            self._resolution.augmentation.preimages(t, f.seeds[own])
             if own in f.seeds
             else np.zeros((f.source.count(s, own), dimension), np.uint8)
             for f, s, own in pieces
@@ -231,13 +231,15 @@ class MapStage:
             return sections.quasi_inverse(degree, profile)
 
         try:
-            lifts = lift(self._known, row, t, profile, np.concatenate(boundaries), quasi_inverse)
+            lifts = lift(
+                self._resolution, row, t, profile, np.concatenate(boundaries), quasi_inverse
+            )
         except NoPreimage:
             if row > 1:
                 raise
             for (f, s, own), rows in zip(pieces, boundaries, strict=True):
                 with suppress(NoPreimage):
-                    lift(self._known, row, t, profile, rows, quasi_inverse)
+                    lift(self._resolution, row, t, profile, rows, quasi_inverse)
                     continue
                 what = f"the map {' after '.join(f.names)}" if f.names else "d2"
                 reason = f"{what} is obstructed at (n, s) = ({own - s}, {s}): {f.obstruction}"

@@ -11,7 +11,7 @@ from extforge.arrays import Flags
 from extforge.errors import DamageError
 from extforge.linalg.echelon import Echelon, QuasiInverse
 from extforge.linalg.field import Field
-from extforge.resolution.complex import Complex
+from extforge.resolution.partial import PartialResolution
 from extforge.service.service import Service
 from extforge.store.keys import StreamKey, StreamKind
 from extforge.store.snapshot import Stream
@@ -41,21 +41,21 @@ class Sections:
 
     def __init__(
         self,
-        known: Complex,
+        resolution: PartialResolution,
         s: int,
         streams: Callable[[StreamKey], Stream | None],
         service: Service | None,
         policy: SectionPolicy,
         reduce: Callable[[int, Profile, Flags | None], Echelon],
     ) -> None:
-        self._known, self._s, self._service, self._policy = known, s, service, policy
+        self._resolution, self._s, self._service, self._policy = resolution, s, service, policy
         self._streams, self._reduce = streams, reduce
         self._written: set[StreamKey] = set()
         self._echelons: dict[tuple[int, Profile], Echelon] = {}
         self._inverses: dict[tuple[int, Profile], QuasiInverse] = {}
 
     def echelon(self, t: int, profile: Profile, columns: Flags | None = None) -> Echelon:
-        """`columns` spares work, as in `Complex.reduce`."""
+        """`columns` spares work, as in `PartialResolution.reduce`."""
         if (t, profile) not in self._echelons:
             self._echelons[t, profile] = self._reduce(t, profile, columns)
         return self._echelons[t, profile]
@@ -73,7 +73,9 @@ class Sections:
             )
             inverse = self._load(key)
             if inverse is None:
-                inverse = self._known.quasi_inverse(self._s, t, profile, self.echelon(t, profile))
+                inverse = self._resolution.quasi_inverse(
+                    self._s, t, profile, self.echelon(t, profile)
+                )
                 self._save(key, inverse)
             self._inverses[t, profile] = inverse
         return self._inverses[t, profile]
@@ -107,7 +109,7 @@ class Sections:
         if stream is None:
             return None
         source_dim, first = stream.attributes["source_dim"], 0
-        field = self._known.field
+        field = self._resolution.field
         rows = field.zero_rows(stream.attributes["image_dim"], source_dim)
         try:
             for block in stream.rows():
@@ -122,7 +124,7 @@ class Sections:
         if self._service is None:
             return
         is_listed = key.path in self._service.snapshot.checkpoint.streams
-        field = self._known.field
+        field = self._resolution.field
         is_large = (
             len(inverse.rows) * vector_bytes(inverse.source_dim, field.prime)
             > self._policy.min_bytes

@@ -8,10 +8,10 @@ from functools import partial
 from extforge.algebra.profiles import profile_from_key
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity
-from extforge.resolution.choice import Chooser
 from extforge.resolution.full_inverse import full_lifts, signature_numbers
+from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.run.assignment import Assignment
-from extforge.run.loading import capped_complex, capped_reduce, load_differentials
+from extforge.run.loading import capped_reduce, capped_resolution, load_differentials
 from extforge.run.memory import MemoryCap
 from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections, write_section
@@ -45,8 +45,8 @@ class StreamStage:
         self._cap = MemoryCap(
             settings.memory, lambda: [held.evict for held in self._sections], scheduler
         )
-        self._known = capped_complex(assignment, 0, self._cap)
-        self._chooser = Chooser(self._known, scheduler.pause)
+        self._resolution = capped_resolution(assignment, 0, self._cap)
+        self._chooser = SubalgebraChoice(self._resolution, scheduler.pause)
         self._sizes = {key: self._estimated_bytes(key) for key in keys}
         scheduler.meter.expect(0, list(self._sizes.values()))
         full = [size for key, size in self._sizes.items() if key.kind is StreamKind.NASSAU_QI]
@@ -72,18 +72,24 @@ class StreamStage:
         """A command for each pivot. Exactness makes the rank nearly dim F_(s−1)·r / (1 + r),
         where r is the ratio of dim F_s to dim F_(s−1)."""
         s, t = key.s, self._degree(key)
-        source, target = (self._known.decomposables(row, t) for row in (s, s - 1))
-        order = self._known.rules.largest_bounded(s, t).order
+        source, target = (self._resolution.decomposables(row, t) for row in (s, s - 1))
+        order = self._resolution.rules.largest_bounded(s, t).order
         rank = source * target / max(1, source + target)
         return float(_METADATA_BYTES + rank * (_PIVOT_OVERHEAD + (target + source / order) / 8))
 
     def _write_filtration(self, s: int, keys: list[StreamKey]) -> None:
         load_differentials(
-            self._known, self._cap, SavedResolution(self._service.snapshot), self._assignment, s
+            self._resolution,
+            self._cap,
+            SavedResolution(self._service.snapshot),
+            self._assignment,
+            s,
         )
         policy = SectionPolicy(self._bottom, math.inf)
-        reduce = partial(capped_reduce, self._known, self._cap, s)
-        sections = Sections(self._known, s, self._service.stream, self._service, policy, reduce)
+        reduce = partial(capped_reduce, self._resolution, self._cap, s)
+        sections = Sections(
+            self._resolution, s, self._service.stream, self._service, policy, reduce
+        )
         self._sections = [sections]
         for key in keys:
             t = self._degree(key)
@@ -91,29 +97,29 @@ class StreamStage:
             if key.kind is StreamKind.NASSAU_QI:
                 self._write_full(key, t, sections)
             else:
-                profile = profile_from_key(self._known.field.prime, key.profile)
+                profile = profile_from_key(self._resolution.field.prime, key.profile)
                 write_section(
-                    self._service, self._known.field, key, sections.quasi_inverse(t, profile)
+                    self._service, self._resolution.field, key, sections.quasi_inverse(t, profile)
                 )
             sections.release(t, t)
             self._scheduler.meter.count(1, self._sizes[key])
             self._scheduler.pause()
-        self._known.forget_differentials(s)
+        self._resolution.forget_differentials(s)
 
     def _write_full(self, key: StreamKey, t: int, sections: Sections) -> None:
-        known, s = self._known, key.s
+        resolution, s = self._resolution, key.s
         profile = self._chooser.subalgebra(s, t)
-        self._cap.announce(known.apply_bytes(s, t), "products", (key.n, s))
-        numbers = signature_numbers(known.algebra.basis, known.counts(s), t, profile)
+        self._cap.announce(resolution.apply_bytes(s, t), "products", (key.n, s))
+        numbers = signature_numbers(resolution.algebra.basis, resolution.counts(s), t, profile)
         with self._service.write_commands(
             key,
-            target_dim=known.decomposables(s - 1, t),
+            target_dim=resolution.decomposables(s - 1, t),
             zero_mask_dim=int((numbers == 0).sum()),
             subalgebra_profile=profile.key,
         ) as writer:
             signature = (0,) * len(profile.key)
             for lift in full_lifts(
-                known, s, t, profile, partial(sections.quasi_inverse, profile=profile)
+                resolution, s, t, profile, partial(sections.quasi_inverse, profile=profile)
             ):
                 if lift.signature != signature:
                     writer.append(Signature(signature := lift.signature))

@@ -17,12 +17,12 @@ from extforge.linalg.packing import nonzero_entries, packed_words
 from extforge.modules.finite import FiniteModule
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity
-from extforge.resolution.choice import Chooser
-from extforge.resolution.complex import Complex
-from extforge.resolution.search import Search, run_slice
+from extforge.resolution.correction import Correction, run_slice
+from extforge.resolution.partial import PartialResolution
+from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.resolution.summands import Interleaving, Share, submodules
 from extforge.run.assignment import Assignment
-from extforge.run.loading import capped_complex, capped_reduce
+from extforge.run.loading import capped_reduce, capped_resolution
 from extforge.run.memory import MemoryCap
 from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections
@@ -53,15 +53,15 @@ class Finished:
 
 
 class _Summand:
-    def __init__(self, known: Complex, cap: MemoryCap, scheduler: Scheduler) -> None:
-        self.known, self._cap, self._scheduler = known, cap, scheduler
+    def __init__(self, resolution: PartialResolution, cap: MemoryCap, scheduler: Scheduler) -> None:
+        self.resolution, self._cap, self._scheduler = resolution, cap, scheduler
         self._sections: dict[int, Sections] = {}
 
     def _sections_of(self, s: int) -> Sections:
         if s not in self._sections:
-            policy = SectionPolicy(self.known.module.bottom, math.inf)
-            reduce = partial(capped_reduce, self.known, self._cap, s)
-            self._sections[s] = Sections(self.known, s, lambda _: None, None, policy, reduce)
+            policy = SectionPolicy(self.resolution.module.bottom, math.inf)
+            reduce = partial(capped_reduce, self.resolution, self._cap, s)
+            self._sections[s] = Sections(self.resolution, s, lambda _: None, None, policy, reduce)
         return self._sections[s]
 
     def evict(self) -> None:
@@ -73,7 +73,7 @@ class _Summand:
         for s, profile in profiles.items():
             self._scheduler.pause()
             if share := self._search(s, t, profile) if s else self._module_generators(t):
-                self.known.add_generators(s, t, share.generators)
+                self.resolution.add_generators(s, t, share.generators)
                 shares[s] = share
         for s, sections in list(self._sections.items()):
             if s + 1 < len(ends) and t < s + ends[s + 1]:
@@ -83,13 +83,13 @@ class _Summand:
         return shares
 
     def _module_generators(self, t: int) -> Share | None:
-        new = self.known.augmentation.generators(t)
-        _, classes, _ = nonzero_entries(self.known.field.prime, new.vectors)
+        new = self.resolution.augmentation.generators(t)
+        _, classes, _ = nonzero_entries(self.resolution.field.prime, new.vectors)
         return Share(classes, new) if len(classes) else None
 
     def _search(self, s: int, t: int, profile: Profile) -> Share | None:
-        known, switch = self.known, self._scheduler.watch.switch
-        if not known.quotient_dimension(s - 1, t, profile):
+        resolution, switch = self.resolution, self._scheduler.watch.switch
+        if not resolution.quotient_dimension(s - 1, t, profile):
             return None
         switch(Activity.ELIMINATE, s, t)
         outgoing = self._sections_of(s - 1).echelon(t, profile)
@@ -99,15 +99,15 @@ class _Summand:
             return None
         switch(Activity.MULTIPLY, s, t)
         inverses = partial(self._sections_of(s - 1).quasi_inverse, profile=profile)
-        size = min(known.algebra.backend.batch, len(cycles))
-        search = Search(known, s, profile, {t: cycles}, inverses, size)
+        size = min(resolution.algebra.backend.batch, len(cycles))
+        search = Correction(resolution, s, profile, {t: cycles}, inverses, size)
         if not profile.is_trivial:
-            b, place = known.algebra.subalgebra(profile), (known.module.bottom + t - s, s)
+            b, place = resolution.algebra.subalgebra(profile), (resolution.module.bottom + t - s, s)
             self._cap.announce(b.expansion_bytes(t - s + 1), "tables", place)
             needed = b.product_bytes(size, t - s + 2)
             while slices := search.advance(1):
                 self._scheduler.pause()
-                work = partial(run_slice, known, slices[0])
+                work = partial(run_slice, resolution, slices[0])
                 search.absorb(self._cap.run(needed, "products", place, work))
         return Share(np.flatnonzero(outgoing.homology_ends(pivots)), search.new[t])
 
@@ -129,9 +129,9 @@ class WedgeStage:
         self._saved, self._count = SavedResolution(service.opening), len(summands)
         self._own: dict[int, _Summand] = {}
         self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
-        self._whole = capped_complex(assignment, 0, self._cap)
+        self._whole = capped_resolution(assignment, 0, self._cap)
         self._interleaving = Interleaving(self._whole, module, summands)
-        self._chooser = Chooser(self._whole)
+        self._chooser = SubalgebraChoice(self._whole)
         for i, classes in enumerate(submodules(module, summands)):
             if i % service.size == service.rank:
                 self._own[i] = _Summand(self._whole.of_summand(classes), self._cap, scheduler)
@@ -173,7 +173,7 @@ class WedgeStage:
         if parts is None:
             return False
         for i in self._own.keys() & parts.keys():
-            self._own[i].known.add_generators(s, t, parts[i])
+            self._own[i].resolution.add_generators(s, t, parts[i])
         return True
 
     def _announce(self, s: int, t: int, count: int) -> None:

@@ -14,13 +14,13 @@ from extforge.linalg.echelon import Echelon, QuasiInverse
 from extforge.records.payloads import generator_count
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import Activity
-from extforge.resolution.choice import Chooser
-from extforge.resolution.generators import Generators, SearchState
-from extforge.resolution.search import Search, Slice, run_slice
+from extforge.resolution.correction import Correction, Slice, run_slice
+from extforge.resolution.generators import CorrectionState, Generators
+from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.run.assignment import Assignment
 from extforge.run.forecast import is_light, ranks_worth
 from extforge.run.half_done import HalfDone
-from extforge.run.loading import capped_complex, capped_reduce, load_differentials
+from extforge.run.loading import capped_reduce, capped_resolution, load_differentials
 from extforge.run.memory import MemoryCap
 from extforge.run.messages import Parcel
 from extforge.run.scheduler import Scheduler
@@ -47,10 +47,10 @@ class _Block:
 @dataclass
 class _Running:
     t: int
-    search: Search
+    search: Correction
     is_long: bool
     saved_at: float
-    state: SearchState | None = None
+    state: CorrectionState | None = None
     """As of the last whole round, if that has not been saved."""
 
 
@@ -74,8 +74,11 @@ class KernelWorker:
         )
         self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
         lowest = assignment.lowest_filtration(service.rank)
-        self._known = capped_complex(assignment, lowest, self._cap)
-        self._chooser, self._payloads = Chooser(self._known, scheduler.pause), self._saved.payloads
+        self._resolution = capped_resolution(assignment, lowest, self._cap)
+        self._chooser, self._payloads = (
+            SubalgebraChoice(self._resolution, scheduler.pause),
+            self._saved.payloads,
+        )
 
     def _evictors(self) -> list[Callable[[], None]]:
         """Those of the filtrations that are not in the middle of a search come first."""
@@ -86,19 +89,19 @@ class KernelWorker:
         return self._bottom + t - s, s
 
     def _worth(self, s: int, t: int) -> int:
-        return ranks_worth(self._known.decomposables(s - 1, t))
+        return ranks_worth(self._resolution.decomposables(s - 1, t))
 
     def _sections_of(self, s: int) -> Sections:
         if s not in self._sections:
             reduce = partial(self._reduce, s)
             self._sections[s] = Sections(
-                self._known, s, self._service.stream, self._service, self._policy, reduce
+                self._resolution, s, self._service.stream, self._service, self._policy, reduce
             )
         return self._sections[s]
 
     def _reduce(self, s: int, t: int, profile: Profile, columns: Flags | None) -> Echelon:
         before = self._watch.switch(Activity.ELIMINATE, s, t)
-        reduced = capped_reduce(self._known, self._cap, s, t, profile, columns)
+        reduced = capped_reduce(self._resolution, self._cap, s, t, profile, columns)
         self._watch.switch(*before)
         return reduced
 
@@ -106,32 +109,35 @@ class KernelWorker:
         if s in self._loaded:
             return
         self._loaded.add(s)
-        load_differentials(self._known, self._cap, self._saved, self._assignment, s)
+        load_differentials(self._resolution, self._cap, self._saved, self._assignment, s)
         self._cap.require(0, f"the differentials of filtration {s}")
         self._scheduler.pause()
 
     def learn(self, s: int, t: int, record: bytes) -> None:
-        if generator_count(record) and not self._known.has_differentials(s, t):
-            self._known.add_generators(s, t, self._payloads.decode(s, record))
+        if generator_count(record) and not self._resolution.has_differentials(s, t):
+            self._resolution.add_generators(s, t, self._payloads.decode(s, record))
 
     def learn_count(self, s: int, t: int, count: int) -> None:
-        self._known.add_count(s, t, count)
+        self._resolution.add_count(s, t, count)
 
     def count(self, s: int, t: int) -> int:
-        return self._known.count(s, t)
+        return self._resolution.count(s, t)
 
     def shortcut(self, s: int, t: int) -> Parcel | None:
-        known = self._known
+        resolution = self._resolution
         if self._place(s, t) in self._assignment.sound:
             payload = self._saved.payload(*self._place(s, t))
             return Parcel(payload, len(payload))
         if s == 0:
-            needed, work = known.augmentation.elimination_bytes(t), known.augmentation.generators
+            needed, work = (
+                resolution.augmentation.elimination_bytes(t),
+                resolution.augmentation.generators,
+            )
             return self._save(
                 s, t, self._cap.run(needed, "relations", self._place(s, t), partial(work, t))
             )
-        if known.rules.must_vanish(s, t) or not known.decomposables(s - 1, t):
-            return self._save(s, t, known.no_generators(s, t))
+        if resolution.rules.must_vanish(s, t) or not resolution.decomposables(s - 1, t):
+            return self._save(s, t, resolution.no_generators(s, t))
         return None
 
     def subalgebra(self, s: int, t: int) -> Profile:
@@ -161,10 +167,12 @@ class KernelWorker:
 
     def _is_light(self, s: int, t: int, profile: Profile) -> bool:
         dimension, is_shared = (
-            self._known.decomposables(s - 1, t),
+            self._resolution.decomposables(s - 1, t),
             self._assignment.shares_leader(s),
         )
-        quotient = dimension if is_shared else self._known.quotient_dimension(s - 1, t, profile)
+        quotient = (
+            dimension if is_shared else self._resolution.quotient_dimension(s - 1, t, profile)
+        )
         return is_light(dimension, quotient, is_shared)
 
     def _own_pivots(self, s: int, t: int, profile: Profile) -> Ints:
@@ -176,16 +184,16 @@ class KernelWorker:
         return self._reduce(s, t, profile, cycle_ends).image_pivots
 
     def _search_alone(self, s: int) -> list[Parcel]:
-        known, block = self._known, self._blocks.pop(s)
+        resolution, block = self._resolution, self._blocks.pop(s)
         if block.size == 0:
-            return [self._save(s, block.first, known.no_generators(s, block.first))]
+            return [self._save(s, block.first, resolution.no_generators(s, block.first))]
         if not block.profile.is_trivial:
             self._watch.switch(Activity.MULTIPLY, s, block.first)
         inverses = partial(self._sections_of(s - 1).quasi_inverse, profile=block.profile)
-        size = known.algebra.backend.batch
-        found = Search(known, s, block.profile, block.cycles, inverses, size).complete()
+        size = resolution.algebra.backend.batch
+        found = Correction(resolution, s, block.profile, block.cycles, inverses, size).complete()
         for t, new in found.items():
-            known.add_generators(s, t, new)
+            resolution.add_generators(s, t, new)
         return [self._save(s, t, new) for t, new in found.items()]
 
     def _save(self, s: int, t: int, generators: Generators) -> Parcel:
@@ -220,14 +228,14 @@ class KernelWorker:
         block.cycles[t] = cycles
         block.size += len(cycles)
         # The next degree is likely to have as many cycles again.
-        is_full = block.size + len(cycles) > self._known.algebra.backend.batch
+        is_full = block.size + len(cycles) > self._resolution.algebra.backend.batch
         return t + 1 if is_full else block.end
 
     def begin(self, s: int) -> int:
         block, sections = self._blocks.pop(s), self._sections_of(s - 1)
         profile, first, last = block.profile, block.first, max(block.cycles)
         self._watch.switch(Activity.SOLVE, s, first)
-        size = min(self._known.algebra.backend.batch, block.size)
+        size = min(self._resolution.algebra.backend.batch, block.size)
         worth = self._worth(s, last) if size and not profile.is_trivial else 0
         if worth:
             size = self._fitting_batch(s, last, profile, size)
@@ -237,7 +245,7 @@ class KernelWorker:
                 self._scheduler.pause()
             return sections.quasi_inverse(degree, profile)
 
-        search = Search(self._known, s, profile, block.cycles, quasi_inverse, size)
+        search = Correction(self._resolution, s, profile, block.cycles, quasi_inverse, size)
         state = self._half_done.left_at(self._place(s, first)) if worth else None
         if state is not None and state.last_degree == last:
             search.restore(state)
@@ -246,7 +254,7 @@ class KernelWorker:
 
     def _fitting_batch(self, s: int, t: int, profile: Profile, size: int) -> int:
         """The result is the same for any size; a smaller one is slower, and takes less memory."""
-        b, top = self._known.algebra.subalgebra(profile), t - s + 1
+        b, top = self._resolution.algebra.subalgebra(profile), t - s + 1
         if needed := b.expansion_bytes(top):
             self._cap.require(needed, f"the tables for (n, s) = {self._place(s, t)}")
             self._scheduler.interruptible(partial(b.expansions, top))
@@ -268,10 +276,10 @@ class KernelWorker:
     def run_slice(self, work: Slice) -> Parcel:
         s, t = work.s, work.coefficients.t
         self._watch.switch(Activity.MULTIPLY, s, t)
-        b = self._known.algebra.subalgebra(work.profile)
+        b = self._resolution.algebra.subalgebra(work.profile)
         needed = b.product_bytes(int(work.coefficients.sizes.sum()), t - s + 2)
         part = self._cap.run(
-            needed, "products", self._place(s, t), partial(run_slice, self._known, work)
+            needed, "products", self._place(s, t), partial(run_slice, self._resolution, work)
         )
         return Parcel(part, part[1].nbytes)
 
@@ -298,4 +306,4 @@ class KernelWorker:
 
     def forget(self, s: int) -> None:
         self._sections.pop(s, None)
-        self._known.forget_differentials(s)
+        self._resolution.forget_differentials(s)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from extforge.algebra.profiles import Profile, top_degree
 from extforge.linalg.echelon import QuasiInverse
 from extforge.records.saved import SavedResolution
-from extforge.resolution.complex import Complex
 from extforge.resolution.full_inverse import full_lifts, signature_numbers
+from extforge.resolution.partial import PartialResolution
 from extforge.store.streams import Command, Fix, Pivot, Signature, commands_layout
 
 
@@ -28,17 +28,19 @@ class Inverses:
 
     def __init__(self, saved: SavedResolution, ends: list[int]) -> None:
         self._saved, self._ends, self._bottom = saved, ends, saved.module.bottom
-        self._known = Complex(saved.module, ends[0], max(s + end for s, end in enumerate(ends)))
+        self._resolution = PartialResolution(
+            saved.module, ends[0], max(s + end for s, end in enumerate(ends))
+        )
         for (n, s), count in saved.counts.items():
             if s < len(ends) and n - self._bottom < ends[s]:
-                self._known.add_count(s, n - self._bottom + s, count)
+                self._resolution.add_count(s, n - self._bottom + s, count)
 
     def _stems(self, s: int) -> range:
         return range(self._ends[s] + (self._ends[s + 1 : s + 2] == [self._ends[s]]))
 
     def sizes(self) -> dict[tuple[int, int], int]:
         """By (stem, s), a measure of the work: the entries of the matrix of d."""
-        dimension = self._known.decomposables
+        dimension = self._resolution.decomposables
         return {
             (stem, s): dimension(s, stem + s) * dimension(s - 1, stem + s)
             for s in range(1, len(self._ends))
@@ -47,38 +49,42 @@ class Inverses:
 
     def __iter__(self) -> Iterator[Inverse]:
         """Each must be used up before the next is taken."""
-        known, saved = self._known, self._saved
+        resolution, saved = self._resolution, self._saved
         for s in range(1, len(self._ends)):
             for stem in range(self._ends[s]):
                 payload = saved.payload(self._bottom + stem, s)
-                known.add_generators(s, stem + s, saved.payloads.decode(s, payload))
+                resolution.add_generators(s, stem + s, saved.payloads.decode(s, payload))
             held: dict[tuple[int, Profile], QuasiInverse] = {}
             for stem in self._stems(s):
                 t = stem + s
-                profile = known.rules.largest_bounded(s, t).profile
+                profile = resolution.rules.largest_bounded(s, t).profile
                 for u, other in list(held):
                     if other != profile or u < t - top_degree(profile):
                         del held[u, other]
-                numbers = signature_numbers(known.algebra.basis, known.counts(s), t, profile)
-                sizes = known.decomposables(s - 1, t), int((numbers == 0).sum())
+                numbers = signature_numbers(
+                    resolution.algebra.basis, resolution.counts(s), t, profile
+                )
+                sizes = resolution.decomposables(s - 1, t), int((numbers == 0).sum())
                 attributes = commands_layout(*sizes, profile.key).attributes
                 yield Inverse(stem, s, attributes, self._commands(s, t, profile, held))
-            known.forget_differentials(s)
+            resolution.forget_differentials(s)
 
     def _commands(
         self, s: int, t: int, profile: Profile, held: dict[tuple[int, Profile], QuasiInverse]
     ) -> Iterator[Command]:
-        known = self._known
+        resolution = self._resolution
 
         def of_quotient(u: int) -> QuasiInverse:
             if (u, profile) not in held:
-                held[u, profile] = known.quasi_inverse(s, u, profile, known.reduce(s, u, profile))
+                held[u, profile] = resolution.quasi_inverse(
+                    s, u, profile, resolution.reduce(s, u, profile)
+                )
             return held[u, profile]
 
         signature = (0,) * len(profile.key)
         # It belongs after the pivots of signature zero.
         owed: list[Command] = [Fix()] * (t - s == self._ends[s])
-        for lift in full_lifts(known, s, t, profile, of_quotient):
+        for lift in full_lifts(resolution, s, t, profile, of_quotient):
             if lift.signature != signature:
                 yield from [*owed, Signature(signature := lift.signature)]
                 owed = []

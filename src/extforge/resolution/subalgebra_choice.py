@@ -10,8 +10,8 @@ from extforge.algebra.profiles import Profile
 from extforge.linalg.echelon import Echelon
 from extforge.modules.finite import FiniteModule
 from extforge.modules.finite_adem import SquaresModule
-from extforge.resolution.complex import Complex
 from extforge.resolution.generators import Generators
+from extforge.resolution.partial import PartialResolution
 
 _SMALL_QUOTIENT = {True: 256, False: 96}
 """At p = 2 and at odd primes: below this dimension a larger B costs more rounds than it saves."""
@@ -25,8 +25,10 @@ class QuotientHomology:
     than the quotient, and needs nothing from other ranks.
     """
 
-    def __init__(self, known: Complex, profile: Profile, pause: Callable[[], None]) -> None:
-        self._over_b, self._pause = known.over(profile), pause
+    def __init__(
+        self, resolution: PartialResolution, profile: Profile, pause: Callable[[], None]
+    ) -> None:
+        self._over_b, self._pause = resolution.over(profile), pause
         self._shifts = np.flatnonzero(self._over_b.algebra.basis.dims)[1:]
         self._stems_done: dict[int, int] = defaultdict(int)
         self._reduced: dict[tuple[int, int], Echelon] = {}
@@ -48,35 +50,37 @@ class QuotientHomology:
                 self._stems_done[s] = n + 1
 
     def _generators(self, s: int, t: int) -> Generators:
-        known, trivial = self._over_b, self._over_b.trivial
+        resolution, trivial = self._over_b, self._over_b.trivial
         if s == 0:
-            return known.augmentation.generators(t)
+            return resolution.augmentation.generators(t)
         outgoing = self._reduced.pop((s - 1, t), None)
-        if known.decomposables(s - 1, t) == 0:
-            return known.no_generators(s, t)
-        outgoing = outgoing or known.reduce(s - 1, t, trivial)
-        incoming = self._reduced[s, t] = known.reduce(s, t, trivial)
-        return known.as_generators(s, t, outgoing.homology(incoming.image_pivots))
+        if resolution.decomposables(s - 1, t) == 0:
+            return resolution.no_generators(s, t)
+        outgoing = outgoing or resolution.reduce(s - 1, t, trivial)
+        incoming = self._reduced[s, t] = resolution.reduce(s, t, trivial)
+        return resolution.as_generators(s, t, outgoing.homology(incoming.image_pivots))
 
 
-class Chooser:
+class SubalgebraChoice:
     """Needs the numbers of generators of F_(s−1) below degree t."""
 
-    def __init__(self, known: Complex, pause: Callable[[], None] = lambda: None) -> None:
-        self._known, self._pause = known, pause
+    def __init__(
+        self, resolution: PartialResolution, pause: Callable[[], None] = lambda: None
+    ) -> None:
+        self._resolution, self._pause = resolution, pause
         self._homologies: dict[Profile, QuotientHomology] = {}
         # Dimensions rise and fall with the degree modulo 2p − 2, and B should not.
-        basis = known.algebra.basis
+        basis = resolution.algebra.basis
         window = np.ones(basis.step, np.int64)
         self._summed_dims = np.convolve(basis.dims, window)[: len(basis.dims)].copy()
         self._small = _SMALL_QUOTIENT[basis.prime == 2] * basis.step
 
     def subalgebra(self, s: int, t: int) -> Profile:
         """For s ≥ 1."""
-        known, rules = self._known, self._known.rules
-        if isinstance(known.module, SquaresModule):
+        resolution, rules = self._resolution, self._resolution.rules
+        if isinstance(resolution.module, SquaresModule):
             return rules.largest_bounded(s, t).profile
-        size = decomposable_dimension(self._summed_dims, known.counts(s - 1), t)
+        size = decomposable_dimension(self._summed_dims, resolution.counts(s - 1), t)
         chosen = rules.candidates[0]
         for candidate in rules.candidates[1:]:
             if size <= self._small * chosen.order or t - s < candidate.first_stem:
@@ -88,18 +92,18 @@ class Chooser:
 
     def for_lift(self, s: int, t: int) -> Profile:
         """For preimages in F_s: at most that of (s + 1, t), whose quasi-inverses may be saved."""
-        known, largest = self._known, self.subalgebra(s + 1, t)
-        size = decomposable_dimension(self._summed_dims, known.counts(s), t)
-        small = _SMALL_FOR_A_LIFT[known.field.prime == 2] * known.algebra.basis.step
-        candidates = known.rules.candidates
+        resolution, largest = self._resolution, self.subalgebra(s + 1, t)
+        size = decomposable_dimension(self._summed_dims, resolution.counts(s), t)
+        small = _SMALL_FOR_A_LIFT[resolution.field.prime == 2] * resolution.algebra.basis.step
+        candidates = resolution.rules.candidates
         return next(
             c.profile for c in candidates if c.profile == largest or size <= small * c.order
         )
 
     def _is_exact(self, profile: Profile, s: int, t: int) -> bool:
         """The bound by degrees says nothing of a module with no top, and little of a wide one."""
-        if s < 2 or isinstance(self._known.module, FiniteModule):
+        if s < 2 or isinstance(self._resolution.module, FiniteModule):
             return False
         if profile not in self._homologies:
-            self._homologies[profile] = QuotientHomology(self._known, profile, self._pause)
+            self._homologies[profile] = QuotientHomology(self._resolution, profile, self._pause)
         return self._homologies[profile].allows(s, t)

@@ -11,8 +11,8 @@ from extforge.algebra.profiles import Profile
 from extforge.algebra.steenrod import BatchSegment
 from extforge.arrays import Ints, Rows, Words
 from extforge.linalg.echelon import QuasiInverse
-from extforge.resolution.complex import Complex
-from extforge.resolution.generators import Generators, SearchState, blank_generators
+from extforge.resolution.generators import CorrectionState, Generators, blank_generators
+from extforge.resolution.partial import PartialResolution
 
 
 class Slice(NamedTuple):
@@ -29,12 +29,12 @@ class Slice(NamedTuple):
     degrees: range
 
 
-def run_slice(known: Complex, work: Slice) -> BatchSegment:
-    x, d = work.coefficients, known.differential(work.s - 1, work.coefficients.t)
-    batch = known.algebra.subalgebra(work.profile).batch(tuple(x.sizes.tolist()))
+def run_slice(resolution: PartialResolution, work: Slice) -> BatchSegment:
+    x, d = work.coefficients, resolution.differential(work.s - 1, work.coefficients.t)
+    batch = resolution.algebra.subalgebra(work.profile).batch(tuple(x.sizes.tolist()))
     if work.drop is None:
         return batch.to_milnor(d.counts, x, work.degrees)
-    return batch.image(work.drop, d, known.counts(work.s - 2), x, work.degrees)
+    return batch.image(work.drop, d, resolution.counts(work.s - 2), x, work.degrees)
 
 
 def _cut(dims: Ints, counts: Ints, t: int, parts: int) -> list[range]:
@@ -52,21 +52,25 @@ def _as_words(array: Rows) -> Words:
     return array.reshape(-1).view(np.uint64)
 
 
-class _InHand:
+class _Batch:
     """A batch of cycles, given by their degrees and numbers, as x in F_(s−1) with y = d x."""
 
     def __init__(
-        self, known: Complex, s: int, profile: Profile, members: list[tuple[int, int]]
+        self,
+        resolution: PartialResolution,
+        s: int,
+        profile: Profile,
+        members: list[tuple[int, int]],
     ) -> None:
         self.members, self.t, self.round = members, members[0][0], 0
         sizes = Counter(self.t - t for t, _ in members)
-        self.batch = known.algebra.subalgebra(profile).batch(
+        self.batch = resolution.algebra.subalgebra(profile).batch(
             tuple(sizes[shift] for shift in range(max(sizes) + 1))
         )
-        self.counts = known.differential(s - 1, self.t).counts
+        self.counts = resolution.differential(s - 1, self.t).counts
         self.lowest = int((self.counts > 0).argmax())
         # x and d are both decomposable, so y has no term on a generator of degree t − 1.
-        self.target = known.counts(s - 2)[: self.t - 1]
+        self.target = resolution.counts(s - 2)[: self.t - 1]
         self.x = self.batch.zero(None, self.counts, self.t)
         self.y = self.batch.zero_values(self.target, self.t)
         self.milnor: Rows | None = None
@@ -76,7 +80,7 @@ class _InHand:
         return self.round == 0 or self.batch.drops[self.round - 1] < len(self.batch.sizes) - 1
 
 
-class Search:
+class Correction:
     """The generators of filtration s ≥ 1 in some degrees, part of the way, from the cycles in each.
 
     The cycles are taken a batch at a time, from the highest degree down. A round adds to x the
@@ -87,31 +91,31 @@ class Search:
 
     def __init__(
         self,
-        known: Complex,
+        resolution: PartialResolution,
         s: int,
         profile: Profile,
         cycles: dict[int, Rows],
         quasi_inverse: Callable[[int], QuasiInverse],
         batch_size: int,
     ) -> None:
-        self._known, self._s, self._profile, self._cycles = known, s, profile, cycles
+        self._resolution, self._s, self._profile, self._cycles = resolution, s, profile, cycles
         self._quasi_inverse, self._batch_size = quasi_inverse, batch_size
-        self._hand: _InHand | None = None
+        self._hand: _Batch | None = None
         self._members: list[tuple[int, int]] = []
         self._done = 0
         self.new: dict[int, Generators] = {}
         for t, rows in cycles.items():
             if profile.is_trivial:
-                self.new[t] = known.as_generators(s, t, rows)
+                self.new[t] = resolution.as_generators(s, t, rows)
             else:
-                length = known.decomposables(s - 1, t)
-                self.new[t] = blank_generators(known.field.prime, len(rows), length)
+                length = resolution.decomposables(s - 1, t)
+                self.new[t] = blank_generators(resolution.field.prime, len(rows), length)
                 self._members[:0] = [(t, i) for i in range(len(rows))]
 
     def _finished(self) -> list[Words]:
         return [self.new[t].vectors[i] for t, i in self._members[: self._done]]
 
-    def state(self) -> SearchState | None:
+    def state(self) -> CorrectionState | None:
         """A copy to go on from, if there is progress. Take it only when no slice is out."""
         hand = self._hand
         if hand is None or hand.milnor is not None:
@@ -119,9 +123,9 @@ class Search:
         finished = np.concatenate([np.zeros(0, np.uint64), *self._finished()])
         x, y = (_as_words(array).copy() for array in (hand.x.words, hand.y))
         numbers = max(self._cycles), self._done, len(hand.members), hand.round
-        return SearchState(*numbers, finished, x, y)
+        return CorrectionState(*numbers, finished, x, y)
 
-    def restore(self, state: SearchState) -> None:
+    def restore(self, state: CorrectionState) -> None:
         self._done, first = state.done, 0
         for vector in self._finished():
             vector[:], first = state.finished[first : first + len(vector)], first + len(vector)
@@ -129,12 +133,12 @@ class Search:
         _as_words(hand.x.words)[:], _as_words(hand.y)[:] = state.x, state.y
         hand.round = state.rounds_done
 
-    def _take(self, size: int) -> _InHand:
+    def _take(self, size: int) -> _Batch:
         members = self._members[self._done : self._done + size]
-        self._hand = _InHand(self._known, self._s, self._profile, members)
+        self._hand = _Batch(self._resolution, self._s, self._profile, members)
         return self._hand
 
-    def _put_away(self, hand: _InHand, milnor: Rows) -> None:
+    def _put_away(self, hand: _Batch, milnor: Rows) -> None:
         # A degree's first member is the last to be entered.
         for t, first in dict(reversed(hand.members)).items():
             vectors = self.new[t].vectors[first : first + hand.batch.sizes[hand.t - t]]
@@ -162,16 +166,16 @@ class Search:
     def complete(self) -> dict[int, Generators]:
         """Do all that is left, here."""
         while slices := self.advance(1):
-            self.absorb(run_slice(self._known, slices[0]))
+            self.absorb(run_slice(self._resolution, slices[0]))
         return self.new
 
     def absorb(self, part: BatchSegment) -> None:
-        (first, words), hand, algebra = part, self._hand, self._known.algebra
+        (first, words), hand, algebra = part, self._hand, self._resolution.algebra
         assert hand is not None
         values = hand.y if hand.milnor is None else hand.milnor
         algebra.backend.add_batch(algebra.prime, values[first : first + len(words)], words)
 
-    def _solve(self, hand: _InHand) -> Coefficients | None:
+    def _solve(self, hand: _Batch) -> Coefficients | None:
         """Add the next round's correction to x, and return the correction unless it is zero."""
         batch, s, t = hand.batch, self._s, hand.t
         drop = batch.drops[hand.round] if hand.round < len(batch.drops) else t + 1
@@ -183,7 +187,7 @@ class Search:
         z = batch.zero_preimages(drop, hand.counts, t)
         if drop:
             batch.solve(
-                drop, self._known.counts(s - 2), t, hand.y, self._quasi_inverse(t - drop), z
+                drop, self._resolution.counts(s - 2), t, hand.y, self._quasi_inverse(t - drop), z
             )
         if numbers := [i for u, i in hand.members if u == t - drop]:
             cycles = self._cycles[t - drop][numbers]

@@ -8,7 +8,7 @@ from extforge.arrays import Bytes, Ints
 from extforge.resolution.generators import Generators
 
 
-class Row:
+class FreeModule:
     """F_s, and d on it where `add_differentials` was called."""
 
     def __init__(self, algebra: SteenrodAlgebra, max_degree: int) -> None:

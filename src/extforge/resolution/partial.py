@@ -22,10 +22,10 @@ from extforge.linalg.echelon import Echelon, QuasiInverse
 from extforge.modules.base import SteenrodModule
 from extforge.modules.presented import PresentedModule
 from extforge.resolution.augmentation import Augmentation, PresentedAugmentation
+from extforge.resolution.free_module import FreeModule
 from extforge.resolution.generators import Generators, blank_generators
 from extforge.resolution.orbits import Classes
 from extforge.resolution.presentation import Presentation
-from extforge.resolution.rows import Row
 from extforge.resolution.rules import Rules
 
 
@@ -38,7 +38,7 @@ def _augmentation(module: SteenrodModule, algebra: SteenrodAlgebra) -> Augmentat
     return Augmentation(algebra, classes, module.bottom)
 
 
-class Complex:
+class PartialResolution:
     def __init__(
         self,
         module: SteenrodModule,
@@ -57,18 +57,20 @@ class Complex:
             self.augmentation = Augmentation(self.algebra, restriction[1], module.bottom)
         else:
             self.augmentation = _augmentation(module, self.algebra)
-        self._rows: dict[int, Row] = defaultdict(lambda: Row(self.algebra, max_degree))
+        self._rows: dict[int, FreeModule] = defaultdict(
+            lambda: FreeModule(self.algebra, max_degree)
+        )
 
-    def over(self, profile: Profile) -> "Complex":
+    def over(self, profile: Profile) -> "PartialResolution":
         """An empty one for the same module over a subalgebra, with room for one more stem."""
         restriction = profile, self.augmentation.classes
-        return Complex(self.module, self.algebra.top - 1, self._max_degree, restriction)
+        return PartialResolution(self.module, self.algebra.top - 1, self._max_degree, restriction)
 
-    def of_summand(self, classes: Classes) -> "Complex":
+    def of_summand(self, classes: Classes) -> "PartialResolution":
         """An empty one for a direct summand, with the whole module's degrees, rules and tables."""
         part = copy(self)
         part.augmentation = Augmentation(self.algebra, classes, self.module.bottom)
-        part._rows = defaultdict(lambda: Row(self.algebra, self._max_degree))
+        part._rows = defaultdict(lambda: FreeModule(self.algebra, self._max_degree))
         return part
 
     def counts(self, s: int) -> Ints:
