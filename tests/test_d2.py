@@ -20,8 +20,8 @@ import extforge
 from extforge import ExtforgeError
 from extforge.algebra.profiles import whole_algebra
 from extforge.algebra.steenrod import SteenrodAlgebra
-from extforge.ext.composites import add_product_mod_4, add_y_image
-from extforge.ext.linear import Free, LinearMap, Vectors
+from extforge.maps.linear import Free, LinearMap, Vectors
+from extforge.maps.secondary_composites import add_product_mod_4, add_y_image
 from extforge.service import open_snapshot
 
 POINT = Free(0, np.ones(1, np.int64))

@@ -13,10 +13,10 @@ from test_charts import dots
 import extforge
 from extforge import Module
 from extforge.algebra.formula import elements
-from extforge.ext.differential import one_stem_less
-from extforge.ext.recipes import start_from
+from extforge.ext.d2 import one_stem_less
 from extforge.hdf5 import Archive
 from extforge.linalg.subspaces import kernel
+from extforge.maps.definitions import start_from
 from extforge.service import open_snapshot
 
 WEDGE = module({"lo": 0, "hi": 1})

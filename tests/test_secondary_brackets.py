@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import extforge
-from extforge.ext import secondary
+from extforge.ext import mod_lambda2 as secondary
 from extforge.ext.groups import added
-from extforge.ext.linear import Free, LinearMap, Vectors
 from extforge.ext.massey import bracket_degree
 from extforge.ext.names import read_class
+from extforge.maps.linear import Free, LinearMap, Vectors
 from extforge.run import mapping
 
 TERMS = ("a∘h_H", "a′∘H", "w∘h_x", "ρ")

@@ -11,7 +11,7 @@ from extforge.cli.job_stages import QUESTIONS, inputs_of, outputs_of
 from extforge.cli.jobfile import JobFile
 from extforge.cli.map_files import map_file, read_map
 from extforge.errors import ExtforgeError
-from extforge.ext.differential import why_undefined
+from extforge.ext.d2 import why_undefined
 from extforge.formats.destinations import real_path
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module

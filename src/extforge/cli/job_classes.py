@@ -7,10 +7,10 @@ defined, does; so those in low degrees are tried on a small resolution in memory
 from collections.abc import Sequence
 
 from extforge.errors import ExtforgeError
-from extforge.ext.chains import Bidegree
 from extforge.ext.induced import induced_map
 from extforge.ext.map_text import parse_map
 from extforge.ext.names import ParsedClass, check_class_text, read_class
+from extforge.maps.base import Bidegree
 from extforge.modules.algebras import profile_fields
 from extforge.modules.finite import FiniteModule
 from extforge.modules.lookup import find_spec

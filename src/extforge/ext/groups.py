@@ -16,9 +16,9 @@ from extforge.algebra.milnor import file_place, milnor_basis
 from extforge.algebra.profiles import is_generator, letters_up_to
 from extforge.arrays import Ints
 from extforge.errors import ExtforgeError, ModuleError
-from extforge.ext.chains import Bidegree, Chain, Map, Term
-from extforge.ext.recipes import Request, chain_map, unit_seeds
 from extforge.linalg.subspaces import complement, kernel, span
+from extforge.maps.base import Bidegree, Map, ResolutionView, Term
+from extforge.maps.definitions import Request, chain_map, unit_seeds
 from extforge.modules.finite import FiniteModule
 from extforge.resolution.regions import Region, up_to
 
@@ -86,7 +86,7 @@ class Solver(Protocol):
 
 
 class Ext:
-    def __init__(self, chain: Chain, region: Region) -> None:
+    def __init__(self, chain: ResolutionView, region: Region) -> None:
         self.chain, self.region, self.prime = chain, region, chain.prime
         self._maps: dict[str, tuple[str, list[Map]]] = {}
 
@@ -160,7 +160,7 @@ class Ext:
             raise ExtforgeError(f'the name "{x.name}" is given to two different classes')
         return self._maps[x.name][1]
 
-    def _new_maps(self, x: ExtClass, unit: Chain) -> list[Map]:
+    def _new_maps(self, x: ExtClass, unit: ResolutionView) -> list[Map]:
         return [chain_map(x.name, self.chain, unit, (x.s, x.t), unit_seeds(x.t, x.vector))]
 
     def requests(self, x: ExtClass, unit: "Ext", region: Region) -> list[Request]:
@@ -179,7 +179,7 @@ class CofibreExt(Ext):
     generators modulo coboundaries. The classes from the bottom copy of F come first.
     """
 
-    def __init__(self, chain: Chain, region: Region) -> None:
+    def __init__(self, chain: ResolutionView, region: Region) -> None:
         super().__init__(chain, region)
         assert chain.module.cofiber is not None
         s, t, index = chain.module.cofiber
@@ -228,7 +228,7 @@ class CofibreExt(Ext):
         matrix: Ints = self._translation(s, t)[0] @ cochains @ self._translation(*target)[1]
         return matrix % self.prime
 
-    def _new_maps(self, x: ExtClass, unit: Chain) -> list[Map]:
+    def _new_maps(self, x: ExtClass, unit: ResolutionView) -> list[Map]:
         cocycle, top = x.vector @ self._translation(x.s, x.t)[0] % self.prime, self._top(x.s, x.t)
         low, high = np.split(cocycle, [self.chain.count(x.s, x.t)])
         on_bottom = chain_map(x.name, self.chain, unit, (x.s, x.t), unit_seeds(x.t, low))
@@ -255,5 +255,5 @@ class CofibreExt(Ext):
         return matrix
 
 
-def ext_of(chain: Chain, region: Region) -> Ext:
+def ext_of(chain: ResolutionView, region: Region) -> Ext:
     return (CofibreExt if chain.module.cofiber else Ext)(chain, region)

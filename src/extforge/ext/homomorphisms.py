@@ -14,9 +14,9 @@ from extforge.algebra.formula import UNIT, Element, letter_element
 from extforge.algebra.profiles import Letter, Profile, is_generator, letters_up_to
 from extforge.arrays import Bytes
 from extforge.ext.actions import Action, NoMap
-from extforge.ext.chains import Bidegree, Chain
 from extforge.ext.groups import Ext
 from extforge.linalg.small import add_multiple, product, row_reduce
+from extforge.maps.base import Bidegree, ResolutionView
 from extforge.modules.base import SteenrodModule
 from extforge.modules.finite import spell_sum
 from extforge.modules.presented import PresentedModule
@@ -66,7 +66,7 @@ class _Degrees:
             heapq.heappush(self._waiting, higher)
 
 
-def _generator_rows(chain: Chain, t: int, decomposables: Bytes) -> Bytes:
+def _generator_rows(chain: ResolutionView, t: int, decomposables: Bytes) -> Bytes:
     """The generators of the module in a degree: above the range, those that resolving will take."""
     dimension = decomposables.shape[1]
     if dimension and t <= chain.region.stem:
@@ -76,7 +76,12 @@ def _generator_rows(chain: Chain, t: int, decomposables: Bytes) -> Bytes:
 
 
 def extend_by_degree(
-    chain: Chain, source: Action, target: Action, drop: int, stated: dict[int, Bytes], last: int
+    chain: ResolutionView,
+    source: Action,
+    target: Action,
+    drop: int,
+    stated: dict[int, Bytes],
+    last: int,
 ) -> dict[int, Bytes]:
     """The nonzero matrices of the map that agrees with `stated` on the module's generators.
 
@@ -212,7 +217,9 @@ def _reached(target: Action, vectors: dict[int, Bytes], last: int | None) -> lis
     return reached
 
 
-def check_cocycle(chain: Chain, target: Action, shift: Bidegree, seeds: dict[int, Bytes]) -> None:
+def check_cocycle(
+    chain: ResolutionView, target: Action, shift: Bidegree, seeds: dict[int, Bytes]
+) -> None:
     """Refuse a map from F_s to the target that is not zero on the boundaries.
 
     If its values generate a finite module, the resolution must reach far enough to decide that.

@@ -9,7 +9,6 @@ import numpy as np
 from extforge.arrays import Bytes, Ints
 from extforge.errors import ExtforgeError
 from extforge.ext.actions import Action, NoMap
-from extforge.ext.chains import Bidegree
 from extforge.ext.groups import Ext, Solver
 from extforge.ext.homomorphisms import (
     check_cocycle,
@@ -19,10 +18,11 @@ from extforge.ext.homomorphisms import (
 )
 from extforge.ext.map_text import Combination, map_error, parse_map
 from extforge.ext.names import read_class
-from extforge.ext.recipes import chain_map
 from extforge.ext.tables import Table, coverage, image_rows
 from extforge.linalg.small import product
 from extforge.linalg.subspaces import tracked
+from extforge.maps.base import Bidegree
+from extforge.maps.definitions import chain_map
 from extforge.modules.presented import PresentedModule
 
 Seeds = tuple[Bidegree, dict[int, Bytes]]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from extforge.algebra.formula import collect
 from extforge.errors import ExtforgeError
-from extforge.ext.chains import Bidegree
 from extforge.ext.names import check_class_text
+from extforge.maps.base import Bidegree
 from extforge.modules.base import SteenrodModule
 from extforge.modules.finite import FiniteModule
 from extforge.modules.presented import PresentedModule

@@ -10,11 +10,11 @@ import numpy as np
 
 from extforge.arrays import Ints
 from extforge.errors import ExtforgeError
-from extforge.ext.chains import Bidegree
 from extforge.ext.groups import UNKNOWN, Ext, ExtClass, Solver, added
-from extforge.ext.recipes import Request, null_homotopy
 from extforge.ext.tables import Row, Table
 from extforge.linalg.subspaces import kernel, modulo, span
+from extforge.maps.base import Bidegree
+from extforge.maps.definitions import Request, null_homotopy
 from extforge.resolution.regions import Region, up_to
 
 HEADER = ("a", "b", "c", "bracket", "indeterminacy")

@@ -10,8 +10,8 @@ import numpy as np
 
 from extforge.algebra.profiles import Profile, is_generator, letters_up_to
 from extforge.errors import ExtforgeError
-from extforge.ext.chains import Bidegree
 from extforge.ext.groups import Ext, ExtClass
+from extforge.maps.base import Bidegree
 from extforge.modules.base import SteenrodModule
 from extforge.modules.finite import FiniteModule
 from extforge.modules.spec import quote

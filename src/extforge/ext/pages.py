@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from extforge.arrays import Bytes, Flags, Ints
-from extforge.ext.chains import Bidegree
-from extforge.ext.differential import Differential
+from extforge.ext.d2 import D2
 from extforge.ext.groups import UNKNOWN, Ext, ExtClass, added, class_name
 from extforge.ext.names import usual_names
 from extforge.linalg.subspaces import modulo, span, times
+from extforge.maps.base import Bidegree
 from extforge.resolution.regions import Region
 
 DIFFERENTIAL = "d2"
@@ -64,7 +64,7 @@ class _Group(NamedTuple):
         return np.where(is_cycle[:, np.newaxis], found, 0)
 
 
-def _third_page_group(ext: Ext, d2: Differential, s: int, t: int) -> _Group | None:
+def _third_page_group(ext: Ext, d2: D2, s: int, t: int) -> _Group | None:
     """Return None for a group that no known d₂ enters or leaves."""
     if not any(d2.is_computed(*p) and d2.matrix(*p).any() for p in ((s, t), (s - 2, t - 1))):
         return None
@@ -79,7 +79,7 @@ def _third_page_group(ext: Ext, d2: Differential, s: int, t: int) -> _Group | No
 class _Drawing:
     """The dots and lines of a page, which are added a bidegree at a time."""
 
-    def __init__(self, ext: Ext, d2: Differential | None, number: int) -> None:
+    def __init__(self, ext: Ext, d2: D2 | None, number: int) -> None:
         self._ext, self._d2, self._number = ext, d2, number
         self._names = {place: name for name, place in usual_names(ext).items()}
         self._groups: dict[Bidegree, _Group] = {}
@@ -151,7 +151,7 @@ class _Drawing:
             self.lines += [Line(first + index, int(target), kind, step) for target in targets]
 
 
-def page_of(ext: Ext, name: str, d2: Differential | None, number: int) -> Page:
+def page_of(ext: Ext, name: str, d2: D2 | None, number: int) -> Page:
     drawing = _Drawing(ext, d2, number)
     caption = f"Complete for {ext.region}. A dotted stub is a product that leaves that range."
     if d2:

@@ -9,7 +9,6 @@ import numpy as np
 
 from extforge.algebra.formula import collect
 from extforge.arrays import Ints
-from extforge.ext.chains import Bidegree
 from extforge.ext.groups import (
     UNKNOWN,
     Ext,
@@ -21,6 +20,7 @@ from extforge.ext.groups import (
 )
 from extforge.ext.tables import Row, Table, coverage, image_rows
 from extforge.linalg.subspaces import span, tracked
+from extforge.maps.base import Bidegree
 from extforge.resolution.regions import Region
 
 HEADER = ("left", "right", "product")

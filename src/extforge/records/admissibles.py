@@ -10,9 +10,9 @@ import numpy as np
 from extforge.algebra.profiles import slot_degree
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes, Ints, Words
-from extforge.ext.linear import Free, LinearMap, Vectors
 from extforge.linalg.packing import pack, unpack
 from extforge.linalg.small import product
+from extforge.maps.linear import Free, LinearMap, Vectors
 
 Monomial = tuple[int, ...]
 """The degrees of its factors, each a power P^a or Sq^a, or the Bockstein."""

@@ -1,4 +1,4 @@
-"""A saved resolution as a `Chain`, and the values of maps to and from sseq's payloads."""
+"""A saved resolution as a `ResolutionView`, and the values of maps to and from sseq's payloads."""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
@@ -10,8 +10,15 @@ import numpy as np
 from extforge.algebra.profiles import dimensions, whole_algebra
 from extforge.arrays import Bytes, Ints, Words
 from extforge.errors import DamageError
-from extforge.ext.chains import Chain, Kind, Map, Part, composite_parts, part_drop
 from extforge.linalg.packing import pack, packed_words, row_slices, unpack
+from extforge.maps.base import (
+    CompositePart,
+    Map,
+    MapKind,
+    ResolutionView,
+    composite_parts,
+    part_drop,
+)
 from extforge.records.ranges import bounding_region
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.resolution.generators import Generators
@@ -41,7 +48,7 @@ def array_of(names: tuple[str, ...], kind: str) -> str:
 
 def record_keys(f: Map, s: int, t: int) -> list[RecordKey]:
     group = Group(f.names)
-    if f.kind is Kind.COMPOSITE:
+    if f.kind is MapKind.COMPOSITE:
         kind = GeneratorKind(f.kind)
         return [GeneratorKey(kind, t - s, s, i, group) for i in range(f.source.count(s, t))]
     return [BidegreeKey(BidegreeKind(f.kind), t - s, s, group)]
@@ -52,7 +59,9 @@ def encode_values(vectors: Iterable[Words]) -> bytes:
 
 
 @lru_cache(maxsize=4)
-def _coefficient_layouts(top: int) -> tuple[dict[Part, Ints], dict[Part, Ints], Ints]:
+def _coefficient_layouts(
+    top: int,
+) -> tuple[dict[CompositePart, Ints], dict[CompositePart, Ints], Ints]:
     """By the degree of a composite's coefficient: each part's first word and length, and the
     words in all. There is a vector for every (k, l), though those with k ≥ l are zero."""
     dims, powers = dimensions(whole_algebra(2), top).astype(np.int64), range((top + 1).bit_length())
@@ -63,7 +72,7 @@ def _coefficient_layouts(top: int) -> tuple[dict[Part, Ints], dict[Part, Ints], 
     return starts, lengths, words
 
 
-def _composite_layout(f: Map, s: int, t: int) -> tuple[Ints, dict[Part, Ints]]:
+def _composite_layout(f: Map, s: int, t: int) -> tuple[Ints, dict[CompositePart, Ints]]:
     """The words of a record with only its counts filled in, and the bit of each part's entries."""
     (row, degree), target = f.image(s, t), f.target
     top, (starts, lengths, sizes) = degree - target.bottom, _coefficient_layouts(target.top)
@@ -82,7 +91,7 @@ def _composite_layout(f: Map, s: int, t: int) -> tuple[Ints, dict[Part, Ints]]:
     return blank, dict(zip(parts, np.split(bits, np.cumsum(runs.sum(axis=1))[:-1]), strict=True))
 
 
-def encode_composite(f: Map, s: int, t: int, parts: dict[Part, Bytes]) -> Iterator[bytes]:
+def encode_composite(f: Map, s: int, t: int, parts: dict[CompositePart, Bytes]) -> Iterator[bytes]:
     """A record for each generator. They are made as they are taken: in low degrees a word holds
     about one entry, so together they can be far larger than the parts."""
     blank, bits = _composite_layout(f, s, t)
@@ -94,7 +103,7 @@ def encode_composite(f: Map, s: int, t: int, parts: dict[Part, Bytes]) -> Iterat
             yield (words | blank.view(np.uint64)).astype("<u8").tobytes()
 
 
-class SavedChain(Chain):
+class SavedChain(ResolutionView):
     """`fresh` holds records that this run has made, which may not have been committed yet."""
 
     def __init__(self, saved: SavedResolution, region: Region, counts: dict[Bidegree, int]) -> None:
@@ -118,7 +127,7 @@ class SavedChain(Chain):
 
     def addresses(self, f: Map, s: int, t: int) -> list[Address]:
         array, n = array_of(f.names, f.kind), t - s + self._stem_offset
-        if f.kind is Kind.COMPOSITE:
+        if f.kind is MapKind.COMPOSITE:
             return [slot_of(array, n, s, i) for i in range(self.count(s, t))]
         return [slot_of(array, n, s)]
 
@@ -160,7 +169,7 @@ class SavedChain(Chain):
         count, length = self.count(s, t), f.target.dimension(*f.image(s, t))
         if not length:
             return np.zeros((count, 0), np.uint8)
-        if f.kind is Kind.DIFFERENTIAL:
+        if f.kind is MapKind.DIFFERENTIAL:
             # The record leaves out the target's generators of this degree.
             (known, vectors), values = self._generators(s, t), np.zeros((count, length), np.uint8)
             for rows in row_slices(count, length):
@@ -171,7 +180,7 @@ class SavedChain(Chain):
             self.prime, self._words(address, (count, packed_words(self.prime, length))), length
         )
 
-    def composite_values(self, f: Map, s: int, t: int) -> dict[Part, Bytes]:
+    def composite_values(self, f: Map, s: int, t: int) -> dict[CompositePart, Bytes]:
         (row, degree), (blank, bits) = f.image(s, t), _composite_layout(f, s, t)
         addresses, parts = self.addresses(f, s, t), {}
         for part in bits:

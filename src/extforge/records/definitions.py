@@ -13,11 +13,11 @@ import numpy as np
 
 from extforge.arrays import Bytes
 from extforge.errors import ExtforgeError
-from extforge.ext.chains import Bidegree, Kind, Map
-from extforge.ext.differential import CHOICE_PREFIX, Differential
+from extforge.ext.d2 import CHOICE_PREFIX, D2
 from extforge.ext.groups import CofibreExt, Ext
 from extforge.linalg.packing import pack, unpack
 from extforge.linalg.small import product
+from extforge.maps.base import Bidegree, Map, MapKind
 from extforge.records.chains import array_of, whole_chain
 from extforge.records.saved import MAPS_NOTE, SavedResolution
 from extforge.records.stored_maps import read_seeds
@@ -40,7 +40,7 @@ def parts_of(array: str) -> tuple[Names, str]:
 
 def is_map_array(array: str) -> bool:
     kind = parts_of(array)[1]
-    return kind != Kind.DIFFERENTIAL and kind in set(Kind)
+    return kind != MapKind.DIFFERENTIAL and kind in set(MapKind)
 
 
 def computed_from(wrong: Iterable[str], arrays: Iterable[str]) -> set[str]:
@@ -55,8 +55,8 @@ def computed_from(wrong: Iterable[str], arrays: Iterable[str]) -> set[str]:
             return True
         if not classes(origin_names) <= classes(names):
             return False
-        is_secondary = kind in (Kind.COMPOSITE, Kind.SECONDARY) or _SEEDED in "".join(names)
-        return is_secondary or origin_kind not in (Kind.COMPOSITE, Kind.SECONDARY)
+        is_secondary = kind in (MapKind.COMPOSITE, MapKind.SECONDARY) or _SEEDED in "".join(names)
+        return is_secondary or origin_kind not in (MapKind.COMPOSITE, MapKind.SECONDARY)
 
     origins = set(wrong)
     return {a for a in arrays if a in origins or any(follows(a, origin) for origin in origins)}
@@ -82,7 +82,7 @@ class _Reader:
             self._unit = whole_chain(unit)
             self._targets = [[list(region), unit.digest(region)] for region in unit.complete]
 
-    def _start(self, names: Names, kind: Kind, place: Bidegree) -> list[list[int]]:
+    def _start(self, names: Names, kind: MapKind, place: Bidegree) -> list[list[int]]:
         """The class with which a map into the unit begins, as a column; empty if it is zero."""
         f = Map(kind, names, self._chain, self._unit, place)
         if not (self._chain.count(*place) and self._chain.has(f, *place)):
@@ -92,16 +92,16 @@ class _Reader:
 
     def _chain_map(self, name: str) -> list[Any]:
         top, cofibre = None, self._chain.module.cofiber
-        if cofibre and array_of((name + _TOP,), Kind.CHAIN_MAP) in self._arrays:
+        if cofibre and array_of((name + _TOP,), MapKind.CHAIN_MAP) in self._arrays:
             top = self._chain_map(name + _TOP)
             s, t = top[0] + cofibre[0] - 1, top[1] + cofibre[1]
-        elif (array := array_of((name,), Kind.CHAIN_MAP)) in self._arrays:
+        elif (array := array_of((name,), MapKind.CHAIN_MAP)) in self._arrays:
             s, t = min((key.s, key.n + key.s) for key in self._saved.snapshot.keys(array))
-            if not self._start((name,), Kind.CHAIN_MAP, (s, t)):
+            if not self._start((name,), MapKind.CHAIN_MAP, (s, t)):
                 s, t = _bidegree_of_zero(name)
         else:
             raise KeyError(name)
-        seed = self._start((name,), Kind.CHAIN_MAP, (s, t))
+        seed = self._start((name,), MapKind.CHAIN_MAP, (s, t))
         return [s, t, [[t, seed]] * bool(seed), *filter(None, [top])]
 
     def _homotopy(self, names: Names) -> list[Any]:
@@ -110,9 +110,9 @@ class _Reader:
             outer = self._chain_map(names[0])
         else:
             notes = self._unit.saved.snapshot.checkpoint.notes[MAPS_NOTE]
-            outer = notes[array_of(names[:1], Kind.CHAIN_MAP)]["definition"]
+            outer = notes[array_of(names[:1], MapKind.CHAIN_MAP)]["definition"]
         seed = self._start(
-            names, Kind.CHAIN_HOMOTOPY, (outer[0] + inner[0] - 1, outer[1] + inner[1])
+            names, MapKind.CHAIN_HOMOTOPY, (outer[0] + inner[0] - 1, outer[1] + inner[1])
         )
         return [outer, inner, [seed] * bool(seed)]
 
@@ -126,7 +126,7 @@ class _Reader:
         old, new = np.split(values, [values.shape[1] - len(images)], axis=1)
         return augmentation.apply(degree, pack(2, old)) ^ product(2, new, unpack(2, images, length))
 
-    def _cochain(self, names: Names, kind: Kind) -> list[Any]:
+    def _cochain(self, names: Names, kind: MapKind) -> list[Any]:
         """The seeds of d2, or of one of its choices."""
         chain = self._chain
         h, seeds = Map(kind, names, chain, chain, (2, 1)), []
@@ -138,8 +138,8 @@ class _Reader:
 
     def _choice(self, names: Names) -> dict[str, Any]:
         """Its name is a hash of its seeds, some of which may lie beyond its records."""
-        seeds = read_seeds(self._cochain(names, Kind.CHAIN_MAP))
-        (f,) = Differential(Ext(self._chain, self._chain.region), [seeds]).choices
+        seeds = read_seeds(self._cochain(names, MapKind.CHAIN_MAP))
+        (f,) = D2(Ext(self._chain, self._chain.region), [seeds]).choices
         if f.names != names:
             raise KeyError(names)
         return {"definition": f.definition, "targets": []}
@@ -147,32 +147,32 @@ class _Reader:
     def note(self, array: str) -> dict[str, Any]:
         names, kind = parts_of(array)
         is_own = not names or (names == _ATTACHING and bool(self._chain.module.cofiber))
-        if kind == Kind.CHAIN_MAP and names and names[0].startswith(CHOICE_PREFIX):
+        if kind == MapKind.CHAIN_MAP and names and names[0].startswith(CHOICE_PREFIX):
             return self._choice(names)
         if INDUCED_ARRAY.fullmatch(array) or not (is_own or self._is_ring or self._targets):
             raise KeyError(array)
         definition: Any
         match kind, len(names):
-            case Kind.CHAIN_MAP, 1 if is_own:
+            case MapKind.CHAIN_MAP, 1 if is_own:
                 definition = CofibreExt(self._chain, self._chain.region).attaching.definition
-            case Kind.CHAIN_MAP, 1:
+            case MapKind.CHAIN_MAP, 1:
                 definition = self._chain_map(names[0])
-            case Kind.CHAIN_HOMOTOPY, 2:
+            case MapKind.CHAIN_HOMOTOPY, 2:
                 definition = self._homotopy(names)
-            case Kind.SECONDARY, 0:
-                definition = self._cochain((), Kind.SECONDARY)
-            case Kind.SECONDARY | Kind.COMPOSITE, 1:
+            case MapKind.SECONDARY, 0:
+                definition = self._cochain((), MapKind.SECONDARY)
+            case MapKind.SECONDARY | MapKind.COMPOSITE, 1:
                 s, t = self._chain_map(names[0])[:2]
-                seed = self._start(names, Kind.SECONDARY, (s + 1, t + 1))
+                seed = self._start(names, MapKind.SECONDARY, (s + 1, t + 1))
                 definition = [seed] * bool(seed)
-            case Kind.SECONDARY | Kind.COMPOSITE, 2:
+            case MapKind.SECONDARY | MapKind.COMPOSITE, 2:
                 self._homotopy(names)
                 definition = []
-            case Kind.COMPOSITE, 0:
+            case MapKind.COMPOSITE, 0:
                 definition = None
             case _:
                 raise KeyError(array)
-        definition = None if kind == Kind.COMPOSITE else definition
+        definition = None if kind == MapKind.COMPOSITE else definition
         return {"definition": definition, "targets": [] if is_own else self._targets}
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from extforge.errors import DamageError, StoreError
-from extforge.ext.chains import Kind, Map
+from extforge.maps.base import Map, MapKind
 from extforge.modules.algebras import profile_fields
 from extforge.modules.base import SteenrodModule
 from extforge.modules.lookup import find_spec
@@ -77,7 +77,7 @@ class Bindings:
         return array, note
 
     def entries(self, maps: Iterable[Map], snapshot: Snapshot) -> dict[str, dict[str, Any]]:
-        return dict(self.entry(f, snapshot) for f in maps if f.kind is not Kind.DIFFERENTIAL)
+        return dict(self.entry(f, snapshot) for f in maps if f.kind is not MapKind.DIFFERENTIAL)
 
 
 def lifted_from_imported(root: Path, problems: list[Problem], force: bool) -> list[Problem]:
@@ -87,11 +87,15 @@ def lifted_from_imported(root: Path, problems: list[Problem], force: bool) -> li
     """
     snapshot = open_snapshot(root)
     notes = snapshot.checkpoint.notes
-    lifted = {array for array in notes.get(IMPORTED_NOTE, []) if not array.endswith(Kind.COMPOSITE)}
+    lifted = {
+        array for array in notes.get(IMPORTED_NOTE, []) if not array.endswith(MapKind.COMPOSITE)
+    }
     damaged = lifted & {key.group.prefix + key.kind for p in problems for key in p.records}
     if not damaged:
         return []
-    arrays = damaged | {array for array in notes[MAPS_NOTE] if not array.endswith(Kind.CHAIN_MAP)}
+    arrays = damaged | {
+        array for array in notes[MAPS_NOTE] if not array.endswith(MapKind.CHAIN_MAP)
+    }
     if not force:
         raise DamageError(
             f"{root} cannot be repaired as it was: {min(damaged)} was imported, and would come out "

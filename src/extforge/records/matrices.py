@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from extforge.arrays import Bytes, Ints
-from extforge.ext.chains import Kind, Map
 from extforge.ext.groups import Ext, class_name
+from extforge.maps.base import Map, MapKind
 from extforge.records.chains import SavedChain, whole_chain
 from extforge.records.cofibres import finished_cofibres
 from extforge.records.maps import UNIT_FOLDER
@@ -92,13 +92,13 @@ def _saved_maps(chain: SavedChain, skipped: list[str]) -> Iterator[Map]:
     for array in saved.map_arrays:
         group, _, kind = array.rpartition("/")
         note, names = saved.snapshot.checkpoint.notes[MAPS_NOTE][array], Group.at(group).names
-        if kind == Kind.CHAIN_MAP and names != ("cofiber",) and not is_choice(array):
+        if kind == MapKind.CHAIN_MAP and names != ("cofiber",) and not is_choice(array):
             target = unit if note["targets"] else chain
             if target is None or not all(is_unit(*entry) for entry in note["targets"]):
                 elsewhere.append(names[0])
             else:
                 s, t = note["definition"][:2]
-                yield Map(Kind.CHAIN_MAP, names, chain, target, (s, t), note["definition"])
+                yield Map(MapKind.CHAIN_MAP, names, chain, target, (s, t), note["definition"])
     if elsewhere:
         skipped.append(
             f"the matrices of {len(elsewhere)} map(s), such as {elsewhere[0]}: they go into "

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from extforge.ext.chains import Kind
+from extforge.maps.base import MapKind
 from extforge.modules.base import SteenrodModule
 from extforge.records.cofibres import COFIBRE_NOTE
 from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE, REQUESTS_NOTE, RULES_NOTE
@@ -25,7 +25,7 @@ def _is_binding(array: str, note: Any) -> bool:
     match note:
         case {"definition": [int(), int(), list(), *_], "targets": list(targets)}:
             pass
-        case {"definition": _, "targets": list(targets)} if not array.endswith(Kind.CHAIN_MAP):
+        case {"definition": _, "targets": list(targets)} if not array.endswith(MapKind.CHAIN_MAP):
             pass
         case _:
             return False

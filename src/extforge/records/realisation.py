@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from extforge.ext.chains import Kind, Seeds
-from extforge.ext.differential import CHOICE_PREFIX, Differential
+from extforge.ext.d2 import CHOICE_PREFIX, D2
 from extforge.ext.groups import Ext
+from extforge.maps.base import MapKind, Seeds
 from extforge.records.chains import SavedChain, array_of
 from extforge.records.payloads import generator_count
 from extforge.records.ranges import bounding_region
@@ -25,7 +25,7 @@ from extforge.store.keys import Group
 from extforge.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from extforge.ext.realisation import Realisations
+    from extforge.maps.secondary_start import Realisations
 
 Reserve = Callable[[int], None]
 
@@ -37,7 +37,7 @@ def is_choice(array: str) -> bool:
 
 def saved_start(snapshot: Snapshot) -> Seeds:
     """Return the values in filtration 2 from which the saved homotopy was lifted."""
-    note = snapshot.checkpoint.notes.get(MAPS_NOTE, {}).get(Kind.SECONDARY, {})
+    note = snapshot.checkpoint.notes.get(MAPS_NOTE, {}).get(MapKind.SECONDARY, {})
     return read_seeds(note.get("definition"))
 
 
@@ -46,7 +46,7 @@ class StartingEquations:
 
     def __init__(self, saved: SavedResolution, region: Region | None, reserve: Reserve) -> None:
         self._reserve, self._module = reserve, saved.module
-        keys, bottom = list(saved.snapshot.keys(Kind.SECONDARY)), saved.module.bottom
+        keys, bottom = list(saved.snapshot.keys(MapKind.SECONDARY)), saved.module.bottom
         lasts = {s: max((key.n for key in keys if key.s == s), default=bottom - 1) for s in (2, 3)}
         self._solved_through = lasts[3] + 3
         if region is not None:
@@ -71,7 +71,7 @@ class StartingEquations:
     @cached_property
     def solutions(self) -> "Realisations":
         # The sphere has no equations, and so is drawn without loading the kernels.
-        from extforge.ext.realisation import Realisations
+        from extforge.maps.secondary_start import Realisations
 
         return Realisations(self._chain, self._reserve)
 
@@ -79,30 +79,30 @@ class StartingEquations:
         return self.solutions.choices() if self._degrees(2) else []
 
 
-def saved_differential(ext: Ext, reserve: Reserve = lambda _: None) -> Differential | None:
+def saved_differential(ext: Ext, reserve: Reserve = lambda _: None) -> D2 | None:
     """Return d₂ as far as the store has it, or None if it was never asked for."""
     assert isinstance(ext.chain, SavedChain)
-    if Kind.SECONDARY not in ext.chain.saved.map_arrays:
+    if MapKind.SECONDARY not in ext.chain.saved.map_arrays:
         return None
-    return Differential(ext, StartingEquations(ext.chain.saved, None, reserve).choices())
+    return D2(ext, StartingEquations(ext.chain.saved, None, reserve).choices())
 
 
-def revised(snapshot: Snapshot, d2: Differential) -> Checkpoint | None:
+def revised(snapshot: Snapshot, d2: D2) -> Checkpoint | None:
     """Return the checkpoint without what another start or other choices left, if they did."""
     checkpoint, h = snapshot.checkpoint, d2.homotopy
     notes, old = checkpoint.notes.get(MAPS_NOTE, {}), saved_start(snapshot)
     current = {array_of(f.names, f.kind) for f in d2.choices}
     stale = {array for array in notes if is_choice(array) and array not in current}
     changed = [t for t in old | h.seeds if not np.array_equal(old.get(t, []), h.seeds.get(t, []))]
-    if Kind.SECONDARY not in notes:
+    if MapKind.SECONDARY not in notes:
         changed = []
     if not (stale or changed):
         return None
     dropped = [key for array in stale for key in snapshot.keys(array)]
     kept = {array: note for array, note in notes.items() if array not in stale}
     if changed:
-        kept[Kind.SECONDARY] = kept[Kind.SECONDARY] | {"definition": h.definition}
-        homotopies = (array for array in kept if array.endswith(Kind.SECONDARY))
+        kept[MapKind.SECONDARY] = kept[MapKind.SECONDARY] | {"definition": h.definition}
+        homotopies = (array for array in kept if array.endswith(MapKind.SECONDARY))
         first_stem = min(changed) - 2
         dropped += [key for a in homotopies for key in snapshot.keys(a) if key.n >= first_stem]
     return replace(

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from extforge.arrays import Ints
-from extforge.ext.chains import Kind, Map, Seeds, Term
-from extforge.ext.recipes import (
+from extforge.maps.base import Map, MapKind, Seeds, Term
+from extforge.maps.definitions import (
     chain_map,
     null_homotopy,
     secondary_homotopy,
@@ -44,41 +44,41 @@ class StoredMaps:
     def __init__(self, chain: SavedChain, find_target: Callable[[Note], "StoredMaps"]) -> None:
         self.chain, self._find_target = chain, find_target
         self._notes: dict[str, Note] = chain.saved.snapshot.checkpoint.notes.get(MAPS_NOTE, {})
-        self._maps: dict[tuple[tuple[str, ...], Kind], Map] = {}
+        self._maps: dict[tuple[tuple[str, ...], MapKind], Map] = {}
 
     def of_array(self, array: str) -> Map:
         """Return the map whose values an array holds."""
         group, _, kind = array.rpartition("/")
-        return self.get(Group.at(group).names, Kind(kind))
+        return self.get(Group.at(group).names, MapKind(kind))
 
-    def get(self, names: tuple[str, ...], kind: Kind) -> Map:
+    def get(self, names: tuple[str, ...], kind: MapKind) -> Map:
         if (names, kind) not in self._maps:
             self._maps[names, kind] = self._build(names, kind)
         return self._maps[names, kind]
 
-    def _definition(self, names: tuple[str, ...], kind: Kind) -> Any:
+    def _definition(self, names: tuple[str, ...], kind: MapKind) -> Any:
         return self._notes.get(array_of(names, kind), {}).get("definition")
 
     def _target(self, names: tuple[str, ...]) -> "StoredMaps":
-        notes = (self._notes.get(array_of(names, kind)) for kind in Kind)
+        notes = (self._notes.get(array_of(names, kind)) for kind in MapKind)
         if (note := next(filter(None, notes), None)) is None:
             raise Unavailable
         return self._find_target(note) if note["targets"] else self
 
-    def _build(self, names: tuple[str, ...], kind: Kind) -> Map:
-        if kind is Kind.COMPOSITE:
-            composite = self.get(names, Kind.SECONDARY).composite
+    def _build(self, names: tuple[str, ...], kind: MapKind) -> Map:
+        if kind is MapKind.COMPOSITE:
+            composite = self.get(names, MapKind.SECONDARY).composite
             assert composite is not None
             return composite
         if not names:
             h = secondary_resolution(self.chain)
             start_from(h, read_seeds(self._definition(names, kind)))
             return h
-        if kind is Kind.CHAIN_MAP:
+        if kind is MapKind.CHAIN_MAP:
             return self._chain_map(names[0], self._definition(names, kind), self._target(names))
         if len(names) == 1:
             lambda_part = _class_in(self._definition(names, kind) or [])
-            return secondary_map(self.get(names, Kind.CHAIN_MAP), lambda_part)
+            return secondary_map(self.get(names, MapKind.CHAIN_MAP), lambda_part)
         return self._homotopy(names, kind)
 
     def _chain_map(self, name: str, definition: Any, target: "StoredMaps") -> Map:
@@ -88,21 +88,21 @@ class StoredMaps:
         sign = -1 if name.endswith("@top") and self.chain.module.cofiber else 1
         f = chain_map(name, self.chain, target.chain, (s, t), read_seeds(seeds), sign)
         for part in on_top:
-            attaching = self.get(("cofiber",), Kind.CHAIN_MAP)
+            attaching = self.get(("cofiber",), MapKind.CHAIN_MAP)
             f.terms.append(Term(1, self._chain_map(f"{name}@top", part, target), attaching))
         return f
 
-    def _homotopy(self, names: tuple[str, ...], kind: Kind) -> Map:
+    def _homotopy(self, names: tuple[str, ...], kind: MapKind) -> Map:
         target, outer, inner = self._target(names), names[0], names[1].removesuffix("/λ²")
-        if (definition := self._definition(names, Kind.CHAIN_HOMOTOPY)) is None:
+        if (definition := self._definition(names, MapKind.CHAIN_HOMOTOPY)) is None:
             raise Unavailable
         f_b = target._chain_map(outer, definition[0], target)
         f_x = self._chain_map(inner, definition[1], target)
         null = null_homotopy(f_b, f_x, _class_in(definition[2]))
-        if kind is Kind.CHAIN_HOMOTOPY:
+        if kind is MapKind.CHAIN_HOMOTOPY:
             return null
         h_b, h_x = (
-            secondary_map(f, _class_in(maps._definition(f.names, Kind.SECONDARY) or []))
+            secondary_map(f, _class_in(maps._definition(f.names, MapKind.SECONDARY) or []))
             for maps, f in ((target, f_b), (self, f_x))
         )
         return secondary_homotopy(null, (f_b, h_b), (f_x, h_x))

@@ -14,21 +14,21 @@ from typing import IO, Any, cast
 import numpy as np
 
 from extforge.errors import DamageError, ExtforgeError
-from extforge.ext.chains import Kind, Map
-from extforge.ext.differential import why_undefined
-from extforge.ext.equations import is_lift
+from extforge.ext.d2 import why_undefined
 from extforge.ext.groups import Ext, ExtClass
 from extforge.ext.names import read_class
-from extforge.ext.recipes import (
+from extforge.formats.exchange import Source
+from extforge.linalg.packing import pack, packed_words, unpack
+from extforge.maps.base import Map, MapKind
+from extforge.maps.definitions import (
     chain_map,
     null_homotopy,
     secondary_homotopy,
     secondary_map,
     secondary_resolution,
 )
-from extforge.ext.workspace import Values, Workspace
-from extforge.formats.exchange import Source
-from extforge.linalg.packing import pack, packed_words, unpack
+from extforge.maps.equations import is_lift
+from extforge.maps.evaluation import Evaluator, Values
 from extforge.modules.spec import quote
 from extforge.progress import ProgressCallback
 from extforge.records.chains import (
@@ -120,13 +120,13 @@ class Adoption:
         maps: dict[str, Map] = {}
         lifts: dict[str, Map] = {}
         for names, kind in sorted(self._offered):
-            if kind == Kind.CHAIN_MAP and len(names) == 1 and (f := self._adopt_product(names)):
+            if kind == MapKind.CHAIN_MAP and len(names) == 1 and (f := self._adopt_product(names)):
                 maps[names[0]] = f
                 if has_d2:
                     lifts[names[0]] = secondary_map(f, np.zeros(0, np.int64))
                     self._adopt_secondary(lifts[names[0]], names)
         for names, kind in sorted(self._offered):
-            if kind == Kind.CHAIN_HOMOTOPY and len(names) == 2 and {*names} <= maps.keys():
+            if kind == MapKind.CHAIN_HOMOTOPY and len(names) == 2 and {*names} <= maps.keys():
                 # sseq names first the map that is applied first.
                 inner, outer = names
                 h = null_homotopy(maps[outer], maps[inner])
@@ -140,7 +140,7 @@ class Adoption:
         self._adopt(h, names)
 
     def _adopt_product(self, names: Names) -> Map | None:
-        chain, shift = self._chain, min(self._offered[names, Kind.CHAIN_MAP])
+        chain, shift = self._chain, min(self._offered[names, MapKind.CHAIN_MAP])
         try:
             blank = chain_map(names[0], chain, chain, shift, {})
             if not chain.count(*shift):
@@ -153,8 +153,8 @@ class Adoption:
             if any(f.names == (x.name,) for f in self._kept):
                 raise _Wrong("another map of the same class was brought")
         except _Wrong as wrong:
-            del self._offered[names, Kind.CHAIN_MAP]
-            self._reasons[str(wrong)].append(_title(names, Kind.CHAIN_MAP))
+            del self._offered[names, MapKind.CHAIN_MAP]
+            self._reasons[str(wrong)].append(_title(names, MapKind.CHAIN_MAP))
             return None
         (f,) = self._ext.maps(x, self._ext)
         return f if self._adopt(f, names, f", the class {x}") else None
@@ -200,7 +200,7 @@ class Adoption:
     def _is_known(self, f: Map, s: int, t: int) -> bool:
         """Whether the resolution goes far enough to fix the layout of this record."""
         row, degree = f.image(s, t)
-        degree -= f.kind is Kind.COMPOSITE and len(f.names) < 2
+        degree -= f.kind is MapKind.COMPOSITE and len(f.names) < 2
         return all(
             n < self._chain.bottom or (n, filtration) in self._saved.bidegrees
             for n, filtration in ((t - s, s), (degree - row, row))
@@ -208,7 +208,7 @@ class Adoption:
 
     def _adopt_row(self, f: Map, names: Names, s: int, stem: int) -> None:
         chain, algebra = self._chain, self._intake.algebra
-        workspace = Workspace(algebra, Values(algebra), self._pause)
+        evaluator = Evaluator(algebra, Values(algebra), self._pause)
         for t in (chain.bottom + np.flatnonzero(chain.counts(s))).tolist():
             if t - s > stem or not self._is_known(f, s, t):
                 return
@@ -217,8 +217,8 @@ class Adoption:
             self._done += 1
             self._pause()
             try:
-                check = self._check_composite if f.kind is Kind.COMPOSITE else self._check_lift
-                is_right = check(workspace, f, names, s, t)
+                check = self._check_composite if f.kind is MapKind.COMPOSITE else self._check_lift
+                is_right = check(evaluator, f, names, s, t)
             except (DamageError, _Missing):
                 # The chain has only what was kept, so it fails on any input that was not.
                 self._withdraw(f, s, t)
@@ -230,15 +230,15 @@ class Adoption:
     def _saved_payloads(self, f: Map, names: Names, s: int, t: int) -> list[bytes | None]:
         return [self._given.get(replace(key, group=Group(names))) for key in record_keys(f, s, t)]
 
-    def _check_composite(self, workspace: Workspace, f: Map, names: Names, s: int, t: int) -> bool:
-        own = list(encode_composite(f, s, t, workspace.composite(f, s, t)))
+    def _check_composite(self, evaluator: Evaluator, f: Map, names: Names, s: int, t: int) -> bool:
+        own = list(encode_composite(f, s, t, evaluator.composite(f, s, t)))
         self._chain.fresh.update(zip(self._chain.addresses(f, s, t), own, strict=True))
         pairs = zip(self._saved_payloads(f, names, s, t), own, strict=True)
         return all(given in (None, payload) for given, payload in pairs)
 
-    def _check_lift(self, workspace: Workspace, f: Map, names: Names, s: int, t: int) -> bool:
+    def _check_lift(self, evaluator: Evaluator, f: Map, names: Names, s: int, t: int) -> bool:
         self._chain.fresh[self._chain.addresses(f, s, t)[0]] = self._lift(f, names, s, t)
-        return is_lift(workspace, f, s, t)
+        return is_lift(evaluator, f, s, t)
 
     def _lift(self, f: Map, names: Names, s: int, t: int) -> bytes:
         """Its payload as a store has it."""
@@ -247,7 +247,7 @@ class Adoption:
         length = chain.dimension(row, degree)
         words = np.zeros((chain.count(s, t), packed_words(chain.prime, length)), np.uint64)
         # sseq saves nothing where the target is zero, nor the start of a homotopy, which is zero.
-        if not length or (row == 0 and f.kind is not Kind.CHAIN_MAP):
+        if not length or (row == 0 and f.kind is not MapKind.CHAIN_MAP):
             if any(given or b""):
                 raise _Wrong("it does not begin with zero, as the homotopies of sseq do")
             return encode_values(words)

@@ -11,9 +11,9 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from extforge.errors import DamageError, ModuleError, StoreError
-from extforge.ext.chains import Kind, Map
-from extforge.ext.equations import is_lift, lifts_seeds
-from extforge.ext.workspace import Values, Workspace
+from extforge.maps.base import Map, MapKind
+from extforge.maps.equations import is_lift, lifts_seeds
+from extforge.maps.evaluation import Evaluator, Values
 from extforge.mpi.world import World
 from extforge.records.chains import SavedChain, encode_composite, record_keys
 from extforge.records.maps import UNIT_FOLDER, target_spec
@@ -108,18 +108,18 @@ class _Resolutions:
     def fixes_layout(self, f: Map, s: int, t: int) -> bool:
         """Tell whether both resolutions are sound as far as a record reaches."""
         row, degree = f.image(s, t)
-        stem = degree - row - (f.kind is Kind.COMPOSITE and len(f.names) < 2)
+        stem = degree - row - (f.kind is MapKind.COMPOSITE and len(f.names) < 2)
         return (t - s, s) in self._places[saved_chain(f.source)] and (
             stem < f.target.bottom or (stem, row) in self._places[saved_chain(f.target)]
         )
 
 
-def _is_right(resolution: PartialResolution, workspace: Workspace, f: Map, s: int, t: int) -> bool:
+def _is_right(resolution: PartialResolution, evaluator: Evaluator, f: Map, s: int, t: int) -> bool:
     """Raises DamageError if a record that this one was computed from is not there."""
-    if f.kind is Kind.COMPOSITE:
+    if f.kind is MapKind.COMPOSITE:
         payloads = map(saved_chain(f.source).saved.snapshot.get, record_keys(f, s, t))
         with suppress(ArithmeticError):
-            return [*payloads] == [*encode_composite(f, s, t, workspace.composite(f, s, t))]
+            return [*payloads] == [*encode_composite(f, s, t, evaluator.composite(f, s, t))]
         return False
     try:
         f.source.values(f, s, t)
@@ -127,7 +127,7 @@ def _is_right(resolution: PartialResolution, workspace: Workspace, f: Map, s: in
         return False
     if s == f.shift[0]:
         return lifts_seeds(resolution.augmentation, f, s, t)
-    return is_lift(workspace, f, s, t)
+    return is_lift(evaluator, f, s, t)
 
 
 def _check_pieces(
@@ -150,17 +150,17 @@ def _check_pieces(
     for f, s, t in pieces:
         rows[s - f.shift[0]].append((f, s, t))
     for own in rows.values():
-        workspace = Workspace(resolution.algebra, Values(resolution.algebra), checked_pause)
+        evaluator = Evaluator(resolution.algebra, Values(resolution.algebra), checked_pause)
         skipped = set[Map]()
         for f, s, t in (piece for piece in own if piece[0] not in skipped):
             checked_pause()
             try:
-                wrong += [(f, s, t)] * (not _is_right(resolution, workspace, f, s, t))
+                wrong += [(f, s, t)] * (not _is_right(resolution, evaluator, f, s, t))
                 checked += 1
             except DamageError:
                 skipped.add(f)
                 # What it had half read would pass for zero.
-                workspace.evict()
+                evaluator.evict()
     return wrong, checked
 
 
@@ -204,7 +204,7 @@ def check_maps(
                 for s, t in own
                 if resolutions.fixes_layout(f, s, t) and bad.isdisjoint(record_keys(f, s, t))
             ]
-    is_secondary = any(f.kind is Kind.COMPOSITE for f, _, _ in pieces)
+    is_secondary = any(f.kind is MapKind.COMPOSITE for f, _, _ in pieces)
     prime, purpose = saved.module.prime, "secondary" if is_secondary else "maps"
     world.from_root(lambda: fill_cache(prime, pause, purpose))
 

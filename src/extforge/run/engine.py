@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from extforge.errors import ExtforgeError
-from extforge.ext.chains import Kind
+from extforge.maps.base import MapKind
 from extforge.progress import Progress
 from extforge.records.scratch import encode_log, log_key, next_run
 from extforge.run.assignment import Assignment
@@ -103,7 +103,7 @@ def compute_maps(
 ) -> ExtforgeError | None:
     with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
         f, _, _ = pieces[0]
-        is_secondary = any(g.kind in (Kind.COMPOSITE, Kind.SECONDARY) for g, _, _ in pieces)
+        is_secondary = any(g.kind in (MapKind.COMPOSITE, MapKind.SECONDARY) for g, _, _ in pieces)
         _prepare_kernels(f.source.prime, scheduler, "secondary" if is_secondary else "maps")
         scheduler.run(MapStage(pieces, settings, service, scheduler))
     return scheduler.reason

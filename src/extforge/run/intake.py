@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from extforge.arrays import Bytes
-from extforge.ext.linear import Free, LinearMap, Vectors
 from extforge.formats.exchange import Source
 from extforge.linalg.packing import pack, unpack
 from extforge.linalg.subspaces import span
+from extforge.maps.linear import Free, LinearMap, Vectors
 from extforge.modules.base import SteenrodModule
 from extforge.modules.presented import PresentedModule
 from extforge.records.admissibles import FromAdem

@@ -9,10 +9,10 @@ from itertools import product
 import numpy as np
 
 from extforge.algebra.profiles import Profile
-from extforge.ext.composites import add_product_mod_4, add_y_image, contraction
-from extforge.ext.linear import Free, LinearMap, Vectors
 from extforge.jit import KernelCache, cache_folder
 from extforge.linalg.echelon import QuasiInverse
+from extforge.maps.linear import Free, LinearMap, Vectors
+from extforge.maps.secondary_composites import add_product_mod_4, add_y_image, contraction
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.resolution.correction import Correction, run_slice

@@ -20,10 +20,10 @@ import numpy as np
 from extforge.algebra.profiles import Profile
 from extforge.arrays import Bytes, Flags
 from extforge.errors import ExtforgeError
-from extforge.ext.chains import Kind, Map, composite_parts, part_drop
-from extforge.ext.workspace import KEPT_VALUE_BYTES, Values, Workspace
 from extforge.linalg.echelon import Echelon, QuasiInverse
 from extforge.linalg.packing import pack
+from extforge.maps.base import Map, MapKind, composite_parts, part_drop
+from extforge.maps.evaluation import KEPT_VALUE_BYTES, Evaluator, Values
 from extforge.records.chains import (
     Address,
     SavedChain,
@@ -74,7 +74,7 @@ class MapStage:
         counts = {(n, s): target.count(s, n + s) for n, s in target.region.bidegrees()}
         self._done = assign(target.module, target.region.widths, counts)
         self._service, self._scheduler = service, scheduler
-        self._is_recursive = pieces[0][0].kind is not Kind.COMPOSITE
+        self._is_recursive = pieces[0][0].kind is not MapKind.COMPOSITE
         batches: dict[int, dict[int, list[Piece]]] = defaultdict(lambda: defaultdict(list))
         for piece in pieces:
             row, degree = piece[0].image(*piece[1:])
@@ -89,7 +89,7 @@ class MapStage:
         self._ready = {row: -math.inf if self._waits(row) else math.inf for row in self._queues}
         self._posted: set[int] = set()
         self._received: dict[int, list[Address]] = defaultdict(list)
-        self._spaces: dict[int, tuple[Workspace, Sections]] = {}
+        self._spaces: dict[int, tuple[Evaluator, Sections]] = {}
         self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
         self._resolution = capped_resolution(self._done, 0, self._cap, source.top - 2)
         self._chooser = SubalgebraChoice(self._resolution, scheduler.pause)
@@ -168,7 +168,7 @@ class MapStage:
     def _value_bytes(self, f: Map, s: int, t: int) -> int:
         """For a piece's values and their boundaries, or for its parts, at a byte an entry."""
         row, degree = f.image(s, t)
-        if f.kind is Kind.COMPOSITE:
+        if f.kind is MapKind.COMPOSITE:
             drops = map(part_drop, composite_parts(degree - f.target.bottom - row))
             length = sum(f.target.dimension(row, degree - drop) for drop in drops)
         else:
@@ -179,14 +179,14 @@ class MapStage:
         """For the inner values of a piece's terms, which are read one term at a time."""
         return max((self._value_bytes(term.inner, s, t) for term in f.terms), default=0)
 
-    def _space(self, row: int) -> tuple[Workspace, Sections]:
+    def _space(self, row: int) -> tuple[Evaluator, Sections]:
         if row not in self._spaces:
             if self._is_recursive:
                 load_differentials(self._resolution, self._cap, self._target.saved, self._done, row)
             policy = SectionPolicy(self._target.bottom, math.inf)
             streams = self._target.saved.snapshot.stream
             self._spaces[row] = (
-                Workspace(self._resolution.algebra, self._values, self._scheduler.pause),
+                Evaluator(self._resolution.algebra, self._values, self._scheduler.pause),
                 Sections(self._resolution, row, streams, None, policy, partial(self._reduce, row)),
             )
         return self._spaces[row]
@@ -199,14 +199,14 @@ class MapStage:
 
     def _compute(self, row: int, degree: int, pieces: list[Piece]) -> Iterable[Iterable[bytes]]:
         """The payloads of each piece."""
-        workspace, _ = self._space(row)
+        evaluator, _ = self._space(row)
         self._scheduler.watch.switch(Activity.MULTIPLY)
         t = degree - self._target.bottom
         needed = self._resolution.apply_bytes(row, t + 1) + max(starmap(self._input_bytes, pieces))
         needed += sum(starmap(self._value_bytes, pieces))
         self._cap.announce(needed, "products", (degree - row, row))
         if not self._is_recursive:
-            return (encode_composite(*piece, workspace.composite(*piece)) for piece in pieces)
+            return (encode_composite(*piece, evaluator.composite(*piece)) for piece in pieces)
         values = self._seeded(t, pieces) if row == 0 else self._lifted(row, t, pieces)
         packed = iter(pack(self._source.prime, values))
         return [[encode_values(islice(packed, f.source.count(s, u)))] for f, s, u in pieces]
@@ -222,8 +222,8 @@ class MapStage:
         return np.concatenate(values)
 
     def _lifted(self, row: int, t: int, pieces: list[Piece]) -> Bytes:
-        (workspace, sections), profile = self._space(row), self._chooser.for_lift(row, t)
-        boundaries = [workspace.boundary(*piece) for piece in pieces]
+        (evaluator, sections), profile = self._space(row), self._chooser.for_lift(row, t)
+        boundaries = [evaluator.boundary(*piece) for piece in pieces]
         self._scheduler.watch.switch(Activity.SOLVE)
 
         def quasi_inverse(degree: int) -> QuasiInverse:

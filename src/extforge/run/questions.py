@@ -6,16 +6,16 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from extforge.errors import ExtforgeError
-from extforge.ext import secondary
-from extforge.ext.differential import Differential, one_stem_less, require_d2
+from extforge.ext import mod_lambda2 as secondary
+from extforge.ext.d2 import D2, one_stem_less, require_d2
 from extforge.ext.groups import Ext, ExtClass
 from extforge.ext.induced import induced_map
 from extforge.ext.massey import every_bracket, one_bracket
 from extforge.ext.names import read_class
 from extforge.ext.pages import Page, page_of
 from extforge.ext.products import all_products, hopf_products, products_by
-from extforge.ext.recipes import secondary_resolution, start_from
 from extforge.ext.tables import Table
+from extforge.maps.definitions import secondary_resolution, start_from
 from extforge.modules.spec import ModuleSpec
 from extforge.records.maps import UNIT_FOLDER, unit_spec
 from extforge.records.realisation import StartingEquations, revised, saved_differential, saved_start
@@ -63,7 +63,7 @@ class Questions:
         if ext.chain.module.cofiber:
             raise ExtforgeError(f'{what} are not supported for the "cofiber" in {ext.chain.name}')
 
-    def _started(self) -> Differential:
+    def _started(self) -> D2:
         """Return d₂ with the start of its homotopy solved for, and nothing else computed."""
         bench, chain = self.bench, saved_chain(self.ext.chain)
         require_d2(chain)
@@ -75,15 +75,15 @@ class Questions:
             bench.compute([(h.composite, up_to(chain.bottom, 2, t - 1))], "d2")
             seeds = bench.once(lambda: equations().solutions.start(h))
         start_from(h, seeds)
-        d2 = Differential(self.ext, bench.once(lambda: equations().choices()))
+        d2 = D2(self.ext, bench.once(lambda: equations().choices()))
         bench.amend(chain, lambda snapshot: revised(snapshot, d2))
         return d2
 
-    def _truncated(self) -> tuple[secondary.Truncated, secondary.Truncated]:
-        own = secondary.Truncated(self.ext, self._started())
+    def _truncated(self) -> tuple[secondary.ExtModLambda2, secondary.ExtModLambda2]:
+        own = secondary.ExtModLambda2(self.ext, self._started())
         if self.ext.is_ring:
             return own, own
-        return own, secondary.Truncated(self._unit, Differential(self._unit, ()))
+        return own, secondary.ExtModLambda2(self._unit, D2(self._unit, ()))
 
     def products(
         self, by: Sequence[str], is_all: bool, is_secondary: bool, in_range: bool
@@ -122,7 +122,7 @@ class Questions:
             raise ExtforgeError("a secondary bracket in a module needs all three classes")
         return secondary.every_secondary_bracket(groups[0], a, b, bench)
 
-    def _differential(self) -> Differential:
+    def _differential(self) -> D2:
         d2 = self._started()
         d2.compute(self.bench)
         return d2

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from extforge.errors import ExtforgeError, StoreError
-from extforge.ext.chains import Map
+from extforge.maps.base import Map
 from extforge.mpi.world import World
 from extforge.progress import Progress
 from extforge.records.chains import SavedChain, array_of

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from extforge.errors import Stopped, StoreError
-from extforge.ext.chains import Chain, Kind, Map
 from extforge.ext.groups import Ext
-from extforge.ext.recipes import Request, demands, depth
 from extforge.ext.tables import Row, Table
+from extforge.maps.base import Map, MapKind, ResolutionView
+from extforge.maps.definitions import Request, dependencies, depth
 from extforge.mpi.world import World
 from extforge.progress import Progress
 from extforge.records.chains import SavedChain
@@ -88,11 +88,13 @@ class Workbench:
 
     def compute(self, requests: Iterable[Request], purpose: str) -> None:
         """Save what is missing of these maps, and of all that they are computed from."""
-        passes: dict[tuple[int, bool, Chain, Chain], dict[Map, list[Region]]] = defaultdict(dict)
-        for f, regions in demands(requests, purpose).items():
+        passes: dict[tuple[int, bool, ResolutionView, ResolutionView], dict[Map, list[Region]]] = (
+            defaultdict(dict)
+        )
+        for f, regions in dependencies(requests, purpose).items():
             new = [r for r in regions if not any(done.covers(r) for done in self._done[f])]
             if new:
-                passes[depth(f), f.kind is Kind.COMPOSITE, f.source, f.target][f] = new
+                passes[depth(f), f.kind is MapKind.COMPOSITE, f.source, f.target][f] = new
         order = sorted(passes, key=lambda key: (*key[:2], key[2].name, key[3].name))
         # A name that is taken is refused before any work.
         for key in order:
@@ -136,7 +138,7 @@ class Workbench:
             )
 
 
-def saved_chain(chain: Chain) -> SavedChain:
+def saved_chain(chain: ResolutionView) -> SavedChain:
     assert isinstance(chain, SavedChain)
     return chain
 

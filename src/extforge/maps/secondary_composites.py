@@ -14,7 +14,7 @@ from extforge.algebra.binary.planes import PLANE
 from extforge.algebra.binary.secondary import add_products_mod_4, alpha, contracted
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes, Ints
-from extforge.ext.linear import Free, LinearMap, Vectors
+from extforge.maps.linear import Free, LinearMap, Vectors
 
 
 def contraction(algebra: SteenrodAlgebra, z: Vectors, i: int, j: int, k: int) -> Vectors | None:

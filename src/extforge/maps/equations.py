@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from extforge.ext.chains import Map, Term
-from extforge.ext.workspace import Workspace
 from extforge.linalg.packing import pack
 from extforge.linalg.small import add_multiple, product
+from extforge.maps.base import Map, Term
+from extforge.maps.evaluation import Evaluator
 from extforge.resolution.augmentation import Augmentation
 
 
-def is_lift(workspace: Workspace, f: Map, s: int, t: int) -> bool:
+def is_lift(evaluator: Evaluator, f: Map, s: int, t: int) -> bool:
     """Tell whether d of the values of f on (s, t) is what the map's recursion says."""
     defect = replace(f, terms=[*f.terms, Term(-1, f.target.d, f)])
-    return not workspace.boundary(defect, s, t).any()
+    return not evaluator.boundary(defect, s, t).any()
 
 
 def lifts_seeds(augmentation: Augmentation, f: Map, s: int, t: int) -> bool:

@@ -17,12 +17,12 @@ import numpy as np
 
 from extforge.arrays import Bytes, Rows
 from extforge.errors import ExtforgeError
-from extforge.ext.chains import Chain, Map, Seeds
-from extforge.ext.summands import MODULE, Summand, summands
-from extforge.ext.workspace import intermediates
 from extforge.linalg.echelon import Echelon
 from extforge.linalg.packing import pack
 from extforge.linalg.small import product
+from extforge.maps.base import Map, ResolutionView, Seeds
+from extforge.maps.evaluation import intermediates
+from extforge.maps.summands import MODULE, Summand, summands
 from extforge.resolution.orbits import Orbits
 from extforge.resolution.partial import PartialResolution
 
@@ -48,7 +48,7 @@ class Realisations:
     `reserve` is called with the bytes that each large step will take, and may raise to end it.
     """
 
-    def __init__(self, chain: Chain, reserve: Callable[[int], None]) -> None:
+    def __init__(self, chain: ResolutionView, reserve: Callable[[int], None]) -> None:
         self._chain, self._reserve = chain, reserve
         top = max(t for _, t in chain.occupied()) - chain.bottom
         resolution = PartialResolution(chain.module, max(0, top - 2), top)

@@ -14,7 +14,7 @@ import numpy as np
 
 from extforge.algebra.profiles import Letter, is_generator, letters_up_to
 from extforge.arrays import Bytes, Ints
-from extforge.ext.chains import Chain
+from extforge.maps.base import ResolutionView
 from extforge.resolution.orbits import Classes
 
 MODULE = -1
@@ -90,7 +90,7 @@ def _grouped(keys: Ints, rows: Ints) -> Iterator[tuple[tuple[int, ...], Ints]]:
         yield tuple(keys[members[0]].tolist()), rows[members]
 
 
-def _edges(chain: Chain, module: Classes, groups: Groups) -> Iterator[Ints]:
+def _edges(chain: ResolutionView, module: Classes, groups: Groups) -> Iterator[Ints]:
     firsts = dict(zip(groups, np.cumsum([0, *groups.values()]).tolist(), strict=False))
     profile = chain.module.profile
     letters = [a for a in letters_up_to(profile, chain.top) if is_generator(profile, a)]
@@ -127,7 +127,7 @@ def _components(count: int, edges: Ints) -> Ints:
     return labels
 
 
-def summands(chain: Chain, module: Classes) -> list[list[Summand]]:
+def summands(chain: ResolutionView, module: Classes) -> list[list[Summand]]:
     """Split a resolution at p = 2, and its module below its last generator, into summands.
 
     Those that are copies of each other share a list.

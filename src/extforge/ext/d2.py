@@ -13,11 +13,11 @@ import numpy as np
 
 from extforge.arrays import Flags, Ints
 from extforge.errors import ExtforgeError
-from extforge.ext.chains import Chain, Map, Seeds
 from extforge.ext.groups import UNKNOWN, Ext, ExtClass, Solver, class_name
-from extforge.ext.recipes import Request, chain_map, secondary_resolution
 from extforge.ext.tables import Row, Table, coverage
 from extforge.linalg.subspaces import complement, kernel, span, times
+from extforge.maps.base import Map, ResolutionView, Seeds
+from extforge.maps.definitions import Request, chain_map, secondary_resolution
 from extforge.modules.base import SteenrodModule
 from extforge.resolution.regions import Region
 
@@ -33,7 +33,7 @@ def why_undefined(module: SteenrodModule) -> str | None:
     return 'it is not defined for a "cofiber"' if module.cofiber else None
 
 
-def require_d2(chain: Chain) -> None:
+def require_d2(chain: ResolutionView) -> None:
     if reason := why_undefined(chain.module):
         raise ExtforgeError(f"{chain.name} has no d2: {reason}")
 
@@ -43,13 +43,13 @@ def one_stem_less(region: Region) -> Region | None:
     return region._replace(stem=region.stem - 1).moved(region.bottom, 0, 0)
 
 
-def _choice_map(chain: Chain, seeds: Seeds) -> Map:
+def _choice_map(chain: ResolutionView, seeds: Seeds) -> Map:
     f = chain_map("", chain, chain, (2, 1), seeds)
     f.names = (CHOICE_PREFIX + hashlib.sha256(json.dumps(f.definition).encode()).hexdigest()[:12],)
     return f
 
 
-class Differential:
+class D2:
     """d₂ on the Ext of a module, given the choices of spectrum that its range leaves."""
 
     def __init__(self, ext: Ext, choices: Iterable[Seeds]) -> None:

@@ -7,15 +7,15 @@ import numpy as np
 
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes
-from extforge.ext.chains import Chain, Map, Part, composite_parts, part_drop
-from extforge.ext.composites import add_product_mod_4, add_y_image, contraction
-from extforge.ext.linear import Free, LinearMap, Vectors
+from extforge.maps.base import CompositePart, Map, ResolutionView, composite_parts, part_drop
+from extforge.maps.linear import Free, LinearMap, Vectors
+from extforge.maps.secondary_composites import add_product_mod_4, add_y_image, contraction
 
 _VALUES_KEPT = 4096
 KEPT_VALUE_BYTES = 1 << 28
 
 
-def free_module(chain: Chain, s: int) -> Free:
+def free_module(chain: ResolutionView, s: int) -> Free:
     return Free(chain.bottom, chain.counts(s))
 
 
@@ -54,10 +54,10 @@ class _Row:
         self._algebra, self._values, self._f, self._s = algebra, values, f, s
         self._source, self._target = free_module(f.source, s), free_module(f.target, s - f.shift[0])
         self._degrees = (f.source.bottom + np.flatnonzero(f.source.counts(s))).tolist()
-        self._maps: dict[Part | int, LinearMap] = {}
+        self._maps: dict[CompositePart | int, LinearMap] = {}
         self._read: dict[int | None, int] = {}
 
-    def _map(self, key: Part | int, drop: int) -> LinearMap:
+    def _map(self, key: CompositePart | int, drop: int) -> LinearMap:
         if key not in self._maps:
             drop += self._f.shift[1]
             self._maps[key] = LinearMap(self._algebra, self._source, self._target, drop)
@@ -84,7 +84,7 @@ class _Row:
                 result.add(t, z.entries)
         return result
 
-    def parts(self, through: int) -> dict[Part | int, LinearMap]:
+    def parts(self, through: int) -> dict[CompositePart | int, LinearMap]:
         """Of a composite."""
         f, s = self._f, self._s
         for t in self._unread(None, through):
@@ -95,7 +95,7 @@ class _Row:
         return self._maps
 
 
-class Workspace:
+class Evaluator:
     """For the values that lie in one filtration of a target."""
 
     def __init__(self, algebra: SteenrodAlgebra, values: Values, pause: Callable[[], None]) -> None:
@@ -138,7 +138,9 @@ class Workspace:
             self._add_phi(self._row(composite, s - 1).parts(found[1]), found[0], total)
         return Vectors(free, degree, total).in_file_order(self._algebra)
 
-    def _add_phi(self, parts: dict[Part | int, LinearMap], z: Vectors, total: Bytes) -> None:
+    def _add_phi(
+        self, parts: dict[CompositePart | int, LinearMap], z: Vectors, total: Bytes
+    ) -> None:
         for part, f in parts.items():
             self._pause()
             if isinstance(part, tuple):
@@ -146,7 +148,7 @@ class Workspace:
             elif kappa := contraction(self._algebra, z, 1, 0, 0):
                 f.add_image(kappa, 1, total)
 
-    def composite(self, f: Map, s: int, t: int) -> dict[Part, Bytes]:
+    def composite(self, f: Map, s: int, t: int) -> dict[CompositePart, Bytes]:
         """Its parts on (s, t), in sseq's order."""
         algebra, (row, degree), count = self._algebra, f.image(s, t), f.source.count(s, t)
         parts = {
@@ -176,5 +178,5 @@ def intermediates(h: Map, s: int, degrees: list[int]) -> list[Bytes]:
     """For a few low bidegrees, outside any stage."""
     assert h.composite is not None
     algebra = SteenrodAlgebra(h.source.module.profile, degrees[-1] - h.source.bottom + 1)
-    workspace = Workspace(algebra, Values(algebra), lambda: None)
-    return [workspace.intermediate(h.composite, s, t) for t in degrees]
+    evaluator = Evaluator(algebra, Values(algebra), lambda: None)
+    return [evaluator.intermediate(h.composite, s, t) for t in degrees]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from extforge.arrays import Ints
-from extforge.ext.chains import Bidegree, Chain, Kind, Map, Seeds, Term
+from extforge.maps.base import Bidegree, Map, MapKind, ResolutionView, Seeds, Term
 from extforge.resolution.regions import Region
 
 Request = tuple[Map, Region]
@@ -30,11 +30,16 @@ def listed(seeds: Seeds) -> list[Any]:
 
 
 def chain_map(
-    name: str, source: Chain, target: Chain, shift: Bidegree, seeds: Seeds, sign: int = 1
+    name: str,
+    source: ResolutionView,
+    target: ResolutionView,
+    shift: Bidegree,
+    seeds: Seeds,
+    sign: int = 1,
 ) -> Map:
     """d f = sign·f d."""
     definition = [*shift, listed(seeds)]
-    f = Map(Kind.CHAIN_MAP, (name,), source, target, shift, definition, seeds)
+    f = Map(MapKind.CHAIN_MAP, (name,), source, target, shift, definition, seeds)
     f.terms, f.obstruction = [Term(sign, f, source.d)], "it is not compatible with the relations"
     return f
 
@@ -45,7 +50,9 @@ def null_homotopy(outer: Map, inner: Map, start: Ints | None = None) -> Map:
     seeds = {} if start is None else unit_seeds(t, start)
     names = outer.names[0], inner.names[0] + "/λ²" * bool(seeds)
     definition = [outer.definition, inner.definition, [seed.tolist() for seed in seeds.values()]]
-    h = Map(Kind.CHAIN_HOMOTOPY, names, inner.source, outer.target, (s - 1, t), definition, seeds)
+    h = Map(
+        MapKind.CHAIN_HOMOTOPY, names, inner.source, outer.target, (s - 1, t), definition, seeds
+    )
     h.terms = [Term(1, outer, inner), Term(-1, h, inner.source.d)]
     h.obstruction = "the product is not zero"
     return h
@@ -53,14 +60,14 @@ def null_homotopy(outer: Map, inner: Map, start: Ints | None = None) -> Map:
 
 def _secondary(of: Map, brackets: list[Term], seeds: Seeds, more: list[Term]) -> Map:
     s, t = of.shift
-    composite = Map(Kind.COMPOSITE, of.names, of.source, of.target, (s + 1, t), terms=brackets)
+    composite = Map(MapKind.COMPOSITE, of.names, of.source, of.target, (s + 1, t), terms=brackets)
     definition = [seed.tolist() for seed in seeds.values()]
-    h = Map(Kind.SECONDARY, of.names, of.source, of.target, (s + 1, t + 1), definition, seeds)
+    h = Map(MapKind.SECONDARY, of.names, of.source, of.target, (s + 1, t + 1), definition, seeds)
     h.composite, h.terms = composite, [Term(1, h, of.source.d, is_phi=True), *more]
     return h
 
 
-def secondary_resolution(chain: Chain) -> Map:
+def secondary_resolution(chain: ResolutionView) -> Map:
     """Its pairing is d₂."""
     if chain.secondary is None:
         chain.secondary = _secondary(chain.d, [Term(1, chain.d, chain.d)], {}, [])
@@ -103,14 +110,14 @@ def _inputs(f: Map, region: Region) -> Iterable[tuple[Map, Region | None]]:
     for term in f.terms:
         yield term.inner, region
         # d has no units, so it reaches only generators of lower degree.
-        shift = (1, 1) if term.inner.kind is Kind.DIFFERENTIAL else term.inner.shift
+        shift = (1, 1) if term.inner.kind is MapKind.DIFFERENTIAL else term.inner.shift
         reached = region.moved(term.inner.target.bottom, *shift)
         yield term.outer, reached
         if term.is_phi and term.outer.composite is not None:
             yield term.outer.composite, reached
 
 
-def demands(requests: Iterable[Request], purpose: str) -> dict[Map, list[Region]]:
+def dependencies(requests: Iterable[Request], purpose: str) -> dict[Map, list[Region]]:
     """With all that they are computed from. Raises TooSmall if a resolution falls short."""
     found: dict[Map, list[Region]] = defaultdict(list)
     # The largest come first, and so cover most of the rest.
@@ -123,15 +130,15 @@ def demands(requests: Iterable[Request], purpose: str) -> dict[Map, list[Region]
             f.source.require(region, purpose)
             found[f].append(region)
             image = region.moved(f.target.bottom, *f.shift)
-            if image and f.kind not in (Kind.DIFFERENTIAL, Kind.COMPOSITE):
+            if image and f.kind not in (MapKind.DIFFERENTIAL, MapKind.COMPOSITE):
                 f.target.require(image, purpose)
             waiting += _inputs(f, region)
-    return {f: regions for f, regions in found.items() if f.kind is not Kind.DIFFERENTIAL}
+    return {f: regions for f, regions in found.items() if f.kind is not MapKind.DIFFERENTIAL}
 
 
 def depth(f: Map) -> int:
     """Maps of one depth need only themselves and those of lower depths."""
-    if f.kind is Kind.DIFFERENTIAL:
+    if f.kind is MapKind.DIFFERENTIAL:
         return 0
     inputs = {g for term in f.terms for g in (term.inner, term.outer, f.composite)} - {f, None}
     return 1 + max(depth(g) for g in inputs if g is not None)

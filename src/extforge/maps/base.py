@@ -23,11 +23,11 @@ from extforge.resolution.regions import Region
 Bidegree = tuple[int, int]
 Seeds = dict[int, Bytes]
 """By degree, the images in a module of the generators of one filtration."""
-Part = tuple[int, int] | None
+CompositePart = tuple[int, int] | None
 """Of a composite 2W + Σ Y_(k,l)·Y^(k,l): None for W, or (k, l)."""
 
 
-class Kind(StrEnum):
+class MapKind(StrEnum):
     """As a store names them."""
 
     DIFFERENTIAL = "differential"
@@ -57,10 +57,10 @@ class Map:
     A composite is that sum itself, taken in the secondary algebra.
     """
 
-    kind: Kind
+    kind: MapKind
     names: tuple[str, ...]
-    source: "Chain"
-    target: "Chain"
+    source: "ResolutionView"
+    target: "ResolutionView"
     shift: Bidegree
     definition: Any = None
     """What its name stands for, as JSON."""
@@ -80,7 +80,7 @@ class Map:
         row, degree = self.image(s, t)
         if row < 0 or not self.source.count(s, t):
             return False
-        if self.kind is Kind.COMPOSITE:
+        if self.kind is MapKind.COMPOSITE:
             return self.target.counts(row)[: max(0, degree - self.target.bottom + 1)].any().item()
         return bool(
             self.target.dimension(row, degree) or (row == 1 and self.target.dimension(0, degree))
@@ -94,7 +94,7 @@ class Map:
         return self.source.values(self, s, t)[:, -shape[1] :].astype(np.int64)
 
 
-class Chain(ABC):
+class ResolutionView(ABC):
     """A resolution in a range, with the maps out of it that have been computed."""
 
     def __init__(
@@ -111,7 +111,7 @@ class Chain(ABC):
             self._counts[s, n + s - self.bottom] = counts[n, s]
         self._nonzero = {(s, n + s): counts[n, s] for n, s in self._occupied}
         self._dimensions: dict[int, list[int]] = {}
-        self.d = Map(Kind.DIFFERENTIAL, (), self, self, (1, 0))
+        self.d = Map(MapKind.DIFFERENTIAL, (), self, self, (1, 0))
         self.secondary: Map | None = None
 
     @abstractmethod
@@ -123,7 +123,7 @@ class Chain(ABC):
         """A row for each generator, over the whole basis of the target in sseq's order."""
 
     @abstractmethod
-    def composite_values(self, f: Map, s: int, t: int) -> dict[Part, Bytes]: ...
+    def composite_values(self, f: Map, s: int, t: int) -> dict[CompositePart, Bytes]: ...
 
     @abstractmethod
     def generator_images(self, t: int) -> Bytes:
@@ -165,12 +165,12 @@ class Chain(ABC):
             )
 
 
-def part_drop(part: Part) -> int:
+def part_drop(part: CompositePart) -> int:
     """How much lower than W's the values of a part of a composite lie."""
     return 0 if part is None else (1 << part[0]) + (1 << part[1]) - 1
 
 
-def composite_parts(top: int) -> list[Part]:
+def composite_parts(top: int) -> list[CompositePart]:
     """Those that can be nonzero where W's coefficients have degree up to `top`."""
     pairs = combinations(range(max(top, 0).bit_length() + 1), 2)
     return [None, *(pair for pair in pairs if part_drop(pair) <= top)]

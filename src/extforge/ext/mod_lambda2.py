@@ -14,22 +14,22 @@ import numpy as np
 from extforge.arrays import Ints
 from extforge.errors import ExtforgeError
 from extforge.ext import massey, products
-from extforge.ext.chains import Bidegree, Map
-from extforge.ext.differential import Differential, one_stem_less
+from extforge.ext.d2 import D2, one_stem_less
 from extforge.ext.groups import UNKNOWN, Ext, ExtClass, Solver, added
 from extforge.ext.massey import PURPOSE, bracket_coverage, bracket_degree, undefined
-from extforge.ext.recipes import Request, null_homotopy, secondary_homotopy, secondary_map
 from extforge.ext.tables import Row, Table
 from extforge.linalg.subspaces import complement, kernel, modulo, solve, span
+from extforge.maps.base import Bidegree, Map
+from extforge.maps.definitions import Request, null_homotopy, secondary_homotopy, secondary_map
 from extforge.resolution.regions import Region, up_to
 
 _NEXT = (1, 1)
 
 
-class Truncated:
+class ExtModLambda2:
     """Ext modulo λ². A bidegree is known where the one above it is, and the stem after it."""
 
-    def __init__(self, ext: Ext, d2: Differential) -> None:
+    def __init__(self, ext: Ext, d2: D2) -> None:
         self.ext, self.d2 = ext, d2
         self.region = one_stem_less(ext.region)
         self._d2_matrix = cache(d2.matrix)
@@ -97,16 +97,16 @@ class Truncated:
             target = ExtClass(x.s + 2, x.t + 1, image)
             raise ExtforgeError(f"{x.label or x} does not survive modulo λ²: its d2 is {target}")
 
-    def maps(self, x: ExtClass, unit: "Truncated") -> tuple[Map, Map]:
+    def maps(self, x: ExtClass, unit: "ExtModLambda2") -> tuple[Map, Map]:
         (f,) = self.ext.maps(x, unit.ext)
         if x.name not in self._secondary_maps:
             self._secondary_maps[x.name] = secondary_map(f, self.lambda_part(x))
         return f, self._secondary_maps[x.name]
 
-    def requests(self, x: ExtClass, unit: "Truncated", region: Region) -> list[Request]:
+    def requests(self, x: ExtClass, unit: "ExtModLambda2", region: Region) -> list[Request]:
         return [(f, region) for f in (*self.maps(x, unit), self.d2.homotopy)]
 
-    def product(self, y: ExtClass, x: ExtClass, unit: "Truncated") -> ExtClass:
+    def product(self, y: ExtClass, x: ExtClass, unit: "ExtModLambda2") -> ExtClass:
         """Its λ part is not yet reduced. The sign is sseq's."""
         (f, h), place = self.maps(x, unit), added(y[:2], x[:2])
         above = added(place, _NEXT)
@@ -143,7 +143,11 @@ class Truncated:
 
 
 def secondary_products(
-    own: Truncated, unit: Truncated, ys: list[ExtClass] | None, solver: Solver, in_range: bool
+    own: ExtModLambda2,
+    unit: ExtModLambda2,
+    ys: list[ExtClass] | None,
+    solver: Solver,
+    in_range: bool,
 ) -> Table:
     """By default, by the h_i that survive. In the ring, it is the multiplier that has the maps."""
     ext, purpose = own.ext, "the secondary products"
@@ -190,7 +194,7 @@ def secondary_products(
     return Table(products.HEADER, words, rows)
 
 
-def _null_start(group: Truncated, left: ExtClass, right: ExtClass, unit: Truncated) -> Ints:
+def _null_start(group: ExtModLambda2, left: ExtClass, right: ExtClass, unit: ExtModLambda2) -> Ints:
     """The z whose d₂ is the λ part of a product. Refuses a product that is not zero."""
     product = group.product(left, right, unit)
     found = solve(2, group.boundaries(*product[:2]), group.lambda_part(product))
@@ -202,7 +206,7 @@ def _null_start(group: Truncated, left: ExtClass, right: ExtClass, unit: Truncat
 class Brackets:
     """Those with a given b and x, whose product must have been computed."""
 
-    def __init__(self, own: Truncated, unit: Truncated, b: ExtClass, x: ExtClass) -> None:
+    def __init__(self, own: ExtModLambda2, unit: ExtModLambda2, b: ExtClass, x: ExtClass) -> None:
         self._own, self._unit, self._b, self._x = own, unit, b, x
         self._outer, self._inner = unit.maps(b, unit), own.maps(x, unit)
         self._null = null_homotopy(self._outer[0], self._inner[0], _null_start(own, b, x, unit))
@@ -253,7 +257,7 @@ class Brackets:
 
 
 def _prepare_product(
-    group: Truncated, unit: Truncated, left: ExtClass, right: ExtClass, solver: Solver
+    group: ExtModLambda2, unit: ExtModLambda2, left: ExtClass, right: ExtClass, solver: Solver
 ) -> None:
     place = added(left[:2], right[:2])
     group.require(*place, PURPOSE)
@@ -264,7 +268,7 @@ def _prepare_product(
 
 
 def one_secondary_bracket(
-    own: Truncated, unit: Truncated, a: ExtClass, b: ExtClass, x: ExtClass, solver: Solver
+    own: ExtModLambda2, unit: ExtModLambda2, a: ExtClass, b: ExtClass, x: ExtClass, solver: Solver
 ) -> Table:
     place = bracket_degree(a, b, x)
     own.require(*place, PURPOSE)
@@ -279,7 +283,7 @@ def one_secondary_bracket(
     return massey.single_row_table(own.ext.region, (a, b, x), brackets.cells(a))
 
 
-def _annihilator(ring: Truncated, b: ExtClass, s: int, t: int) -> list[ExtClass]:
+def _annihilator(ring: ExtModLambda2, b: ExtClass, s: int, t: int) -> list[ExtClass]:
     """Generators of the classes at (s, t) whose product with b is zero modulo λ²."""
     cycles, pure = ring.cycles(s, t), ring.lambda_multiples(s, t)
     place = added((s, t), b[:2])
@@ -303,7 +307,7 @@ def _annihilator(ring: Truncated, b: ExtClass, s: int, t: int) -> list[ExtClass]
     return found + [pure[0]._replace(lambda_part=row @ parts % 2) for row in kernel(2, corrections)]
 
 
-def every_secondary_bracket(ring: Truncated, a: ExtClass, b: ExtClass, solver: Solver) -> Table:
+def every_secondary_bracket(ring: ExtModLambda2, a: ExtClass, b: ExtClass, solver: Solver) -> Table:
     """In the ring, as ±⟨x, b, a⟩."""
     ext = ring.ext
     _prepare_product(ring, ring, b, a, solver)

@@ -1,0 +1,1 @@
+"""This package defines chain maps, homotopies and secondary lifts, as recursions."""
