@@ -21,12 +21,12 @@ from extforge import DamageError, ExtforgeError, FormatError, Stopped, StoreErro
 from extforge.algebra.formula import Element, elements, expand
 from extforge.algebra.profiles import whole_algebra
 from extforge.algebra.steenrod import SteenrodAlgebra
-from extforge.formats.destinations import Destination
-from extforge.formats.staging import Staging
 from extforge.records.admissibles import FromAdem, admissibles
 from extforge.records.ranges import covering_regions
 from extforge.stopping import StopRequest
+from extforge.store.atomic_output import AtomicOutput
 from extforge.store.checkpoint import commit
+from extforge.store.destinations import Destination
 from extforge.store.files import DiskFiles
 from extforge.store.lease import Lease
 from extforge.store.snapshot import open_snapshot
@@ -324,9 +324,9 @@ def test_nothing_is_replaced_unasked_nor_if_it_is_something_else(sphere, tmp_pat
 
 
 def test_of_two_writers_only_the_later_one_finishes(tmp_path):
-    first = Staging(Destination(tmp_path / "out"))
+    first = AtomicOutput(Destination(tmp_path / "out"))
     first.path.write_text("first")
-    second = Staging(Destination(tmp_path / "out"))
+    second = AtomicOutput(Destination(tmp_path / "out"))
     second.path.write_text("second")
     with pytest.raises(ExtforgeError, match="another job"):
         first.commit()

@@ -12,10 +12,10 @@ import plain_hdf5 as plain
 import pytest
 
 from extforge.errors import ExtforgeError, FormatError
-from extforge.formats.hdf5 import checksums
-from extforge.formats.hdf5.boxes import Box
-from extforge.formats.hdf5.kinds import Form
 from extforge.hdf5 import Lattice, Reader, Writer
+from extforge.usqcd import checksums
+from extforge.usqcd.kinds import Form
+from extforge.usqcd.lattice import Box
 
 EXTENTS = (3, 2, 4)
 

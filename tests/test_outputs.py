@@ -13,10 +13,10 @@ from support import contents, refusal, run, write_module
 import extforge
 from extforge import ExtforgeError, Stopped, bpat
 from extforge.cli.arguments import parse
-from extforge.formats import destinations
-from extforge.formats.destinations import Destination, FolderKind
-from extforge.formats.staging import Staging, write_text
 from extforge.mpi.world import World
+from extforge.store import destinations
+from extforge.store.atomic_output import AtomicOutput, write_text
+from extforge.store.destinations import Destination, FolderKind
 
 COMMANDS = {
     "products": ["products", "s.zarr", "-o", "out.svg"],
@@ -222,8 +222,8 @@ def test_another_zarr_group_is_no_export_for_sseq(here):
 KILLED_AT_A_STEP = """
 import os, signal, sys
 from pathlib import Path
-from extforge.formats.destinations import Destination, FolderKind
-from extforge.formats.staging import Staging
+from extforge.store.destinations import Destination, FolderKind
+from extforge.store.atomic_output import Staging
 
 def replace(folder, steps):
     def step(event, _):
@@ -265,7 +265,7 @@ def test_a_kill_at_any_step_of_a_replacement_loses_nothing(tmp_path):
         assert not out.exists() or contents(out) in wholes
         # Even a run that is refused puts the old folder back.
         with pytest.raises(ExtforgeError, match="add --overwrite"):
-            Staging(Destination(out, FolderKind(bool, "data".__eq__)))
+            AtomicOutput(Destination(out, FolderKind(bool, "data".__eq__)))
         assert contents(out) in wholes
         assert (out / "dangling").is_symlink()
     assert states == {b"old", None, b"new"}

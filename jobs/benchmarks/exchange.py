@@ -19,10 +19,10 @@ import numpy as np
 from measure import existing_path, report, spread
 
 from extforge import bpat
-from extforge.formats.hdf5.boxes import Box
-from extforge.formats.hdf5.checksums import checksum
-from extforge.formats.hdf5.kinds import Form
 from extforge.hdf5 import Lattice, Reader, Writer
+from extforge.usqcd.checksums import checksum
+from extforge.usqcd.kinds import Form
+from extforge.usqcd.lattice import Box
 
 MB = 10**6
 

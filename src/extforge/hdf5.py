@@ -1,8 +1,8 @@
 """HDF5 files by the USQCD conventions. The names below are its public API."""
 
 from extforge.formats.hdf5.archived import Archive
-from extforge.formats.hdf5.boxes import Lattice
-from extforge.formats.hdf5.reader import Reader, Reading
-from extforge.formats.hdf5.writer import Writer
+from extforge.usqcd.lattice import Lattice
+from extforge.usqcd.reader import Reader, Reading
+from extforge.usqcd.writer import Writer
 
 __all__ = ["Archive", "Lattice", "Reader", "Reading", "Writer"]

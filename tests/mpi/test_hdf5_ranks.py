@@ -12,9 +12,9 @@ from support import PROJECT
 
 import extforge
 from extforge.errors import ExtforgeError
-from extforge.formats.hdf5 import transfers
-from extforge.formats.hdf5.output import Output
 from extforge.hdf5 import Archive, Lattice, Reader, Writer
+from extforge.usqcd import transfers
+from extforge.usqcd.output import Output
 
 pytestmark = pytest.mark.mpi
 

@@ -28,8 +28,6 @@ from extforge.cli.options import (
     quantity,
 )
 from extforge.errors import DamageError
-from extforge.formats.destinations import TIMELINE, Destination
-from extforge.formats.staging import write_text
 from extforge.formats.tables import UNKNOWN, ZERO
 from extforge.modules.spec import BASES
 from extforge.mpi.world import World
@@ -37,6 +35,8 @@ from extforge.results import STAGES
 from extforge.run.resolve import Job, run_job
 from extforge.run.settings import QI_CHOICES, Settings
 from extforge.stopping import stop_on_signals
+from extforge.store.atomic_output import write_text
+from extforge.store.destinations import TIMELINE, Destination
 from extforge.units import size_text
 
 _log = logging.getLogger("extforge")

@@ -12,7 +12,6 @@ from extforge.cli.jobfile import JobFile
 from extforge.cli.map_files import map_file, read_map
 from extforge.errors import ExtforgeError
 from extforge.ext.d2 import why_undefined
-from extforge.formats.destinations import real_path
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
@@ -21,6 +20,7 @@ from extforge.records.cofibres import resolved_region
 from extforge.records.maps import UNIT_FOLDER
 from extforge.records.saved import SavedResolution
 from extforge.run.resolve import Job, examine
+from extforge.store.destinations import real_path
 from extforge.store.snapshot import find_snapshot
 
 

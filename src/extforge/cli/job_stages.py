@@ -6,11 +6,11 @@ from typing import Any
 
 from extforge.cli import commands, structure_commands
 from extforge.cli.jobfile import JobFile
-from extforge.formats import destinations
-from extforge.formats.destinations import Destination, Inputs, real_path
 from extforge.modules.lookup import module_file
 from extforge.mpi.world import World
 from extforge.run.resolve import Job
+from extforge.store import destinations
+from extforge.store.destinations import Destination, Inputs, real_path
 
 QUESTIONS = {
     "products": destinations.PRODUCTS,

@@ -23,15 +23,15 @@ from extforge.cli.options import (
 )
 from extforge.errors import ExtforgeError, Stopped
 from extforge.ext.tables import Table
-from extforge.formats import destinations
 from extforge.formats.charts import FORMATS
-from extforge.formats.destinations import Destination, FileKind, Inputs
-from extforge.formats.staging import write_text
 from extforge.modules.parsing import build_module
 from extforge.mpi.world import World
 from extforge.records.binding import stored_spec
 from extforge.results import Options, Resolution
 from extforge.stopping import stop_on_signals
+from extforge.store import destinations
+from extforge.store.atomic_output import write_text
+from extforge.store.destinations import Destination, FileKind, Inputs
 from extforge.store.snapshot import open_snapshot
 
 _CLASS_HELP = "a class of the sphere, such as x_14_4_0, d0, 'h0^3 h3' or a sum"

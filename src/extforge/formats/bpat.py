@@ -18,9 +18,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from extforge.errors import ExtforgeError, FormatError
-from extforge.formats.destinations import Destination
 from extforge.formats.inputs import reading
-from extforge.formats.staging import staged
+from extforge.store.atomic_output import staged
+from extforge.store.destinations import Destination
 
 MAX_RANK = 32
 _BLOCK_BYTES = 1 << 20

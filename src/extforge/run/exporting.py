@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from extforge.errors import ExtforgeError
-from extforge.formats.destinations import Destination, FolderKind, Inputs, is_store, writing_to
 from extforge.formats.exchange import BRUNER_FILE, EXPORT_FORMATS, Export, writer_of
-from extforge.formats.staging import Staging
 from extforge.mpi.world import World
 from extforge.records.saved import SavedResolution
 from extforge.results import Resolution
 from extforge.run.pace import Pace
+from extforge.store.atomic_output import AtomicOutput
+from extforge.store.destinations import Destination, FolderKind, Inputs, is_store, writing_to
 from extforge.store.files import DiskFiles
 from extforge.store.metadata import METADATA
 from extforge.store.snapshot import open_snapshot, read_attributes
@@ -63,7 +63,7 @@ def export_to(
     """Collective. Returns a line for each thing that was left out."""
     format = _chosen(format, output, quasi_inverses)
     with ExitStack() as stack:
-        staging: Staging | None = None
+        staging: AtomicOutput | None = None
 
         def begin() -> tuple[SavedResolution, Path]:
             nonlocal staging
@@ -72,7 +72,7 @@ def export_to(
             kind, may_stream = _FOLDERS.get(format), format == "bpat"
             destination = Destination(output, kind, overwrite, Inputs(store), may_stream)
             if not destination.is_stream:
-                staging = Staging(destination)
+                staging = AtomicOutput(destination)
                 stack.callback(staging.discard)
             return saved, staging.path if staging else output
 

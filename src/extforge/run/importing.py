@@ -11,9 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from extforge.errors import ExtforgeError, FormatError, StoreError
-from extforge.formats.destinations import Destination, FolderKind, Inputs, writing_to
 from extforge.formats.exchange import Source, format_of, reader_of, whole_digest
-from extforge.formats.staging import Staging
 from extforge.modules.algebras import AlgebraSource
 from extforge.modules.lookup import ModuleSource, find_spec, module_file
 from extforge.modules.parsing import algebra_of, build_module
@@ -42,8 +40,10 @@ from extforge.run.kernels import fill_cache
 from extforge.run.pace import Pace
 from extforge.service.builder import StoreBuilder
 from extforge.stopping import StopRequest
+from extforge.store.atomic_output import AtomicOutput
 from extforge.store.audit import Problem
 from extforge.store.checkpoint import CHECKPOINT
+from extforge.store.destinations import Destination, FolderKind, Inputs, writing_to
 from extforge.store.lease import Lease
 from extforge.store.metadata import METADATA
 from extforge.store.shards import SIDE
@@ -245,12 +245,12 @@ def import_source(world: World, job: Import, stop: StopRequest, pace: Pace) -> R
     """Collective."""
     with ExitStack() as stack:
         importer: _Importer
-        staging: Staging
+        staging: AtomicOutput
 
         def write() -> SavedResolution:
             nonlocal importer, staging
             reader = reader_of(format_of(job.source))
-            staging = Staging(_destination(job, stop))
+            staging = AtomicOutput(_destination(job, stop))
             stack.callback(staging.discard)
             source = stack.enter_context(closing(reader.open_source(job.source)))
             importer = _Importer(job, source, staging.path, pace)

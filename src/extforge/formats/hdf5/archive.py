@@ -6,14 +6,14 @@ from pathlib import Path
 from extforge.formats.exchange import Export, Facts, MapRecord, Place, Source
 from extforge.formats.hdf5 import layout
 from extforge.formats.hdf5.archived import Opened
-from extforge.formats.hdf5.entries import DATASET, DATATYPE
-from extforge.formats.hdf5.handle import spell_object
-from extforge.formats.hdf5.reader import Reader
 from extforge.formats.hdf5.survey import Survey
 from extforge.formats.hdf5.tables import Row
 from extforge.progress import ProgressCallback
 from extforge.records.saved import Bidegree
 from extforge.resolution.generators import Generators
+from extforge.usqcd.entries import DATASET, DATATYPE
+from extforge.usqcd.handle import spell_object
+from extforge.usqcd.reader import Reader
 
 
 class _ArchiveSource(Source):

@@ -12,11 +12,6 @@ import numpy as np
 from extforge.arrays import Bytes, Indices
 from extforge.errors import ExtforgeError, FormatError, StoreError
 from extforge.formats.hdf5 import layout
-from extforge.formats.hdf5.boxes import ALONE, Lattice
-from extforge.formats.hdf5.entries import SHA256
-from extforge.formats.hdf5.handle import spell_object
-from extforge.formats.hdf5.kinds import Array
-from extforge.formats.hdf5.reader import Reader
 from extforge.formats.hdf5.tables import Row, Tables
 from extforge.linalg.packing import packed_words, unpack
 from extforge.modules.spec import BASES, MAX_PRIME, ModuleSpec
@@ -30,6 +25,11 @@ from extforge.store.keys import (
     Group,
     RecordKey,
 )
+from extforge.usqcd.entries import SHA256
+from extforge.usqcd.handle import spell_object
+from extforge.usqcd.kinds import Array
+from extforge.usqcd.lattice import ALONE, Lattice
+from extforge.usqcd.reader import Reader
 
 _FIELDS = {
     "digest": str,

@@ -8,16 +8,16 @@ from typing import Any
 from extforge.errors import StoreError
 from extforge.formats.exchange import Export, whole_digest
 from extforge.formats.hdf5 import layout
-from extforge.formats.hdf5.boxes import ALONE, Lattice
-from extforge.formats.hdf5.kinds import Array
 from extforge.formats.hdf5.tables import TableWriter
-from extforge.formats.hdf5.writer import WriteError, Writer
 from extforge.records.maps import UNIT_FOLDER
 from extforge.records.matrices import dimension_table, matrices
 from extforge.records.payloads import KINDS
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import SCRATCH_KINDS
 from extforge.store.keys import Group
+from extforge.usqcd.kinds import Array
+from extforge.usqcd.lattice import ALONE, Lattice
+from extforge.usqcd.writer import WriteError, Writer
 
 
 class _Archiving:

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from extforge.errors import FormatError
-from extforge.formats.hdf5.boxes import ALONE, Box
-from extforge.formats.hdf5.entries import DATASET, SHA256, TIME, Entry
-from extforge.formats.hdf5.handle import spell_object
-from extforge.formats.hdf5.kinds import spell_type
-from extforge.formats.hdf5.reader import Found, Reader, check_time
 from extforge.progress import ProgressCallback
+from extforge.usqcd.entries import DATASET, SHA256, TIME, Entry
+from extforge.usqcd.handle import spell_object
+from extforge.usqcd.kinds import spell_type
+from extforge.usqcd.lattice import ALONE, Box
+from extforge.usqcd.reader import Found, Reader, check_time
 
 _OTHERS_NAMED = 3
 

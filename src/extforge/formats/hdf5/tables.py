@@ -12,7 +12,7 @@ import numpy as np
 
 from extforge.arrays import Indices
 from extforge.errors import FormatError
-from extforge.formats.hdf5.kinds import Array
+from extforge.usqcd.kinds import Array
 
 _BLOCK_WORDS = 1 << 18
 """A longer record is a block by itself."""

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from extforge.formats.hdf5.kinds import (
+from extforge.usqcd.kinds import (
     LATTICE_KINDS,
     MAX_ELEMENT_BYTES,
     Form,

@@ -4,8 +4,8 @@ from typing import Any
 
 from h5py import h5t
 
-from extforge.formats.hdf5.entries import Structure
-from extforge.formats.hdf5.kinds import Form, Nesting
+from extforge.usqcd.entries import Structure
+from extforge.usqcd.kinds import Form, Nesting
 
 _PARTS = (b"r", b"i")
 _BUILT_FROM = {"DiracFermion": "ColorVector", "DiracPropagator": "ColorMatrix"}

@@ -14,10 +14,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from extforge.arrays import Indices, Ints
-from extforge.formats.hdf5.boxes import Box
-from extforge.formats.hdf5.kinds import Array
 from extforge.jit import kernel
 from extforge.linalg.simd import vector_address
+from extforge.usqcd.kinds import Array
+from extforge.usqcd.lattice import Box
 
 _LANES = 8
 _BLOCK_WORDS = 16

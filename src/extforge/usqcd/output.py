@@ -12,14 +12,14 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5f, h5fd, h5g, h5o, h5p, h5s, h5t
 
-from extforge.formats.hdf5.boxes import Box
-from extforge.formats.hdf5.checksums import DIGEST_BYTES
-from extforge.formats.hdf5.datatypes import committed_types, datatype_of
-from extforge.formats.hdf5.entries import KIND, SHA256, TIME
-from extforge.formats.hdf5.kinds import Array, Form, Refusal, Shape
-from extforge.formats.hdf5.library import access_properties, encoded, locate, selection
-from extforge.formats.hdf5.options import Options
 from extforge.store.files import sync_descriptor
+from extforge.usqcd.checksums import DIGEST_BYTES
+from extforge.usqcd.datatypes import committed_types, datatype_of
+from extforge.usqcd.entries import KIND, SHA256, TIME
+from extforge.usqcd.kinds import Array, Form, Refusal, Shape
+from extforge.usqcd.lattice import Box
+from extforge.usqcd.library import access_properties, encoded, locate, selection
+from extforge.usqcd.options import Options
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

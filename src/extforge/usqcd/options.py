@@ -7,8 +7,8 @@ from numbers import Integral
 from typing import Any
 
 from extforge.errors import ExtforgeError
-from extforge.formats.hdf5.boxes import Lattice, positive_extents
-from extforge.formats.hdf5.kinds import Refusal, Shape
+from extforge.usqcd.kinds import Refusal, Shape
+from extforge.usqcd.lattice import Lattice, positive_extents
 
 _log = logging.getLogger("extforge")
 

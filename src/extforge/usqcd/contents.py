@@ -9,12 +9,12 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5f, h5g, h5i, h5l, h5o, h5p, h5s, h5t
 
-from extforge.formats.hdf5.boxes import Box
-from extforge.formats.hdf5.checksums import DIGEST_BYTES
-from extforge.formats.hdf5.datatypes import datatype_of, structure_of
-from extforge.formats.hdf5.entries import DATASET, DATATYPE, GROUP, KIND, SHA256, TIME, Entry
-from extforge.formats.hdf5.kinds import Array, Form, Refusal, Shape
-from extforge.formats.hdf5.library import (
+from extforge.usqcd.checksums import DIGEST_BYTES
+from extforge.usqcd.datatypes import datatype_of, structure_of
+from extforge.usqcd.entries import DATASET, DATATYPE, GROUP, KIND, SHA256, TIME, Entry
+from extforge.usqcd.kinds import Array, Form, Refusal, Shape
+from extforge.usqcd.lattice import Box
+from extforge.usqcd.library import (
     CHUNK_CACHE_BYTES,
     CHUNK_CACHE_SLOTS,
     access_properties,
@@ -23,7 +23,7 @@ from extforge.formats.hdf5.library import (
     refusing,
     selection,
 )
-from extforge.formats.hdf5.options import Options
+from extforge.usqcd.options import Options
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

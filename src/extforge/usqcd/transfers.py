@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extforge.formats.hdf5.boxes import PIECE_BYTES, Box
-from extforge.formats.hdf5.checksums import DIGEST_BYTES, checksum
-from extforge.formats.hdf5.kinds import Array, Form, Shape
 from extforge.mpi.world import World
+from extforge.usqcd.checksums import DIGEST_BYTES, checksum
+from extforge.usqcd.kinds import Array, Form, Shape
+from extforge.usqcd.lattice import PIECE_BYTES, Box
 
 Put = Callable[[Box | None, Array], None]
 """Writes a piece, or takes part in a collective write with none."""

@@ -10,8 +10,8 @@ import math
 import os
 from typing import BinaryIO
 
-from extforge.formats.hdf5.kinds import Shape
-from extforge.formats.hdf5.options import Options
+from extforge.usqcd.kinds import Shape
+from extforge.usqcd.options import Options
 
 _METADATA_BYTES = 1 << 17
 _ALLOCATIONS = 16

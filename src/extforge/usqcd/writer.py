@@ -8,17 +8,17 @@ from functools import partial
 from typing import Any, BinaryIO, TypeVar
 
 from extforge.errors import ExtforgeError
-from extforge.formats.hdf5.boxes import Box, Lattice, Ranks, world_of
-from extforge.formats.hdf5.checksums import combined
-from extforge.formats.hdf5.handle import Handle, spell_object
-from extforge.formats.hdf5.isolation import Isolated
-from extforge.formats.hdf5.kinds import Array, Form, Refusal, Shape, form_of
-from extforge.formats.hdf5.library import has_mpi, refusing
-from extforge.formats.hdf5.options import Options
-from extforge.formats.hdf5.output import Output
-from extforge.formats.hdf5.overlap import Overlap
-from extforge.formats.hdf5.room import Room, data_room
-from extforge.formats.hdf5.transfers import Transfer
+from extforge.usqcd.background_hash import Overlap
+from extforge.usqcd.checksums import combined
+from extforge.usqcd.handle import Handle, spell_object
+from extforge.usqcd.kinds import Array, Form, Refusal, Shape, form_of
+from extforge.usqcd.lattice import Box, Lattice, Ranks, world_of
+from extforge.usqcd.library import has_mpi, refusing
+from extforge.usqcd.options import Options
+from extforge.usqcd.output import Output
+from extforge.usqcd.preallocate import Room, data_room
+from extforge.usqcd.sandbox_client import Isolated
+from extforge.usqcd.transfers import Transfer
 
 Result = TypeVar("Result")
 

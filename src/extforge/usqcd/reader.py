@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from extforge.formats.hdf5.boxes import ALONE, Box, Lattice, Ranks, world_of
-from extforge.formats.hdf5.checksums import Checksum, combined, has_legacy_checksum
-from extforge.formats.hdf5.entries import DATASET, GROUP, SHA256, TIME, Entry
-from extforge.formats.hdf5.handle import Handle
-from extforge.formats.hdf5.isolation import Isolated
-from extforge.formats.hdf5.kinds import Array, Form, Refusal, value_of
-from extforge.formats.hdf5.options import Options
-from extforge.formats.hdf5.overlap import Overlap
 from extforge.mpi.world import World
+from extforge.usqcd.background_hash import Overlap
+from extforge.usqcd.checksums import Checksum, combined, has_legacy_checksum
+from extforge.usqcd.entries import DATASET, GROUP, SHA256, TIME, Entry
+from extforge.usqcd.handle import Handle
+from extforge.usqcd.kinds import Array, Form, Refusal, value_of
+from extforge.usqcd.lattice import ALONE, Box, Lattice, Ranks, world_of
+from extforge.usqcd.options import Options
+from extforge.usqcd.sandbox_client import Isolated
 
 if TYPE_CHECKING:
-    from extforge.formats.hdf5.contents import Contents
+    from extforge.usqcd.contents import Contents
 
 
 class Reading(NamedTuple):
@@ -61,8 +61,8 @@ class Reader(Handle):
             self._file = Isolated(self.path, self._options)
 
     def _open_together(self) -> None:
-        from extforge.formats.hdf5.contents import Contents
-        from extforge.formats.hdf5.library import has_mpi
+        from extforge.usqcd.contents import Contents
+        from extforge.usqcd.library import has_mpi
 
         if has_mpi():
             with self._explained(None):

@@ -9,8 +9,8 @@ from itertools import product
 
 import numpy as np
 
-from extforge.formats.hdf5.boxes import Box
-from extforge.formats.hdf5.kinds import Array, Form
+from extforge.usqcd.kinds import Array, Form
+from extforge.usqcd.lattice import Box
 
 DIGEST_BYTES = 32
 
@@ -65,7 +65,7 @@ class Checksum:
         if self._is_plain:
             digest = _xor_each_site(piece, sites)
         else:
-            from extforge.formats.hdf5.lanes import xor_site_digests
+            from extforge.usqcd.lanes import xor_site_digests
 
             digest = xor_site_digests(piece, sites)
         self._sites = combined([self._sites, digest])

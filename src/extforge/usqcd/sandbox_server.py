@@ -12,9 +12,9 @@ from multiprocessing.connection import Connection
 
 import psutil
 
-from extforge.formats.hdf5.contents import Contents
-from extforge.formats.hdf5.kinds import Refusal
-from extforge.formats.hdf5.library import refusing
+from extforge.usqcd.contents import Contents
+from extforge.usqcd.kinds import Refusal
+from extforge.usqcd.library import refusing
 
 _LEAST_MEMORY = 1 << 28
 _MEMORY_FOR_EACH_BYTE = 4

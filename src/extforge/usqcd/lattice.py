@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from extforge.errors import ExtforgeError
-from extforge.formats.hdf5.kinds import Shape
 from extforge.mpi.world import World
+from extforge.usqcd.kinds import Shape
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import Any
 
 from extforge.errors import ExtforgeError
-from extforge.formats.hdf5.entries import GROUP, Entry
-from extforge.formats.hdf5.kinds import Array, Refusal
-from extforge.formats.hdf5.options import Options
 from extforge.stopping import STOP_SIGNALS
+from extforge.usqcd.entries import GROUP, Entry
+from extforge.usqcd.kinds import Array, Refusal
+from extforge.usqcd.options import Options
 
 _ENVIRONMENT = {
     "HDF5_PLUGIN_PRELOAD": "::",
@@ -28,7 +28,7 @@ _ENVIRONMENT = {
     "MPI4PY_RC_INITIALIZE": "false",
     "OPENBLAS_NUM_THREADS": "1",
 }
-_SERVER = "extforge.formats.hdf5.server"
+_SERVER = "extforge.usqcd.sandbox_server"
 
 
 class _Server:

@@ -10,14 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from extforge.errors import ExtforgeError
-from extforge.formats.destinations import Destination, FolderKind, real_path, writing_to
+from extforge.store.destinations import Destination, FolderKind, real_path, writing_to
 from extforge.store.files import sync_folder
 
 _DISPOSABLE, _SWAPPING = ".partial", ".swap"
 """The endings of a hidden folder. Under the second it may hold the only copy of a user's files."""
 
 
-class Staging:
+class AtomicOutput:
     """An output is made at `path`, in a hidden folder beside its final name. A link stays a link.
 
     Older such folders for the same name are cleared. That tidies up after a job that was killed,
@@ -113,7 +113,7 @@ def staged(destination: Destination) -> Iterator[Path]:
         if destination.is_stream:
             yield destination.path
             return
-        staging = Staging(destination)
+        staging = AtomicOutput(destination)
         try:
             yield staging.path
             staging.commit()

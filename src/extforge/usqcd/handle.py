@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Self
 
 from extforge.errors import ExtforgeError, FormatError, RankError
-from extforge.formats.hdf5.kinds import Refusal
-from extforge.formats.hdf5.options import Options
 from extforge.mpi.world import World
+from extforge.usqcd.kinds import Refusal
+from extforge.usqcd.options import Options
 
 _CLOSE = "close()"
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import h5py
 from h5py import h5f, h5g, h5l, h5o, h5p, h5s
 
-from extforge.formats.hdf5.boxes import Box
-from extforge.formats.hdf5.kinds import Refusal
-from extforge.formats.hdf5.options import Options
+from extforge.usqcd.kinds import Refusal
+from extforge.usqcd.lattice import Box
+from extforge.usqcd.options import Options
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

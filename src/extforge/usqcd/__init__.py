@@ -1,0 +1,1 @@
+"""This package reads and writes HDF5 files by the USQCD conventions."""
