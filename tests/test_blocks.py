@@ -9,8 +9,8 @@ import pytest
 
 import extforge
 from extforge.algebra.profiles import profile_of
+from extforge.records.partial_state import state_key
 from extforge.records.saved import SavedResolution
-from extforge.records.scratch import state_key
 from extforge.resolution.correction import Correction
 from extforge.run import forecast, worker
 from extforge.run.assignment import assign

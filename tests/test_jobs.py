@@ -18,7 +18,7 @@ from extforge.cli.job_checks import check_job
 from extforge.cli.jobfile import read_job_file
 from extforge.cli.slurm import batch_script
 from extforge.mpi.world import World
-from extforge.records.scratch import Activity, read_logs
+from extforge.records.run_log import Activity, read_logs
 from extforge.service import open_snapshot
 
 BASE = 'module = "C2"\nstore = "c2.zarr"\nstem = 20\n'

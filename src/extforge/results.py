@@ -20,14 +20,14 @@ from extforge.modules.spec import BASES
 from extforge.mpi.world import World
 from extforge.progress import Progress
 from extforge.records.cofibres import cofibre_requests, finished_cofibres, open_ext, resolved_region
-from extforge.records.realisation import is_choice, saved_differential
+from extforge.records.d2 import is_choice, saved_differential
+from extforge.records.run_log import read_logs
 from extforge.records.saved import SavedResolution
-from extforge.records.scratch import read_logs
 from extforge.records.usage import usage
 from extforge.resolution.regions import Region, region_for
 from extforge.run.questions import Questions
 from extforge.run.settings import Settings
-from extforge.run.workbench import Workbench, root_of, saved_chain
+from extforge.run.workbench import Workbench, root_of, stored_view
 from extforge.stopping import stop_on_signals
 from extforge.store.checkpoint import VERSION_ATTRIBUTE
 from extforge.store.snapshot import open_snapshot
@@ -210,7 +210,7 @@ class Resolution:
             try:
                 yield questions
             finally:
-                self._saved = saved_chain(questions.ext.chain).saved
+                self._saved = stored_view(questions.ext.chain).saved
 
     def _table(self, options: Options, ask: Callable[[Questions], Table]) -> Table:
         with self._asking(options) as questions:

@@ -15,9 +15,9 @@ from extforge.ext.d2 import why_undefined
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
-from extforge.records.binding import stored_spec
+from extforge.records.attributes import stored_spec
 from extforge.records.cofibres import resolved_region
-from extforge.records.maps import UNIT_FOLDER
+from extforge.records.map_registry import UNIT_FOLDER
 from extforge.records.saved import SavedResolution
 from extforge.run.resolve import Job, examine
 from extforge.store.destinations import real_path

@@ -13,7 +13,7 @@ from extforge.cli.allocation import slurm_job_id
 from extforge.cli.controller import NoAnswer, ask_slurm
 from extforge.cli.jobfile import JobFile
 from extforge.errors import ExtforgeError
-from extforge.records.maps import UNIT_FOLDER
+from extforge.records.map_registry import UNIT_FOLDER
 from extforge.store.keys import BidegreeKind
 from extforge.store.snapshot import find_snapshot
 from extforge.units import slurm_duration

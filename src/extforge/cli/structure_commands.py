@@ -26,7 +26,7 @@ from extforge.ext.tables import Table
 from extforge.formats.charts import FORMATS
 from extforge.modules.parsing import build_module
 from extforge.mpi.world import World
-from extforge.records.binding import stored_spec
+from extforge.records.attributes import stored_spec
 from extforge.results import Options, Resolution
 from extforge.stopping import stop_on_signals
 from extforge.store import destinations

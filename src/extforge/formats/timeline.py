@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from html import escape
 from typing import Any
 
-from extforge.records.scratch import Activity, RunLog
+from extforge.records.run_log import Activity, RunLog
 from extforge.units import size_text
 
 _COLOURS = {

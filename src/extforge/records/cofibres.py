@@ -5,7 +5,7 @@ from contextlib import suppress
 from extforge.errors import ModuleError
 from extforge.ext.groups import CofibreExt, Ext, ext_of
 from extforge.modules.base import SteenrodModule
-from extforge.records.chains import SavedChain
+from extforge.records.map_values import StoredView
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.resolution.regions import Region, up_to
 
@@ -22,7 +22,7 @@ def resolved_region(module: SteenrodModule, region: Region) -> Region:
 
 
 def open_ext(saved: SavedResolution, region: Region, counts: dict[Bidegree, int]) -> Ext:
-    return ext_of(SavedChain(saved, resolved_region(saved.module, region), counts), region)
+    return ext_of(StoredView(saved, resolved_region(saved.module, region), counts), region)
 
 
 def cofibre_requests(saved: SavedResolution) -> list[Region]:

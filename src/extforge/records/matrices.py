@@ -10,10 +10,10 @@ import numpy as np
 from extforge.arrays import Bytes, Ints
 from extforge.ext.groups import Ext, class_name
 from extforge.maps.base import Map, MapKind
-from extforge.records.chains import SavedChain, whole_chain
 from extforge.records.cofibres import finished_cofibres
-from extforge.records.maps import UNIT_FOLDER
-from extforge.records.realisation import is_choice, saved_differential
+from extforge.records.d2 import is_choice, saved_differential
+from extforge.records.map_registry import UNIT_FOLDER
+from extforge.records.map_values import StoredView, whole_view
 from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
 from extforge.resolution.regions import Region
 from extforge.store.keys import Group
@@ -43,7 +43,7 @@ class Dimensions(NamedTuple):
 def dimensions(saved: SavedResolution) -> Dimensions:
     """Of a cofibre, in its largest finished range."""
     if not saved.module.cofiber:
-        chain = whole_chain(saved)
+        chain = whole_view(saved)
         return Dimensions(Ext(chain, chain.region), {p: saved.counts[p] for p in saved.closed})
     ext = max(finished_cofibres(saved), key=lambda ext: sum(ext.region.widths), default=None)
     places = ext.region.bidegrees() if ext else ()
@@ -75,12 +75,12 @@ def _blank(kind: str, name: str, s: int, t: int, multiplier: Iterable[int] = ())
     return Matrix(kind, name, (t - s, s), (0, 0), np.zeros((0, 0), np.uint8), tuple(multiplier))
 
 
-def _unit(saved: SavedResolution) -> SavedChain | None:
+def _unit(saved: SavedResolution) -> StoredView | None:
     found = find_snapshot(Path(saved.snapshot.files.name) / UNIT_FOLDER)
-    return whole_chain(SavedResolution(found)) if found else None
+    return whole_view(SavedResolution(found)) if found else None
 
 
-def _saved_maps(chain: SavedChain, skipped: list[str]) -> Iterator[Map]:
+def _saved_maps(chain: StoredView, skipped: list[str]) -> Iterator[Map]:
     saved, unit, elsewhere = chain.saved, _unit(chain.saved), []
     digests: dict[Region, str] = {}
 
@@ -134,7 +134,7 @@ def matrices(saved: SavedResolution, skipped: list[str]) -> Iterator[Matrix]:
         if len(saved.map_arrays) > 1:
             skipped.append("the matrices of a cofibre's products, other than by filtration one")
         return
-    assert isinstance(ext.chain, SavedChain)
+    assert isinstance(ext.chain, StoredView)
     for f in _saved_maps(ext.chain, skipped):
         blank = _blank("product", f.names[0], *f.shift, _coordinates(f))
         yield from _family(blank, f.target.occupied(), counts, partial(_induced, f))

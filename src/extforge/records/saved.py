@@ -11,7 +11,7 @@ from itertools import accumulate
 from extforge.errors import ExtforgeError
 from extforge.modules.base import SteenrodModule
 from extforge.modules.parsing import build_module
-from extforge.records.binding import stored_spec
+from extforge.records.attributes import stored_spec
 from extforge.records.payloads import KINDS, Payloads, generator_count
 from extforge.resolution.regions import Region
 from extforge.store.snapshot import Snapshot

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from extforge.records.maps import UNIT_FOLDER
+from extforge.records.map_registry import UNIT_FOLDER
 from extforge.records.saved import MAPS_NOTE
 from extforge.resolution.regions import Region
 from extforge.store.checkpoint import NESTED_NOTE, Checkpoint

@@ -31,14 +31,14 @@ from extforge.maps.equations import is_lift
 from extforge.maps.evaluation import Evaluator, Values
 from extforge.modules.spec import quote
 from extforge.progress import ProgressCallback
-from extforge.records.chains import (
+from extforge.records.map_registry import MapRegistry
+from extforge.records.map_values import (
     Address,
     encode_composite,
     encode_values,
     record_keys,
-    whole_chain,
+    whole_view,
 )
-from extforge.records.maps import Bindings
 from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE, SavedResolution
 from extforge.records.spool import Spool
 from extforge.run.intake import Intake
@@ -73,7 +73,7 @@ class Adoption:
         advance: ProgressCallback,
     ) -> None:
         self._source, self._saved, self._intake, self._advance = source, saved, intake, advance
-        self._chain = whole_chain(saved)
+        self._chain = whole_view(saved)
         self._ext = Ext(self._chain, self._chain.region)
         self._chain.fresh = cast(dict[Address, bytes], Spool[Address](scratch))
         self._given = Spool[RecordKey](scratch)
@@ -110,7 +110,7 @@ class Adoption:
             for key, address in (pair for place in places for pair in self._slots(f, *place)):
                 self._pause()
                 put(key, self._chain.fresh[address])
-        maps = Bindings().entries(self._kept, self._saved.snapshot)
+        maps = MapRegistry().entries(self._kept, self._saved.snapshot)
         return {MAPS_NOTE: maps, IMPORTED_NOTE: sorted(maps)} if maps else {}
 
     def _slots(self, f: Map, s: int, t: int) -> Iterator[tuple[RecordKey, Address]]:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from extforge.errors import DamageError, StoreError
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
-from extforge.records.binding import root_attributes
-from extforge.records.definitions import computed_from
-from extforge.records.maps import UNIT_FOLDER, lifted_from_imported, unit_spec
+from extforge.records.attributes import root_attributes
+from extforge.records.map_recovery import computed_from
+from extforge.records.map_registry import UNIT_FOLDER, lifted_from_imported, unit_spec
 from extforge.records.saved import SavedResolution
 from extforge.records.unit import Need, needs, unit_basis
 from extforge.resolution.regions import Region

@@ -15,11 +15,11 @@ from extforge.maps.base import Map, MapKind
 from extforge.maps.equations import is_lift, lifts_seeds
 from extforge.maps.evaluation import Evaluator, Values
 from extforge.mpi.world import World
-from extforge.records.chains import SavedChain, encode_composite, record_keys
-from extforge.records.maps import UNIT_FOLDER, target_spec
+from extforge.records.map_recursions import Note, NotedMaps, Unavailable
+from extforge.records.map_registry import UNIT_FOLDER, target_spec
+from extforge.records.map_values import StoredView, encode_composite, record_keys
 from extforge.records.ranges import bounding_region, row_width
 from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
-from extforge.records.stored_maps import Note, StoredMaps, Unavailable
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.regions import Region
 from extforge.run.census import sound_counts
@@ -29,7 +29,7 @@ from extforge.run.memory import MemoryCap
 from extforge.run.questions import job_covering
 from extforge.run.resolve import run_job
 from extforge.run.settings import Settings
-from extforge.run.workbench import root_of, saved_chain
+from extforge.run.workbench import root_of, stored_view
 from extforge.stopping import stop_on_signals
 from extforge.store.audit import Problem
 from extforge.store.shards import locate
@@ -53,20 +53,20 @@ class _Resolutions:
         self, world: World, saved: SavedResolution, counts: dict[Bidegree, int], memory: int | None
     ) -> None:
         self._world, self._saved, self._memory = world, saved, memory
-        self._places: dict[SavedChain, set[Bidegree]] = {}
+        self._places: dict[StoredView, set[Bidegree]] = {}
         self.own = self._open(saved, counts)
         self._others = [self._open(*unit) for unit in self._unit()]
-        self._targets: dict[str, StoredMaps | None] = {}
+        self._targets: dict[str, NotedMaps | None] = {}
 
-    def _open(self, saved: SavedResolution, counts: dict[Bidegree, int]) -> StoredMaps:
+    def _open(self, saved: SavedResolution, counts: dict[Bidegree, int]) -> NotedMaps:
         """Keep the bidegrees that are sound with all that they depend on."""
         bottom = saved.module.bottom
         widths = (row_width(bottom, s, counts, end) for s, end in enumerate(saved.ends))
         rows = enumerate(accumulate(widths, min))
         closed = {(n, s): counts[n, s] for s, width in rows for n in range(bottom, bottom + width)}
-        chain = SavedChain(saved, bounding_region(bottom, closed), closed)
+        chain = StoredView(saved, bounding_region(bottom, closed), closed)
         self._places[chain] = set(closed)
-        return StoredMaps(chain, self._target)
+        return NotedMaps(chain, self._target)
 
     def _unit(self) -> Iterator[tuple[SavedResolution, dict[Bidegree, int]]]:
         """Yield the unit unless it is damaged, which its own verification reports."""
@@ -75,7 +75,7 @@ class _Resolutions:
             if root and (found := self._world.from_root(lambda: find_snapshot(root / UNIT_FOLDER))):
                 yield (unit := SavedResolution(found)), sound_counts(self._world, unit)
 
-    def _is_bound(self, note: Note, maps: StoredMaps) -> bool:
+    def _is_bound(self, note: Note, maps: NotedMaps) -> bool:
         saved, digests = maps.chain.saved, [(Region(*r), digest) for r, digest in note["targets"]]
         return self._world.from_root(
             lambda: all(
@@ -86,7 +86,7 @@ class _Resolutions:
             )
         )
 
-    def _resolved(self, note: Note) -> Iterator[StoredMaps]:
+    def _resolved(self, note: Note) -> Iterator[NotedMaps]:
         """Yield the target, computed again in memory, as its store may be anywhere."""
         region = reduce(Region.joined, (Region(*bounds) for bounds, _ in note["targets"]))
         with suppress(ModuleError), stop_on_signals() as stop:
@@ -96,7 +96,7 @@ class _Resolutions:
             self._others.append(self._open(saved, saved.counts))
             yield self._others[-1]
 
-    def _target(self, note: Note) -> StoredMaps:
+    def _target(self, note: Note) -> NotedMaps:
         if (key := str(note["targets"])) not in self._targets:
             bound = [maps for maps in self._others if self._is_bound(note, maps)]
             bound = bound or [maps for maps in self._resolved(note) if self._is_bound(note, maps)]
@@ -109,15 +109,15 @@ class _Resolutions:
         """Tell whether both resolutions are sound as far as a record reaches."""
         row, degree = f.image(s, t)
         stem = degree - row - (f.kind is MapKind.COMPOSITE and len(f.names) < 2)
-        return (t - s, s) in self._places[saved_chain(f.source)] and (
-            stem < f.target.bottom or (stem, row) in self._places[saved_chain(f.target)]
+        return (t - s, s) in self._places[stored_view(f.source)] and (
+            stem < f.target.bottom or (stem, row) in self._places[stored_view(f.target)]
         )
 
 
 def _is_right(resolution: PartialResolution, evaluator: Evaluator, f: Map, s: int, t: int) -> bool:
     """Raises DamageError if a record that this one was computed from is not there."""
     if f.kind is MapKind.COMPOSITE:
-        payloads = map(saved_chain(f.source).saved.snapshot.get, record_keys(f, s, t))
+        payloads = map(stored_view(f.source).saved.snapshot.get, record_keys(f, s, t))
         with suppress(ArithmeticError):
             return [*payloads] == [*encode_composite(f, s, t, evaluator.composite(f, s, t))]
         return False
@@ -134,7 +134,7 @@ def _check_pieces(
     pieces: list[Piece], memory: int | None, pause: Callable[[], None]
 ) -> tuple[list[Piece], int]:
     """Check records with one target. Return those that are wrong, and how many were checked."""
-    source, target = saved_chain(pieces[0][0].source), saved_chain(pieces[0][0].target)
+    source, target = stored_view(pieces[0][0].source), stored_view(pieces[0][0].target)
     spans = ((t - s - source.bottom, f.image(s, t), target.bottom) for f, s, t in pieces)
     stems = max(max(own, degree - row - bottom) for own, (row, degree), bottom in spans)
     cap = MemoryCap(memory, lambda: [source.evict, target.evict])

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from extforge.errors import ExtforgeError
 from extforge.maps.base import MapKind
 from extforge.progress import Progress
-from extforge.records.scratch import encode_log, log_key, next_run
+from extforge.records.run_log import encode_log, log_key, next_run
 from extforge.run.assignment import Assignment
 from extforge.run.filtrations import ResolutionStage
 from extforge.run.kernels import fill_cache, load_kernels

@@ -1,7 +1,7 @@
 """The saved states of searches that are under way, each under its block's first bidegree."""
 
+from extforge.records.partial_state import decode_state, encode_state, state_key
 from extforge.records.saved import Bidegree
-from extforge.records.scratch import decode_state, encode_state, state_key
 from extforge.resolution.generators import CorrectionState
 from extforge.service.service import Service
 from extforge.store.keys import BidegreeKind

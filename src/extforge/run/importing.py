@@ -18,8 +18,8 @@ from extforge.modules.parsing import algebra_of, build_module
 from extforge.modules.spec import ModuleSpec, quote
 from extforge.mpi.world import World
 from extforge.progress import ProgressCallback
-from extforge.records.binding import root_attributes
-from extforge.records.maps import UNIT_FOLDER
+from extforge.records.attributes import root_attributes
+from extforge.records.map_registry import UNIT_FOLDER
 from extforge.records.notes import malformed_note
 from extforge.records.payloads import Payloads
 from extforge.records.ranges import bounding_region, covering_regions

@@ -24,14 +24,14 @@ from extforge.linalg.echelon import Echelon, QuasiInverse
 from extforge.linalg.packing import pack
 from extforge.maps.base import Map, MapKind, composite_parts, part_drop
 from extforge.maps.evaluation import KEPT_VALUE_BYTES, Evaluator, Values
-from extforge.records.chains import (
+from extforge.records.map_values import (
     Address,
-    SavedChain,
+    StoredView,
     encode_composite,
     encode_values,
     record_keys,
 )
-from extforge.records.scratch import Activity
+from extforge.records.run_log import Activity
 from extforge.resolution.lifting import NoPreimage, lift
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.run.assignment import assign
@@ -68,8 +68,8 @@ class MapStage:
         scheduler: Scheduler,
     ) -> None:
         source, target = pieces[0][0].source, pieces[0][0].target
-        assert isinstance(source, SavedChain)
-        assert isinstance(target, SavedChain)
+        assert isinstance(source, StoredView)
+        assert isinstance(target, StoredView)
         self._source, self._target = source, target
         counts = {(n, s): target.count(s, n + s) for n, s in target.region.bidegrees()}
         self._done = assign(target.module, target.region.widths, counts)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from extforge.errors import DamageError, Irreproducible, Stopped, StoreError
 from extforge.mpi.world import World
+from extforge.records.run_log import SCRATCH_KINDS
 from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
-from extforge.records.scratch import SCRATCH_KINDS
 from extforge.run.settings import Settings
 from extforge.run.stages import Stages
 from extforge.run.verifying import Checks, Verdict

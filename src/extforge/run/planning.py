@@ -12,8 +12,8 @@ from extforge.modules.base import SteenrodModule
 from extforge.modules.finite import FiniteModule
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
+from extforge.records.run_log import Activity, read_logs
 from extforge.records.saved import SavedResolution
-from extforge.records.scratch import Activity, read_logs
 from extforge.run.assignment import Assignment, assign
 from extforge.run.forecast import RATES, CostModel, Rates, table_bytes, widest_block
 from extforge.run.resolve import Job, examine

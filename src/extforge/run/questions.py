@@ -17,13 +17,13 @@ from extforge.ext.products import all_products, hopf_products, products_by
 from extforge.ext.tables import Table
 from extforge.maps.definitions import secondary_resolution, start_from
 from extforge.modules.spec import ModuleSpec
-from extforge.records.maps import UNIT_FOLDER, unit_spec
-from extforge.records.realisation import StartingEquations, revised, saved_differential, saved_start
+from extforge.records.d2 import StartingEquations, revised, saved_differential, saved_start
+from extforge.records.map_registry import UNIT_FOLDER, unit_spec
 from extforge.records.saved import SavedResolution
 from extforge.resolution.regions import Region, up_to
 from extforge.run.resolve import Job, run_job
 from extforge.run.settings import Settings
-from extforge.run.workbench import Workbench, root_of, saved_chain
+from extforge.run.workbench import Workbench, root_of, stored_view
 from extforge.store.snapshot import find_snapshot
 
 
@@ -65,7 +65,7 @@ class Questions:
 
     def _started(self) -> D2:
         """Return d₂ with the start of its homotopy solved for, and nothing else computed."""
-        bench, chain = self.bench, saved_chain(self.ext.chain)
+        bench, chain = self.bench, stored_view(self.ext.chain)
         require_d2(chain)
         h, region = secondary_resolution(chain), one_stem_less(self.ext.region)
         equations = cache(lambda: StartingEquations(chain.saved, region, bench.reserve))

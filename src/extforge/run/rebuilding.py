@@ -8,10 +8,11 @@ from typing import Any
 
 from extforge.errors import DamageError, Stopped, StoreError
 from extforge.records.cofibres import COFIBRE_NOTE
-from extforge.records.definitions import computed_from, is_map_array, needs_unit, recovered_notes
-from extforge.records.maps import UNIT_FOLDER, unit_spec
+from extforge.records.map_recovery import computed_from, is_map_array, needs_unit, recovered_notes
+from extforge.records.map_registry import UNIT_FOLDER, unit_spec
 from extforge.records.payloads import KINDS
 from extforge.records.ranges import bounding_region, covering_regions
+from extforge.records.run_log import SCRATCH_KINDS
 from extforge.records.saved import (
     FOREIGN_RULES,
     IMPORTED_NOTE,
@@ -21,7 +22,6 @@ from extforge.records.saved import (
     Bidegree,
     SavedResolution,
 )
-from extforge.records.scratch import SCRATCH_KINDS
 from extforge.records.unit import bound_to_unit
 from extforge.resolution.rules import RULES_VERSION
 from extforge.run.mending import RECOMPUTABLE, Discard, dependents, refusal

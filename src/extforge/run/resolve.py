@@ -14,17 +14,17 @@ from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
 from extforge.mpi.world import World
 from extforge.progress import Progress
-from extforge.records.binding import check_binding, check_root, root_attributes, stored_spec
+from extforge.records.attributes import check_binding, check_root, root_attributes, stored_spec
 from extforge.records.cofibres import COFIBRE_NOTE, cofibre_requests, resolved_region
 from extforge.records.payloads import Payloads
+from extforge.records.run_log import damaged_scratch
 from extforge.records.saved import FOREIGN_RULES, REQUESTS_NOTE, RULES_NOTE, SavedResolution
-from extforge.records.scratch import damaged_scratch
 from extforge.resolution.regions import Region, check_limits, region_for
 from extforge.resolution.rules import RULES_VERSION
 from extforge.run.census import sound_counts
 from extforge.run.settings import Settings
 from extforge.run.stages import Outcome, Stages
-from extforge.run.workbench import Workbench, saved_chain
+from extforge.run.workbench import Workbench, stored_view
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import LABEL_ATTRIBUTE, Checkpoint
 from extforge.store.keys import StreamKey, StreamKind
@@ -151,7 +151,7 @@ def _with_attaching_map(
 ) -> SavedResolution:
     ext = bench.open(saved, region)
     assert isinstance(ext, CofibreExt)
-    (s, t), chain = ext.attaching.shift, saved_chain(ext.chain)
+    (s, t), chain = ext.attaching.shift, stored_view(ext.chain)
     if bench.world.rank == 0 and (count := chain.count(s, chain.bottom + t)) > 1:
         _log.warning(
             'warning: "idx" counts among %d classes in our basis, which need not be sseq\'s',

@@ -13,7 +13,7 @@ from concurrent.futures import Future, wait
 from typing import Any, NoReturn, Protocol, TypeVar
 
 from extforge.errors import ExtforgeError
-from extforge.records.scratch import Activity
+from extforge.records.run_log import Activity
 from extforge.run.progress import Advance, Meter
 from extforge.run.stopwatch import Stopwatch
 

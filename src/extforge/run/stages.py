@@ -8,8 +8,8 @@ from extforge.errors import ExtforgeError, StoreError
 from extforge.maps.base import Map
 from extforge.mpi.world import World
 from extforge.progress import Progress
-from extforge.records.chains import SavedChain, array_of
-from extforge.records.maps import UNIT_FOLDER
+from extforge.records.map_registry import UNIT_FOLDER
+from extforge.records.map_values import StoredView, array_of
 from extforge.records.saved import SavedResolution
 from extforge.records.unit import bound_to_unit
 from extforge.run.assignment import Assignment, assign
@@ -74,7 +74,7 @@ class Stages:
         def noting_the_unit(found: Snapshot | None) -> Checkpoint:
             checkpoint, maps = prepare(found), {f for f, _, _ in pieces}
             for target in {f.target for f in maps}:
-                if isinstance(target, SavedChain) and self._is_own_unit(target.saved):
+                if isinstance(target, StoredView) and self._is_own_unit(target.saved):
                     arrays = (array_of(f.names, f.kind) for f in maps if f.target is target)
                     checkpoint = bound_to_unit(checkpoint, arrays, target.saved.spec.basis)
             return checkpoint

@@ -8,7 +8,7 @@ from itertools import chain
 
 import numpy as np
 
-from extforge.records.scratch import Activity, RunLog
+from extforge.records.run_log import Activity, RunLog
 
 _MOST_BINS = 512
 _FIRST_BIN_SECONDS = 0.02

@@ -6,8 +6,8 @@ from collections import defaultdict
 from functools import partial
 
 from extforge.algebra.profiles import profile_from_key
+from extforge.records.run_log import Activity
 from extforge.records.saved import SavedResolution
-from extforge.records.scratch import Activity
 from extforge.resolution.full_inverse import full_lifts, signature_numbers
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.run.assignment import Assignment

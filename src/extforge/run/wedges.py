@@ -15,8 +15,8 @@ import numpy as np
 from extforge.algebra.profiles import Profile
 from extforge.linalg.packing import nonzero_entries, packed_words
 from extforge.modules.finite import FiniteModule
+from extforge.records.run_log import Activity
 from extforge.records.saved import SavedResolution
-from extforge.records.scratch import Activity
 from extforge.resolution.correction import Correction, run_slice
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.subalgebra_choice import SubalgebraChoice

@@ -14,11 +14,11 @@ from extforge.maps.base import Map, MapKind, ResolutionView
 from extforge.maps.definitions import Request, dependencies, depth
 from extforge.mpi.world import World
 from extforge.progress import Progress
-from extforge.records.chains import SavedChain
 from extforge.records.cofibres import open_ext
-from extforge.records.maps import Bindings
+from extforge.records.map_registry import MapRegistry
+from extforge.records.map_values import StoredView
+from extforge.records.run_log import SCRATCH_KINDS, damaged_scratch
 from extforge.records.saved import MAPS_NOTE, SavedResolution
-from extforge.records.scratch import SCRATCH_KINDS, damaged_scratch
 from extforge.resolution.regions import Region
 from extforge.run.census import sound_counts
 from extforge.run.memory import MemoryCap
@@ -48,7 +48,7 @@ class Workbench:
         report: Callable[[Progress], None] | None = None,
     ) -> None:
         self.world, self.settings, self.stop, self.report = world, settings, stop, report
-        self._bindings, self._cap = Bindings(), MemoryCap(settings.memory)
+        self._bindings, self._cap = MapRegistry(), MemoryCap(settings.memory)
         self._done: dict[Map, list[Region]] = defaultdict(list)
 
     def open(self, saved: SavedResolution, region: Region) -> Ext:
@@ -76,13 +76,13 @@ class Workbench:
 
         return Table(table.header, table.coverage, rows)
 
-    def amend(self, chain: SavedChain, amended: Callable[[Snapshot], Checkpoint | None]) -> None:
+    def amend(self, chain: StoredView, amended: Callable[[Snapshot], Checkpoint | None]) -> None:
         """Commit a change to a store's checkpoint, unless `amended` finds none to make."""
         if self.once(lambda: amended(chain.saved.snapshot) is not None):
             prepare = partial(_preparing, chain, lambda found: amended(found) or found.checkpoint)
             chain.follow(SavedResolution(self._stages(chain).resolve(prepare, [])[0]))
 
-    def _stages(self, chain: SavedChain) -> Stages:
+    def _stages(self, chain: StoredView) -> Stages:
         store = root_of(chain.saved) or chain.saved.snapshot.files
         return Stages(self.world, store, self.settings, self.stop, self.report)
 
@@ -99,14 +99,14 @@ class Workbench:
         # A name that is taken is refused before any work.
         for key in order:
             self.once(
-                partial(self._bindings.entries, passes[key], saved_chain(key[2]).saved.snapshot)
+                partial(self._bindings.entries, passes[key], stored_view(key[2]).saved.snapshot)
             )
         for key in order:
-            self._run(saved_chain(key[2]), passes[key], purpose)
+            self._run(stored_view(key[2]), passes[key], purpose)
             for f, regions in passes[key].items():
                 self._done[f] += regions
 
-    def _run(self, source: SavedChain, wanted: dict[Map, list[Region]], purpose: str) -> None:
+    def _run(self, source: StoredView, wanted: dict[Map, list[Region]], purpose: str) -> None:
         places = {
             f: dict.fromkeys(p for r in regions for p in source.occupied(r))
             for f, regions in wanted.items()
@@ -138,13 +138,13 @@ class Workbench:
             )
 
 
-def saved_chain(chain: ResolutionView) -> SavedChain:
-    assert isinstance(chain, SavedChain)
+def stored_view(chain: ResolutionView) -> StoredView:
+    assert isinstance(chain, StoredView)
     return chain
 
 
 def _preparing(
-    chain: SavedChain, change: Callable[[Snapshot], Checkpoint], found: Snapshot | None
+    chain: StoredView, change: Callable[[Snapshot], Checkpoint], found: Snapshot | None
 ) -> Checkpoint:
     before = chain.saved.snapshot
     found = found if root_of(chain.saved) else before

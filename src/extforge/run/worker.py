@@ -12,8 +12,8 @@ from extforge.arrays import Flags, Ints, Rows
 from extforge.errors import Irreproducible
 from extforge.linalg.echelon import Echelon, QuasiInverse
 from extforge.records.payloads import generator_count
+from extforge.records.run_log import Activity
 from extforge.records.saved import SavedResolution
-from extforge.records.scratch import Activity
 from extforge.resolution.correction import Correction, Slice, run_slice
 from extforge.resolution.generators import CorrectionState, Generators
 from extforge.resolution.subalgebra_choice import SubalgebraChoice

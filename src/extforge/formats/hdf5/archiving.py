@@ -9,11 +9,11 @@ from extforge.errors import StoreError
 from extforge.formats.exchange import Export, whole_digest
 from extforge.formats.hdf5 import layout
 from extforge.formats.hdf5.tables import TableWriter
-from extforge.records.maps import UNIT_FOLDER
+from extforge.records.map_registry import UNIT_FOLDER
 from extforge.records.matrices import dimension_table, matrices
 from extforge.records.payloads import KINDS
+from extforge.records.run_log import SCRATCH_KINDS
 from extforge.records.saved import SavedResolution
-from extforge.records.scratch import SCRATCH_KINDS
 from extforge.store.keys import Group
 from extforge.usqcd.kinds import Array
 from extforge.usqcd.lattice import ALONE, Lattice

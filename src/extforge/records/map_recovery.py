@@ -18,9 +18,9 @@ from extforge.ext.groups import CofibreExt, Ext
 from extforge.linalg.packing import pack, unpack
 from extforge.linalg.small import product
 from extforge.maps.base import Bidegree, Map, MapKind
-from extforge.records.chains import array_of, whole_chain
+from extforge.records.map_recursions import read_seeds
+from extforge.records.map_values import array_of, whole_view
 from extforge.records.saved import MAPS_NOTE, SavedResolution
-from extforge.records.stored_maps import read_seeds
 from extforge.records.unit import INDUCED_ARRAY
 from extforge.store.keys import Group
 
@@ -74,12 +74,12 @@ class _Reader:
     """Each method raises LookupError or ExtforgeError if the records do not tell."""
 
     def __init__(self, saved: SavedResolution, unit: SavedResolution | None) -> None:
-        self._saved, self._chain = saved, whole_chain(saved)
+        self._saved, self._chain = saved, whole_view(saved)
         self._arrays = {shard.array for shard in saved.snapshot.shards()}
         self._is_ring = Ext(self._chain, self._chain.region).is_ring
         self._unit, self._targets = self._chain, list[Any]()
         if unit is not None and not self._is_ring:
-            self._unit = whole_chain(unit)
+            self._unit = whole_view(unit)
             self._targets = [[list(region), unit.digest(region)] for region in unit.complete]
 
     def _start(self, names: Names, kind: MapKind, place: Bidegree) -> list[list[int]]:
@@ -178,7 +178,7 @@ class _Reader:
 
 def needs_unit(saved: SavedResolution, arrays: list[str]) -> bool:
     """Whether any of these arrays may be that of a product with the sphere's classes."""
-    chain, named = whole_chain(saved), (a for a in arrays if not INDUCED_ARRAY.fullmatch(a))
+    chain, named = whole_view(saved), (a for a in arrays if not INDUCED_ARRAY.fullmatch(a))
     return not Ext(chain, chain.region).is_ring and any(
         names and names != _ATTACHING and not names[0].startswith(CHOICE_PREFIX)
         for names, _ in map(parts_of, named)

@@ -103,7 +103,7 @@ def encode_composite(f: Map, s: int, t: int, parts: dict[CompositePart, Bytes]) 
             yield (words | blank.view(np.uint64)).astype("<u8").tobytes()
 
 
-class SavedChain(ResolutionView):
+class StoredView(ResolutionView):
     """`fresh` holds records that this run has made, which may not have been committed yet."""
 
     def __init__(self, saved: SavedResolution, region: Region, counts: dict[Bidegree, int]) -> None:
@@ -194,7 +194,7 @@ class SavedChain(ResolutionView):
         return parts
 
 
-def whole_chain(saved: SavedResolution) -> SavedChain:
+def whole_view(saved: SavedResolution) -> StoredView:
     """In the least range around all that is saved. What it lacks there counts as zero."""
     bottom, counts = saved.module.bottom, {place: saved.counts[place] for place in saved.closed}
-    return SavedChain(saved, bounding_region(bottom, counts), counts)
+    return StoredView(saved, bounding_region(bottom, counts), counts)

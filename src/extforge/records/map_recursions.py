@@ -15,7 +15,7 @@ from extforge.maps.definitions import (
     secondary_resolution,
     start_from,
 )
-from extforge.records.chains import SavedChain, array_of
+from extforge.records.map_values import StoredView, array_of
 from extforge.records.saved import MAPS_NOTE
 from extforge.store.keys import Group
 
@@ -35,13 +35,13 @@ def _class_in(listed: list[Any]) -> Ints:
     return np.array(listed, np.int64).ravel()
 
 
-class StoredMaps:
+class NotedMaps:
     """The maps out of one resolution, each rebuilt from its note when it is first asked for.
 
     `find_target` gives the maps of the other store that a note is bound to, or raises Unavailable.
     """
 
-    def __init__(self, chain: SavedChain, find_target: Callable[[Note], "StoredMaps"]) -> None:
+    def __init__(self, chain: StoredView, find_target: Callable[[Note], "NotedMaps"]) -> None:
         self.chain, self._find_target = chain, find_target
         self._notes: dict[str, Note] = chain.saved.snapshot.checkpoint.notes.get(MAPS_NOTE, {})
         self._maps: dict[tuple[tuple[str, ...], MapKind], Map] = {}
@@ -59,7 +59,7 @@ class StoredMaps:
     def _definition(self, names: tuple[str, ...], kind: MapKind) -> Any:
         return self._notes.get(array_of(names, kind), {}).get("definition")
 
-    def _target(self, names: tuple[str, ...]) -> "StoredMaps":
+    def _target(self, names: tuple[str, ...]) -> "NotedMaps":
         notes = (self._notes.get(array_of(names, kind)) for kind in MapKind)
         if (note := next(filter(None, notes), None)) is None:
             raise Unavailable
@@ -81,7 +81,7 @@ class StoredMaps:
             return secondary_map(self.get(names, MapKind.CHAIN_MAP), lambda_part)
         return self._homotopy(names, kind)
 
-    def _chain_map(self, name: str, definition: Any, target: "StoredMaps") -> Map:
+    def _chain_map(self, name: str, definition: Any, target: "NotedMaps") -> Map:
         if definition is None:
             raise Unavailable
         s, t, seeds, *on_top = definition

@@ -10,7 +10,7 @@ from extforge.modules.algebras import profile_fields
 from extforge.modules.base import SteenrodModule
 from extforge.modules.lookup import find_spec
 from extforge.modules.spec import BASES, ModuleSpec
-from extforge.records.chains import SavedChain, array_of
+from extforge.records.map_values import StoredView, array_of
 from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE
 from extforge.resolution.regions import Region
 from extforge.store.audit import Problem
@@ -33,13 +33,13 @@ def target_spec(note: dict[str, Any], module: SteenrodModule) -> ModuleSpec:
     return unit_spec(module)
 
 
-class Bindings:
+class MapRegistry:
     """Each array of a map is bound to its definition, and to its target's digest in a range."""
 
     def __init__(self) -> None:
         self._digests: dict[tuple[int, Region], str | None] = {}
 
-    def _digest(self, target: SavedChain, region: Region) -> str | None:
+    def _digest(self, target: StoredView, region: Region) -> str | None:
         if (id(target), region) not in self._digests:
             is_there = target.saved.has(region)
             self._digests[id(target), region] = target.saved.digest(region) if is_there else None
@@ -48,7 +48,7 @@ class Bindings:
     def entry(self, f: Map, snapshot: Snapshot) -> tuple[str, dict[str, Any]]:
         """The array of a map, and its note. Refuses a name that the store uses for another map."""
         array, target, store = array_of(f.names, f.kind), f.target, snapshot.files.name
-        assert isinstance(target, SavedChain)
+        assert isinstance(target, StoredView)
         old = snapshot.checkpoint.notes.get(MAPS_NOTE, {}).get(array)
         is_used = any(path.startswith(f"{array}/") for path in snapshot.checkpoint.shards)
         name = " and ".join(f'"{name}"' for name in f.names) or "d2"

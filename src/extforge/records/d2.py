@@ -14,11 +14,11 @@ import numpy as np
 from extforge.ext.d2 import CHOICE_PREFIX, D2
 from extforge.ext.groups import Ext
 from extforge.maps.base import MapKind, Seeds
-from extforge.records.chains import SavedChain, array_of
+from extforge.records.map_recursions import read_seeds
+from extforge.records.map_values import StoredView, array_of
 from extforge.records.payloads import generator_count
 from extforge.records.ranges import bounding_region
 from extforge.records.saved import MAPS_NOTE, SavedResolution
-from extforge.records.stored_maps import read_seeds
 from extforge.resolution.regions import Region
 from extforge.store.checkpoint import Checkpoint
 from extforge.store.keys import Group
@@ -56,7 +56,7 @@ class StartingEquations:
             for s in range(4)
             for n in range(bottom, 1 + (lasts[3] if s == 3 else max(lasts.values())))
         }
-        self._chain = SavedChain(saved, bounding_region(bottom, counts), counts)
+        self._chain = StoredView(saved, bounding_region(bottom, counts), counts)
 
     def _degrees(self, s: int) -> list[int]:
         """Return the degrees of those generators of F_s that a cochain need not kill."""
@@ -81,7 +81,7 @@ class StartingEquations:
 
 def saved_differential(ext: Ext, reserve: Reserve = lambda _: None) -> D2 | None:
     """Return d₂ as far as the store has it, or None if it was never asked for."""
-    assert isinstance(ext.chain, SavedChain)
+    assert isinstance(ext.chain, StoredView)
     if MapKind.SECONDARY not in ext.chain.saved.map_arrays:
         return None
     return D2(ext, StartingEquations(ext.chain.saved, None, reserve).choices())

@@ -9,40 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from extforge.errors import DamageError
-from extforge.resolution.generators import CorrectionState
-from extforge.resolution.rules import RULES_VERSION
 from extforge.store.audit import audit_shard
 from extforge.store.keys import BidegreeKey, BidegreeKind, RecordKey
 from extforge.store.snapshot import Snapshot
 
 SCRATCH_KINDS = (BidegreeKind.PARTIAL_DIFFERENTIAL, BidegreeKind.RUN_LOG)
 
-_STATE_LAYOUT = 2
-"""Changes with the layout of a batch or of its coefficients."""
-_STATE = struct.Struct("<8Q")
-_VERSIONS = struct.Struct("<2Q")
 _LOG = struct.Struct("<4d4Q")
-
-
-def state_key(n: int, s: int) -> BidegreeKey:
-    return BidegreeKey(BidegreeKind.PARTIAL_DIFFERENTIAL, n, s)
-
-
-def encode_state(state: CorrectionState) -> bytes:
-    finished, x, y = state[4:]
-    header = _STATE.pack(RULES_VERSION, _STATE_LAYOUT, *state[:4], len(finished), len(x))
-    return header + np.concatenate([finished, x, y]).astype("<u8", copy=False).tobytes()
-
-
-def decode_state(payload: bytes) -> CorrectionState | None:
-    """None if a release with other rules wrote it."""
-    if _VERSIONS.unpack_from(payload) != (RULES_VERSION, _STATE_LAYOUT):
-        return None
-    last_degree, done, size, rounds, finished, x = _STATE.unpack_from(payload)[2:]
-    words = np.frombuffer(payload, "<u8", offset=_STATE.size)
-    return CorrectionState(
-        last_degree, done, size, rounds, *np.split(words, [finished, finished + x])
-    )
 
 
 class Activity(IntEnum):
