@@ -12,10 +12,6 @@ from extforge.errors import ExtforgeError
 from extforge.ext.groups import Ext
 from extforge.ext.pages import page_of
 from extforge.ext.tables import Table
-from extforge.formats.charts import FORMATS, as_svg
-from extforge.formats.differentials import differential_lines
-from extforge.formats.tables import as_csv, as_grid
-from extforge.formats.timeline import draw_timeline, summarise
 from extforge.modules.spec import BASES
 from extforge.mpi.world import World
 from extforge.progress import Progress
@@ -24,6 +20,10 @@ from extforge.records.d2 import is_choice, saved_differential
 from extforge.records.run_log import read_logs
 from extforge.records.saved import SavedResolution
 from extforge.records.usage import usage
+from extforge.render.charts import FORMATS, as_svg
+from extforge.render.differentials import differential_lines
+from extforge.render.dimensions import as_csv, as_grid
+from extforge.render.timeline import draw_timeline, summarise
 from extforge.resolution.regions import Region, region_for
 from extforge.run.questions import Questions
 from extforge.run.settings import Settings

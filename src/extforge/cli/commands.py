@@ -28,9 +28,9 @@ from extforge.cli.options import (
     quantity,
 )
 from extforge.errors import DamageError
-from extforge.formats.tables import UNKNOWN, ZERO
 from extforge.modules.spec import BASES
 from extforge.mpi.world import World
+from extforge.render.dimensions import UNKNOWN, ZERO
 from extforge.results import STAGES
 from extforge.run.resolve import Job, run_job
 from extforge.run.settings import QI_CHOICES, Settings

@@ -14,9 +14,9 @@ from typing import Any
 from extforge import units as quantities
 from extforge.cli.map_files import has_arrow
 from extforge.errors import ExtforgeError
-from extforge.formats.charts import FORMATS
 from extforge.modules.lookup import ModuleName
 from extforge.modules.spec import read_integer
+from extforge.render.charts import FORMATS
 from extforge.run.resolve import Job
 from extforge.run.settings import QI_CHOICES, Settings
 

@@ -23,10 +23,10 @@ from extforge.cli.options import (
 )
 from extforge.errors import ExtforgeError, Stopped
 from extforge.ext.tables import Table
-from extforge.formats.charts import FORMATS
 from extforge.modules.parsing import build_module
 from extforge.mpi.world import World
 from extforge.records.attributes import stored_spec
+from extforge.render.charts import FORMATS
 from extforge.results import Options, Resolution
 from extforge.stopping import stop_on_signals
 from extforge.store import destinations

@@ -1,0 +1,1 @@
+"""This package makes charts, tables and timelines for people."""
