@@ -11,8 +11,9 @@ from support import module
 import extforge
 from extforge.algebra.steenrod import Subalgebra
 from extforge.resolution.partial import PartialResolution
-from extforge.run import forecast, memory, worker
+from extforge.run import memory, worker
 from extforge.run.sections import Sections
+from extforge.schedule import cost_model as forecast
 
 WEDGE = module(dict.fromkeys([f"x{i}" for i in range(70)], 0))
 RANGE = {"max_t": 20, "max_s": 3}

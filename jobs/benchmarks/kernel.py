@@ -19,9 +19,9 @@ from extforge.linalg.binary.bits import add_row
 from extforge.records.saved import SavedResolution
 from extforge.resolution.correction import Correction
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
-from extforge.run.assignment import assign
 from extforge.run.loading import counted_resolution, load_differentials
 from extforge.run.memory import MemoryCap
+from extforge.schedule.placement import assign
 from extforge.store.snapshot import open_snapshot
 
 CACHES = {"16 kB": 1 << 14, "256 kB": 1 << 18, "8 MB": 1 << 23, "512 MB": 1 << 29}

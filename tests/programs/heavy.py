@@ -7,7 +7,8 @@ import sys
 import time
 
 from extforge.cli.main import main
-from extforge.run import forecast, worker
+from extforge.run import worker
+from extforge.schedule import cost_model as forecast
 
 forecast._DIMENSION_FOR_A_RANK = 5
 slices, run_slice = itertools.count(), worker.run_slice

@@ -22,9 +22,9 @@ from extforge.cli.options import AddCommand, add_limits, add_overwrite
 from extforge.errors import ExtforgeError
 from extforge.mpi.world import World
 from extforge.records.saved import SavedResolution
-from extforge.run.forecast import RATES, Rates
 from extforge.run.planning import MAX_RANKS, fit_rates, plan_job
 from extforge.run.resolve import Job
+from extforge.schedule.cost_model import RATES, Rates
 from extforge.store.snapshot import open_snapshot
 
 _log = logging.getLogger("extforge")

@@ -23,13 +23,13 @@ from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.regions import Region
 from extforge.run.census import sound_counts
-from extforge.run.forecast import table_bytes
 from extforge.run.kernels import fill_cache, load_kernels
 from extforge.run.memory import MemoryCap
 from extforge.run.questions import job_covering
 from extforge.run.resolve import run_job
 from extforge.run.settings import Settings
 from extforge.run.workbench import root_of, stored_view
+from extforge.schedule.cost_model import table_bytes
 from extforge.stopping import stop_on_signals
 from extforge.store.audit import Problem
 from extforge.store.shards import locate

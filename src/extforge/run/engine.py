@@ -8,17 +8,17 @@ from extforge.errors import ExtforgeError
 from extforge.maps.base import MapKind
 from extforge.progress import Progress
 from extforge.records.run_log import encode_log, log_key, next_run
-from extforge.run.assignment import Assignment
-from extforge.run.filtrations import ResolutionStage
 from extforge.run.kernels import fill_cache, load_kernels
 from extforge.run.mapping import MapStage, Piece
-from extforge.run.progress import Meter
-from extforge.run.scheduler import Abandoned, Scheduler
 from extforge.run.settings import Settings
 from extforge.run.splitting import summands_for
 from extforge.run.streams import StreamStage
 from extforge.run.wedges import WedgeStage
 from extforge.run.worker import KernelWorker
+from extforge.schedule.loop import Cancelled, Scheduler
+from extforge.schedule.meter import ProgressMeter
+from extforge.schedule.placement import Placement
+from extforge.schedule.wavefront import ResolutionStage
 from extforge.service.service import Service
 from extforge.store.keys import StreamKey
 
@@ -46,8 +46,8 @@ def _scheduling(
         if time.monotonic() - logged > max(_LEAST_LOG_INTERVAL, settings.checkpoint_every / 2):
             save_log()
 
-    scheduler = Scheduler(service, Meter(service, report), upkeep)
-    with suppress(Abandoned):
+    scheduler = Scheduler(service, ProgressMeter(service.rank, service.send, report), upkeep)
+    with suppress(Cancelled):
         yield scheduler
         if settings.memory and service.bytes_written > _LIGHT_SAVE_BYTES:
             # Merging large shards takes memory too, which the cap must still see.
@@ -62,35 +62,35 @@ def _prepare_kernels(prime: int, scheduler: Scheduler, purpose: str = "resolving
 
 
 def _wedge_stage(
-    service: Service, assignment: Assignment, settings: Settings, scheduler: Scheduler
+    service: Service, placement: Placement, settings: Settings, scheduler: Scheduler
 ) -> WedgeStage | None:
-    if summands := summands_for(assignment, service.size):
-        stage = WedgeStage(assignment, summands, settings, service, scheduler)
+    if summands := summands_for(placement, service.size):
+        stage = WedgeStage(placement, summands, settings, service, scheduler)
         if stage.start():
             return stage
     return None
 
 
 def compute(
-    service: Service, assignment: Assignment, settings: Settings, report: Report
+    service: Service, placement: Placement, settings: Settings, report: Report
 ) -> ExtforgeError | None:
     """Returns why this rank gave up, if it did."""
     with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
-        _prepare_kernels(assignment.module.prime, scheduler)
-        if wedge := _wedge_stage(service, assignment, settings, scheduler):
+        _prepare_kernels(placement.module.prime, scheduler)
+        if wedge := _wedge_stage(service, placement, settings, scheduler):
             scheduler.run(wedge)
         else:
-            worker = KernelWorker(assignment, settings, service, scheduler)
+            worker = KernelWorker(placement, settings, service, scheduler)
             try:
-                scheduler.run(ResolutionStage(assignment, scheduler, worker))
-            except Abandoned:
+                scheduler.run(ResolutionStage(placement, scheduler, worker))
+            except Cancelled:
                 worker.suspend()
                 raise
     return scheduler.reason
 
 
 def write_streams(
-    service: Service, done: Assignment, keys: list[StreamKey], settings: Settings, report: Report
+    service: Service, done: Placement, keys: list[StreamKey], settings: Settings, report: Report
 ) -> ExtforgeError | None:
     with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
         _prepare_kernels(done.module.prime, scheduler)

@@ -7,9 +7,9 @@ from extforge.arrays import Flags
 from extforge.linalg.echelon import Echelon
 from extforge.records.saved import SavedResolution
 from extforge.resolution.partial import PartialResolution
-from extforge.run.assignment import Assignment
-from extforge.run.forecast import table_bytes
 from extforge.run.memory import MemoryCap
+from extforge.schedule.cost_model import table_bytes
+from extforge.schedule.placement import Placement
 
 _BRIEF_TABLE_BYTES = 1 << 25
 """Smaller tables are made when they are first used."""
@@ -17,29 +17,29 @@ _RECORD_COPIES = 4
 
 
 def counted_resolution(
-    assignment: Assignment, lowest: int = 0, least_stem: int = 0
+    placement: Placement, lowest: int = 0, least_stem: int = 0
 ) -> PartialResolution:
     """One that knows the number of generators wherever the assignment has nothing to do.
 
     Its algebra reaches as far as the filtrations from `lowest` up need, and to `least_stem`.
     """
-    module, starts, ends = assignment.module, assignment.starts, assignment.ends
+    module, starts, ends = placement.module, placement.starts, placement.ends
     resolution = PartialResolution(
         module, max(least_stem, max(ends[lowest:]) - 1), max(s + end for s, end in enumerate(ends))
     )
-    for (n, s), count in assignment.sound.items():
+    for (n, s), count in placement.sound.items():
         if count and s < len(starts) and n - module.bottom < starts[s]:
             resolution.add_count(s, n - module.bottom + s, count)
     return resolution
 
 
 def capped_resolution(
-    assignment: Assignment, lowest: int, cap: MemoryCap, least_stem: int = 0
+    placement: Placement, lowest: int, cap: MemoryCap, least_stem: int = 0
 ) -> PartialResolution:
     """The same, if it fits, and without holding up a stop."""
-    needed = table_bytes(assignment.module.profile, max(assignment.ends[lowest:]) + 1)
+    needed = table_bytes(placement.module.profile, max(placement.ends[lowest:]) + 1)
     cap.require(2 * needed, "the tables of the algebra")
-    resolution = cap.interruptible(partial(counted_resolution, assignment, lowest, least_stem))
+    resolution = cap.interruptible(partial(counted_resolution, placement, lowest, least_stem))
     resolution.algebra.cache_bytes = cap.share(resolution.algebra.cache_bytes)
     if needed > _BRIEF_TABLE_BYTES:
         cap.interruptible(lambda: resolution.algebra.tables)
@@ -69,14 +69,14 @@ def load_differentials(
     resolution: PartialResolution,
     cap: MemoryCap,
     saved: SavedResolution,
-    assignment: Assignment,
+    placement: Placement,
     s: int,
 ) -> None:
     """Those of filtration s that `counted_resolution` counted."""
-    if 0 < s < len(assignment.starts):
-        for stem in range(assignment.starts[s]):
-            n = assignment.module.bottom + stem
-            if count := assignment.sound[n, s]:
+    if 0 < s < len(placement.starts):
+        for stem in range(placement.starts[s]):
+            n = placement.module.bottom + stem
+            if count := placement.sound[n, s]:
                 cap.announce(record_bytes(resolution, s, stem + s, count), "differentials", (n, s))
                 resolution.add_generators(
                     s, stem + s, saved.payloads.decode(s, saved.payload(n, s))

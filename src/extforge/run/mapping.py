@@ -34,12 +34,12 @@ from extforge.records.map_values import (
 from extforge.records.run_log import Activity
 from extforge.resolution.lifting import NoPreimage, lift
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
-from extforge.run.assignment import assign
 from extforge.run.loading import capped_reduce, capped_resolution, load_differentials
 from extforge.run.memory import MemoryCap
-from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections
 from extforge.run.settings import Settings
+from extforge.schedule.loop import Scheduler
+from extforge.schedule.placement import assign
 from extforge.service.service import Service
 
 _TURN_SECONDS = 0.02

@@ -15,7 +15,7 @@ from typing import NoReturn, TypeVar
 import psutil
 
 from extforge.errors import ExtforgeError
-from extforge.run.scheduler import Scheduler
+from extforge.schedule.loop import Scheduler
 from extforge.units import size_text
 
 Result = TypeVar("Result")

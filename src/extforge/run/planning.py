@@ -14,11 +14,11 @@ from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.records.run_log import Activity, read_logs
 from extforge.records.saved import SavedResolution
-from extforge.run.assignment import Assignment, assign
-from extforge.run.forecast import RATES, CostModel, Rates, table_bytes, widest_block
 from extforge.run.resolve import Job, examine
 from extforge.run.settings import Settings
-from extforge.run.simulation import replay
+from extforge.schedule.cost_model import RATES, CostModel, Rates, table_bytes, widest_block
+from extforge.schedule.placement import Placement, assign
+from extforge.schedule.simulation import replay
 from extforge.store.shards import SIDE
 
 MAX_RANKS = 4096
@@ -89,10 +89,10 @@ def fit_rates(saved: SavedResolution) -> Rates:
     return Rates(*fits)
 
 
-def _store_size(assignment: Assignment, settings: Settings) -> tuple[float, int]:
+def _store_size(placement: Placement, settings: Settings) -> tuple[float, int]:
     size, files, shards = 0.0, _OTHER_FILES, 0
-    entry = entry_bits(assignment.module.prime) / 8
-    for s, row in enumerate(assignment.forecast()):
+    entry = entry_bits(placement.module.prime) / 8
+    for s, row in enumerate(placement.forecast()):
         size += float((row.counts * row.dimension * entry + 70).sum())
         shards += -(-len(row.counts) // SIDE) * (s % SIDE == 0) * (2 if s == 0 else 1)
         inverses = row.rows * row.rows * row.columns / (row.rows + row.columns).clip(1) * entry
@@ -110,16 +110,16 @@ def _model_of(module: SteenrodModule) -> str:
     return "fitted" if len(module.degrees) == 1 else "upper bound"
 
 
-def _least_memory(assignment: Assignment, ranks: int, predicted: float) -> float:
+def _least_memory(placement: Placement, ranks: int, predicted: float) -> float:
     """The memory that the fullest rank can be expected to need even if the model is too high."""
-    module, model = assignment.module, _model_of(assignment.module)
+    module, model = placement.module, _model_of(placement.module)
     if model == "fitted":
         return predicted
     least = _INTERPRETER_BYTES
     if module.prime == 2 and module.profile.is_whole:
-        least += table_bytes(module.profile, max(assignment.ends) + 1)
+        least += table_bytes(module.profile, max(placement.ends) + 1)
     if model == "upper bound":
-        sphere = replace(assignment, module=build_module(find_spec(_SPHERE)), sound={})
+        sphere = replace(placement, module=build_module(find_spec(_SPHERE)), sound={})
         least = max(least, _LEAST_OF_A_SPHERE * replay(sphere, ranks, RATES).peak_bytes)
     return min(least, predicted)
 
@@ -129,17 +129,17 @@ def plan_job(job: Job, ranks: int, rates: Rates = RATES) -> dict[str, Any]:
     if not 1 <= ranks <= MAX_RANKS:
         raise ExtforgeError(f"the number of ranks is {ranks}, but must be from 1 to {MAX_RANKS}")
     spec, region, found = examine(job)
-    assignment = assign(
+    placement = assign(
         build_module(spec), region.widths, {} if found is None else SavedResolution(found).counts
     )
-    run = replay(assignment, ranks, rates)
-    size, files = _store_size(assignment, job.settings)
+    run = replay(placement, ranks, rates)
+    size, files = _store_size(placement, job.settings)
     return {
         "module": spec.name,
         "range": str(region),
         "ranks": ranks,
-        "model": _model_of(assignment.module),
-        "bidegrees_left": sum(assignment.ends) - sum(assignment.starts),
+        "model": _model_of(placement.module),
+        "bidegrees_left": sum(placement.ends) - sum(placement.starts),
         "seconds": round(run.seconds, 1),
         "cpu_seconds": round(run.busy_seconds + ranks * run.start_seconds, 1),
         "busiest_rank_seconds": round(run.busiest_seconds, 1),
@@ -147,7 +147,7 @@ def plan_job(job: Job, ranks: int, rates: Rates = RATES) -> dict[str, Any]:
             run.busy_seconds / ranks / max(run.seconds - run.start_seconds, 1e-9), 3
         ),
         "memory_bytes": int(run.peak_bytes),
-        "least_memory_bytes": int(_least_memory(assignment, ranks, run.peak_bytes)),
+        "least_memory_bytes": int(_least_memory(placement, ranks, run.peak_bytes)),
         "store_bytes": int(size),
         "store_files": files,
     }

@@ -7,7 +7,7 @@ from extforge.algebra.profiles import dimensions
 from extforge.modules.finite import FiniteModule
 from extforge.records.saved import SavedResolution
 from extforge.resolution.summands import connected_classes
-from extforge.run.assignment import Assignment
+from extforge.schedule.placement import Placement
 from extforge.store.shards import SIDE
 
 _FEWEST_SUMMANDS = 4
@@ -26,9 +26,9 @@ def _best_size(module: FiniteModule, top: int) -> int:
     return max(_FEWEST_CLASSES, int(size))
 
 
-def summands_for(assignment: Assignment, ranks: int) -> list[list[int]] | None:
+def summands_for(placement: Placement, ranks: int) -> list[list[int]] | None:
     """The classes of each, or None if the module is better taken whole."""
-    module, top = assignment.module, max(assignment.ends) + 1
+    module, top = placement.module, max(placement.ends) + 1
     if not isinstance(module, FiniteModule) or len(module.degrees) < _FEWEST_SUMMANDS:
         return None
     size, summands = _best_size(module, top), [list[int]()]
@@ -43,14 +43,14 @@ def summands_for(assignment: Assignment, ranks: int) -> list[list[int]] | None:
     return list(map(sorted, summands))
 
 
-def occupied_in_order(saved: SavedResolution, assignment: Assignment) -> Iterator[tuple[int, int]]:
+def occupied_in_order(saved: SavedResolution, placement: Placement) -> Iterator[tuple[int, int]]:
     """The (s, t) that are done and have generators: a shard at a time, after all they depend on."""
-    bottom = assignment.module.bottom
+    bottom = placement.module.bottom
     offset = bottom + saved.snapshot.checkpoint.stem_offset
     places = (
         (s > 0, s // SIDE, (stem + offset) // SIDE, s, stem)
-        for s, start in enumerate(assignment.starts)
+        for s, start in enumerate(placement.starts)
         for stem in range(start)
-        if assignment.sound[bottom + stem, s]
+        if placement.sound[bottom + stem, s]
     )
     return ((s, stem + s) for *_, s, stem in sorted(places))

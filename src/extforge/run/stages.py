@@ -12,9 +12,9 @@ from extforge.records.map_registry import UNIT_FOLDER
 from extforge.records.map_values import StoredView, array_of
 from extforge.records.saved import SavedResolution
 from extforge.records.unit import bound_to_unit
-from extforge.run.assignment import Assignment, assign
 from extforge.run.census import sound_counts
 from extforge.run.settings import Settings
+from extforge.schedule.placement import Placement, assign
 from extforge.service.opening import Prepare, open_for_writing
 from extforge.service.service import Service
 from extforge.stopping import StopRequest
@@ -43,21 +43,21 @@ class Stages:
     ) -> Outcome:
         """With `damage`, this is a repair, which also computes the records that it names."""
 
-        def work(service: Service, assignment: Assignment | None) -> ExtforgeError | None:
+        def work(service: Service, placement: Placement | None) -> ExtforgeError | None:
             if damage and service.rank == 0:
                 _rewrite_shards(service, {problem.path for problem in damage})
-            if assignment is None or (damage is not None and assignment.starts == ends):
+            if placement is None or (damage is not None and placement.starts == ends):
                 return None
             from extforge.run.engine import compute
 
-            return compute(service, assignment, self.settings, self.report)
+            return compute(service, placement, self.settings, self.report)
 
         return self._run(prepare, ends, damage, work)
 
     def write_streams(
         self, prepare: Prepare, ends: list[int], choose: Callable[[Snapshot], list[StreamKey]]
     ) -> Outcome:
-        def work(service: Service, done: Assignment | None) -> ExtforgeError | None:
+        def work(service: Service, done: Placement | None) -> ExtforgeError | None:
             from extforge.run.engine import write_streams
 
             assert done is not None
@@ -66,7 +66,7 @@ class Stages:
         return self._run(self._existing(prepare), ends, None, work)
 
     def map(self, prepare: Prepare, pieces: list[tuple[Map, int, int]]) -> Outcome:
-        def work(service: Service, _: Assignment | None) -> ExtforgeError | None:
+        def work(service: Service, _: Placement | None) -> ExtforgeError | None:
             from extforge.run.engine import compute_maps
 
             return compute_maps(service, pieces, self.settings, self.report)
@@ -100,11 +100,11 @@ class Stages:
         prepare: Prepare,
         ends: list[int],
         damage: Sequence[Problem] | None,
-        work: Callable[[Service, Assignment | None], ExtforgeError | None],
+        work: Callable[[Service, Placement | None], ExtforgeError | None],
     ) -> Outcome:
         world = self.world
 
-        def survey(snapshot: Snapshot) -> Assignment | None:
+        def survey(snapshot: Snapshot) -> Placement | None:
             if not ends:
                 return None
             saved = SavedResolution(snapshot)

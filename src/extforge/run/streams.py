@@ -10,12 +10,12 @@ from extforge.records.run_log import Activity
 from extforge.records.saved import SavedResolution
 from extforge.resolution.full_inverse import full_lifts, signature_numbers
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
-from extforge.run.assignment import Assignment
 from extforge.run.loading import capped_reduce, capped_resolution, load_differentials
 from extforge.run.memory import MemoryCap
-from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections, write_section
 from extforge.run.settings import Settings
+from extforge.schedule.loop import Scheduler
+from extforge.schedule.placement import Placement
 from extforge.service.service import Service
 from extforge.store.keys import StreamKey, StreamKind
 from extforge.store.streams import Pivot, Signature
@@ -33,19 +33,19 @@ class StreamStage:
 
     def __init__(
         self,
-        assignment: Assignment,
+        placement: Placement,
         settings: Settings,
         service: Service,
         scheduler: Scheduler,
         keys: list[StreamKey],
     ) -> None:
-        self._assignment, self._scheduler, self._service = assignment, scheduler, service
-        self._bottom = assignment.module.bottom
+        self._placement, self._scheduler, self._service = placement, scheduler, service
+        self._bottom = placement.module.bottom
         self._sections: list[Sections] = []
         self._cap = MemoryCap(
             settings.memory, lambda: [held.evict for held in self._sections], scheduler
         )
-        self._resolution = capped_resolution(assignment, 0, self._cap)
+        self._resolution = capped_resolution(placement, 0, self._cap)
         self._chooser = SubalgebraChoice(self._resolution, scheduler.pause)
         self._sizes = {key: self._estimated_bytes(key) for key in keys}
         scheduler.meter.expect(0, list(self._sizes.values()))
@@ -82,7 +82,7 @@ class StreamStage:
             self._resolution,
             self._cap,
             SavedResolution(self._service.snapshot),
-            self._assignment,
+            self._placement,
             s,
         )
         policy = SectionPolicy(self._bottom, math.inf)

@@ -21,13 +21,13 @@ from extforge.resolution.correction import Correction, run_slice
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.resolution.summands import Interleaving, Share, submodules
-from extforge.run.assignment import Assignment
 from extforge.run.loading import capped_reduce, capped_resolution
 from extforge.run.memory import MemoryCap
-from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections
 from extforge.run.settings import Settings
 from extforge.run.splitting import occupied_in_order
+from extforge.schedule.loop import Scheduler
+from extforge.schedule.placement import Placement
 from extforge.service.service import Service
 from extforge.store.shards import Shard, locate
 
@@ -117,19 +117,19 @@ class WedgeStage:
 
     def __init__(
         self,
-        assignment: Assignment,
+        placement: Placement,
         summands: list[list[int]],
         settings: Settings,
         service: Service,
         scheduler: Scheduler,
     ) -> None:
-        module = assignment.module
+        module = placement.module
         assert isinstance(module, FiniteModule)
-        self._assignment, self._service, self._scheduler = assignment, service, scheduler
+        self._placement, self._service, self._scheduler = placement, service, scheduler
         self._saved, self._count = SavedResolution(service.opening), len(summands)
         self._own: dict[int, _Summand] = {}
         self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
-        self._whole = capped_resolution(assignment, 0, self._cap)
+        self._whole = capped_resolution(placement, 0, self._cap)
         self._interleaving = Interleaving(self._whole, module, summands)
         self._chooser = SubalgebraChoice(self._whole)
         for i, classes in enumerate(submodules(module, summands)):
@@ -137,7 +137,7 @@ class WedgeStage:
                 self._own[i] = _Summand(self._whole.of_summand(classes), self._cap, scheduler)
         self._filtrations: dict[int, list[int]] = defaultdict(list)
         """Those that have work in each degree."""
-        for s, (start, end) in enumerate(zip(assignment.starts, assignment.ends, strict=True)):
+        for s, (start, end) in enumerate(zip(placement.starts, placement.ends, strict=True)):
             for stem in range(start, end):
                 self._filtrations[stem + s].append(s)
         self._degrees = iter(sorted(self._filtrations))
@@ -151,15 +151,15 @@ class WedgeStage:
 
     def start(self) -> bool:
         """False, on every rank, if what is saved cannot be gone on from by summands."""
-        assignment, bottom = self._assignment, self._assignment.module.bottom
+        placement, bottom = self._placement, self._placement.module.bottom
         saved = self._saved.bidegrees
         if any((bottom + t - s, s) in saved for t, row in self._filtrations.items() for s in row):
             # A repair must give the bytes that were there, whoever chose them.
             return False
-        if not all(self._load(s, t) for s, t in occupied_in_order(self._saved, assignment)):
+        if not all(self._load(s, t) for s, t in occupied_in_order(self._saved, placement)):
             return False
         self._scheduler.meter.expect(
-            sum(assignment.starts), [work for row in assignment.work for work in row]
+            sum(placement.starts), [work for row in placement.work for work in row]
         )
         if self._service.rank == 0:
             self._begin_degree()
@@ -168,7 +168,7 @@ class WedgeStage:
     def _load(self, s: int, t: int) -> bool:
         self._scheduler.pause()
         self._announce(s, t, self._whole.count(s, t))
-        payload = self._saved.payload(self._assignment.module.bottom + t - s, s)
+        payload = self._saved.payload(self._placement.module.bottom + t - s, s)
         parts = self._interleaving.split(s, t, self._saved.payloads.decode(s, payload))
         if parts is None:
             return False
@@ -178,7 +178,7 @@ class WedgeStage:
 
     def _announce(self, s: int, t: int, count: int) -> None:
         """A record is as long as the whole module makes it, and its shard is written whole."""
-        whole, place = self._whole, (self._assignment.module.bottom + t - s, s)
+        whole, place = self._whole, (self._placement.module.bottom + t - s, s)
         length = whole.decomposables(s - 1, t) if s else whole.augmentation.dimension(t)
         size = 8 * count * packed_words(whole.field.prime, length)
         key, offset = self._saved.payloads.key(*place), self._saved.snapshot.checkpoint.stem_offset
@@ -213,20 +213,20 @@ class WedgeStage:
                 self._scheduler.post(0, self._finish_degree)
 
     def _advance(self, i: int, degree: Degree) -> None:
-        shares = self._own[i].advance(*degree, self._assignment.ends)
+        shares = self._own[i].advance(*degree, self._placement.ends)
         size = sum(share.generators.vectors.nbytes for share in shares.values())
         self._scheduler.send(0, Shares(i, shares), size)
 
     def _finish_degree(self) -> None:
-        (t, profiles), assignment, payloads = self._degree, self._assignment, self._saved.payloads
+        (t, profiles), placement, payloads = self._degree, self._placement, self._saved.payloads
         for s in self._filtrations[t]:
             self._scheduler.watch.switch(Activity.SOLVE, s, t)
             shares = {i: found[s] for i, found in self._shares.items() if s in found}
             self._announce(s, t, sum(len(share.ends) for share in shares.values()))
             new = self._interleaving.merge(s, t, profiles.get(s, self._whole.trivial), shares)
             self._service.put(
-                payloads.key(assignment.module.bottom + t - s, s), payloads.encode(s, new)
+                payloads.key(placement.module.bottom + t - s, s), payloads.encode(s, new)
             )
-            self._scheduler.meter.count(1, assignment.work[s][t - s - assignment.starts[s]])
+            self._scheduler.meter.count(1, placement.work[s][t - s - placement.starts[s]])
         self._shares.clear()
         self._begin_degree()

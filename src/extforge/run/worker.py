@@ -17,15 +17,15 @@ from extforge.records.saved import SavedResolution
 from extforge.resolution.correction import Correction, Slice, run_slice
 from extforge.resolution.generators import CorrectionState, Generators
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
-from extforge.run.assignment import Assignment
-from extforge.run.forecast import is_light, ranks_worth
 from extforge.run.half_done import HalfDone
 from extforge.run.loading import capped_reduce, capped_resolution, load_differentials
 from extforge.run.memory import MemoryCap
-from extforge.run.messages import Parcel
-from extforge.run.scheduler import Scheduler
 from extforge.run.sections import SectionPolicy, Sections
 from extforge.run.settings import Settings
+from extforge.schedule.cost_model import is_light, ranks_worth
+from extforge.schedule.loop import Scheduler
+from extforge.schedule.messages import Sized
+from extforge.schedule.placement import Placement
 from extforge.service.service import Service
 from extforge.store.codecs import fingerprint
 
@@ -58,14 +58,14 @@ class KernelWorker:
     """See `messages.Worker`."""
 
     def __init__(
-        self, assignment: Assignment, settings: Settings, service: Service, scheduler: Scheduler
+        self, placement: Placement, settings: Settings, service: Service, scheduler: Scheduler
     ) -> None:
-        self._assignment, self._service, self._scheduler = assignment, service, scheduler
+        self._placement, self._service, self._scheduler = placement, service, scheduler
         self._interval, self._watch = settings.checkpoint_every, scheduler.watch
-        self._bottom, self._saved = assignment.module.bottom, SavedResolution(service.snapshot)
+        self._bottom, self._saved = placement.module.bottom, SavedResolution(service.snapshot)
         self._sections: dict[int, Sections] = {}
         self._loaded: set[int] = set()
-        self._damaged = self._saved.bidegrees - assignment.sound.keys()
+        self._damaged = self._saved.bidegrees - placement.sound.keys()
         self._half_done = HalfDone(service)
         self._blocks: dict[int, _Block] = {}
         self._running: dict[int, _Running] = {}
@@ -73,8 +73,8 @@ class KernelWorker:
             self._bottom, math.inf if settings.qi == "none" else settings.qi_min_bytes
         )
         self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
-        lowest = assignment.lowest_filtration(service.rank)
-        self._resolution = capped_resolution(assignment, lowest, self._cap)
+        lowest = placement.lowest_filtration(service.rank)
+        self._resolution = capped_resolution(placement, lowest, self._cap)
         self._chooser, self._payloads = (
             SubalgebraChoice(self._resolution, scheduler.pause),
             self._saved.payloads,
@@ -109,7 +109,7 @@ class KernelWorker:
         if s in self._loaded:
             return
         self._loaded.add(s)
-        load_differentials(self._resolution, self._cap, self._saved, self._assignment, s)
+        load_differentials(self._resolution, self._cap, self._saved, self._placement, s)
         self._cap.require(0, f"the differentials of filtration {s}")
         self._scheduler.pause()
 
@@ -123,11 +123,11 @@ class KernelWorker:
     def count(self, s: int, t: int) -> int:
         return self._resolution.count(s, t)
 
-    def shortcut(self, s: int, t: int) -> Parcel | None:
+    def shortcut(self, s: int, t: int) -> Sized | None:
         resolution = self._resolution
-        if self._place(s, t) in self._assignment.sound:
+        if self._place(s, t) in self._placement.sound:
             payload = self._saved.payload(*self._place(s, t))
-            return Parcel(payload, len(payload))
+            return Sized(payload, len(payload))
         if s == 0:
             needed, work = (
                 resolution.augmentation.elimination_bytes(t),
@@ -144,8 +144,8 @@ class KernelWorker:
         self._watch.switch(Activity.SOLVE, s, t)
         return self._chooser.subalgebra(s, t)
 
-    def sweep(self, s: int, degrees: range, unbegun: int) -> tuple[list[Parcel], int | None]:
-        records, deadline = list[Parcel](), time.monotonic() + _SWEEP_SECONDS
+    def sweep(self, s: int, degrees: range, unbegun: int) -> tuple[list[Sized], int | None]:
+        records, deadline = list[Sized](), time.monotonic() + _SWEEP_SECONDS
         for t in degrees:
             if s not in self._blocks and (record := self.shortcut(s, t)):
                 self.learn(s, t, record.content)
@@ -157,7 +157,7 @@ class KernelWorker:
                 records += self._search_alone(s)
             if not light:
                 return records, None
-            if t >= unbegun and self._assignment.lacks_gap(profile):
+            if t >= unbegun and self._placement.lacks_gap(profile):
                 return records, t
             if self._add_to_block(s, t, profile, self._own_pivots(s, t, profile)) == t + 1:
                 records += self._search_alone(s)
@@ -168,7 +168,7 @@ class KernelWorker:
     def _is_light(self, s: int, t: int, profile: Profile) -> bool:
         dimension, is_shared = (
             self._resolution.decomposables(s - 1, t),
-            self._assignment.shares_leader(s),
+            self._placement.shares_leader(s),
         )
         quotient = (
             dimension if is_shared else self._resolution.quotient_dimension(s - 1, t, profile)
@@ -179,11 +179,11 @@ class KernelWorker:
         """Without asking the next filtration. If that is on this rank, it keeps the elimination."""
         self.load(s)
         cycle_ends = self._sections_of(s - 1).echelon(t, profile).cycle_ends
-        if self._assignment.shares_leader(s):
+        if self._placement.shares_leader(s):
             return self._sections_of(s).echelon(t, profile, cycle_ends).image_pivots
         return self._reduce(s, t, profile, cycle_ends).image_pivots
 
-    def _search_alone(self, s: int) -> list[Parcel]:
+    def _search_alone(self, s: int) -> list[Sized]:
         resolution, block = self._resolution, self._blocks.pop(s)
         if block.size == 0:
             return [self._save(s, block.first, resolution.no_generators(s, block.first))]
@@ -196,25 +196,25 @@ class KernelWorker:
             resolution.add_generators(s, t, new)
         return [self._save(s, t, new) for t, new in found.items()]
 
-    def _save(self, s: int, t: int, generators: Generators) -> Parcel:
+    def _save(self, s: int, t: int, generators: Generators) -> Sized:
         place = self._place(s, t)
         key, payload = self._payloads.key(*place), self._payloads.encode(s, generators)
         if place in self._damaged and self._saved.snapshot.fingerprint(key) != fingerprint(payload):
             self._scheduler.give_up(Irreproducible(*place))
         self._service.put(key, payload)
         self._half_done.drop(place)
-        return Parcel(payload, len(payload))
+        return Sized(payload, len(payload))
 
     def cycle_ends(self, s: int, t: int, profile: Profile) -> Flags | None:
         return self._sections_of(s).cycle_ends(t, profile)
 
-    def pivots(self, s: int, t: int, profile: Profile, cycle_ends: Flags | None) -> Parcel:
+    def pivots(self, s: int, t: int, profile: Profile, cycle_ends: Flags | None) -> Sized:
         columns = self._sections_of(s).echelon(t, profile, cycle_ends).image_pivots
-        return Parcel(columns, columns.nbytes)
+        return Sized(columns, columns.nbytes)
 
     def gather(self, s: int, t: int, profile: Profile, pivots: Ints) -> int:
         if s not in self._blocks and (state := self._half_done.left_at(self._place(s, t))):
-            end = self._assignment.clipped(s, t, state.last_degree + 1)
+            end = self._placement.clipped(s, t, state.last_degree + 1)
             self._blocks[s] = _Block(profile, t, end)
         return self._add_to_block(s, t, profile, pivots)
 
@@ -222,7 +222,7 @@ class KernelWorker:
         self._watch.switch(Activity.SOLVE, s, t)
         cycles = self._sections_of(s - 1).echelon(t, profile).homology(pivots)
         if s not in self._blocks:
-            end = self._assignment.block_end(s, t, profile) if len(cycles) else t + 1
+            end = self._placement.block_end(s, t, profile) if len(cycles) else t + 1
             self._blocks[s] = _Block(profile, t, end)
         block = self._blocks[s]
         block.cycles[t] = cycles
@@ -262,7 +262,7 @@ class KernelWorker:
             size = (size + 1) // 2
         return size
 
-    def advance(self, s: int, parts: int) -> list[Parcel]:
+    def advance(self, s: int, parts: int) -> list[Sized]:
         running = self._running[s]
         self._watch.switch(Activity.SOLVE, s, running.t)
         if running.is_long:
@@ -270,10 +270,10 @@ class KernelWorker:
             if time.monotonic() - running.saved_at > self._interval / 2:
                 self._save_state(s)
         return [
-            Parcel(work, work.coefficients.words.nbytes) for work in running.search.advance(parts)
+            Sized(work, work.coefficients.words.nbytes) for work in running.search.advance(parts)
         ]
 
-    def run_slice(self, work: Slice) -> Parcel:
+    def run_slice(self, work: Slice) -> Sized:
         s, t = work.s, work.coefficients.t
         self._watch.switch(Activity.MULTIPLY, s, t)
         b = self._resolution.algebra.subalgebra(work.profile)
@@ -281,12 +281,12 @@ class KernelWorker:
         part = self._cap.run(
             needed, "products", self._place(s, t), partial(run_slice, self._resolution, work)
         )
-        return Parcel(part, part[1].nbytes)
+        return Sized(part, part[1].nbytes)
 
     def absorb(self, s: int, part: BatchSegment) -> None:
         self._running[s].search.absorb(part)
 
-    def finish(self, s: int) -> list[Parcel]:
+    def finish(self, s: int) -> list[Sized]:
         return [self._save(s, t, new) for t, new in self._running.pop(s).search.new.items()]
 
     def _save_state(self, s: int) -> None:

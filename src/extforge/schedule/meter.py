@@ -4,46 +4,48 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from extforge.progress import Progress
-
-if TYPE_CHECKING:
-    from extforge.run.scheduler import Link
 
 _REPORT_SECONDS = 0.25
 _MEMORY_FRACTION = 0.5
 """The rate is taken over this latest part of the run, as early work says little of later work."""
 
 
-class Advance(NamedTuple):
+class WorkDone(NamedTuple):
     """To rank 0: what a rank has done since it last said."""
 
     bidegrees: int
     work: float
 
 
-class Meter:
+class ProgressMeter:
     """Every rank counts its bidegrees; rank 0 adds them up and reports."""
 
-    def __init__(self, link: "Link", report: Callable[[Progress], None] | None) -> None:
-        self._link, self._report = link, report
-        self._total = self._done = self._unsaid = Advance(0, 0.0)
+    def __init__(
+        self,
+        rank: int,
+        send: Callable[[int, WorkDone], None],
+        report: Callable[[Progress], None] | None,
+    ) -> None:
+        self._rank, self._send, self._report = rank, send, report
+        self._total = self._done = self._unsaid = WorkDone(0, 0.0)
         self._history: deque[tuple[float, float]] = deque()
         self._began = self._next_report = math.inf
 
     def expect(self, done: int, todo: list[float]) -> None:
         """`todo` has the estimated work of each bidegree that is not `done`."""
-        self._total, self._done = Advance(done + len(todo), sum(todo)), Advance(done, 0.0)
+        self._total, self._done = WorkDone(done + len(todo), sum(todo)), WorkDone(done, 0.0)
 
     def start(self) -> None:
         self._began = self._next_report = time.monotonic()
 
     def count(self, bidegrees: int, work: float) -> None:
-        self._unsaid = Advance(self._unsaid.bidegrees + bidegrees, self._unsaid.work + work)
+        self._unsaid = WorkDone(self._unsaid.bidegrees + bidegrees, self._unsaid.work + work)
 
-    def add(self, advance: Advance) -> None:
-        self._done = Advance(
+    def add(self, advance: WorkDone) -> None:
+        self._done = WorkDone(
             self._done.bidegrees + advance.bidegrees, self._done.work + advance.work
         )
 
@@ -55,9 +57,9 @@ class Meter:
         now = time.monotonic()
         self._next_report = now + _REPORT_SECONDS
         if self._unsaid.bidegrees:
-            self._link.send(0, self._unsaid)
-            self._unsaid = Advance(0, 0.0)
-        if self._link.rank == 0 and self._report is not None and self._total.work:
+            self._send(0, self._unsaid)
+            self._unsaid = WorkDone(0, 0.0)
+        if self._rank == 0 and self._report is not None and self._total.work:
             fraction = min(1.0, self._done.work / self._total.work)
             self._report(
                 Progress(

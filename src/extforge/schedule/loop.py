@@ -14,8 +14,8 @@ from typing import Any, NoReturn, Protocol, TypeVar
 
 from extforge.errors import ExtforgeError
 from extforge.records.run_log import Activity
-from extforge.run.progress import Advance, Meter
-from extforge.run.stopwatch import Stopwatch
+from extforge.schedule.meter import ProgressMeter, WorkDone
+from extforge.schedule.stopwatch import Stopwatch
 
 Result = TypeVar("Result")
 
@@ -44,14 +44,16 @@ class Stage(Protocol):
     def receive(self, message: Any) -> None: ...
 
 
-class Abandoned(Exception):
+class Cancelled(Exception):
     """Unwinds a task when the run is ending."""
 
 
 class Scheduler:
     """`upkeep` is called a few times a second, between slices of work."""
 
-    def __init__(self, link: Link, meter: Meter, upkeep: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, link: Link, meter: ProgressMeter, upkeep: Callable[[], None] = lambda: None
+    ) -> None:
         self.link, self.meter, self.watch, self._upkeep = link, meter, Stopwatch(), upkeep
         self.reason: ExtforgeError | None = None
         """Why this rank gave up, if it did."""
@@ -73,7 +75,7 @@ class Scheduler:
         """A long task calls this between its slices. It does not return if the run is ending."""
         self.link.check()
         if self.link.stopping:
-            raise Abandoned
+            raise Cancelled
         self.check_memory()
         if self.meter.is_due:
             self._collect(0)
@@ -84,7 +86,7 @@ class Scheduler:
         """End the run on every rank. Unlike an exception, this keeps what has been computed."""
         self.reason = reason
         self.link.request_stop()
-        raise Abandoned
+        raise Cancelled
 
     def interruptible(self, work: Callable[[], Result]) -> Result:
         """Run a long, pure computation so that a stop does not wait for it.
@@ -106,7 +108,7 @@ class Scheduler:
 
     def _collect(self, timeout: float) -> None:
         for message in self.link.receive(timeout):
-            if isinstance(message, Advance):
+            if isinstance(message, WorkDone):
                 self.meter.add(message)
             else:
                 self._inbox.append(message)

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from extforge.algebra.profiles import Profile, quotient_gap
 from extforge.modules.base import SteenrodModule
-from extforge.run.forecast import RATES, ROUTING_SECONDS, RowForecast, forecast, widest_block
+from extforge.schedule.cost_model import RATES, ROUTING_SECONDS, RowForecast, forecast, widest_block
 
 _LARGEST_TEAM = 16
 _TEAMS_FOR_A_RANK = 3
@@ -14,7 +14,7 @@ _TEAMS_FOR_A_RANK = 3
 
 
 @dataclass(frozen=True)
-class Assignment:
+class Placement:
     """Filtration s goes from stem `starts[s]` to just before stem `ends[s]`."""
 
     module: SteenrodModule
@@ -67,7 +67,7 @@ class Assignment:
         led = (s for s, team in enumerate(self.teams) if rank in team)
         return min(max(0, next(led, len(self.ends)) - 1), len(self.ends) - 1)
 
-    def placed(self, ranks: int) -> "Assignment":
+    def placed(self, ranks: int) -> "Placement":
         """Call this on one rank only: rounding may differ between CPUs."""
         blocked = replace(self, widest_block=widest_block(self.module.prime, ranks))
         work, loads = [], [0.0] * (len(self.ends) + 1)
@@ -99,13 +99,11 @@ def _teams(loads: list[float], shareable: list[float], ranks: int) -> list[list[
     return teams
 
 
-def assign(
-    module: SteenrodModule, ends: list[int], sound: dict[tuple[int, int], int]
-) -> Assignment:
+def assign(module: SteenrodModule, ends: list[int], sound: dict[tuple[int, int], int]) -> Placement:
     bottom = module.bottom
     gaps = (
         next((n for n in range(end) if (bottom + n, s) not in sound), end)
         for s, end in enumerate(ends)
     )
     # What lies beyond a gap, in its filtration or above, is gone through again after the gap.
-    return Assignment(module, list(accumulate(gaps, min)), ends, sound)
+    return Placement(module, list(accumulate(gaps, min)), ends, sound)

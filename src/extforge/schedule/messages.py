@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 from extforge.algebra.profiles import Profile
 
 
-class Parcel(NamedTuple):
+class Sized(NamedTuple):
     content: Any
     size: int
 
@@ -20,10 +20,10 @@ class Worker(Protocol):
     def learn_count(self, s: int, t: int, count: int) -> None: ...
     def count(self, s: int, t: int) -> int: ...
 
-    def shortcut(self, s: int, t: int) -> Parcel | None:
+    def shortcut(self, s: int, t: int) -> Sized | None:
         """The record of (s, t), if it takes no search."""
 
-    def sweep(self, s: int, degrees: range, unbegun: int) -> tuple[list[Parcel], int | None]:
+    def sweep(self, s: int, degrees: range, unbegun: int) -> tuple[list[Sized], int | None]:
         """Gather some first of these degrees, and search each block that they complete.
 
         Returns those records, and the degree to go on from, or None if that is not light. The
@@ -35,7 +35,7 @@ class Worker(Protocol):
     def cycle_ends(self, s: int, t: int, profile: Profile) -> Any:
         """Where the cycles of (s, t) end, if that is at hand. It speeds up the next `pivots`."""
 
-    def pivots(self, s: int, t: int, profile: Profile, cycle_ends: Any) -> Parcel: ...
+    def pivots(self, s: int, t: int, profile: Profile, cycle_ends: Any) -> Sized: ...
 
     def gather(self, s: int, t: int, profile: Profile, pivots: Any) -> int:
         """Add a degree to the filtration's block. Returns the degree before which that must end."""
@@ -43,13 +43,13 @@ class Worker(Protocol):
     def begin(self, s: int) -> int:
         """Begin the block's search. Returns how many ranks it is worth, or 0 if it is brief."""
 
-    def advance(self, s: int, parts: int) -> list[Parcel]:
+    def advance(self, s: int, parts: int) -> list[Sized]:
         """The next slices of that search, or none if it is over."""
 
-    def run_slice(self, work: Any) -> Parcel: ...
+    def run_slice(self, work: Any) -> Sized: ...
     def absorb(self, s: int, part: Any) -> None: ...
 
-    def finish(self, s: int) -> list[Parcel]:
+    def finish(self, s: int) -> list[Sized]:
         """Save and return the records that the search found."""
 
     def release(self, s: int, used_through: int, known_through: int) -> None:
@@ -58,7 +58,7 @@ class Worker(Protocol):
     def forget(self, s: int) -> None: ...
 
 
-class Begun(NamedTuple):
+class DegreeStarted(NamedTuple):
     """(to − 1, t) has its inputs, of which (to − 2, t − 1) has `count_below` generators."""
 
     to: int
@@ -70,24 +70,24 @@ class Begun(NamedTuple):
     """Of (to − 2, t)."""
 
 
-class Found(NamedTuple):
+class GeneratorsFound(NamedTuple):
     """The record of (to − 1, t)."""
 
     to: int
     t: int
-    record: Parcel
+    record: Sized
 
 
-class Swept(NamedTuple):
-    """What a `Begun` and a `Found` would say of each degree from t on."""
+class DegreesFinished(NamedTuple):
+    """What a `DegreeStarted` and a `GeneratorsFound` would say of each degree from t on."""
 
     to: int
     t: int
     counts_below: list[int]
-    records: list[Parcel]
+    records: list[Sized]
 
 
-News = Begun | Found | Swept
+News = DegreeStarted | GeneratorsFound | DegreesFinished
 
 
 class Pivots(NamedTuple):
@@ -99,7 +99,7 @@ class Pivots(NamedTuple):
     columns: Any
 
 
-class Help(NamedTuple):
+class SliceRequest(NamedTuple):
     """A slice for a helper, which first learns what its leader has heard since the last one."""
 
     to: int
@@ -108,7 +108,7 @@ class Help(NamedTuple):
     work: Any
 
 
-class Helped(NamedTuple):
+class SliceResult(NamedTuple):
     to: int
     part: Any
 
@@ -117,4 +117,4 @@ class Dismissed(NamedTuple):
     to: int
 
 
-Message = News | Pivots | Help | Helped | Dismissed
+Message = News | Pivots | SliceRequest | SliceResult | Dismissed

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from extforge.algebra.profiles import Profile, top_degree
-from extforge.run.assignment import Assignment
-from extforge.run.filtrations import ResolutionStage
-from extforge.run.forecast import (
+from extforge.schedule.cost_model import (
     ROUTING_SECONDS,
     Rates,
     RowForecast,
@@ -19,9 +17,11 @@ from extforge.run.forecast import (
     ranks_worth,
     table_bytes,
 )
-from extforge.run.messages import Parcel
-from extforge.run.progress import Meter
-from extforge.run.scheduler import Scheduler
+from extforge.schedule.loop import Scheduler
+from extforge.schedule.messages import Sized
+from extforge.schedule.meter import ProgressMeter
+from extforge.schedule.placement import Placement
+from extforge.schedule.wavefront import ResolutionStage
 
 _LATENCY_SECONDS = 0.002
 _BYTES_A_SECOND = 1e9
@@ -113,10 +113,10 @@ class _ModelWorker:
     """See `messages.Worker`. Every bidegree takes its expected time."""
 
     def __init__(
-        self, link: _Link, assignment: Assignment, rows: list[RowForecast], seconds: list[Any]
+        self, link: _Link, placement: Placement, rows: list[RowForecast], seconds: list[Any]
     ) -> None:
         self._link, self._rows, self._seconds = link, rows, seconds
-        self._assignment = assignment
+        self._placement = placement
         self._blocks: dict[int, range] = {}
         self._rounds_left: dict[int, int] = {}
         self._held: dict[tuple[str, int], float] = {}
@@ -126,9 +126,9 @@ class _ModelWorker:
         self._held[what, s] = size
         self.peak_bytes = max(self.peak_bytes, sum(self._held.values()))
 
-    def _record(self, s: int, n: int) -> Parcel:
+    def _record(self, s: int, n: int) -> Sized:
         self._link.spend(ROUTING_SECONDS)
-        return Parcel(None, int(self._rows[s].counts[n] * self._rows[s].dimension[n] / 8))
+        return Sized(None, int(self._rows[s].counts[n] * self._rows[s].dimension[n] / 8))
 
     def load(self, s: int) -> None:
         """Counted by `learn`, which weighs the whole row so far."""
@@ -147,17 +147,17 @@ class _ModelWorker:
     def count(self, s: int, t: int) -> int:
         return 0
 
-    def shortcut(self, s: int, t: int) -> Parcel | None:
+    def shortcut(self, s: int, t: int) -> Sized | None:
         return None if self._rows[s].searched[t - s] else self._record(s, t - s)
 
-    def sweep(self, s: int, degrees: range, unbegun: int) -> tuple[list[Parcel], int | None]:
-        row, is_shared = self._rows[s], self._assignment.shares_leader(s)
-        records: list[Parcel] = []
+    def sweep(self, s: int, degrees: range, unbegun: int) -> tuple[list[Sized], int | None]:
+        row, is_shared = self._rows[s], self._placement.shares_leader(s)
+        records: list[Sized] = []
         for n in range(degrees.start - s, degrees.stop - s):
             if row.searched[n]:
                 if not is_light(row.dimension[n], row.columns[n], is_shared):
                     return records, None
-                if n + s >= unbegun and self._assignment.lacks_gap(row.subalgebras[n]):
+                if n + s >= unbegun and self._placement.lacks_gap(row.subalgebras[n]):
                     return records, n + s
                 eliminate, solve, multiply = (seconds[n] for seconds in self._seconds[s])
                 self._link.spend(eliminate * (2 - is_shared) + solve + multiply)
@@ -170,26 +170,26 @@ class _ModelWorker:
     def cycle_ends(self, s: int, t: int, profile: Profile) -> None:
         """The rates allow for what they save."""
 
-    def pivots(self, s: int, t: int, profile: Profile, cycle_ends: None) -> Parcel:
+    def pivots(self, s: int, t: int, profile: Profile, cycle_ends: None) -> Sized:
         row, n = self._rows[s], t - s
         self._link.spend(self._seconds[s][0][n])
         window = row.rows[max(0, n - top_degree(profile)) : n + 1]
         # Those of a block stay whole until the next filtration has done that block too.
         whole = row.widths[n] * row.rows[n] * (row.rows[n] + row.columns[n])
         self._hold("eliminations", s, (window @ window / 2 + whole) / 8)
-        return Parcel(None, int(4 * row.columns[n]))
+        return Sized(None, int(4 * row.columns[n]))
 
     def gather(self, s: int, t: int, profile: Profile, pivots: Any) -> int:
         first = self._blocks[s].start if s in self._blocks else t - s
         self._blocks[s] = range(first, t - s + 1)
         full = max(t + 1, s + first + int(self._rows[s].widths[first]))
-        return min(full, self._assignment.block_end(s, s + first, profile))
+        return min(full, self._placement.block_end(s, s + first, profile))
 
     def begin(self, s: int) -> int:
         self._rounds_left[s] = _ROUNDS_REPLAYED
         return ranks_worth(self._rows[s].dimension[self._blocks[s][-1]])
 
-    def advance(self, s: int, parts: int) -> list[Parcel]:
+    def advance(self, s: int, parts: int) -> list[Sized]:
         if not self._rounds_left[s]:
             return []
         self._rounds_left[s] -= 1
@@ -205,18 +205,18 @@ class _ModelWorker:
         elements = max(1, row.counts[n] * len(block))
         state = row.state_bits[n] * elements * _FULLEST_ROUND / row.rounds[n] / 8
         size = int(8 * row.rounds[n] * row.dimension[n] / _ROUNDS_REPLAYED)
-        return [Parcel((share * multiply, state, size), size) for share in shares]
+        return [Sized((share * multiply, state, size), size) for share in shares]
 
-    def run_slice(self, work: Any) -> Parcel:
+    def run_slice(self, work: Any) -> Sized:
         seconds, state, size = work
         self._link.spend(seconds)
         self._hold("products", 0, state)
-        return Parcel(None, size)
+        return Sized(None, size)
 
     def absorb(self, s: int, part: Any) -> None:
         """Costs next to nothing."""
 
-    def finish(self, s: int) -> list[Parcel]:
+    def finish(self, s: int) -> list[Sized]:
         return [self._record(s, n) for n in self._blocks.pop(s)]
 
     def release(self, s: int, used_through: int, known_through: int) -> None:
@@ -227,19 +227,21 @@ class _ModelWorker:
             self._held.pop((what, s), None)
 
 
-def replay(assignment: Assignment, ranks: int, rates: Rates) -> Replay:
-    assignment, network = assignment.placed(ranks), _Network(ranks)
-    rows = assignment.forecast()
+def replay(placement: Placement, ranks: int, rates: Rates) -> Replay:
+    placement, network = placement.placed(ranks), _Network(ranks)
+    rows = placement.forecast()
     seconds = [[part.tolist() for part in row.seconds(rates)] for row in rows]
-    workers = [_ModelWorker(link, assignment, rows, seconds) for link in network.links]
+    workers = [_ModelWorker(link, placement, rows, seconds) for link in network.links]
     stages = [
-        ResolutionStage(assignment, Scheduler(link, Meter(link, None)), worker)
+        ResolutionStage(
+            placement, Scheduler(link, ProgressMeter(link.rank, link.send, None)), worker
+        )
         for link, worker in zip(network.links, workers, strict=True)
     ]
     network.run(stages)
     if not all(stage.done for stage in stages):
         raise RuntimeError("the replay ended with tasks still waiting")
-    algebra, top = assignment.module.profile, max(assignment.ends) + 1
+    algebra, top = placement.module.profile, max(placement.ends) + 1
     tables, coproducts = table_bytes(algebra, top), coproduct_bytes(algebra, top)
     start = _START_SECONDS + tables / _TABLE_BYTES_A_SECOND
     busy = [link.busy for link in network.links]

@@ -17,21 +17,21 @@ from functools import partial
 from typing import Any
 
 from extforge.algebra.profiles import Profile
-from extforge.run.assignment import Assignment
-from extforge.run.messages import (
-    Begun,
+from extforge.schedule.loop import Scheduler
+from extforge.schedule.messages import (
+    DegreesFinished,
+    DegreeStarted,
     Dismissed,
-    Found,
-    Help,
-    Helped,
+    GeneratorsFound,
     Message,
     News,
-    Parcel,
     Pivots,
-    Swept,
+    Sized,
+    SliceRequest,
+    SliceResult,
     Worker,
 )
-from extforge.run.scheduler import Scheduler
+from extforge.schedule.placement import Placement
 
 # Added to the degree t, to give a task's priority. What another rank is waiting for goes first.
 _PIVOTS, _SLICE, _UNDER_WAY, _NEW = -5, -4, -3, 0
@@ -39,25 +39,25 @@ _LONGEST_SWEEP = 64
 
 
 def _learn(worker: Worker, message: News) -> None:
-    if isinstance(message, Swept):
+    if isinstance(message, DegreesFinished):
         for t, count, record in zip(itertools.count(message.t), *message[2:]):
             if count:
                 worker.learn_count(message.to - 2, t - 1, count)
             worker.learn(message.to - 1, t, record.content)
-    elif isinstance(message, Found):
+    elif isinstance(message, GeneratorsFound):
         worker.learn(message.to - 1, message.t, message.record.content)
     elif message.count_below:
         worker.learn_count(message.to - 2, message.t - 1, message.count_below)
 
 
 class ResolutionStage:
-    def __init__(self, assignment: Assignment, scheduler: Scheduler, worker: Worker) -> None:
-        self.assignment, self.scheduler, self.worker = assignment, scheduler, worker
+    def __init__(self, placement: Placement, scheduler: Scheduler, worker: Worker) -> None:
+        self.placement, self.scheduler, self.worker = placement, scheduler, worker
         scheduler.meter.expect(
-            sum(assignment.starts), [work for row in assignment.work for work in row]
+            sum(placement.starts), [work for row in placement.work for work in row]
         )
         self.roles: dict[int, Leader | Helper] = {}
-        for s, (leader, *helpers) in enumerate(assignment.teams):
+        for s, (leader, *helpers) in enumerate(placement.teams):
             if leader == scheduler.link.rank and (self.degrees(s) or self.degrees(s - 1)):
                 self.roles[s] = Leader(self, s)
             elif scheduler.link.rank in helpers:
@@ -69,9 +69,9 @@ class ResolutionStage:
 
     def degrees(self, s: int) -> range:
         """The degrees t that filtration s has to do."""
-        if not 0 <= s < len(self.assignment.ends):
+        if not 0 <= s < len(self.placement.ends):
             return range(s, s)
-        return range(s + self.assignment.starts[s], s + self.assignment.ends[s])
+        return range(s + self.placement.starts[s], s + self.placement.ends[s])
 
     @property
     def done(self) -> bool:
@@ -79,10 +79,10 @@ class ResolutionStage:
 
     def post(self, s: int, urgency: int, task: Callable[[], None]) -> None:
         """Each filtration is kept nearer its end than the next, which waits for its blocks."""
-        self.scheduler.post(urgency - self.assignment.ends[s], task)
+        self.scheduler.post(urgency - self.placement.ends[s], task)
 
     def tell_leader(self, message: Message, size: int = 0) -> None:
-        self.scheduler.send(self.assignment.teams[message.to][0], message, size)
+        self.scheduler.send(self.placement.teams[message.to][0], message, size)
 
     def receive(self, message: Message) -> None:
         self.roles[message.to].receive(message)
@@ -97,7 +97,7 @@ class Helper:
         self._stage, self._s, self._loaded = stage, s, False
 
     def receive(self, message: Message) -> None:
-        if not isinstance(message, Help):
+        if not isinstance(message, SliceRequest):
             self._stage.retire(self._s)
             return
         if not self._loaded:
@@ -109,7 +109,7 @@ class Helper:
 
     def _help(self, work: Any) -> None:
         part, size = self._stage.worker.run_slice(work)
-        self._stage.tell_leader(Helped(self._s, part), size)
+        self._stage.tell_leader(SliceResult(self._s, part), size)
 
 
 class Leader:
@@ -125,7 +125,7 @@ class Leader:
         self._busy = self._stalled = False
         self._sweeping = True
         self._pivots: dict[int, Pivots] = {}
-        self._news: dict[int, list[News]] = {rank: [] for rank in stage.assignment.teams[s][1:]}
+        self._news: dict[int, list[News]] = {rank: [] for rank in stage.placement.teams[s][1:]}
         self._worth = self._slices_out = 0
 
     def receive(self, message: Message) -> None:
@@ -135,21 +135,21 @@ class Leader:
             for news in self._news.values():
                 news.append(message)
         match message:
-            case Begun(_, t, _, profile, cycle_ends):
+            case DegreeStarted(_, t, _, profile, cycle_ends):
                 self._below_begun = t
                 if profile is not None:
                     self._stage.post(
                         self._s - 1, t + _PIVOTS, partial(self._send_pivots, t, profile, cycle_ends)
                     )
-            case Found(_, t):
+            case GeneratorsFound(_, t):
                 self._below_found = t
                 self._release()
-            case Swept(_, t, _, records):
+            case DegreesFinished(_, t, _, records):
                 self._below_begun = self._below_found = t + len(records) - 1
                 self._release()
             case Pivots(_, t):
                 self._pivots[t] = message
-            case Helped(_, part):
+            case SliceResult(_, part):
                 self._absorb(part)
         self.advance()
 
@@ -201,13 +201,15 @@ class Leader:
         s, t = self._s, self._unannounced
         record = self._worker.shortcut(s, t) if t == self._t else None
         profile = self._worker.subalgebra(s, t) if record is None else None
-        if profile is not None and not self._stage.assignment.is_apart(s, self._t, t, profile):
+        if profile is not None and not self._stage.placement.is_apart(s, self._t, t, profile):
             # It may be what the block is waiting for.
             is_awaited = t == self._next
             self._block_end = t if is_awaited else self._block_end
             return is_awaited
         ends = None if profile is None else self._worker.cycle_ends(s - 1, t, profile)
-        self._stage.tell_leader(Begun(s + 1, t, self._worker.count(s - 1, t - 1), profile, ends))
+        self._stage.tell_leader(
+            DegreeStarted(s + 1, t, self._worker.count(s - 1, t - 1), profile, ends)
+        )
         self._unannounced += 1
         if record is not None:
             self._pass_on([record])
@@ -223,7 +225,7 @@ class Leader:
         return self._end if is_done else self._below_begun + 1
 
     def _has_columns(self, pivots: Pivots) -> bool:
-        return pivots.t < self._unbegun() or not self._stage.assignment.lacks_gap(pivots.profile)
+        return pivots.t < self._unbegun() or not self._stage.placement.lacks_gap(pivots.profile)
 
     def _sweep(self) -> None:
         s, t, first = self._s, self._t, self._next
@@ -232,7 +234,7 @@ class Leader:
         if records:
             counts = [self._worker.count(s - 1, u - 1) for u in range(t, t + len(records))]
             size = sum(size for _, size in records)
-            self._stage.tell_leader(Swept(s + 1, t, counts, records), size)
+            self._stage.tell_leader(DegreesFinished(s + 1, t, counts, records), size)
             self._move_on(len(records))
             self._release()
         self._next = self._t if reached is None else reached
@@ -262,13 +264,13 @@ class Leader:
         self._release()
         self.advance()
 
-    def _share(self, slices: list[Parcel]) -> None:
+    def _share(self, slices: list[Sized]) -> None:
         self._slices_out = len(slices)
         *others, own = slices
         for rank, (work, size) in zip(self._news, others, strict=False):
             news, self._news[rank] = self._news[rank], []
-            size += sum(item.record.size for item in news if isinstance(item, Found))
-            self._stage.scheduler.send(rank, Help(self._s, self._t, news, work), size)
+            size += sum(item.record.size for item in news if isinstance(item, GeneratorsFound))
+            self._stage.scheduler.send(rank, SliceRequest(self._s, self._t, news, work), size)
         self._stage.post(self._s, self._t + _UNDER_WAY, partial(self._run_own, own.content))
 
     def _run_own(self, work: Any) -> None:
@@ -280,14 +282,14 @@ class Leader:
         if self._slices_out == 0:
             self._stage.post(self._s, self._t + _UNDER_WAY, self._go_on)
 
-    def _pass_on(self, records: list[Parcel]) -> None:
+    def _pass_on(self, records: list[Sized]) -> None:
         for t, record in enumerate(records, self._t):
-            self._stage.tell_leader(Found(self._s + 1, t, record), record.size)
+            self._stage.tell_leader(GeneratorsFound(self._s + 1, t, record), record.size)
         self._move_on(len(records))
 
     def _move_on(self, count: int) -> None:
-        s, assignment = self._s, self._stage.assignment
-        first = self._t - s - assignment.starts[s]
-        self._stage.scheduler.meter.count(count, sum(assignment.work[s][first : first + count]))
+        s, placement = self._s, self._stage.placement
+        first = self._t - s - placement.starts[s]
+        self._stage.scheduler.meter.count(count, sum(placement.work[s][first : first + count]))
         self._t = self._next = self._t + count
         self._unannounced = max(self._unannounced, self._t)

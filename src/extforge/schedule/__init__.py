@@ -1,0 +1,1 @@
+"""This package decides which task runs where and when, and what it should cost."""
