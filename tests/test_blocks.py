@@ -9,12 +9,12 @@ import pytest
 
 import extforge
 from extforge.algebra.profiles import profile_of
+from extforge.compute import resolving as worker
+from extforge.compute.context import counted_resolution, load_differentials
+from extforge.compute.memory import MemoryCap
 from extforge.records.partial_state import state_key
 from extforge.records.saved import SavedResolution
 from extforge.resolution.correction import Correction
-from extforge.run import worker
-from extforge.run.loading import counted_resolution, load_differentials
-from extforge.run.memory import MemoryCap
 from extforge.schedule import cost_model as forecast
 from extforge.schedule.placement import assign
 from extforge.service import BidegreeKind, open_service, open_snapshot

@@ -13,10 +13,10 @@ from support import EXTFORGE, contents, refusal, run
 
 import extforge
 from extforge import DamageError, ExtforgeError
+from extforge.compute.resolving import ResolutionWorker
 from extforge.records.payloads import Payloads
 from extforge.resolution import rules
 from extforge.resolution.generators import Generators
-from extforge.run.worker import KernelWorker
 from extforge.service import BidegreeKey, BidegreeKind, open_service, open_snapshot
 
 PAYLOADS = Payloads(2, is_nassau=True)
@@ -112,9 +112,9 @@ def test_verify_and_repair_on_ranks_compute_only_what_is_damaged(small_store, mo
     assert "is sound" in run("verify", "--repair", "--deep", copy, ranks=3).stdout
     assert extforge.load(copy).digest() == digest
 
-    computed, compute = [], KernelWorker.subalgebra
+    computed, compute = [], ResolutionWorker.subalgebra
     monkeypatch.setattr(
-        KernelWorker, "subalgebra", lambda *a: computed.append(a[1:3]) or compute(*a)
+        ResolutionWorker, "subalgebra", lambda *a: computed.append(a[1:3]) or compute(*a)
     )
     extforge.verify(small_store, repair=True)
     assert computed == [(4, 18)]

@@ -32,8 +32,8 @@ from extforge.store.lease import Lease
 from extforge.store.snapshot import open_snapshot
 
 KILLED_IN_THE_CHECK = """
-import os, signal, sys, extforge, extforge.run.pace
-extforge.run.pace._REPORT_SECONDS = 0
+import os, signal, sys, extforge, extforge.compute.reporting
+extforge.compute.reporting._REPORT_SECONDS = 0
 def progress(progress):
     if progress.fraction > 0.5:
         os.kill(os.getpid(), signal.SIGKILL)

@@ -10,9 +10,10 @@ from support import module
 
 import extforge
 from extforge.algebra.steenrod import Subalgebra
+from extforge.compute import memory
+from extforge.compute import resolving as worker
+from extforge.compute.inverse_cache import QuasiInverseCache
 from extforge.resolution.partial import PartialResolution
-from extforge.run import memory, worker
-from extforge.run.sections import Sections
 from extforge.schedule import cost_model as forecast
 
 WEDGE = module(dict.fromkeys([f"x{i}" for i in range(70)], 0))
@@ -100,12 +101,14 @@ def test_under_pressure_caches_go_and_batches_shrink_with_the_same_result(tmp_pa
         extforge.resolve(WEDGE, **RANGE).digest(),
         set(),
         [],
-        Sections.evict,
+        QuasiInverseCache.evict,
     )
     run_slice = worker.run_slice
     monkeypatch.setattr(memory.MemoryCap, "_wanted", lambda _, needed: needed)
     monkeypatch.setattr(Subalgebra, "product_bytes", lambda _, size, degree: size << 30)
-    monkeypatch.setattr(Sections, "evict", lambda sections: evictions.append(evict(sections)))
+    monkeypatch.setattr(
+        QuasiInverseCache, "evict", lambda sections: evictions.append(evict(sections))
+    )
     monkeypatch.setattr(
         worker, "run_slice", lambda *a: sizes.add(a[1].coefficients.sizes.sum()) or run_slice(*a)
     )

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import extforge
+from extforge.compute import maps as mapping
 from extforge.ext import mod_lambda2 as secondary
 from extforge.ext.groups import added
 from extforge.ext.massey import bracket_degree
 from extforge.ext.names import read_class
 from extforge.maps.linear import Free, LinearMap, Vectors
-from extforge.run import mapping
 
 TERMS = ("a∘h_H", "a′∘H", "w∘h_x", "ρ")
 CASES = [("λ h3^2", 18, 7, range(8)), ("x_37_8_0 + x_37_8_1", 41, 12, [4])]

@@ -14,12 +14,14 @@ import pytest
 from support import module
 
 import extforge
+from extforge.compute import entry as engine
+from extforge.compute import memory, splitting, wedges
+from extforge.compute.memory import MemoryCap
 from extforge.linalg.packing import nonzero_entries, pack, pack_entries, unpack
 from extforge.records.payloads import Payloads
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.summands import Interleaving
-from extforge.run import deep, engine, memory, splitting, wedges
-from extforge.run.memory import MemoryCap
+from extforge.run import deep
 
 PIECES = {
     2: [
@@ -201,7 +203,7 @@ def test_watched_work_is_broken_off_at_the_cap_or_at_a_stop():
 
 def test_watching_works_under_a_profiler():
     program = (
-        "import cProfile; from extforge.run.memory import MemoryCap\n"
+        "import cProfile; from extforge.compute.memory import MemoryCap\n"
         "def twice(): return [MemoryCap(None).watch('a sum', lambda: n + n) for n in (1, 2)]\n"
         "assert cProfile.Profile().runcall(twice) == [2, 4]"
     )

@@ -15,12 +15,12 @@ from extforge.algebra import horner_plan as words
 from extforge.algebra.binary.planes import BATCH, PLANE
 from extforge.algebra.profiles import quotient_gap
 from extforge.algebra.steenrod import Batch
+from extforge.compute.context import counted_resolution, load_differentials
+from extforge.compute.memory import MemoryCap
 from extforge.linalg.binary.bits import add_row
 from extforge.records.saved import SavedResolution
 from extforge.resolution.correction import Correction
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
-from extforge.run.loading import counted_resolution, load_differentials
-from extforge.run.memory import MemoryCap
 from extforge.schedule.placement import assign
 from extforge.store.snapshot import open_snapshot
 

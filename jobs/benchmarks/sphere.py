@@ -98,8 +98,8 @@ def size_on_disk(_, fresh):
 
 def saving(options, fresh):
     """Wall time of the computing thread inside the store's calls, plus all other threads' CPU."""
+    from extforge.compute.inverse_cache import QuasiInverseCache
     from extforge.run import stages
-    from extforge.run.sections import Sections
     from extforge.service.service import Service
 
     spent = 0.0
@@ -118,7 +118,7 @@ def saving(options, fresh):
         (stages, "open_for_writing"),
         (Service, "put"),
         (Service, "close"),
-        (Sections, "_save"),
+        (QuasiInverseCache, "_save"),
     ]
     for owner, name in calls:
         setattr(owner, name, timed(getattr(owner, name)))

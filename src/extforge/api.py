@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from extforge.building import Module as Module
 from extforge.building import as_source
+from extforge.compute.reporting import ProgressReporter
+from extforge.compute.settings import Settings
 from extforge.errors import DamageError, ExtforgeError
 from extforge.ext.tables import Table as Table
 from extforge.formats.exchange import format_of, reader_of
@@ -21,9 +23,7 @@ from extforge.records.saved import SavedResolution
 from extforge.results import Resolution as Resolution
 from extforge.run.checkup import Checkup, prune_with_unit
 from extforge.run.exporting import export_to
-from extforge.run.pace import Pace
 from extforge.run.resolve import Job, run_job
-from extforge.run.settings import Settings
 from extforge.run.verifying import Checks
 from extforge.run.verifying import Verdict as Verdict
 from extforge.stopping import stop_on_signals
@@ -133,7 +133,7 @@ def export_store(
     """As `extforge export`. It is collective, and returns a line for each thing left out."""
     world = World.of(comm)
     with stop_on_signals() as stop:
-        pace = Pace(
+        pace = ProgressReporter(
             stop, progress if world.rank == 0 else None, f"{output} was not written", memory
         )
         return export_to(world, Path(store), Path(output), format, overwrite, quasi_inverses, pace)
@@ -156,7 +156,9 @@ def import_store(
     world, named = World.of(comm), None if module is None else as_source(module)
     job = Import(Path(source), Path(store), named, over, overwrite)
     with stop_on_signals() as stop:
-        pace = Pace(stop, progress if world.rank == 0 else None, "nothing was imported", memory)
+        pace = ProgressReporter(
+            stop, progress if world.rank == 0 else None, "nothing was imported", memory
+        )
         report = import_source(world, job, stop, pace)
     return Imported(world.from_root(lambda: load(store)), *report)
 
@@ -166,5 +168,5 @@ def inspect_file(
 ) -> dict[str, Any]:
     """What `extforge inspect --json` prints. A damaged file raises FormatError."""
     with stop_on_signals() as stop:
-        advance = Pace(stop, progress, f"{path} was not verified").phase()
+        advance = ProgressReporter(stop, progress, f"{path} was not verified").phase()
         return dict(reader_of(format_of(Path(path))).inspect(Path(path), advance))

@@ -8,6 +8,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from extforge.compute.settings import Settings
 from extforge.errors import ExtforgeError
 from extforge.ext.groups import Ext
 from extforge.ext.pages import page_of
@@ -26,7 +27,6 @@ from extforge.render.dimensions import as_csv, as_grid
 from extforge.render.timeline import draw_timeline, summarise
 from extforge.resolution.regions import Region, region_for
 from extforge.run.questions import Questions
-from extforge.run.settings import Settings
 from extforge.run.workbench import Workbench, root_of, stored_view
 from extforge.stopping import stop_on_signals
 from extforge.store.checkpoint import VERSION_ATTRIBUTE

@@ -7,7 +7,7 @@ import pytest
 import zarr
 
 import extforge
-from extforge.run.worker import KernelWorker
+from extforge.compute.resolving import ResolutionWorker
 from extforge.service import (
     BidegreeKey,
     BidegreeKind,
@@ -32,8 +32,10 @@ def alone(module, **bounds):
 
 
 def test_every_rank_computes_and_gets_the_same_resolution(comm, store, monkeypatch):
-    expected, calls, compute = alone("Joker[-1]", stem=30), [], KernelWorker.subalgebra
-    monkeypatch.setattr(KernelWorker, "subalgebra", lambda *a: calls.append(a[2]) or compute(*a))
+    expected, calls, compute = alone("Joker[-1]", stem=30), [], ResolutionWorker.subalgebra
+    monkeypatch.setattr(
+        ResolutionWorker, "subalgebra", lambda *a: calls.append(a[2]) or compute(*a)
+    )
     assert extforge.resolve("Joker[-1]", stem=30).table() == expected.table()
     assert max(calls) > 30
     extforge.resolve("Joker[-1]", max_t=20, store=store, qi_min_bytes=200, checkpoint_every=0.01)

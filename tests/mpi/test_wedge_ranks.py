@@ -3,7 +3,8 @@
 import pytest
 
 import extforge
-from extforge.run import engine, splitting, wedges
+from extforge.compute import entry as engine
+from extforge.compute import splitting, wedges
 
 pytestmark = pytest.mark.mpi
 

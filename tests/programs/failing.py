@@ -8,7 +8,7 @@ import sys
 from mpi4py import MPI
 
 from extforge.cli.main import main
-from extforge.run.worker import KernelWorker
+from extforge.compute.resolving import ResolutionWorker
 
 
 def failing_after(calls, function, error):
@@ -24,7 +24,7 @@ def failing_after(calls, function, error):
 
 if MPI.COMM_WORLD.rank == 1:
     if sys.argv[1] == "compute":
-        KernelWorker.subalgebra = failing_after(200, KernelWorker.subalgebra, MemoryError())
+        ResolutionWorker.subalgebra = failing_after(200, ResolutionWorker.subalgebra, MemoryError())
     else:
         os.fsync = failing_after(30, os.fsync, OSError(errno.EDQUOT, os.strerror(errno.EDQUOT)))
 sys.exit(main(sys.argv[2:]))

@@ -7,7 +7,7 @@ import sys
 import time
 
 from extforge.cli.main import main
-from extforge.run import worker
+from extforge.compute import resolving as worker
 from extforge.schedule import cost_model as forecast
 
 forecast._DIMENSION_FOR_A_RANK = 5

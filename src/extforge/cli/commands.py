@@ -27,13 +27,13 @@ from extforge.cli.options import (
     nonempty_path,
     quantity,
 )
+from extforge.compute.settings import QI_CHOICES, Settings
 from extforge.errors import DamageError
 from extforge.modules.spec import BASES
 from extforge.mpi.world import World
 from extforge.render.dimensions import UNKNOWN, ZERO
 from extforge.results import STAGES
 from extforge.run.resolve import Job, run_job
-from extforge.run.settings import QI_CHOICES, Settings
 from extforge.stopping import stop_on_signals
 from extforge.store.atomic_output import write_text
 from extforge.store.destinations import TIMELINE, Destination

@@ -120,8 +120,8 @@ def _file_system(world: World, folder: Path) -> str:
 
 def _kernel_cache(world: World) -> str:
     def prepare() -> Path:
+        from extforge.compute.precompile import fill_cache, load_kernels
         from extforge.jit import KernelCache, cache_folder
-        from extforge.run.kernels import fill_cache, load_kernels
 
         if (folder := cache_folder()) is None:
             raise ExtforgeError(

@@ -6,6 +6,7 @@ defined, does; so those in low degrees are tried on a small resolution in memory
 
 from collections.abc import Sequence
 
+from extforge.compute.settings import Settings
 from extforge.errors import ExtforgeError
 from extforge.ext.induced import induced_map
 from extforge.ext.map_text import parse_map
@@ -21,7 +22,6 @@ from extforge.records.cofibres import resolved_region
 from extforge.resolution.regions import Region, up_to
 from extforge.run.questions import Questions
 from extforge.run.resolve import Job, run_job
-from extforge.run.settings import Settings
 from extforge.run.workbench import Workbench
 from extforge.stopping import stop_on_signals
 

@@ -13,12 +13,12 @@ from typing import Any
 
 from extforge import units as quantities
 from extforge.cli.map_files import has_arrow
+from extforge.compute.settings import QI_CHOICES, Settings
 from extforge.errors import ExtforgeError
 from extforge.modules.lookup import ModuleName
 from extforge.modules.spec import read_integer
 from extforge.render.charts import FORMATS
 from extforge.run.resolve import Job
-from extforge.run.settings import QI_CHOICES, Settings
 
 STAGES = ("resolve", "products", "massey", "maps", "d2", "chart", "verify", "verify-deep", "prune")
 CONTINUATIONS = ("requeue", "chain", "none")

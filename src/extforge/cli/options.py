@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from extforge import units as quantities
-from extforge.run.settings import Settings
+from extforge.compute.settings import Settings
 
 AddCommand = Callable[[Callable[..., None], str | None], argparse.ArgumentParser]
 """Adds a command, with its first argument: "store", "job", "module" or None."""

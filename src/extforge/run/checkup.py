@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from extforge.compute.settings import Settings
 from extforge.errors import DamageError, StoreError
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
@@ -18,7 +19,6 @@ from extforge.run.mending import prune_store, refusal, repair_store
 from extforge.run.questions import job_covering
 from extforge.run.rebuilding import rebuild_store
 from extforge.run.resolve import run_job
-from extforge.run.settings import Settings
 from extforge.run.verifying import Checks, Verdict
 from extforge.stopping import StopRequest
 from extforge.store.audit import Problem

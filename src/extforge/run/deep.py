@@ -8,6 +8,10 @@ from functools import partial
 from typing import NamedTuple
 
 from extforge.algebra.profiles import Profile
+from extforge.compute.context import capped_resolution, load_differentials, record_bytes
+from extforge.compute.memory import MemoryCap
+from extforge.compute.precompile import fill_cache, load_kernels
+from extforge.compute.splitting import occupied_in_order, summands_for
 from extforge.errors import DamageError
 from extforge.modules.finite import FiniteModule
 from extforge.mpi.world import World
@@ -17,10 +21,6 @@ from extforge.resolution.generators import Generators
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.resolution.summands import Interleaving, submodules
-from extforge.run.kernels import fill_cache, load_kernels
-from extforge.run.loading import capped_resolution, load_differentials, record_bytes
-from extforge.run.memory import MemoryCap
-from extforge.run.splitting import occupied_in_order, summands_for
 from extforge.schedule.placement import assign
 from extforge.store.audit import Problem
 from extforge.store.shards import locate

@@ -10,6 +10,9 @@ from functools import reduce
 from itertools import accumulate
 from typing import NamedTuple
 
+from extforge.compute.memory import MemoryCap
+from extforge.compute.precompile import fill_cache, load_kernels
+from extforge.compute.settings import Settings
 from extforge.errors import DamageError, ModuleError, StoreError
 from extforge.maps.base import Map, MapKind
 from extforge.maps.equations import is_lift, lifts_seeds
@@ -23,11 +26,8 @@ from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.regions import Region
 from extforge.run.census import sound_counts
-from extforge.run.kernels import fill_cache, load_kernels
-from extforge.run.memory import MemoryCap
 from extforge.run.questions import job_covering
 from extforge.run.resolve import run_job
-from extforge.run.settings import Settings
 from extforge.run.workbench import root_of, stored_view
 from extforge.schedule.cost_model import table_bytes
 from extforge.stopping import stop_on_signals

@@ -5,12 +5,12 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from extforge.compute.reporting import ProgressReporter
 from extforge.errors import ExtforgeError
 from extforge.formats.exchange import BRUNER_FILE, EXPORT_FORMATS, Export, writer_of
 from extforge.mpi.world import World
 from extforge.records.saved import SavedResolution
 from extforge.results import Resolution
-from extforge.run.pace import Pace
 from extforge.store.atomic_output import AtomicOutput
 from extforge.store.destinations import Destination, FolderKind, Inputs, is_store, writing_to
 from extforge.store.files import DiskFiles
@@ -58,7 +58,7 @@ def export_to(
     format: str | None,
     overwrite: bool,
     quasi_inverses: bool,
-    pace: Pace,
+    pace: ProgressReporter,
 ) -> list[str]:
     """Collective. Returns a line for each thing that was left out."""
     format = _chosen(format, output, quasi_inverses)

@@ -10,6 +10,8 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from extforge.compute.precompile import fill_cache
+from extforge.compute.reporting import ProgressReporter
 from extforge.errors import ExtforgeError, FormatError, StoreError
 from extforge.formats.exchange import Source, format_of, reader_of, whole_digest
 from extforge.modules.algebras import AlgebraSource
@@ -36,8 +38,6 @@ from extforge.run.adoption import Adoption
 from extforge.run.census import sound_counts
 from extforge.run.deep import check_deeply
 from extforge.run.intake import Intake, Misfit, check_count, closed_widths
-from extforge.run.kernels import fill_cache
-from extforge.run.pace import Pace
 from extforge.service.builder import StoreBuilder
 from extforge.stopping import StopRequest
 from extforge.store.atomic_output import AtomicOutput
@@ -102,7 +102,7 @@ def _spec_for(source: Source, job: Import) -> ModuleSpec:
 class _Importer:
     """The steps of rank 0. An archive of a store, which has a digest, is copied as it is."""
 
-    def __init__(self, job: Import, source: Source, root: Path, pace: Pace) -> None:
+    def __init__(self, job: Import, source: Source, root: Path, pace: ProgressReporter) -> None:
         self._job, self._source, self._root, self._pace = job, source, root, pace
         spec = _spec_for(source, job)
         self._spec, self._module, self._payloads = spec, build_module(spec), Payloads.of(spec)
@@ -241,7 +241,7 @@ def _destination(job: Import, stop: StopRequest) -> Destination:
     return Destination(job.store, kind, job.overwrite, Inputs(job.source, module))
 
 
-def import_source(world: World, job: Import, stop: StopRequest, pace: Pace) -> Report:
+def import_source(world: World, job: Import, stop: StopRequest, pace: ProgressReporter) -> Report:
     """Collective."""
     with ExitStack() as stack:
         importer: _Importer

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from extforge.compute.settings import Settings
 from extforge.errors import DamageError, Irreproducible, Stopped, StoreError
 from extforge.mpi.world import World
 from extforge.records.run_log import SCRATCH_KINDS
 from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
-from extforge.run.settings import Settings
 from extforge.run.stages import Stages
 from extforge.run.verifying import Checks, Verdict
 from extforge.service.opening import Opened, open_for_writing

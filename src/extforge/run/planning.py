@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from extforge.arrays import Floats
+from extforge.compute.settings import Settings
 from extforge.errors import ExtforgeError
 from extforge.linalg.packing import entry_bits
 from extforge.modules.base import SteenrodModule
@@ -15,7 +16,6 @@ from extforge.modules.parsing import build_module
 from extforge.records.run_log import Activity, read_logs
 from extforge.records.saved import SavedResolution
 from extforge.run.resolve import Job, examine
-from extforge.run.settings import Settings
 from extforge.schedule.cost_model import RATES, CostModel, Rates, table_bytes, widest_block
 from extforge.schedule.placement import Placement, assign
 from extforge.schedule.simulation import replay

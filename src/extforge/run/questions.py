@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
+from extforge.compute.settings import Settings
 from extforge.errors import ExtforgeError
 from extforge.ext import mod_lambda2 as secondary
 from extforge.ext.d2 import D2, one_stem_less, require_d2
@@ -22,7 +23,6 @@ from extforge.records.map_registry import UNIT_FOLDER, unit_spec
 from extforge.records.saved import SavedResolution
 from extforge.resolution.regions import Region, up_to
 from extforge.run.resolve import Job, run_job
-from extforge.run.settings import Settings
 from extforge.run.workbench import Workbench, root_of, stored_view
 from extforge.store.snapshot import find_snapshot
 

@@ -6,6 +6,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from extforge.compute.settings import Settings
 from extforge.errors import DamageError, Stopped, StoreError
 from extforge.records.cofibres import COFIBRE_NOTE
 from extforge.records.map_recovery import computed_from, is_map_array, needs_unit, recovered_notes
@@ -27,7 +28,6 @@ from extforge.resolution.rules import RULES_VERSION
 from extforge.run.mending import RECOMPUTABLE, Discard, dependents, refusal
 from extforge.run.questions import job_covering
 from extforge.run.resolve import run_job
-from extforge.run.settings import Settings
 from extforge.run.stages import Stages
 from extforge.run.verifying import Checks
 from extforge.store.audit import Problem

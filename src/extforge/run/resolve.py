@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from extforge.compute.settings import Settings
 from extforge.errors import ExtforgeError, Stopped
 from extforge.ext.groups import CofibreExt
 from extforge.modules.algebras import AlgebraSource
@@ -22,7 +23,6 @@ from extforge.records.saved import FOREIGN_RULES, REQUESTS_NOTE, RULES_NOTE, Sav
 from extforge.resolution.regions import Region, check_limits, region_for
 from extforge.resolution.rules import RULES_VERSION
 from extforge.run.census import sound_counts
-from extforge.run.settings import Settings
 from extforge.run.stages import Outcome, Stages
 from extforge.run.workbench import Workbench, stored_view
 from extforge.stopping import StopRequest

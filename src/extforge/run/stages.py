@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from extforge.compute.settings import Settings
 from extforge.errors import ExtforgeError, StoreError
 from extforge.maps.base import Map
 from extforge.mpi.world import World
@@ -13,7 +14,6 @@ from extforge.records.map_values import StoredView, array_of
 from extforge.records.saved import SavedResolution
 from extforge.records.unit import bound_to_unit
 from extforge.run.census import sound_counts
-from extforge.run.settings import Settings
 from extforge.schedule.placement import Placement, assign
 from extforge.service.opening import Prepare, open_for_writing
 from extforge.service.service import Service
@@ -48,7 +48,7 @@ class Stages:
                 _rewrite_shards(service, {problem.path for problem in damage})
             if placement is None or (damage is not None and placement.starts == ends):
                 return None
-            from extforge.run.engine import compute
+            from extforge.compute.entry import compute
 
             return compute(service, placement, self.settings, self.report)
 
@@ -58,7 +58,7 @@ class Stages:
         self, prepare: Prepare, ends: list[int], choose: Callable[[Snapshot], list[StreamKey]]
     ) -> Outcome:
         def work(service: Service, done: Placement | None) -> ExtforgeError | None:
-            from extforge.run.engine import write_streams
+            from extforge.compute.entry import write_streams
 
             assert done is not None
             return write_streams(service, done, choose(service.opening), self.settings, self.report)
@@ -67,7 +67,7 @@ class Stages:
 
     def map(self, prepare: Prepare, pieces: list[tuple[Map, int, int]]) -> Outcome:
         def work(service: Service, _: Placement | None) -> ExtforgeError | None:
-            from extforge.run.engine import compute_maps
+            from extforge.compute.entry import compute_maps
 
             return compute_maps(service, pieces, self.settings, self.report)
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from extforge.compute.memory import MemoryCap
 from extforge.errors import Stopped
 from extforge.mpi.world import World
 from extforge.records.saved import SavedResolution
 from extforge.run.census import sound_counts
-from extforge.run.memory import MemoryCap
 from extforge.stopping import StopRequest
 from extforge.store.audit import Announce, Problem, audit
 from extforge.store.snapshot import Snapshot, open_snapshot

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from extforge.compute.memory import MemoryCap
+from extforge.compute.settings import Settings
 from extforge.errors import Stopped, StoreError
 from extforge.ext.groups import Ext
 from extforge.ext.tables import Row, Table
@@ -21,8 +23,6 @@ from extforge.records.run_log import SCRATCH_KINDS, damaged_scratch
 from extforge.records.saved import MAPS_NOTE, SavedResolution
 from extforge.resolution.regions import Region
 from extforge.run.census import sound_counts
-from extforge.run.memory import MemoryCap
-from extforge.run.settings import Settings
 from extforge.run.stages import Stages
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import Checkpoint

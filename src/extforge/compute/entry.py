@@ -4,17 +4,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from extforge.compute.full_inverses import StreamStage
+from extforge.compute.maps import MapStage, MapTask
+from extforge.compute.precompile import fill_cache, load_kernels
+from extforge.compute.resolving import ResolutionWorker
+from extforge.compute.settings import Settings
+from extforge.compute.splitting import summands_for
+from extforge.compute.wedges import WedgeStage
 from extforge.errors import ExtforgeError
 from extforge.maps.base import MapKind
 from extforge.progress import Progress
 from extforge.records.run_log import encode_log, log_key, next_run
-from extforge.run.kernels import fill_cache, load_kernels
-from extforge.run.mapping import MapStage, Piece
-from extforge.run.settings import Settings
-from extforge.run.splitting import summands_for
-from extforge.run.streams import StreamStage
-from extforge.run.wedges import WedgeStage
-from extforge.run.worker import KernelWorker
 from extforge.schedule.loop import Cancelled, Scheduler
 from extforge.schedule.meter import ProgressMeter
 from extforge.schedule.placement import Placement
@@ -80,7 +80,7 @@ def compute(
         if wedge := _wedge_stage(service, placement, settings, scheduler):
             scheduler.run(wedge)
         else:
-            worker = KernelWorker(placement, settings, service, scheduler)
+            worker = ResolutionWorker(placement, settings, service, scheduler)
             try:
                 scheduler.run(ResolutionStage(placement, scheduler, worker))
             except Cancelled:
@@ -99,7 +99,7 @@ def write_streams(
 
 
 def compute_maps(
-    service: Service, pieces: list[Piece], settings: Settings, report: Report
+    service: Service, pieces: list[MapTask], settings: Settings, report: Report
 ) -> ExtforgeError | None:
     with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
         f, _, _ = pieces[0]

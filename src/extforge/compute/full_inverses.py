@@ -6,14 +6,14 @@ from collections import defaultdict
 from functools import partial
 
 from extforge.algebra.profiles import profile_from_key
+from extforge.compute.context import capped_reduce, capped_resolution, load_differentials
+from extforge.compute.inverse_cache import QuasiInverseCache, SavingPolicy, write_quasi_inverse
+from extforge.compute.memory import MemoryCap
+from extforge.compute.settings import Settings
 from extforge.records.run_log import Activity
 from extforge.records.saved import SavedResolution
 from extforge.resolution.full_inverse import full_lifts, signature_numbers
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
-from extforge.run.loading import capped_reduce, capped_resolution, load_differentials
-from extforge.run.memory import MemoryCap
-from extforge.run.sections import SectionPolicy, Sections, write_section
-from extforge.run.settings import Settings
 from extforge.schedule.loop import Scheduler
 from extforge.schedule.placement import Placement
 from extforge.service.service import Service
@@ -41,7 +41,7 @@ class StreamStage:
     ) -> None:
         self._placement, self._scheduler, self._service = placement, scheduler, service
         self._bottom = placement.module.bottom
-        self._sections: list[Sections] = []
+        self._sections: list[QuasiInverseCache] = []
         self._cap = MemoryCap(
             settings.memory, lambda: [held.evict for held in self._sections], scheduler
         )
@@ -85,9 +85,9 @@ class StreamStage:
             self._placement,
             s,
         )
-        policy = SectionPolicy(self._bottom, math.inf)
+        policy = SavingPolicy(self._bottom, math.inf)
         reduce = partial(capped_reduce, self._resolution, self._cap, s)
-        sections = Sections(
+        sections = QuasiInverseCache(
             self._resolution, s, self._service.stream, self._service, policy, reduce
         )
         self._sections = [sections]
@@ -98,7 +98,7 @@ class StreamStage:
                 self._write_full(key, t, sections)
             else:
                 profile = profile_from_key(self._resolution.field.prime, key.profile)
-                write_section(
+                write_quasi_inverse(
                     self._service, self._resolution.field, key, sections.quasi_inverse(t, profile)
                 )
             sections.release(t, t)
@@ -106,7 +106,7 @@ class StreamStage:
             self._scheduler.pause()
         self._resolution.forget_differentials(s)
 
-    def _write_full(self, key: StreamKey, t: int, sections: Sections) -> None:
+    def _write_full(self, key: StreamKey, t: int, sections: QuasiInverseCache) -> None:
         resolution, s = self._resolution, key.s
         profile = self._chooser.subalgebra(s, t)
         self._cap.announce(resolution.apply_bytes(s, t), "products", (key.n, s))

@@ -3,16 +3,16 @@
 import time
 from collections.abc import Callable
 
+from extforge.compute.memory import MemoryCap
 from extforge.errors import Stopped
 from extforge.progress import Progress, ProgressCallback
-from extforge.run.memory import MemoryCap
 from extforge.stopping import StopRequest
 
 _REPORT_SECONDS = 0.25
 _SECONDS_BEFORE_A_FORECAST = 2
 
 
-class Pace:
+class ProgressReporter:
     """`loss` says what a stop means. Only rank 0 should be given a `report`.
 
     Each pause also checks that the rank keeps within `memory` bytes.

@@ -19,6 +19,10 @@ import numpy as np
 
 from extforge.algebra.profiles import Profile
 from extforge.arrays import Bytes, Flags
+from extforge.compute.context import capped_reduce, capped_resolution, load_differentials
+from extforge.compute.inverse_cache import QuasiInverseCache, SavingPolicy
+from extforge.compute.memory import MemoryCap
+from extforge.compute.settings import Settings
 from extforge.errors import ExtforgeError
 from extforge.linalg.echelon import Echelon, QuasiInverse
 from extforge.linalg.packing import pack
@@ -34,10 +38,6 @@ from extforge.records.map_values import (
 from extforge.records.run_log import Activity
 from extforge.resolution.lifting import NoPreimage, lift
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
-from extforge.run.loading import capped_reduce, capped_resolution, load_differentials
-from extforge.run.memory import MemoryCap
-from extforge.run.sections import SectionPolicy, Sections
-from extforge.run.settings import Settings
 from extforge.schedule.loop import Scheduler
 from extforge.schedule.placement import assign
 from extforge.service.service import Service
@@ -47,7 +47,7 @@ _BATCH_BYTES = 1 << 28
 _VALUE_COPIES = 3
 """Of unpacked values: as read or summed, reordered, and joined into a batch."""
 
-Piece = tuple[Map, int, int]
+MapTask = tuple[Map, int, int]
 """A map, and a bidegree of its source."""
 
 
@@ -62,7 +62,7 @@ class Found(NamedTuple):
 class MapStage:
     def __init__(
         self,
-        pieces: list[Piece],
+        pieces: list[MapTask],
         settings: Settings,
         service: Service,
         scheduler: Scheduler,
@@ -75,7 +75,7 @@ class MapStage:
         self._done = assign(target.module, target.region.widths, counts)
         self._service, self._scheduler = service, scheduler
         self._is_recursive = pieces[0][0].kind is not MapKind.COMPOSITE
-        batches: dict[int, dict[int, list[Piece]]] = defaultdict(lambda: defaultdict(list))
+        batches: dict[int, dict[int, list[MapTask]]] = defaultdict(lambda: defaultdict(list))
         for piece in pieces:
             row, degree = piece[0].image(*piece[1:])
             batches[row][degree].append(piece)
@@ -89,7 +89,7 @@ class MapStage:
         self._ready = {row: -math.inf if self._waits(row) else math.inf for row in self._queues}
         self._posted: set[int] = set()
         self._received: dict[int, list[Address]] = defaultdict(list)
-        self._spaces: dict[int, tuple[Evaluator, Sections]] = {}
+        self._spaces: dict[int, tuple[Evaluator, QuasiInverseCache]] = {}
         self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
         self._resolution = capped_resolution(self._done, 0, self._cap, source.top - 2)
         self._chooser = SubalgebraChoice(self._resolution, scheduler.pause)
@@ -156,7 +156,7 @@ class MapStage:
             for address in self._received.pop(row, []):
                 del self._source.fresh[address]
 
-    def _take_batch(self, row: int) -> tuple[int, list[Piece]]:
+    def _take_batch(self, row: int) -> tuple[int, list[MapTask]]:
         """The next pieces of one degree, as many as are worth lifting together."""
         degree, pieces = self._queues[row].popleft()
         sizes = accumulate(self._value_bytes(*piece) for piece in pieces)
@@ -179,15 +179,17 @@ class MapStage:
         """For the inner values of a piece's terms, which are read one term at a time."""
         return max((self._value_bytes(term.inner, s, t) for term in f.terms), default=0)
 
-    def _space(self, row: int) -> tuple[Evaluator, Sections]:
+    def _space(self, row: int) -> tuple[Evaluator, QuasiInverseCache]:
         if row not in self._spaces:
             if self._is_recursive:
                 load_differentials(self._resolution, self._cap, self._target.saved, self._done, row)
-            policy = SectionPolicy(self._target.bottom, math.inf)
+            policy = SavingPolicy(self._target.bottom, math.inf)
             streams = self._target.saved.snapshot.stream
             self._spaces[row] = (
                 Evaluator(self._resolution.algebra, self._values, self._scheduler.pause),
-                Sections(self._resolution, row, streams, None, policy, partial(self._reduce, row)),
+                QuasiInverseCache(
+                    self._resolution, row, streams, None, policy, partial(self._reduce, row)
+                ),
             )
         return self._spaces[row]
 
@@ -197,7 +199,7 @@ class MapStage:
         self._scheduler.watch.switch(*before)
         return reduced
 
-    def _compute(self, row: int, degree: int, pieces: list[Piece]) -> Iterable[Iterable[bytes]]:
+    def _compute(self, row: int, degree: int, pieces: list[MapTask]) -> Iterable[Iterable[bytes]]:
         """The payloads of each piece."""
         evaluator, _ = self._space(row)
         self._scheduler.watch.switch(Activity.MULTIPLY)
@@ -211,7 +213,7 @@ class MapStage:
         packed = iter(pack(self._source.prime, values))
         return [[encode_values(islice(packed, f.source.count(s, u)))] for f, s, u in pieces]
 
-    def _seeded(self, t: int, pieces: list[Piece]) -> Bytes:
+    def _seeded(self, t: int, pieces: list[MapTask]) -> Bytes:
         dimension = self._target.dimension(0, t + self._target.bottom)
         values = [
             self._resolution.augmentation.preimages(t, f.seeds[own])
@@ -221,7 +223,7 @@ class MapStage:
         ]
         return np.concatenate(values)
 
-    def _lifted(self, row: int, t: int, pieces: list[Piece]) -> Bytes:
+    def _lifted(self, row: int, t: int, pieces: list[MapTask]) -> Bytes:
         (evaluator, sections), profile = self._space(row), self._chooser.for_lift(row, t)
         boundaries = [evaluator.boundary(*piece) for piece in pieces]
         self._scheduler.watch.switch(Activity.SOLVE)

@@ -8,7 +8,7 @@ from extforge.store.keys import BidegreeKind
 from extforge.store.shards import MAX_RECORD_BYTES
 
 
-class HalfDone:
+class PartialBlocks:
     def __init__(self, service: Service) -> None:
         self._service, self._at_start = service, service.snapshot
         keys = self._at_start.keys(BidegreeKind.PARTIAL_DIFFERENTIAL)

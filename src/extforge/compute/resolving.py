@@ -9,6 +9,11 @@ from functools import partial
 from extforge.algebra.profiles import Profile
 from extforge.algebra.steenrod import BatchSegment
 from extforge.arrays import Flags, Ints, Rows
+from extforge.compute.context import capped_reduce, capped_resolution, load_differentials
+from extforge.compute.inverse_cache import QuasiInverseCache, SavingPolicy
+from extforge.compute.memory import MemoryCap
+from extforge.compute.partial_blocks import PartialBlocks
+from extforge.compute.settings import Settings
 from extforge.errors import Irreproducible
 from extforge.linalg.echelon import Echelon, QuasiInverse
 from extforge.records.payloads import generator_count
@@ -17,11 +22,6 @@ from extforge.records.saved import SavedResolution
 from extforge.resolution.correction import Correction, Slice, run_slice
 from extforge.resolution.generators import CorrectionState, Generators
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
-from extforge.run.half_done import HalfDone
-from extforge.run.loading import capped_reduce, capped_resolution, load_differentials
-from extforge.run.memory import MemoryCap
-from extforge.run.sections import SectionPolicy, Sections
-from extforge.run.settings import Settings
 from extforge.schedule.cost_model import is_light, ranks_worth
 from extforge.schedule.loop import Scheduler
 from extforge.schedule.messages import Sized
@@ -54,7 +54,7 @@ class _Running:
     """As of the last whole round, if that has not been saved."""
 
 
-class KernelWorker:
+class ResolutionWorker:
     """See `messages.Worker`."""
 
     def __init__(
@@ -63,13 +63,13 @@ class KernelWorker:
         self._placement, self._service, self._scheduler = placement, service, scheduler
         self._interval, self._watch = settings.checkpoint_every, scheduler.watch
         self._bottom, self._saved = placement.module.bottom, SavedResolution(service.snapshot)
-        self._sections: dict[int, Sections] = {}
+        self._sections: dict[int, QuasiInverseCache] = {}
         self._loaded: set[int] = set()
         self._damaged = self._saved.bidegrees - placement.sound.keys()
-        self._half_done = HalfDone(service)
+        self._half_done = PartialBlocks(service)
         self._blocks: dict[int, _Block] = {}
         self._running: dict[int, _Running] = {}
-        self._policy = SectionPolicy(
+        self._policy = SavingPolicy(
             self._bottom, math.inf if settings.qi == "none" else settings.qi_min_bytes
         )
         self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
@@ -91,10 +91,10 @@ class KernelWorker:
     def _worth(self, s: int, t: int) -> int:
         return ranks_worth(self._resolution.decomposables(s - 1, t))
 
-    def _sections_of(self, s: int) -> Sections:
+    def _sections_of(self, s: int) -> QuasiInverseCache:
         if s not in self._sections:
             reduce = partial(self._reduce, s)
-            self._sections[s] = Sections(
+            self._sections[s] = QuasiInverseCache(
                 self._resolution, s, self._service.stream, self._service, self._policy, reduce
             )
         return self._sections[s]

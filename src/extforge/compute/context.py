@@ -4,10 +4,10 @@ from functools import partial
 
 from extforge.algebra.profiles import Profile
 from extforge.arrays import Flags
+from extforge.compute.memory import MemoryCap
 from extforge.linalg.echelon import Echelon
 from extforge.records.saved import SavedResolution
 from extforge.resolution.partial import PartialResolution
-from extforge.run.memory import MemoryCap
 from extforge.schedule.cost_model import table_bytes
 from extforge.schedule.placement import Placement
 

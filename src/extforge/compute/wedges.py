@@ -13,6 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from extforge.algebra.profiles import Profile
+from extforge.compute.context import capped_reduce, capped_resolution
+from extforge.compute.inverse_cache import QuasiInverseCache, SavingPolicy
+from extforge.compute.memory import MemoryCap
+from extforge.compute.settings import Settings
+from extforge.compute.splitting import occupied_in_order
 from extforge.linalg.packing import nonzero_entries, packed_words
 from extforge.modules.finite import FiniteModule
 from extforge.records.run_log import Activity
@@ -21,11 +26,6 @@ from extforge.resolution.correction import Correction, run_slice
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.resolution.summands import Interleaving, Share, submodules
-from extforge.run.loading import capped_reduce, capped_resolution
-from extforge.run.memory import MemoryCap
-from extforge.run.sections import SectionPolicy, Sections
-from extforge.run.settings import Settings
-from extforge.run.splitting import occupied_in_order
 from extforge.schedule.loop import Scheduler
 from extforge.schedule.placement import Placement
 from extforge.service.service import Service
@@ -55,13 +55,15 @@ class Finished:
 class _Summand:
     def __init__(self, resolution: PartialResolution, cap: MemoryCap, scheduler: Scheduler) -> None:
         self.resolution, self._cap, self._scheduler = resolution, cap, scheduler
-        self._sections: dict[int, Sections] = {}
+        self._sections: dict[int, QuasiInverseCache] = {}
 
-    def _sections_of(self, s: int) -> Sections:
+    def _sections_of(self, s: int) -> QuasiInverseCache:
         if s not in self._sections:
-            policy = SectionPolicy(self.resolution.module.bottom, math.inf)
+            policy = SavingPolicy(self.resolution.module.bottom, math.inf)
             reduce = partial(capped_reduce, self.resolution, self._cap, s)
-            self._sections[s] = Sections(self.resolution, s, lambda _: None, None, policy, reduce)
+            self._sections[s] = QuasiInverseCache(
+                self.resolution, s, lambda _: None, None, policy, reduce
+            )
         return self._sections[s]
 
     def evict(self) -> None:

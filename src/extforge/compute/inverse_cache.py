@@ -22,21 +22,23 @@ _SMALL_BYTES = 1 << 17
 _log = logging.getLogger("extforge")
 
 
-def write_section(service: Service, field: Field, key: StreamKey, inverse: QuasiInverse) -> None:
+def write_quasi_inverse(
+    service: Service, field: Field, key: StreamKey, inverse: QuasiInverse
+) -> None:
     with service.write_rows(key, source_dim=inverse.source_dim, pivots=inverse.pivots) as writer:
         for first in range(0, len(inverse.rows), _ROWS_AT_A_TIME):
             rows = inverse.rows[first : first + _ROWS_AT_A_TIME]
             writer.append(field.to_packed(rows, inverse.source_dim).view(np.uint8))
 
 
-class SectionPolicy(NamedTuple):
+class SavingPolicy(NamedTuple):
     bottom: int
     """The true degree of degree 0."""
     min_bytes: float
     """Smaller quasi-inverses are not saved."""
 
 
-class Sections:
+class QuasiInverseCache:
     """For the maps out of F_s. With no service, nothing is saved."""
 
     def __init__(
@@ -45,7 +47,7 @@ class Sections:
         s: int,
         streams: Callable[[StreamKey], Stream | None],
         service: Service | None,
-        policy: SectionPolicy,
+        policy: SavingPolicy,
         reduce: Callable[[int, Profile, Flags | None], Echelon],
     ) -> None:
         self._resolution, self._s, self._service, self._policy = resolution, s, service, policy
@@ -131,4 +133,4 @@ class Sections:
         )
         if (is_listed or is_large) and key not in self._written:
             self._written.add(key)
-            write_section(self._service, field, key, inverse)
+            write_quasi_inverse(self._service, field, key, inverse)

@@ -1,0 +1,1 @@
+"""This package has what one rank does with a task."""
