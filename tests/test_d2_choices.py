@@ -65,7 +65,7 @@ def d2_of_a_random_spectrum(source, stem, chance):
             if change.any():
                 seeds[t] = change ^ seeds.get(t, 0)
         start_from(d2.homotopy, seeds)
-        questions.bench.compute([(d2.homotopy, one_stem_less(chain.region))], "d2")
+        questions.solver.compute([(d2.homotopy, one_stem_less(chain.region))], "d2")
         places = [(s, t) for s, t in chain.occupied() if s <= 4]
         return {
             (t - s, s, i): {(t - s - 1, s + 2, j): 1 for j in np.flatnonzero(row)}

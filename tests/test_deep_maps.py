@@ -9,8 +9,8 @@ from support import run
 
 import extforge
 from extforge.mpi.world import World
+from extforge.operations.verify_maps import check_maps
 from extforge.records.saved import SavedResolution
-from extforge.run.deep_maps import check_maps
 from extforge.service import open_service, open_snapshot
 
 

@@ -23,7 +23,7 @@ class Ring:
     """Ext modulo λ², with brackets that can leave out a term."""
 
     def __init__(self, questions):
-        self.group, self._solver = questions._truncated()[0], questions.bench
+        self.group, self._solver = questions._truncated()[0], questions.solver
 
     def read(self, text):
         return read_class(self.group.ext, text, allows_lambda=True)

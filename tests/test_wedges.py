@@ -18,10 +18,10 @@ from extforge.compute import entry as engine
 from extforge.compute import memory, splitting, wedges
 from extforge.compute.memory import MemoryCap
 from extforge.linalg.packing import nonzero_entries, pack, pack_entries, unpack
+from extforge.operations import verify_exactness as deep
 from extforge.records.payloads import Payloads
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.summands import Interleaving
-from extforge.run import deep
 
 PIECES = {
     2: [

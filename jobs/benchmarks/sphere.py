@@ -99,7 +99,7 @@ def size_on_disk(_, fresh):
 def saving(options, fresh):
     """Wall time of the computing thread inside the store's calls, plus all other threads' CPU."""
     from extforge.compute.inverse_cache import QuasiInverseCache
-    from extforge.run import stages
+    from extforge.operations import session as stages
     from extforge.service.service import Service
 
     spent = 0.0

@@ -18,14 +18,14 @@ from extforge.formats.exchange import format_of, reader_of
 from extforge.modules.algebras import AlgebraSource
 from extforge.modules.lookup import ModuleSource
 from extforge.mpi.world import World
+from extforge.operations.maintenance import Maintenance, prune_with_unit
+from extforge.operations.resolve import ResolveRequest, run_job
+from extforge.operations.verify import Checks
+from extforge.operations.verify import Verdict as Verdict
 from extforge.progress import Progress as Progress
 from extforge.records.saved import SavedResolution
 from extforge.results import Resolution as Resolution
-from extforge.run.checkup import Checkup, prune_with_unit
 from extforge.run.exporting import export_to
-from extforge.run.resolve import Job, run_job
-from extforge.run.verifying import Checks
-from extforge.run.verifying import Verdict as Verdict
 from extforge.stopping import stop_on_signals
 from extforge.store.snapshot import open_snapshot
 
@@ -61,7 +61,9 @@ def resolve(
     )
     settings = Settings(checkpoint_every, qi, qi_min_bytes, zstd_level, memory)
     source = None if module is None else as_source(module)
-    job = Job(source, None if store is None else Path(store), stem, max_t, max_s, settings, over)
+    job = ResolveRequest(
+        source, None if store is None else Path(store), stem, max_t, max_s, settings, over
+    )
     with stop_on_signals() as stop:
         if time_limit is not None:
             stop.before(time_limit)
@@ -99,7 +101,7 @@ def verify(
         return []
 
     with stop_on_signals() as stop:
-        checkup = Checkup(Checks(world, stop, memory), Path(store), deep, force)
+        checkup = Maintenance(Checks(world, stop, memory), Path(store), deep, force)
         verdict = checkup.repair() if repair else checkup.verify()
     return replace(verdict, unfinished=world.from_root(unfinished))
 

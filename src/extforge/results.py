@@ -15,6 +15,8 @@ from extforge.ext.pages import page_of
 from extforge.ext.tables import Table
 from extforge.modules.spec import BASES
 from extforge.mpi.world import World
+from extforge.operations.compute_maps import MapSolver, root_of, stored_view
+from extforge.operations.structure import Structure
 from extforge.progress import Progress
 from extforge.records.cofibres import cofibre_requests, finished_cofibres, open_ext, resolved_region
 from extforge.records.d2 import is_choice, saved_differential
@@ -26,8 +28,6 @@ from extforge.render.differentials import differential_lines
 from extforge.render.dimensions import as_csv, as_grid
 from extforge.render.timeline import draw_timeline, summarise
 from extforge.resolution.regions import Region, region_for
-from extforge.run.questions import Questions
-from extforge.run.workbench import Workbench, root_of, stored_view
 from extforge.stopping import stop_on_signals
 from extforge.store.checkpoint import VERSION_ATTRIBUTE
 from extforge.store.snapshot import open_snapshot
@@ -190,7 +190,7 @@ class Resolution:
         return max(self._complete, key=lambda region: sum(region.widths))
 
     @contextmanager
-    def _asking(self, options: Options) -> Iterator[Questions]:
+    def _asking(self, options: Options) -> Iterator[Structure]:
         for name in options.keys() - Options.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {name!r}")
         world, root, unit = World.of(options.get("comm")), root_of(self._saved), options.get("unit")
@@ -205,16 +205,16 @@ class Resolution:
         with stop_on_signals() as stop:
             if (time_limit := options.get("time_limit")) is not None:
                 stop.before(time_limit)
-            bench = Workbench(world, settings, stop, options.get("progress"))
-            questions = Questions(bench, self._saved, region, None if unit is None else Path(unit))
+            solver = MapSolver(world, settings, stop, options.get("progress"))
+            questions = Structure(solver, self._saved, region, None if unit is None else Path(unit))
             try:
                 yield questions
             finally:
                 self._saved = stored_view(questions.ext.chain).saved
 
-    def _table(self, options: Options, ask: Callable[[Questions], Table]) -> Table:
+    def _table(self, options: Options, ask: Callable[[Structure], Table]) -> Table:
         with self._asking(options) as questions:
-            return questions.bench.capped(ask(questions))
+            return questions.solver.capped(ask(questions))
 
     def products(
         self,
@@ -241,7 +241,7 @@ class Resolution:
         return self._table(options, lambda ask: ask.massey(a, b, c, secondary))
 
     def d2(self, **options: Unpack[Options]) -> Table:
-        return self._table(options, Questions.d2)
+        return self._table(options, Structure.d2)
 
     def induced_map(
         self, target: "Resolution", map: str, *, name: str | None = None, **options: Unpack[Options]

@@ -31,9 +31,9 @@ from extforge.compute.settings import QI_CHOICES, Settings
 from extforge.errors import DamageError
 from extforge.modules.spec import BASES
 from extforge.mpi.world import World
+from extforge.operations.resolve import ResolveRequest, run_job
 from extforge.render.dimensions import UNKNOWN, ZERO
 from extforge.results import STAGES
-from extforge.run.resolve import Job, run_job
 from extforge.stopping import stop_on_signals
 from extforge.store.atomic_output import write_text
 from extforge.store.destinations import TIMELINE, Destination
@@ -57,10 +57,10 @@ def resolve(options: Namespace, world: World) -> None:
     store = None if options.store is None else Path(options.store)
     with limited_in_time(world, options.time_limit):
         bounds = options.stem, options.max_t, options.max_s
-        run_resolve(Job(options.module, store, *bounds, settings, options.over), world)
+        run_resolve(ResolveRequest(options.module, store, *bounds, settings, options.over), world)
 
 
-def run_resolve(job: Job, world: World) -> None:
+def run_resolve(job: ResolveRequest, world: World) -> None:
     began = time.monotonic()
     job = replace(
         job, settings=replace(job.settings, memory=job.settings.memory or memory_for_a_rank(world))

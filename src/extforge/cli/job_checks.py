@@ -15,11 +15,11 @@ from extforge.ext.d2 import why_undefined
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
+from extforge.operations.resolve import ResolveRequest, examine
 from extforge.records.attributes import stored_spec
 from extforge.records.cofibres import resolved_region
 from extforge.records.map_registry import UNIT_FOLDER
 from extforge.records.saved import SavedResolution
-from extforge.run.resolve import Job, examine
 from extforge.store.destinations import real_path
 from extforge.store.snapshot import find_snapshot
 
@@ -46,7 +46,7 @@ def _check_creatable(store: Path) -> None:
 class _ModuleChecks:
     """The checks for one module of a job."""
 
-    def __init__(self, job_file: JobFile, job: Job, makers: Mapping[Path, int]) -> None:
+    def __init__(self, job_file: JobFile, job: ResolveRequest, makers: Mapping[Path, int]) -> None:
         """`makers` has the place in the list of the module that resolves into each store."""
         assert job.store is not None
         self._file, self._job, self._store = job_file, job, job.store
@@ -112,7 +112,11 @@ class _ModuleChecks:
         sphere = self._classes.sphere
         if found := find_snapshot(self._unit):
             basis = stored_spec(found).basis
-            examine(Job(sphere._replace(basis=basis), self._unit, 0, None, 0, self._job.settings))
+            examine(
+                ResolveRequest(
+                    sphere._replace(basis=basis), self._unit, 0, None, 0, self._job.settings
+                )
+            )
         elif other := self._made_at(self._unit, len(self._file.jobs)):
             if build_module(other).identity() != build_module(sphere).identity():
                 raise ExtforgeError(f"{self._unit} is the store of {other.name}, not of the sphere")
@@ -162,10 +166,10 @@ class _ModuleChecks:
             self._classes.check_map(text if file is None else read_map(file), target)
 
 
-def _check_outputs(job_file: JobFile, jobs: Sequence[Job]) -> None:
+def _check_outputs(job_file: JobFile, jobs: Sequence[ResolveRequest]) -> None:
     """Those of the other modules count too, as the tasks of an array run side by side."""
     inputs = inputs_of(job_file, job_file.jobs)
-    chosen, writers = {job.store for job in jobs}, dict[str, Job]()
+    chosen, writers = {job.store for job in jobs}, dict[str, ResolveRequest]()
     for job in job_file.jobs:
         for stage in dict.fromkeys(stage for stage in job_file.stages if stage in QUESTIONS):
             for output in outputs_of(stage, job, job_file, inputs):
@@ -179,7 +183,7 @@ def _check_outputs(job_file: JobFile, jobs: Sequence[Job]) -> None:
                     output.check(folder_will_exist=True)
 
 
-def check_job(job_file: JobFile, jobs: Sequence[Job]) -> None:
+def check_job(job_file: JobFile, jobs: Sequence[ResolveRequest]) -> None:
     """Raise if any stage of these modules of a job file is sure to fail. Nothing is written."""
     resolved = job_file.jobs if "resolve" in job_file.stages else []
     makers = {real_path(job.store): place for place, job in enumerate(resolved) if job.store}

@@ -18,11 +18,11 @@ from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec, quote
 from extforge.mpi.world import World
+from extforge.operations.compute_maps import MapSolver
+from extforge.operations.resolve import ResolveRequest, run_job
+from extforge.operations.structure import Structure
 from extforge.records.cofibres import resolved_region
 from extforge.resolution.regions import Region, up_to
-from extforge.run.questions import Questions
-from extforge.run.resolve import Job, run_job
-from extforge.run.workbench import Workbench
 from extforge.stopping import stop_on_signals
 
 _MOST_DEGREES_TRIED = 64
@@ -30,7 +30,7 @@ _MOST_CELLS_TRIED = 32
 """Within both, a resolution takes about a second at most."""
 
 
-def _trial(spec: ModuleSpec, s: int, t: int) -> Questions | None:
+def _trial(spec: ModuleSpec, s: int, t: int) -> Structure | None:
     """A resolution in memory that reaches (s, t), or None if that would take long."""
     module = build_module(spec)
     span = t - module.bottom
@@ -40,8 +40,8 @@ def _trial(spec: ModuleSpec, s: int, t: int) -> Questions | None:
         return None
     world, settings = World(None), Settings()
     with stop_on_signals() as stop:
-        resolved = run_job(world, Job(spec, None, t - s, None, s, settings), stop, None)
-        return Questions(Workbench(world, settings, stop), *resolved)
+        resolved = run_job(world, ResolveRequest(spec, None, t - s, None, s, settings), stop, None)
+        return Structure(MapSolver(world, settings, stop), *resolved)
 
 
 class ClassChecks:
@@ -112,4 +112,4 @@ class ClassChecks:
         top = max((x.t for x in classes), default=self._module.bottom)
         ours, theirs = _trial(self._spec, 0, top), _trial(target, 0, other.bottom)
         if ours and theirs:
-            induced_map(ours.ext, theirs.ext, text, None, ours.bench)
+            induced_map(ours.ext, theirs.ext, text, None, ours.solver)

@@ -21,9 +21,9 @@ from extforge.cli.jobfile import PINNED, JobFile, read_job_file
 from extforge.cli.options import AddCommand, add_limits, add_overwrite
 from extforge.errors import ExtforgeError
 from extforge.mpi.world import World
+from extforge.operations.plan import MAX_RANKS, fit_rates, plan_job
+from extforge.operations.resolve import ResolveRequest
 from extforge.records.saved import SavedResolution
-from extforge.run.planning import MAX_RANKS, fit_rates, plan_job
-from extforge.run.resolve import Job
 from extforge.schedule.cost_model import RATES, Rates
 from extforge.store.snapshot import open_snapshot
 
@@ -34,7 +34,7 @@ class Declined(ExtforgeError):
     """Not a fault: the answer to a batch script's question is no."""
 
 
-def _checked(options: Namespace) -> tuple[JobFile, list[Job]]:
+def _checked(options: Namespace) -> tuple[JobFile, list[ResolveRequest]]:
     job_file = read_job_file(options.job)
     if getattr(options, "overwrite", False):
         job_file = replace(job_file, overwrite=True)
@@ -53,7 +53,9 @@ def run(options: Namespace, world: World) -> None:
                 run_stage(stage, limited, job_file, world)
 
 
-def _plan(job_file: JobFile, job: Job, ranks: int, rates: Rates = RATES) -> dict[str, Any]:
+def _plan(
+    job_file: JobFile, job: ResolveRequest, ranks: int, rates: Rates = RATES
+) -> dict[str, Any]:
     facts, stages = plan_job(job, ranks, rates), list(dict.fromkeys(job_file.stages))
     facts["stages_covered"] = ["resolve"]
     facts["stages_left_out"] = [stage for stage in stages if stage != "resolve"]

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from extforge.cli.jobfile import JobFile
-from extforge.run.resolve import Job
+from extforge.operations.resolve import ResolveRequest
 from extforge.units import size_text
 
 _OWN_LAYOUT = re.compile(r"(?:^|\s)(?:--mem|--ntasks|--nodes|-[nN])")
@@ -14,7 +14,7 @@ def ranks_of(job_file: JobFile) -> int:
     return int(job_file.slurm["nodes"] * job_file.slurm["tasks_per_node"])
 
 
-def share_of(job_file: JobFile, job: Job) -> int | None:
+def share_of(job_file: JobFile, job: ResolveRequest) -> int | None:
     """The bytes for each rank, or None if the job file does not tell them."""
     slurm, cap = job_file.slurm, job.settings.memory
     if any(map(_OWN_LAYOUT.search, slurm.get("sbatch", []))):
@@ -25,7 +25,7 @@ def share_of(job_file: JobFile, job: Job) -> int | None:
     return int(min(cap, node) if cap else node // slurm["tasks_per_node"])
 
 
-def _remedy(job_file: JobFile, job: Job, needed: int) -> str:
+def _remedy(job_file: JobFile, job: ResolveRequest, needed: int) -> str:
     slurm, cap = job_file.slurm, job.settings.memory
 
     def setting(size: int) -> str:
@@ -39,7 +39,7 @@ def _remedy(job_file: JobFile, job: Job, needed: int) -> str:
     return ", and ".join(changes)
 
 
-def memory_verdict(job_file: JobFile, job: Job, plan: dict[str, Any]) -> dict[str, Any]:
+def memory_verdict(job_file: JobFile, job: ResolveRequest, plan: dict[str, Any]) -> dict[str, Any]:
     """The share, whether the resolution fits in it (None if that is open), and what to change."""
     share, most, least = share_of(job_file, job), plan["memory_bytes"], plan["least_memory_bytes"]
     is_idle = not plan["bidegrees_left"] or "resolve" not in job_file.stages

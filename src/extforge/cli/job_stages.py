@@ -8,7 +8,7 @@ from extforge.cli import commands, structure_commands
 from extforge.cli.jobfile import JobFile
 from extforge.modules.lookup import module_file
 from extforge.mpi.world import World
-from extforge.run.resolve import Job
+from extforge.operations.resolve import ResolveRequest
 from extforge.store import destinations
 from extforge.store.destinations import Destination, Inputs, real_path
 
@@ -23,7 +23,7 @@ QUESTIONS = {
 _PERMISSION = "set overwrite = true in the job file"
 
 
-def inputs_of(job_file: JobFile, jobs: Sequence[Job]) -> Inputs:
+def inputs_of(job_file: JobFile, jobs: Sequence[ResolveRequest]) -> Inputs:
     """Every file and store that these modules of the job read."""
     asked = job_file.structure
     named = [asked.get("unit"), *(text for row in asked.get("maps", []) for text in row)]
@@ -35,7 +35,9 @@ def inputs_of(job_file: JobFile, jobs: Sequence[Job]) -> Inputs:
     )
 
 
-def outputs_of(stage: str, job: Job, job_file: JobFile, inputs: Inputs) -> list[Destination]:
+def outputs_of(
+    stage: str, job: ResolveRequest, job_file: JobFile, inputs: Inputs
+) -> list[Destination]:
     """The files of a stage. They lie beside the store, and are named after it."""
     asked, store = job_file.structure, job.store
     assert store is not None
@@ -55,7 +57,7 @@ def outputs_of(stage: str, job: Job, job_file: JobFile, inputs: Inputs) -> list[
     ]
 
 
-def run_stage(stage: str, job: Job, job_file: JobFile, world: World) -> None:
+def run_stage(stage: str, job: ResolveRequest, job_file: JobFile, world: World) -> None:
     if stage == "resolve":
         commands.run_resolve(job, world)
     elif stage == "prune":
@@ -69,7 +71,7 @@ def run_stage(stage: str, job: Job, job_file: JobFile, world: World) -> None:
         _run_question(stage, job, job_file, world)
 
 
-def _run_question(stage: str, job: Job, job_file: JobFile, world: World) -> None:
+def _run_question(stage: str, job: ResolveRequest, job_file: JobFile, world: World) -> None:
     asked = job_file.structure
     outputs = world.from_root(lambda: outputs_of(stage, job, job_file, inputs_of(job_file, [job])))
 

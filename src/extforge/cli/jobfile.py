@@ -17,8 +17,8 @@ from extforge.compute.settings import QI_CHOICES, Settings
 from extforge.errors import ExtforgeError
 from extforge.modules.lookup import ModuleName
 from extforge.modules.spec import read_integer
+from extforge.operations.resolve import ResolveRequest
 from extforge.render.charts import FORMATS
-from extforge.run.resolve import Job
 
 STAGES = ("resolve", "products", "massey", "maps", "d2", "chart", "verify", "verify-deep", "prune")
 CONTINUATIONS = ("requeue", "chain", "none")
@@ -141,7 +141,7 @@ _KEYS: dict[str, Reader] = {
 @dataclass(frozen=True)
 class JobFile:
     path: Path
-    jobs: list[Job]
+    jobs: list[ResolveRequest]
     """One for each module."""
     stages: list[str]
     time_limit: float | None
@@ -161,7 +161,7 @@ class JobFile:
         words: list[str] = self.structure.get("products", [])
         return None if [word.lower() for word in words] == ["all"] else words
 
-    def chosen(self, index: int | None) -> list[Job]:
+    def chosen(self, index: int | None) -> list[ResolveRequest]:
         """That of this index, or of this task of a SLURM array, or else all."""
         task = os.environ.get("SLURM_ARRAY_TASK_ID", "")
         if index is None and not (task.isdecimal() and len(self.jobs) > 1):
@@ -225,7 +225,7 @@ def _read_table(
     return values
 
 
-def _jobs(values: dict[str, Any], folder: Path) -> list[Job]:
+def _jobs(values: dict[str, Any], folder: Path) -> list[ResolveRequest]:
     for key in ("module", "store"):
         if not values.get(key):
             raise ValueError(f'the key "{key}" is missing')
@@ -237,7 +237,9 @@ def _jobs(values: dict[str, Any], folder: Path) -> list[Job]:
     for module in values["module"]:
         name = re.sub(r"[^\w-]+", "_", Path(module).name.replace(".json", "")).strip("_")
         store = _located(folder, values["store"].replace(_PLACEHOLDER, name))
-        jobs.append(Job(ModuleName(module, folder), store, stem, max_t, max_s, settings, over))
+        jobs.append(
+            ResolveRequest(ModuleName(module, folder), store, stem, max_t, max_s, settings, over)
+        )
     if len({str(job.store).lower() for job in jobs}) < len(jobs):
         raise ValueError(
             f'each module needs a store of its own: put {_PLACEHOLDER} in "store", '

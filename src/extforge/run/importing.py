@@ -19,6 +19,8 @@ from extforge.modules.lookup import ModuleSource, find_spec, module_file
 from extforge.modules.parsing import algebra_of, build_module
 from extforge.modules.spec import ModuleSpec, quote
 from extforge.mpi.world import World
+from extforge.operations.counts import read_counts
+from extforge.operations.verify_exactness import check_deeply
 from extforge.progress import ProgressCallback
 from extforge.records.attributes import root_attributes
 from extforge.records.map_registry import UNIT_FOLDER
@@ -35,8 +37,6 @@ from extforge.records.saved import (
 from extforge.resolution.generators import Generators
 from extforge.resolution.regions import Region, check_limits
 from extforge.run.adoption import Adoption
-from extforge.run.census import sound_counts
-from extforge.run.deep import check_deeply
 from extforge.run.intake import Intake, Misfit, check_count, closed_widths
 from extforge.service.builder import StoreBuilder
 from extforge.stopping import StopRequest
@@ -217,7 +217,7 @@ def _check(
     return check_deeply(
         world,
         saved,
-        sound_counts(world, saved),
+        read_counts(world, saved),
         lambda: advance(max(0, next(pauses)), total),
         memory,
     ).problems

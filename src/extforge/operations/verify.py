@@ -8,8 +8,8 @@ from typing import NamedTuple
 from extforge.compute.memory import MemoryCap
 from extforge.errors import Stopped
 from extforge.mpi.world import World
+from extforge.operations.counts import read_counts
 from extforge.records.saved import SavedResolution
-from extforge.run.census import sound_counts
 from extforge.stopping import StopRequest
 from extforge.store.audit import Announce, Problem, audit
 from extforge.store.snapshot import Snapshot, open_snapshot
@@ -83,9 +83,9 @@ class Checks:
         """The mathematics of the differentials that depend on nothing damaged."""
         if not saved.closed:
             return Checked([], "")
-        from extforge.run.deep import check_deeply
+        from extforge.operations.verify_exactness import check_deeply
 
-        sound = sound_counts(self.world, saved, damaged)
+        sound = read_counts(self.world, saved, damaged)
         _, pause = self.watch(saved.snapshot.files.name)
         findings = check_deeply(self.world, saved, sound, pause, self.memory)
         return Checked(
@@ -98,9 +98,9 @@ class Checks:
         """The equations of the maps that depend on nothing damaged."""
         if not (saved.closed and saved.map_arrays):
             return Checked([], "")
-        from extforge.run.deep_maps import check_maps
+        from extforge.operations.verify_maps import check_maps
 
-        sound = sound_counts(self.world, saved, damaged)
+        sound = read_counts(self.world, saved, damaged)
         _, pause = self.watch(saved.snapshot.files.name)
         return Checked(*check_maps(self.world, saved, sound, damaged, self.memory, pause))
 

@@ -13,9 +13,9 @@ from extforge.modules.base import SteenrodModule
 from extforge.modules.finite import FiniteModule
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
+from extforge.operations.resolve import ResolveRequest, examine
 from extforge.records.run_log import Activity, read_logs
 from extforge.records.saved import SavedResolution
-from extforge.run.resolve import Job, examine
 from extforge.schedule.cost_model import RATES, CostModel, Rates, table_bytes, widest_block
 from extforge.schedule.placement import Placement, assign
 from extforge.schedule.simulation import replay
@@ -124,7 +124,7 @@ def _least_memory(placement: Placement, ranks: int, predicted: float) -> float:
     return min(least, predicted)
 
 
-def plan_job(job: Job, ranks: int, rates: Rates = RATES) -> dict[str, Any]:
+def plan_job(job: ResolveRequest, ranks: int, rates: Rates = RATES) -> dict[str, Any]:
     """The time is for what the store lacks, and the size is the whole range's."""
     if not 1 <= ranks <= MAX_RANKS:
         raise ExtforgeError(f"the number of ranks is {ranks}, but must be from 1 to {MAX_RANKS}")

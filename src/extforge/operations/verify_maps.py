@@ -18,6 +18,10 @@ from extforge.maps.base import Map, MapKind
 from extforge.maps.equations import is_lift, lifts_seeds
 from extforge.maps.evaluation import Evaluator, Values
 from extforge.mpi.world import World
+from extforge.operations.compute_maps import root_of, stored_view
+from extforge.operations.counts import read_counts
+from extforge.operations.resolve import run_job
+from extforge.operations.structure import job_covering
 from extforge.records.map_recursions import Note, NotedMaps, Unavailable
 from extforge.records.map_registry import UNIT_FOLDER, target_spec
 from extforge.records.map_values import StoredView, encode_composite, record_keys
@@ -25,10 +29,6 @@ from extforge.records.ranges import bounding_region, row_width
 from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.regions import Region
-from extforge.run.census import sound_counts
-from extforge.run.questions import job_covering
-from extforge.run.resolve import run_job
-from extforge.run.workbench import root_of, stored_view
 from extforge.schedule.cost_model import table_bytes
 from extforge.stopping import stop_on_signals
 from extforge.store.audit import Problem
@@ -73,7 +73,7 @@ class _Resolutions:
         with suppress(StoreError):
             root = root_of(self._saved)
             if root and (found := self._world.from_root(lambda: find_snapshot(root / UNIT_FOLDER))):
-                yield (unit := SavedResolution(found)), sound_counts(self._world, unit)
+                yield (unit := SavedResolution(found)), read_counts(self._world, unit)
 
     def _is_bound(self, note: Note, maps: NotedMaps) -> bool:
         saved, digests = maps.chain.saved, [(Region(*r), digest) for r, digest in note["targets"]]

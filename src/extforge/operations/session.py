@@ -8,12 +8,12 @@ from extforge.compute.settings import Settings
 from extforge.errors import ExtforgeError, StoreError
 from extforge.maps.base import Map
 from extforge.mpi.world import World
+from extforge.operations.counts import read_counts
 from extforge.progress import Progress
 from extforge.records.map_registry import UNIT_FOLDER
 from extforge.records.map_values import StoredView, array_of
 from extforge.records.saved import SavedResolution
 from extforge.records.unit import bound_to_unit
-from extforge.run.census import sound_counts
 from extforge.schedule.placement import Placement, assign
 from extforge.service.opening import Prepare, open_for_writing
 from extforge.service.service import Service
@@ -29,7 +29,7 @@ Outcome = tuple[Snapshot, list[ExtforgeError]]
 
 
 @dataclass(frozen=True)
-class Stages:
+class WriteSession:
     """Each method is collective. `ends` is the number of stems wanted in each filtration."""
 
     world: World
@@ -108,7 +108,7 @@ class Stages:
             if not ends:
                 return None
             saved = SavedResolution(snapshot)
-            counts = sound_counts(world, saved, damage or ())
+            counts = read_counts(world, saved, damage or ())
             return world.from_root(lambda: assign(saved.module, ends, counts).placed(world.size))
 
         opened = open_for_writing(world, self.store, prepare, self.stop, survey)

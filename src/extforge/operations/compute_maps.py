@@ -15,6 +15,8 @@ from extforge.ext.tables import Row, Table
 from extforge.maps.base import Map, MapKind, ResolutionView
 from extforge.maps.definitions import Request, dependencies, depth
 from extforge.mpi.world import World
+from extforge.operations.counts import read_counts
+from extforge.operations.session import WriteSession
 from extforge.progress import Progress
 from extforge.records.cofibres import open_ext
 from extforge.records.map_registry import MapRegistry
@@ -22,8 +24,6 @@ from extforge.records.map_values import StoredView
 from extforge.records.run_log import SCRATCH_KINDS, damaged_scratch
 from extforge.records.saved import MAPS_NOTE, SavedResolution
 from extforge.resolution.regions import Region
-from extforge.run.census import sound_counts
-from extforge.run.stages import Stages
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import Checkpoint
 from extforge.store.files import DiskFiles
@@ -37,7 +37,7 @@ def root_of(saved: SavedResolution) -> Path | None:
     return Path(files.name) if isinstance(files, DiskFiles) else None
 
 
-class Workbench:
+class MapSolver:
     """Every method is collective."""
 
     def __init__(
@@ -52,7 +52,7 @@ class Workbench:
         self._done: dict[Map, list[Region]] = defaultdict(list)
 
     def open(self, saved: SavedResolution, region: Region) -> Ext:
-        return open_ext(saved, region, sound_counts(self.world, saved))
+        return open_ext(saved, region, read_counts(self.world, saved))
 
     def _pause(self) -> None:
         if self.stop.made:
@@ -82,9 +82,9 @@ class Workbench:
             prepare = partial(_preparing, chain, lambda found: amended(found) or found.checkpoint)
             chain.follow(SavedResolution(self._stages(chain).resolve(prepare, [])[0]))
 
-    def _stages(self, chain: StoredView) -> Stages:
+    def _stages(self, chain: StoredView) -> WriteSession:
         store = root_of(chain.saved) or chain.saved.snapshot.files
-        return Stages(self.world, store, self.settings, self.stop, self.report)
+        return WriteSession(self.world, store, self.settings, self.stop, self.report)
 
     def compute(self, requests: Iterable[Request], purpose: str) -> None:
         """Save what is missing of these maps, and of all that they are computed from."""

@@ -9,17 +9,17 @@ from extforge.compute.settings import Settings
 from extforge.errors import DamageError, StoreError
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
+from extforge.operations.rebuild import rebuild_store
+from extforge.operations.repair import prune_store, refusal, repair_store
+from extforge.operations.resolve import run_job
+from extforge.operations.structure import job_covering
+from extforge.operations.verify import Checks, Verdict
 from extforge.records.attributes import root_attributes
 from extforge.records.map_recovery import computed_from
 from extforge.records.map_registry import UNIT_FOLDER, lifted_from_imported, unit_spec
 from extforge.records.saved import SavedResolution
 from extforge.records.unit import Need, needs, unit_basis
 from extforge.resolution.regions import Region
-from extforge.run.mending import prune_store, refusal, repair_store
-from extforge.run.questions import job_covering
-from extforge.run.rebuilding import rebuild_store
-from extforge.run.resolve import run_job
-from extforge.run.verifying import Checks, Verdict
 from extforge.stopping import StopRequest
 from extforge.store.audit import Problem
 from extforge.store.checkpoint import CHECKPOINT, Checkpoint
@@ -110,7 +110,7 @@ def _fit(folder: Path, needed: list[Need]) -> _Unit:
     return _Unit()
 
 
-class Checkup:
+class Maintenance:
     """Every public method is collective."""
 
     def __init__(self, checks: Checks, root: Path, deep: bool, force: bool) -> None:

@@ -18,44 +18,46 @@ from extforge.ext.products import all_products, hopf_products, products_by
 from extforge.ext.tables import Table
 from extforge.maps.definitions import secondary_resolution, start_from
 from extforge.modules.spec import ModuleSpec
+from extforge.operations.compute_maps import MapSolver, root_of, stored_view
+from extforge.operations.resolve import ResolveRequest, run_job
 from extforge.records.d2 import StartingEquations, revised, saved_differential, saved_start
 from extforge.records.map_registry import UNIT_FOLDER, unit_spec
 from extforge.records.saved import SavedResolution
 from extforge.resolution.regions import Region, up_to
-from extforge.run.resolve import Job, run_job
-from extforge.run.workbench import Workbench, root_of, stored_view
 from extforge.store.snapshot import find_snapshot
 
 
-def job_covering(spec: ModuleSpec, store: Path | None, region: Region, settings: Settings) -> Job:
+def job_covering(
+    spec: ModuleSpec, store: Path | None, region: Region, settings: Settings
+) -> ResolveRequest:
     """Return the job that resolves a module through a range, which may have both kinds of bound."""
     is_by_t = region.max_t < region.stem + region.max_s
     stem, max_t = (None, region.max_t) if is_by_t else (region.stem, None)
-    return Job(spec, store, stem, max_t, region.max_s, settings)
+    return ResolveRequest(spec, store, stem, max_t, region.max_s, settings)
 
 
-class Questions:
+class Structure:
     def __init__(
-        self, bench: Workbench, saved: SavedResolution, region: Region, unit: Path | None = None
+        self, solver: MapSolver, saved: SavedResolution, region: Region, unit: Path | None = None
     ) -> None:
-        self.bench, self._saved, self._unit_store = bench, saved, unit
-        self.ext = bench.open(saved, region)
+        self.solver, self._saved, self._unit_store = solver, saved, unit
+        self.ext = solver.open(saved, region)
 
     @cached_property
     def _unit(self) -> Ext:
         """Ext(F_p), as far above its bottom as the module's resolution goes."""
         if self.ext.is_ring:
             return self.ext
-        bench, module, root = self.bench, self.ext.chain.module, root_of(self._saved)
+        solver, module, root = self.solver, self.ext.chain.module, root_of(self._saved)
         store = self._unit_store or (root and root / UNIT_FOLDER)
         spec = unit_spec(module)
-        if store and (found := bench.once(lambda: find_snapshot(store))):
+        if store and (found := solver.once(lambda: find_snapshot(store))):
             # A sphere in the Adem basis serves as well.
             spec = spec._replace(basis=SavedResolution(found).spec.basis)
         region = self.ext.chain.region.moved(0, 0, module.bottom)
         assert region is not None
-        job = job_covering(spec, store, region, bench.settings)
-        unit = bench.open(*run_job(bench.world, job, bench.stop, bench.report))
+        job = job_covering(spec, store, region, solver.settings)
+        unit = solver.open(*run_job(solver.world, job, solver.stop, solver.report))
         unit.chain.name = f"the sphere for {self.ext.chain.name}"
         return unit
 
@@ -65,18 +67,18 @@ class Questions:
 
     def _started(self) -> D2:
         """Return d₂ with the start of its homotopy solved for, and nothing else computed."""
-        bench, chain = self.bench, stored_view(self.ext.chain)
+        solver, chain = self.solver, stored_view(self.ext.chain)
         require_d2(chain)
         h, region = secondary_resolution(chain), one_stem_less(self.ext.region)
-        equations = cache(lambda: StartingEquations(chain.saved, region, bench.reserve))
+        equations = cache(lambda: StartingEquations(chain.saved, region, solver.reserve))
         seeds = saved_start(chain.saved.snapshot)
-        if (t := bench.once(lambda: equations().last_new_degree)) is not None:
+        if (t := solver.once(lambda: equations().last_new_degree)) is not None:
             assert h.composite is not None
-            bench.compute([(h.composite, up_to(chain.bottom, 2, t - 1))], "d2")
-            seeds = bench.once(lambda: equations().solutions.start(h))
+            solver.compute([(h.composite, up_to(chain.bottom, 2, t - 1))], "d2")
+            seeds = solver.once(lambda: equations().solutions.start(h))
         start_from(h, seeds)
-        d2 = D2(self.ext, bench.once(lambda: equations().choices()))
-        bench.amend(chain, lambda snapshot: revised(snapshot, d2))
+        d2 = D2(self.ext, solver.once(lambda: equations().choices()))
+        solver.amend(chain, lambda snapshot: revised(snapshot, d2))
         return d2
 
     def _truncated(self) -> tuple[secondary.ExtModLambda2, secondary.ExtModLambda2]:
@@ -88,23 +90,23 @@ class Questions:
     def products(
         self, by: Sequence[str], is_all: bool, is_secondary: bool, in_range: bool
     ) -> Table:
-        ext, bench = self.ext, self.bench
+        ext, solver = self.ext, self.solver
         if is_all and (by or is_secondary):
             raise ExtforgeError("all products go with neither a multiplier nor the secondary ones")
         groups = self._truncated() if is_secondary else None
         ys = [read_class(self._unit, text, is_secondary) for text in by]
         if groups:
-            return secondary.secondary_products(*groups, ys or None, bench, in_range)
+            return secondary.secondary_products(*groups, ys or None, solver, in_range)
         if is_all:
-            return all_products(ext, self._unit, bench, in_range)
+            return all_products(ext, self._unit, solver, in_range)
         return (
-            products_by(ext, self._unit, ys, bench, in_range)
+            products_by(ext, self._unit, ys, solver, in_range)
             if ys
             else hopf_products(ext, in_range)
         )
 
     def massey(self, first: str, second: str, third: str | None, is_secondary: bool) -> Table:
-        ext, bench = self.ext, self.bench
+        ext, solver = self.ext, self.solver
         self._refuse_cofibre(ext, "Massey products")
         groups = self._truncated() if is_secondary else None
         x = None if third is None else read_class(ext, third, is_secondary)
@@ -114,17 +116,17 @@ class Questions:
         )
         if groups is None:
             if x is None:
-                return every_bracket(ext, self._unit, a, b, bench)
-            return one_bracket(ext, self._unit, a, b, x, bench)
+                return every_bracket(ext, self._unit, a, b, solver)
+            return one_bracket(ext, self._unit, a, b, x, solver)
         if x is not None:
-            return secondary.one_secondary_bracket(*groups, a, b, x, bench)
+            return secondary.one_secondary_bracket(*groups, a, b, x, solver)
         if not ext.is_ring:
             raise ExtforgeError("a secondary bracket in a module needs all three classes")
-        return secondary.every_secondary_bracket(groups[0], a, b, bench)
+        return secondary.every_secondary_bracket(groups[0], a, b, solver)
 
     def _differential(self) -> D2:
         d2 = self._started()
-        d2.compute(self.bench)
+        d2.compute(self.solver)
         return d2
 
     def d2(self) -> Table:
@@ -134,24 +136,24 @@ class Questions:
         computed = self._differential() if computes_d2 or number == 3 else None
 
         def text() -> str:
-            d2 = computed or saved_differential(self.ext, self.bench.reserve)
+            d2 = computed or saved_differential(self.ext, self.solver.reserve)
             return draw(page_of(self.ext, name, d2, number))
 
-        return self.bench.once(text)
+        return self.solver.once(text)
 
     def induced_map(
         self, saved: SavedResolution, region: Region, text: str, name: str | None
     ) -> Table:
         roots = root_of(saved), root_of(self._saved)
         is_same = roots[0].samefile(roots[1]) if roots[0] and roots[1] else saved is self._saved
-        target = self.ext if is_same else self.bench.open(saved, region)
+        target = self.ext if is_same else self.solver.open(saved, region)
         for ext in (self.ext, target):
             self._refuse_cofibre(ext, "maps")
         if name is not None and not re.fullmatch(r"\S{1,40}", name):
             raise ExtforgeError(
                 f"a map's name must be one word of at most 40 letters, not {name!r}"
             )
-        return induced_map(self.ext, target, text, name, self.bench)
+        return induced_map(self.ext, target, text, name, self.solver)
 
 
 def _of_positive_filtration(x: ExtClass) -> ExtClass:

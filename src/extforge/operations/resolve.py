@@ -14,6 +14,9 @@ from extforge.modules.lookup import ModuleSource, find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
 from extforge.mpi.world import World
+from extforge.operations.compute_maps import MapSolver, stored_view
+from extforge.operations.counts import read_counts
+from extforge.operations.session import Outcome, WriteSession
 from extforge.progress import Progress
 from extforge.records.attributes import check_binding, check_root, root_attributes, stored_spec
 from extforge.records.cofibres import COFIBRE_NOTE, cofibre_requests, resolved_region
@@ -22,9 +25,6 @@ from extforge.records.run_log import damaged_scratch
 from extforge.records.saved import FOREIGN_RULES, REQUESTS_NOTE, RULES_NOTE, SavedResolution
 from extforge.resolution.regions import Region, check_limits, region_for
 from extforge.resolution.rules import RULES_VERSION
-from extforge.run.census import sound_counts
-from extforge.run.stages import Outcome, Stages
-from extforge.run.workbench import Workbench, stored_view
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import LABEL_ATTRIBUTE, Checkpoint
 from extforge.store.keys import StreamKey, StreamKind
@@ -36,7 +36,7 @@ _log = logging.getLogger("extforge")
 
 
 @dataclass(frozen=True)
-class Job:
+class ResolveRequest:
     module: ModuleSource | None
     store: Path | None
     stem: int | None
@@ -46,7 +46,7 @@ class Job:
     over: AlgebraSource | None = None
 
 
-def examine(job: Job) -> tuple[ModuleSpec, Region, Snapshot | None]:
+def examine(job: ResolveRequest) -> tuple[ModuleSpec, Region, Snapshot | None]:
     """The module, the range, and the store if it exists. Refuses what is wrong with them."""
     job.settings.check()
     if job.settings.qi == "full" and job.store is None:
@@ -71,7 +71,7 @@ def examine(job: Job) -> tuple[ModuleSpec, Region, Snapshot | None]:
     return spec, region, found
 
 
-def _examine_fully(job: Job) -> tuple[ModuleSpec, Region, Snapshot | None]:
+def _examine_fully(job: ResolveRequest) -> tuple[ModuleSpec, Region, Snapshot | None]:
     """As `examine`, but gives the store only if it needs no writing."""
     spec, region, found = examine(job)
     if found is not None:
@@ -118,19 +118,19 @@ def _after(outcome: Outcome) -> SavedResolution:
 
 
 def run_job(
-    world: World, job: Job, stop: StopRequest, report: Callable[[Progress], None] | None
+    world: World, job: ResolveRequest, stop: StopRequest, report: Callable[[Progress], None] | None
 ) -> tuple[SavedResolution, Region]:
     """Collective. Raises Stopped if a stop came before the range was done."""
     spec, asked, snapshot = world.from_root(partial(_examine_fully, job))
     region = world.from_root(lambda: resolved_region(build_module(spec), asked))
     settings = replace(job.settings, qi="none") if job.store is None else job.settings
-    stages = Stages(world, job.store, settings, stop, report)
+    stages = WriteSession(world, job.store, settings, stop, report)
     prepare = partial(_prepare, spec, asked)
     if snapshot is None:
         saved = _after(stages.resolve(prepare, region.widths))
     else:
         # Nothing is left to do, but a damaged store must not pass for a finished one.
-        sound_counts(world, saved := SavedResolution(snapshot))
+        read_counts(world, saved := SavedResolution(snapshot))
     if not saved.has(region):
         done = saved.done_part(region)
         if job.store is None:
@@ -142,20 +142,20 @@ def run_job(
         if missing(saved.snapshot):
             raise Stopped(f"stopped, with some nassau_qi missing from {job.store}; {_GO_ON}")
     if "cofiber" in spec.fields:
-        saved = _with_attaching_map(Workbench(world, settings, stop, report), saved, asked)
+        saved = _with_attaching_map(MapSolver(world, settings, stop, report), saved, asked)
     return saved, asked
 
 
 def _with_attaching_map(
-    bench: Workbench, saved: SavedResolution, region: Region
+    solver: MapSolver, saved: SavedResolution, region: Region
 ) -> SavedResolution:
-    ext = bench.open(saved, region)
+    ext = solver.open(saved, region)
     assert isinstance(ext, CofibreExt)
     (s, t), chain = ext.attaching.shift, stored_view(ext.chain)
-    if bench.world.rank == 0 and (count := chain.count(s, chain.bottom + t)) > 1:
+    if solver.world.rank == 0 and (count := chain.count(s, chain.bottom + t)) > 1:
         _log.warning(
             'warning: "idx" counts among %d classes in our basis, which need not be sseq\'s',
             count,
         )
-    bench.compute([(ext.attaching, chain.region)], "the cofibre")
+    solver.compute([(ext.attaching, chain.region)], "the cofibre")
     return chain.saved

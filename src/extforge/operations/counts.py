@@ -9,7 +9,7 @@ from extforge.records.saved import Bidegree, SavedResolution
 from extforge.store.audit import Problem
 
 
-def sound_counts(
+def read_counts(
     world: World, saved: SavedResolution, problems: Iterable[Problem] = ()
 ) -> dict[Bidegree, int]:
     """Collective. Covers the records that no problem names, and raises if one is damaged."""

@@ -9,10 +9,10 @@ from pathlib import Path
 from extforge.compute.settings import Settings
 from extforge.errors import DamageError, Irreproducible, Stopped, StoreError
 from extforge.mpi.world import World
+from extforge.operations.session import WriteSession
+from extforge.operations.verify import Checks, Verdict
 from extforge.records.run_log import SCRATCH_KINDS
 from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
-from extforge.run.stages import Stages
-from extforge.run.verifying import Checks, Verdict
 from extforge.service.opening import Opened, open_for_writing
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import Checkpoint
@@ -140,7 +140,7 @@ def repair_store(checks: Checks, root: Path, verdict: Verdict, force: bool) -> N
     discard = Discard(verdict.checkpoint_number, foreign, streams)
     ends = SavedResolution(snapshot).ends if own else []
     wanted = [key for key in streams if key in own_streams]
-    stages = Stages(world, root, Settings(qi="none", memory=checks.memory), stop)
+    stages = WriteSession(world, root, Settings(qi="none", memory=checks.memory), stop)
     while True:
         _, reasons = stages.resolve(discard, ends, verdict.problems)
         snapshot = world.from_root(lambda: open_snapshot(root))

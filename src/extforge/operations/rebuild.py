@@ -8,6 +8,11 @@ from typing import Any
 
 from extforge.compute.settings import Settings
 from extforge.errors import DamageError, Stopped, StoreError
+from extforge.operations.repair import RECOMPUTABLE, Discard, dependents, refusal
+from extforge.operations.resolve import run_job
+from extforge.operations.session import WriteSession
+from extforge.operations.structure import job_covering
+from extforge.operations.verify import Checks
 from extforge.records.cofibres import COFIBRE_NOTE
 from extforge.records.map_recovery import computed_from, is_map_array, needs_unit, recovered_notes
 from extforge.records.map_registry import UNIT_FOLDER, unit_spec
@@ -25,11 +30,6 @@ from extforge.records.saved import (
 )
 from extforge.records.unit import bound_to_unit
 from extforge.resolution.rules import RULES_VERSION
-from extforge.run.mending import RECOMPUTABLE, Discard, dependents, refusal
-from extforge.run.questions import job_covering
-from extforge.run.resolve import run_job
-from extforge.run.stages import Stages
-from extforge.run.verifying import Checks
 from extforge.store.audit import Problem
 from extforge.store.checkpoint import CHECKPOINT, COPIES, Checkpoint, commit, read_copy
 from extforge.store.files import DiskFiles
@@ -247,7 +247,7 @@ def rebuild_store(checks: Checks, root: Path, blank: Checkpoint, force: bool) ->
         return Rebuilt(mended, work.dropped, True)
     saved = SavedResolution(Snapshot(DiskFiles(root), checkpoint))
     if gaps := sum(work.ends) - len(saved.bidegrees):
-        stages = Stages(world, root, Settings(qi="none", memory=checks.memory), checks.stop)
+        stages = WriteSession(world, root, Settings(qi="none", memory=checks.memory), checks.stop)
         snapshot, reasons = stages.resolve(Discard(checkpoint.number, [], []), work.ends)
         if reasons:
             raise reasons[0]

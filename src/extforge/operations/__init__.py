@@ -1,0 +1,1 @@
+"""This package has the collective verbs: resolve, compute maps, plan, verify and repair."""
