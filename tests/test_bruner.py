@@ -8,7 +8,7 @@ from support import contents, memory_below, module, shared
 
 import extforge
 from extforge import ExtforgeError, FormatError
-from extforge.formats.bruner import open_source
+from extforge.exchange.bruner.source import open_source
 from extforge.modules.lookup import find_spec
 
 

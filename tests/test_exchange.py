@@ -21,7 +21,7 @@ from extforge import DamageError, ExtforgeError, FormatError, Stopped, StoreErro
 from extforge.algebra.formula import Element, elements, expand
 from extforge.algebra.profiles import whole_algebra
 from extforge.algebra.steenrod import SteenrodAlgebra
-from extforge.records.admissibles import FromAdem, admissibles
+from extforge.exchange.from_adem import FromAdem, admissibles
 from extforge.records.ranges import covering_regions
 from extforge.stopping import StopRequest
 from extforge.store.atomic_output import AtomicOutput

@@ -14,7 +14,7 @@ from support import module
 
 import extforge
 from extforge import ExtforgeError, FormatError
-from extforge.formats.hdf5 import tables
+from extforge.exchange.archive import tables
 from extforge.hdf5 import Archive, Reader, Writer
 from extforge.records.saved import SavedResolution
 from extforge.service import open_snapshot

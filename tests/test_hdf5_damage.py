@@ -13,7 +13,7 @@ import pytest
 from support import memory_below, run
 
 from extforge.errors import ExtforgeError, FormatError
-from extforge.formats.hdf5.archive import inspect
+from extforge.exchange.archive.source import inspect
 from extforge.hdf5 import Lattice, Reader, Writer
 
 MUTANTS = int(os.environ.get("EXTFORGE_TEST_MUTANTS", 80))

@@ -17,8 +17,8 @@ import extforge
 from extforge.algebra.formula import elements
 from extforge.algebra.profiles import whole_algebra
 from extforge.errors import FormatError
-from extforge.formats.exchange import format_of, reader_of
-from extforge.formats.sseq.module_spec import sseq_fields
+from extforge.exchange.registry import format_of, reader_of
+from extforge.exchange.sseq.module_spec import sseq_fields
 from extforge.modules.library import built_in
 from extforge.modules.lookup import find_spec
 from extforge.store.streams import Fix, Pivot, Signature, decode_command

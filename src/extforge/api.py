@@ -13,8 +13,9 @@ from extforge.building import as_source
 from extforge.compute.reporting import ProgressReporter
 from extforge.compute.settings import Settings
 from extforge.errors import DamageError, ExtforgeError
+from extforge.exchange.exporter import export_to
+from extforge.exchange.registry import format_of, reader_of
 from extforge.ext.tables import Table as Table
-from extforge.formats.exchange import format_of, reader_of
 from extforge.modules.algebras import AlgebraSource
 from extforge.modules.lookup import ModuleSource
 from extforge.mpi.world import World
@@ -25,7 +26,6 @@ from extforge.operations.verify import Verdict as Verdict
 from extforge.progress import Progress as Progress
 from extforge.records.saved import SavedResolution
 from extforge.results import Resolution as Resolution
-from extforge.run.exporting import export_to
 from extforge.stopping import stop_on_signals
 from extforge.store.snapshot import open_snapshot
 
@@ -153,7 +153,7 @@ def import_store(
     progress: Callable[[Progress], None] | None = None,
 ) -> Imported:
     """As `extforge import`. Every rank of `comm` must make the same call."""
-    from extforge.run.importing import Import, import_source
+    from extforge.exchange.importer import Import, import_source
 
     world, named = World.of(comm), None if module is None else as_source(module)
     job = Import(Path(source), Path(store), named, over, overwrite)

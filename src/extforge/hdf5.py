@@ -1,6 +1,6 @@
 """HDF5 files by the USQCD conventions. The names below are its public API."""
 
-from extforge.formats.hdf5.archived import Archive
+from extforge.exchange.archive.reader import Archive
 from extforge.usqcd.lattice import Lattice
 from extforge.usqcd.reader import Reader, Reading
 from extforge.usqcd.writer import Writer

@@ -8,7 +8,7 @@ from extforge import api
 from extforge.cli.allocation import memory_for_a_rank
 from extforge.cli.display import ProgressDisplay, describe_facts
 from extforge.cli.options import MODULE_HELP, AddCommand, add_memory, add_over, nonempty_path
-from extforge.formats.exchange import EXPORT_FORMATS
+from extforge.exchange.registry import EXPORT_FORMATS
 from extforge.mpi.world import World
 
 _MAPS_LISTED = 20

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from extforge.errors import FormatError
-from extforge.formats.inputs import reading
+from extforge.exchange.inputs import reading
 
 MAX_TERM_BYTES = 1 << 24
 _BLOCK_BYTES = 1 << 14

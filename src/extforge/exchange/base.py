@@ -9,24 +9,18 @@ A format is a module with some of these functions, and is imported only when it 
 `inspect` reads and verifies all of a file. `export` returns a line for each thing that it left out.
 """
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from extforge.errors import FormatError
-from extforge.formats.inputs import reading
 from extforge.modules.spec import ModuleSpec
 from extforge.mpi.world import World
 from extforge.progress import ProgressCallback
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.resolution.generators import Generators
-from extforge.store.checkpoint import CHECKPOINT
-from extforge.store.keys import SHARD_KINDS, RecordKey
-from extforge.store.metadata import METADATA
+from extforge.store.keys import RecordKey
 
 Facts = dict[str, Any]
 """For JSON. A value is a scalar, a list of scalars, or a list of flat dicts that is shown as a
@@ -124,80 +118,3 @@ def whole_digest(saved: SavedResolution) -> str:
     """What `extforge digest` prints."""
     arrays = saved.map_arrays
     return (saved.maps_digest(None, arrays) if arrays else None) or saved.digest(None)
-
-
-_READERS = {
-    "extforge": "own_store",
-    "hdf5": "hdf5.archive",
-    "bpat": "bpat_export",
-    "bruner": "bruner",
-    "sseq-saves": "sseq.saves",
-    "sseq-zarr": "sseq.zarr_source",
-}
-_WRITERS = {
-    "hdf5": "hdf5.archive",
-    "bpat": "bpat_export",
-    "bruner": "bruner_export",
-    "sseq": "sseq.zarr_export",
-}
-EXPORT_FORMATS = tuple(_WRITERS)
-
-BRUNER_FILE = re.compile(r"h?diff\.(\d{1,6})", re.IGNORECASE | re.ASCII)
-_SAVE_FOLDERS = {f"{kind}s" for kind in (*SHARD_KINDS, "res_qi", "nassau_qi")}
-_SAVE_FILE = re.compile(r"\d+_-?\d+_[a-z_0-9]+(\.zst)?")
-_HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
-_PACKED_MAGICS = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd")
-"""Of gzip, zip and zstd."""
-
-
-def _folder_format(path: Path) -> str:
-    names = {child.name for child in path.iterdir()}
-    if CHECKPOINT in names:
-        return "extforge"
-    if METADATA in names:
-        return "sseq-zarr"
-    if names & _SAVE_FOLDERS:
-        return "sseq-saves"
-    if any(map(BRUNER_FILE.fullmatch, names)):
-        return "bruner"
-    cause = f"it has no {METADATA}, no folder of an sseq save such as differentials, and no hDiff.0"
-    raise FormatError(path, None, f"the folder is in no format that extforge knows: {cause}")
-
-
-def _file_format(path: Path) -> str:
-    with path.open("rb") as file:
-        head = file.read(len(_HDF5_MAGIC))
-        if head.startswith((b"bpat", b"BPAT")):
-            return "bpat"
-        # HDF5 may begin after a user block, whose size is a power of 2.
-        offset, found = 256, head
-        while found:
-            if found == _HDF5_MAGIC:
-                return "hdf5"
-            file.seek(offset := 2 * offset)
-            found = file.read(len(_HDF5_MAGIC))
-    if BRUNER_FILE.fullmatch(path.name):
-        return "bruner"
-    if _SAVE_FILE.fullmatch(path.name):
-        return "sseq-saves"
-    what = f"it begins with {head!r}" if head else "it is empty"
-    if head.startswith(_PACKED_MAGICS):
-        what = "it is compressed, so unpack it first"
-    raise FormatError(path, 0, f"it is no HDF5, BPAT, hDiff or sseq file: {what}")
-
-
-def format_of(path: Path) -> str:
-    """From a file's magic bytes or a folder's names. One file of a save has the save's format."""
-    with reading(path):
-        path.stat()
-        if not (path.is_dir() or path.is_file()):
-            raise FormatError(path, None, "it is neither a file nor a folder")
-        return _folder_format(path) if path.is_dir() else _file_format(path)
-
-
-def reader_of(format: str) -> ModuleType:
-    return import_module(f"extforge.formats.{_READERS[format]}")
-
-
-def writer_of(format: str) -> ModuleType:
-    return import_module(f"extforge.formats.{_WRITERS[format]}")

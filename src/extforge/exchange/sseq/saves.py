@@ -6,9 +6,9 @@ from pathlib import Path
 
 from extforge.algebra.profiles import Profile, whole_algebra
 from extforge.errors import FormatError
-from extforge.formats.exchange import Facts, MapRecord, Place, Source
-from extforge.formats.inputs import reading
-from extforge.formats.sseq.common import (
+from extforge.exchange.base import Facts, MapRecord, Place, Source
+from extforge.exchange.inputs import reading
+from extforge.exchange.sseq.common import (
     CLASSICAL,
     MAP_KINDS,
     NASSAU,
@@ -23,7 +23,7 @@ from extforge.formats.sseq.common import (
     nassau_origin,
     record_key,
 )
-from extforge.formats.sseq.files import (
+from extforge.exchange.sseq.files import (
     ALGEBRA_OFFSET,
     MAGICS,
     CutShort,
@@ -31,7 +31,7 @@ from extforge.formats.sseq.files import (
     SaveFile,
     list_files,
 )
-from extforge.formats.sseq.unstable import LowFiltrations
+from extforge.exchange.sseq.unstable import LowFiltrations
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
 from extforge.progress import ProgressCallback

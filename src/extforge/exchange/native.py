@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from extforge.errors import FormatError
-from extforge.formats.exchange import Facts, MapRecord, Place, Source, whole_digest
+from extforge.exchange.base import Facts, MapRecord, Place, Source, whole_digest
 from extforge.progress import ProgressCallback
 from extforge.records.saved import Bidegree, SavedResolution
 from extforge.resolution.generators import Generators

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from extforge.errors import FormatError, ModuleError
-from extforge.formats.exchange import Facts, MapRecord, Place, Source
-from extforge.formats.inputs import reading
-from extforge.formats.sseq.arrays import Element, ShardArray, read_metadata
-from extforge.formats.sseq.common import (
+from extforge.exchange.base import Facts, MapRecord, Place, Source
+from extforge.exchange.inputs import reading
+from extforge.exchange.sseq.arrays import Element, ShardArray, read_metadata
+from extforge.exchange.sseq.common import (
     CLASSICAL,
     MAP_KINDS,
     NASSAU,

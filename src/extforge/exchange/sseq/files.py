@@ -12,9 +12,9 @@ from typing import NamedTuple
 import zstandard
 
 from extforge.errors import FormatError
-from extforge.formats.exchange import Place
-from extforge.formats.inputs import reading
-from extforge.formats.sseq.common import (
+from extforge.exchange.base import Place
+from extforge.exchange.inputs import reading
+from extforge.exchange.sseq.common import (
     CLASSICAL,
     NASSAU,
     Algebra,

@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import Any
 
 from extforge.errors import StoreError
-from extforge.formats.exchange import Export, whole_digest
-from extforge.formats.hdf5 import layout
-from extforge.formats.hdf5.tables import TableWriter
+from extforge.exchange.archive import layout
+from extforge.exchange.archive.tables import TableWriter
+from extforge.exchange.base import Export, whole_digest
 from extforge.records.map_registry import UNIT_FOLDER
 from extforge.records.matrices import dimension_table, matrices
 from extforge.records.payloads import KINDS

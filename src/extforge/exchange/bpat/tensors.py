@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from extforge.errors import ExtforgeError, FormatError
-from extforge.formats.inputs import reading
+from extforge.exchange.inputs import reading
 from extforge.store.atomic_output import staged
 from extforge.store.destinations import Destination
 

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from extforge.formats.exchange import Export, Facts, MapRecord, Place, Source
-from extforge.formats.hdf5 import layout
-from extforge.formats.hdf5.archived import Opened
-from extforge.formats.hdf5.survey import Survey
-from extforge.formats.hdf5.tables import Row
+from extforge.exchange.archive import layout
+from extforge.exchange.archive.inspect import Survey
+from extforge.exchange.archive.reader import Opened
+from extforge.exchange.archive.tables import Row
+from extforge.exchange.base import Export, Facts, MapRecord, Place, Source
 from extforge.progress import ProgressCallback
 from extforge.records.saved import Bidegree
 from extforge.resolution.generators import Generators
@@ -91,6 +91,6 @@ def inspect(path: Path, advance: ProgressCallback) -> Facts:
 
 def export(job: Export) -> list[str]:
     # Only writing needs h5py in this process.
-    from extforge.formats.hdf5 import archiving
+    from extforge.exchange.archive import export as archiving
 
     return archiving.export(job)

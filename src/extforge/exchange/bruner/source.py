@@ -17,8 +17,9 @@ from extforge.algebra.formula import element_of
 from extforge.algebra.milnor import MilnorBasis, exponents_in_file_order, milnor_basis
 from extforge.arrays import Bytes
 from extforge.errors import FormatError
-from extforge.formats.bruner_syntax import Parser, Position, Term, parsing
-from extforge.formats.exchange import BRUNER_FILE, Facts, Place, Source
+from extforge.exchange.base import Facts, Place, Source
+from extforge.exchange.bruner.syntax import Parser, Position, Term, parsing
+from extforge.exchange.registry import BRUNER_FILE
 from extforge.linalg.packing import pack
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module

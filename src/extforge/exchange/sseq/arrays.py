@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import google_crc32c
 
 from extforge.errors import FormatError
-from extforge.formats.exchange import Place
-from extforge.formats.inputs import reading
-from extforge.formats.sseq.common import Node
+from extforge.exchange.base import Place
+from extforge.exchange.inputs import reading
+from extforge.exchange.sseq.common import Node
 from extforge.modules.spec import quote
 from extforge.store.codecs import U32
 from extforge.store.keys import DEFAULT_STEM_OFFSET, GeneratorKind

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from extforge.errors import FormatError
-from extforge.formats.exchange import Place
+from extforge.exchange.base import Place
 from extforge.linalg.packing import packed_words
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import MAX_PRIME, ModuleSpec

@@ -13,7 +13,16 @@ from typing import NamedTuple
 from extforge.compute.precompile import fill_cache
 from extforge.compute.reporting import ProgressReporter
 from extforge.errors import ExtforgeError, FormatError, StoreError
-from extforge.formats.exchange import Source, format_of, reader_of, whole_digest
+from extforge.exchange.base import Source, whole_digest
+from extforge.exchange.check_notes import malformed_note
+from extforge.exchange.import_generators import (
+    GeneratorConverter,
+    NotAResolution,
+    check_count,
+    closed_widths,
+)
+from extforge.exchange.import_maps import MapImporter
+from extforge.exchange.registry import format_of, reader_of
 from extforge.modules.algebras import AlgebraSource
 from extforge.modules.lookup import ModuleSource, find_spec, module_file
 from extforge.modules.parsing import algebra_of, build_module
@@ -24,7 +33,6 @@ from extforge.operations.verify_exactness import check_deeply
 from extforge.progress import ProgressCallback
 from extforge.records.attributes import root_attributes
 from extforge.records.map_registry import UNIT_FOLDER
-from extforge.records.notes import malformed_note
 from extforge.records.payloads import Payloads
 from extforge.records.ranges import bounding_region, covering_regions
 from extforge.records.saved import (
@@ -36,8 +44,6 @@ from extforge.records.saved import (
 )
 from extforge.resolution.generators import Generators
 from extforge.resolution.regions import Region, check_limits
-from extforge.run.adoption import Adoption
-from extforge.run.intake import Intake, Misfit, check_count, closed_widths
 from extforge.service.builder import StoreBuilder
 from extforge.stopping import StopRequest
 from extforge.store.atomic_output import AtomicOutput
@@ -110,7 +116,7 @@ class _Importer:
         source.bind(spec)
         self._places = set(source.bidegrees())
         self._builder = StoreBuilder(root, root_attributes(spec, self._module))
-        self._intake: Intake | None = None
+        self._converter: GeneratorConverter | None = None
 
     def _refusal(self, cause: str) -> FormatError:
         return FormatError(self._source.path, None, cause)
@@ -138,7 +144,7 @@ class _Importer:
             advance(done, len(order))
             try:
                 payload = self._payloads.encode(s, take((n, s)))
-            except Misfit as misfit:
+            except NotAResolution as misfit:
                 raise self._misfit(n, s, misfit) from None
             self._builder.put(self._payloads.key(n, s), payload)
 
@@ -184,11 +190,13 @@ class _Importer:
             )
         region = self._region(kept)
         fill_cache(self._module.prime, self._pace.pause)
-        intake = self._intake = Intake(source, self._module, region, self._pace.pause)
-        self._put(kept, lambda place: intake.take(place, place in self._places))
-        if intake.changed_stems:
+        converter = self._converter = GeneratorConverter(
+            source, self._module, region, self._pace.pause
+        )
+        self._put(kept, lambda place: converter.take(place, place in self._places))
+        if converter.changed_stems:
             source.skipped.append(
-                f"the choice of generators in filtration 0 and stems {intake.changed_stems}: "
+                f"the choice of generators in filtration 0 and stems {converter.changed_stems}: "
                 "extforge's own take their place, and all higher filtrations keep their basis"
             )
         requests = [list(region) for region in covering_regions(bottom, widths)]
@@ -197,11 +205,11 @@ class _Importer:
     def finish(self, saved: SavedResolution, problems: list[Problem]) -> Report:
         for problem in problems[:1]:
             raise self._misfit(problem.records[0].n, problem.records[0].s, problem.fault)
-        if self._intake is None:
+        if self._converter is None:
             return Report([], self._source.skipped)
         with writing_to(self._job.store), tempfile.TemporaryFile(dir=self._root.parent) as scratch:
             advance = self._pace.phase(_CHECKED, 1)
-            adoption = Adoption(self._source, saved, self._intake, scratch, advance)
+            adoption = MapImporter(self._source, saved, self._converter, scratch, advance)
             self._builder.commit(adoption.run(self._builder.put))
         return Report(adoption.brought, self._source.skipped)
 

@@ -14,10 +14,12 @@ from typing import IO, Any, cast
 import numpy as np
 
 from extforge.errors import DamageError, ExtforgeError
+from extforge.exchange.base import Source
+from extforge.exchange.import_generators import GeneratorConverter
+from extforge.exchange.spool import Spool
 from extforge.ext.d2 import why_undefined
 from extforge.ext.groups import Ext, ExtClass
 from extforge.ext.names import read_class
-from extforge.formats.exchange import Source
 from extforge.linalg.packing import pack, packed_words, unpack
 from extforge.maps.base import Map, MapKind
 from extforge.maps.definitions import (
@@ -40,8 +42,6 @@ from extforge.records.map_values import (
     whole_view,
 )
 from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE, SavedResolution
-from extforge.records.spool import Spool
-from extforge.run.intake import Intake
 from extforge.store.keys import Group, RecordKey
 
 Names = tuple[str, ...]
@@ -63,16 +63,21 @@ def _title(names: Names, kind: str) -> str:
     return f"{kind} of {' and '.join(map(quote, names)) or 'the resolution'}"
 
 
-class Adoption:
+class MapImporter:
     def __init__(
         self,
         source: Source,
         saved: SavedResolution,
-        intake: Intake,
+        converter: GeneratorConverter,
         scratch: IO[bytes],
         advance: ProgressCallback,
     ) -> None:
-        self._source, self._saved, self._intake, self._advance = source, saved, intake, advance
+        self._source, self._saved, self._converter, self._advance = (
+            source,
+            saved,
+            converter,
+            advance,
+        )
         self._chain = whole_view(saved)
         self._ext = Ext(self._chain, self._chain.region)
         self._chain.fresh = cast(dict[Address, bytes], Spool[Address](scratch))
@@ -207,7 +212,7 @@ class Adoption:
         )
 
     def _adopt_row(self, f: Map, names: Names, s: int, stem: int) -> None:
-        chain, algebra = self._chain, self._intake.algebra
+        chain, algebra = self._chain, self._converter.algebra
         evaluator = Evaluator(algebra, Values(algebra), self._pause)
         for t in (chain.bottom + np.flatnonzero(chain.counts(s))).tolist():
             if t - s > stem or not self._is_known(f, s, t):
@@ -258,7 +263,7 @@ class Adoption:
         entries = unpack(chain.prime, words, length) % chain.prime
         if encode_values(pack(chain.prime, entries)) != given:
             raise _Wrong(f"at (n, s) = ({t - s}, {s}) it is no map into this resolution")
-        if self._intake.from_adem:
+        if self._converter.from_adem:
             counts = chain.counts(row)
-            entries = self._intake.from_adem.convert(counts, degree - chain.bottom, entries)
+            entries = self._converter.from_adem.convert(counts, degree - chain.bottom, entries)
         return encode_values(pack(chain.prime, entries))

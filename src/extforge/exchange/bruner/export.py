@@ -9,8 +9,8 @@ import numpy as np
 from extforge.algebra.milnor import milnor_basis
 from extforge.arrays import Bytes
 from extforge.errors import ExtforgeError
-from extforge.formats.bruner import spelled_basis
-from extforge.formats.exchange import Export
+from extforge.exchange.base import Export
+from extforge.exchange.bruner.source import spelled_basis
 from extforge.linalg.packing import unpack
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from extforge.compute.reporting import ProgressReporter
 from extforge.errors import ExtforgeError
-from extforge.formats.exchange import BRUNER_FILE, EXPORT_FORMATS, Export, writer_of
+from extforge.exchange.base import Export
+from extforge.exchange.registry import BRUNER_FILE, EXPORT_FORMATS, writer_of
 from extforge.mpi.world import World
 from extforge.records.saved import SavedResolution
 from extforge.results import Resolution

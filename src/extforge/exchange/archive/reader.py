@@ -11,8 +11,8 @@ import numpy as np
 
 from extforge.arrays import Bytes, Indices
 from extforge.errors import ExtforgeError, FormatError, StoreError
-from extforge.formats.hdf5 import layout
-from extforge.formats.hdf5.tables import Row, Tables
+from extforge.exchange.archive import layout
+from extforge.exchange.archive.tables import Row, Tables
 from extforge.linalg.packing import packed_words, unpack
 from extforge.modules.spec import BASES, MAX_PRIME, ModuleSpec
 from extforge.resolution.generators import Generators

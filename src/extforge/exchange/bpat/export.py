@@ -7,8 +7,8 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from extforge.errors import FormatError
-from extforge.formats.bpat import VERSIONS, opened, write_tensors
-from extforge.formats.exchange import Export, Facts, Source
+from extforge.exchange.base import Export, Facts, Source
+from extforge.exchange.bpat.tensors import VERSIONS, opened, write_tensors
 from extforge.progress import ProgressCallback
 from extforge.records.matrices import dimension_table, matrices
 

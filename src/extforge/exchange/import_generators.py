@@ -8,13 +8,13 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from extforge.arrays import Bytes
-from extforge.formats.exchange import Source
+from extforge.exchange.base import Source
+from extforge.exchange.from_adem import FromAdem
 from extforge.linalg.packing import pack, unpack
 from extforge.linalg.subspaces import span
 from extforge.maps.linear import Free, LinearMap, Vectors
 from extforge.modules.base import SteenrodModule
 from extforge.modules.presented import PresentedModule
-from extforge.records.admissibles import FromAdem
 from extforge.records.ranges import row_width
 from extforge.records.saved import Bidegree
 from extforge.resolution.generators import Generators
@@ -22,7 +22,7 @@ from extforge.resolution.partial import PartialResolution
 from extforge.resolution.regions import Region
 
 
-class Misfit(Exception):
+class NotAResolution(Exception):
     """Generators that cannot be those of a minimal resolution of the module."""
 
 
@@ -41,10 +41,12 @@ def closed_widths(bottom: int, places: Collection[Bidegree]) -> list[int]:
 
 def check_count(saved: Generators) -> None:
     if len(saved.vectors) > saved.length:
-        raise Misfit(f"{len(saved.vectors)} vectors of length {saved.length} are not independent")
+        raise NotAResolution(
+            f"{len(saved.vectors)} vectors of length {saved.length} are not independent"
+        )
 
 
-class Intake:
+class GeneratorConverter:
     """Each bidegree must be taken after those that it depends on."""
 
     def __init__(
@@ -72,7 +74,7 @@ class Intake:
     def _entries(self, saved: Generators) -> Bytes:
         entries = unpack(self._prime, saved.vectors, saved.length)
         if (entries >= self._prime).any():
-            raise Misfit(f"a vector has an entry that is not reduced modulo {self._prime}")
+            raise NotAResolution(f"a vector has an entry that is not reduced modulo {self._prime}")
         return entries
 
     def _augmentation(self, t: int, saved: Generators | None) -> Generators:
@@ -80,7 +82,9 @@ class Intake:
         own = self._resolution.augmentation.generators(t)
         self._resolution.add_count(0, t, count := len(own.vectors))
         if saved is not None and len(saved.vectors) != count:
-            raise Misfit(f"it has {len(saved.vectors)} generator(s), but the module has {count}")
+            raise NotAResolution(
+                f"it has {len(saved.vectors)} generator(s), but the module has {count}"
+            )
         if not count:
             return own
         length = self._free.dimension(self.algebra, t)
@@ -88,11 +92,13 @@ class Intake:
         # Programs differ in the basis of a presented module. The check of d shows if it mattered.
         if saved is not None and saved.length and not isinstance(self._module, PresentedModule):
             if saved.length != own.length:
-                raise Misfit(f"its module has dimension {saved.length} there, not {own.length}")
+                raise NotAResolution(
+                    f"its module has dimension {saved.length} there, not {own.length}"
+                )
             if not np.array_equal(images := self._entries(saved), self._entries(own)):
                 values = self._resolution.augmentation.preimages(t, images)
                 if len(span(self._prime, values[:, -count:].astype(np.int64))[1]) < count:
-                    raise Misfit("the images of its generators do not generate the module")
+                    raise NotAResolution("the images of its generators do not generate the module")
                 self.changed_stems.append(self._module.bottom + t)
         self._in_own_f0[t] = values
         return own
@@ -103,7 +109,7 @@ class Intake:
         check_count(saved)
         length, entries = self._resolution.decomposables(s - 1, t), self._entries(saved)
         if entries[:, length:].any():
-            raise Misfit(
+            raise NotAResolution(
                 f"it is not minimal: d has a term past the {length} that are multiples of "
                 "generators of lower degree"
             )

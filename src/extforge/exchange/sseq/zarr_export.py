@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from extforge.errors import ExtforgeError
-from extforge.formats.exchange import Export
-from extforge.formats.sseq.common import NASSAU
-from extforge.formats.sseq.inverses import Inverse, Inverses
-from extforge.formats.sseq.module_spec import sseq_fields
+from extforge.exchange.base import Export
+from extforge.exchange.sseq.common import NASSAU
+from extforge.exchange.sseq.inverses import Inverse, Inverses
+from extforge.exchange.sseq.module_spec import sseq_fields
 from extforge.records.payloads import KINDS, Payloads
 from extforge.records.saved import MAPS_NOTE, SavedResolution
 from extforge.store.checkpoint import LABEL_ATTRIBUTE

@@ -1,0 +1,1 @@
+"""This package imports, exports and inspects the files of other programs."""

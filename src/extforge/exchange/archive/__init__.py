@@ -1,0 +1,1 @@
+"""This package reads and writes the HDF5 archive of a store."""

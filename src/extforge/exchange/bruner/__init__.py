@@ -1,0 +1,1 @@
+"""This package reads and writes the hDiff files of Bruner's ext."""

@@ -1,1 +1,0 @@
-"""Tasks, their placement on ranks, resuming and signals."""
