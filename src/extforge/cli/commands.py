@@ -14,6 +14,7 @@ from pathlib import Path
 
 from extforge import api
 from extforge import units as quantities
+from extforge.api.resolution import STAGES
 from extforge.cli.allocation import memory_for_a_rank, seconds_left
 from extforge.cli.display import ProgressDisplay, describe_status
 from extforge.cli.options import (
@@ -33,7 +34,6 @@ from extforge.modules.spec import BASES
 from extforge.mpi.world import World
 from extforge.operations.resolve import ResolveRequest, run_job
 from extforge.render.dimensions import UNKNOWN, ZERO
-from extforge.results import STAGES
 from extforge.stopping import stop_on_signals
 from extforge.store.atomic_output import write_text
 from extforge.store.destinations import TIMELINE, Destination

@@ -3,7 +3,7 @@
 import json
 from argparse import Namespace
 
-from extforge.building import Module
+from extforge.api.module import Module
 from extforge.cli.options import AddCommand
 from extforge.modules.library import LIBRARY
 from extforge.modules.lookup import find_spec

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from extforge import api
+from extforge.api.resolution import Options, Resolution
 from extforge.cli.allocation import memory_for_a_rank
 from extforge.cli.commands import limited_in_time
 from extforge.cli.display import ProgressDisplay
@@ -27,7 +28,6 @@ from extforge.modules.parsing import build_module
 from extforge.mpi.world import World
 from extforge.records.attributes import stored_spec
 from extforge.render.charts import FORMATS
-from extforge.results import Options, Resolution
 from extforge.stopping import stop_on_signals
 from extforge.store import destinations
 from extforge.store.atomic_output import write_text

@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from extforge.api.resolution import Resolution
 from extforge.compute.reporting import ProgressReporter
 from extforge.errors import ExtforgeError
 from extforge.exchange.base import Export
 from extforge.exchange.registry import BRUNER_FILE, EXPORT_FORMATS, writer_of
 from extforge.mpi.world import World
 from extforge.records.saved import SavedResolution
-from extforge.results import Resolution
 from extforge.store.atomic_output import AtomicOutput
 from extforge.store.destinations import Destination, FolderKind, Inputs, is_store, writing_to
 from extforge.store.files import DiskFiles

@@ -8,24 +8,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from extforge.building import Module as Module
-from extforge.building import as_source
+from extforge.api.module import Module, as_source
+from extforge.api.resolution import Resolution
 from extforge.compute.reporting import ProgressReporter
 from extforge.compute.settings import Settings
 from extforge.errors import DamageError, ExtforgeError
 from extforge.exchange.exporter import export_to
 from extforge.exchange.registry import format_of, reader_of
-from extforge.ext.tables import Table as Table
 from extforge.modules.algebras import AlgebraSource
 from extforge.modules.lookup import ModuleSource
 from extforge.mpi.world import World
 from extforge.operations.maintenance import Maintenance, prune_with_unit
 from extforge.operations.resolve import ResolveRequest, run_job
-from extforge.operations.verify import Checks
-from extforge.operations.verify import Verdict as Verdict
-from extforge.progress import Progress as Progress
+from extforge.operations.verify import Checks, Verdict
+from extforge.progress import Progress
 from extforge.records.saved import SavedResolution
-from extforge.results import Resolution as Resolution
 from extforge.stopping import stop_on_signals
 from extforge.store.snapshot import open_snapshot
 

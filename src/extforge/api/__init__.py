@@ -1,0 +1,33 @@
+"""This package has the public objects and functions, which `extforge` gives under its own name."""
+
+from extforge.api.functions import (
+    Imported,
+    export_store,
+    import_store,
+    inspect_file,
+    load,
+    prune,
+    resolve,
+    verify,
+)
+from extforge.api.module import Module
+from extforge.api.resolution import Resolution
+from extforge.ext.tables import Table
+from extforge.operations.verify import Verdict
+from extforge.progress import Progress
+
+__all__ = [
+    "Imported",
+    "Module",
+    "Progress",
+    "Resolution",
+    "Table",
+    "Verdict",
+    "export_store",
+    "import_store",
+    "inspect_file",
+    "load",
+    "prune",
+    "resolve",
+    "verify",
+]
