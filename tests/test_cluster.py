@@ -6,8 +6,9 @@ import os
 import pytest
 from support import python, run
 
-from extforge.cli import allocation, cgroups, controller, slurm
-from extforge.cli.jobfile import read_job_file
+from extforge.cli import allocation, cgroups, controller
+from extforge.cli.jobs import scripts as slurm
+from extforge.cli.jobs.file import read_job_file
 from extforge.errors import ExtforgeError
 from extforge.mpi.world import World
 

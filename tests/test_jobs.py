@@ -14,9 +14,9 @@ import extforge
 from extforge import ExtforgeError
 from extforge import units as quantities
 from extforge.cli import allocation
-from extforge.cli.job_checks import check_job
-from extforge.cli.jobfile import read_job_file
-from extforge.cli.slurm import batch_script
+from extforge.cli.jobs.checks import check_job
+from extforge.cli.jobs.file import read_job_file
+from extforge.cli.jobs.scripts import batch_script
 from extforge.mpi.world import World
 from extforge.records.run_log import Activity, read_logs
 from extforge.service import open_snapshot

@@ -7,13 +7,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-from extforge.cli import (
-    commands,
-    exchange_commands,
-    job_commands,
-    module_commands,
-    structure_commands,
-)
+from extforge.cli.commands import exchange as exchange_commands
+from extforge.cli.commands import job as job_commands
+from extforge.cli.commands import module as module_commands
+from extforge.cli.commands import store as store_commands
+from extforge.cli.commands import structure as structure_commands
 from extforge.cli.options import MODULE_HELP, add_over, nonempty_path
 from extforge.errors import ExtforgeError
 
@@ -52,7 +50,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="extforge", description="Minimal resolutions over the Steenrod algebra.")
     parser.add_argument("--version", action="version", version=f"extforge {version('extforge')}")
     choices = parser.add_subparsers(metavar="COMMAND", required=True)
-    commands.declare(partial(_add_command, choices))
+    store_commands.declare(partial(_add_command, choices))
     structure_commands.declare(partial(_add_command, choices))
     exchange_commands.declare(partial(_add_command, choices))
     module = choices.add_parser("module", help="List, check and build modules.")

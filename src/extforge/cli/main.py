@@ -54,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     mpi4py.rc.initialize, mpi4py.rc.finalize = False, True
 
     from extforge.cli.arguments import UsageError, parse
-    from extforge.cli.job_commands import Declined
+    from extforge.cli.commands.job import Declined
     from extforge.mpi.launch import LaunchError, announced_launch
     from extforge.mpi.world import World
 

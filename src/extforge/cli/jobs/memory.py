@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from extforge.cli.jobfile import JobFile
+from extforge.cli.jobs.file import JobFile
 from extforge.operations.resolve import ResolveRequest
 from extforge.units import size_text
 

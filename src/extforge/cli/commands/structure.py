@@ -11,7 +11,7 @@ from pathlib import Path
 from extforge import api
 from extforge.api.resolution import Options, Resolution
 from extforge.cli.allocation import memory_for_a_rank
-from extforge.cli.commands import limited_in_time
+from extforge.cli.commands.store import limited_in_time
 from extforge.cli.display import ProgressDisplay
 from extforge.cli.map_files import map_file, read_map
 from extforge.cli.options import (

@@ -11,7 +11,7 @@ from typing import Any
 
 from extforge.cli.allocation import slurm_job_id
 from extforge.cli.controller import NoAnswer, ask_slurm
-from extforge.cli.jobfile import JobFile
+from extforge.cli.jobs.file import JobFile
 from extforge.errors import ExtforgeError
 from extforge.records.map_registry import UNIT_FOLDER
 from extforge.store.keys import BidegreeKind

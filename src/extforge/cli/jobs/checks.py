@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from extforge import api
-from extforge.cli.job_classes import ClassChecks
-from extforge.cli.job_stages import QUESTIONS, inputs_of, outputs_of
-from extforge.cli.jobfile import JobFile
+from extforge.cli.jobs.classes import ClassChecks
+from extforge.cli.jobs.file import JobFile
+from extforge.cli.jobs.stages import QUESTIONS, inputs_of, outputs_of
 from extforge.cli.map_files import map_file, read_map
 from extforge.errors import ExtforgeError
 from extforge.ext.d2 import why_undefined

@@ -10,14 +10,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from extforge.cli import commands, slurm
+from extforge.cli.commands import store as store_commands
 from extforge.cli.controller import submit_script
 from extforge.cli.display import describe_plan
 from extforge.cli.doctor import examine_machine
-from extforge.cli.job_checks import check_job
-from extforge.cli.job_memory import memory_verdict, ranks_of, share_of
-from extforge.cli.job_stages import run_stage
-from extforge.cli.jobfile import PINNED, JobFile, read_job_file
+from extforge.cli.jobs import scripts as slurm
+from extforge.cli.jobs.checks import check_job
+from extforge.cli.jobs.file import PINNED, JobFile, read_job_file
+from extforge.cli.jobs.memory import memory_verdict, ranks_of, share_of
+from extforge.cli.jobs.stages import run_stage
 from extforge.cli.options import AddCommand, add_limits, add_overwrite
 from extforge.errors import ExtforgeError
 from extforge.mpi.world import World
@@ -45,7 +46,7 @@ def _checked(options: Namespace) -> tuple[JobFile, list[ResolveRequest]]:
 def run(options: Namespace, world: World) -> None:
     """Run the stages of a job file; run it again to resume."""
     job_file, jobs = world.from_root(lambda: _checked(options))
-    with commands.limited_in_time(world, options.time_limit or job_file.time_limit):
+    with store_commands.limited_in_time(world, options.time_limit or job_file.time_limit):
         for job in jobs:
             memory = options.memory or job.settings.memory
             limited = replace(job, settings=replace(job.settings, memory=memory))

@@ -4,8 +4,9 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from extforge.cli import commands, structure_commands
-from extforge.cli.jobfile import JobFile
+from extforge.cli.commands import store as store_commands
+from extforge.cli.commands import structure as structure_commands
+from extforge.cli.jobs.file import JobFile
 from extforge.modules.lookup import module_file
 from extforge.mpi.world import World
 from extforge.operations.resolve import ResolveRequest
@@ -59,14 +60,14 @@ def outputs_of(
 
 def run_stage(stage: str, job: ResolveRequest, job_file: JobFile, world: World) -> None:
     if stage == "resolve":
-        commands.run_resolve(job, world)
+        store_commands.run_resolve(job, world)
     elif stage == "prune":
-        commands.prune(Namespace(store=str(job.store)), world)
+        store_commands.prune(Namespace(store=str(job.store)), world)
     elif stage.startswith("verify"):
         deep = stage == "verify-deep"
         options = Namespace(store=str(job.store), deep=deep, repair=False, force=False)
         options.memory = job.settings.memory
-        commands.verify(options, world)
+        store_commands.verify(options, world)
     else:
         _run_question(stage, job, job_file, world)
 

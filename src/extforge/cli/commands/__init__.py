@@ -1,0 +1,1 @@
+"""This package has the commands. Each file declares the options of its own."""

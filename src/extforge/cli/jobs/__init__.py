@@ -1,0 +1,1 @@
+"""This package reads, checks, runs and submits job files."""
