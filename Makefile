@@ -3,7 +3,7 @@ BIN := .venv/bin
 STORE := sphere.zarr
 ONLY_MPI := -q -p no:cacheprovider --only-mpi
 ON_RANKS := $(ONLY_MPI) tests/mpi
-OPENMPI_TESTS := -n 2 tests/test_resume.py tests/test_jobs.py -k "not wrong_job"
+OPENMPI_TESTS := -n 2 tests/operations/test_resume.py tests/cli/test_jobs.py -k "not wrong_job"
 PARALLEL := build/parallel-hdf5
 LOWEST := build/lowest
 
@@ -25,7 +25,7 @@ test: .venv/installed
 # PyPI's h5py is serial. This needs micromamba, for conda-forge's with MPI-IO.
 test-hdf5: export EXTFORGE_TEST_MPIO := 1
 test-hdf5: $(PARALLEL)/installed
-	$(PARALLEL)/bin/python -m pytest -q -p no:cacheprovider tests/test_hdf5.py
+	$(PARALLEL)/bin/python -m pytest -q -p no:cacheprovider tests/usqcd/test_hdf5.py
 	for ranks in 2 4; do \
 		$(PARALLEL)/bin/mpiexec -n $$ranks $(PARALLEL)/bin/python -m pytest $(ONLY_MPI) \
 			tests/mpi/test_hdf5_ranks.py || exit 1; \

@@ -1,10 +1,12 @@
-"""Reading the CSV of products and differentials back, as linear algebra."""
+"""Reading tables, charts and sseq's output back, as linear algebra."""
 
 import re
+import xml.etree.ElementTree as ET
 from collections import Counter
 
 import numpy as np
 import plain_primes
+from support import shared
 
 
 def terms(text):
@@ -64,3 +66,31 @@ def basis(ext):
 
 def name(x):
     return "x_{}_{}_{}".format(*x)
+
+
+ZERO = Linear([])
+
+
+def golden(file, pattern):
+    lines = shared(f"data/sseq-golden/{file}").read_text().splitlines()[1:]
+    matches = [re.fullmatch(pattern, line) for line in lines]
+    assert all(matches)
+    return [match.groups() for match in matches]
+
+
+def golden_ranks(rows):
+    """From (n, s, vector as text)."""
+    vectors = {}
+    for n, s, text in rows:
+        entries = dict(enumerate(map(int, re.findall(r"\d+", text))))
+        vectors.setdefault((int(n), int(s)), []).append(entries)
+    return {place: rank(2, own) for place, own in vectors.items()}
+
+
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def dots(svg):
+    """Whether each class is drawn open."""
+    circles = ET.fromstring(svg).iter(f"{SVG}circle")
+    return {circle[0].text: circle.get("fill") == "white" for circle in circles}

@@ -6,35 +6,28 @@ from functools import cache
 
 import pytest
 import zarr
-from classes import Linear, basis, combine, key, multipliers, name, rank, terms
+from classes import (
+    ZERO,
+    Linear,
+    basis,
+    combine,
+    golden,
+    golden_ranks,
+    key,
+    multipliers,
+    name,
+    terms,
+)
 from support import contents, read_table, refusal, run, shared
 
 import extforge
 from extforge import ExtforgeError, Module
 from extforge.resolution import subalgebra_choice as choice
 
-ZERO = Linear([])
-
 
 @cache
 def ext(module, stem, max_s):
     return extforge.resolve(module, stem=stem, max_s=max_s)
-
-
-def golden(file, pattern):
-    lines = shared(f"data/sseq-golden/{file}").read_text().splitlines()[1:]
-    matches = [re.fullmatch(pattern, line) for line in lines]
-    assert all(matches)
-    return [match.groups() for match in matches]
-
-
-def golden_ranks(rows):
-    """From (n, s, vector as text)."""
-    vectors = {}
-    for n, s, text in rows:
-        entries = dict(enumerate(map(int, re.findall(r"\d+", text))))
-        vectors.setdefault((int(n), int(s)), []).append(entries)
-    return {place: rank(2, own) for place, own in vectors.items()}
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,8 @@ from math import factorial, prod
 import numpy as np
 import plain
 import pytest
-from classes import Linear, basis, combine, multipliers, rank, terms
+from classes import ZERO, Linear, basis, combine, golden, golden_ranks, multipliers, rank, terms
 from support import finish, module, rank_processes, refusal, run, shared, start, wait_for
-from test_products import ZERO, golden, golden_ranks
 
 import extforge
 from extforge import ExtforgeError

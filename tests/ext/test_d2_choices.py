@@ -6,9 +6,8 @@ import tarfile
 
 import numpy as np
 import pytest
-from classes import Linear, basis, key, multipliers
+from classes import Linear, basis, dots, key, multipliers
 from support import PROJECT, contents, module, run
-from test_charts import dots
 
 import extforge
 from extforge import Module

@@ -8,14 +8,13 @@ import xml.etree.ElementTree as ET
 
 import jsonschema
 import pytest
-from classes import Linear, basis, key, multipliers
+from classes import SVG, Linear, basis, dots, key, multipliers
 from playwright.sync_api import sync_playwright
 from support import finish, refusal, run, shared, start, write_module
 
 import extforge
 
 HOSTILE = r"<script>alert(1)</script> \input{x} & $"
-SVG = "{http://www.w3.org/2000/svg}"
 
 
 @pytest.fixture(scope="module")
@@ -24,12 +23,6 @@ def sphere():
     found = extforge.resolve(fields, stem=24, max_s=12)
     found.d2()
     return found
-
-
-def dots(svg):
-    """Whether each class is drawn open."""
-    circles = ET.fromstring(svg).iter(f"{SVG}circle")
-    return {circle[0].text: circle.get("fill") == "white" for circle in circles}
 
 
 def test_the_svg_has_every_class_product_and_differential(sphere):
