@@ -1,5 +1,6 @@
 """Resolving and reading from Python."""
 
+import logging
 import operator
 import os
 from collections.abc import Callable
@@ -135,7 +136,15 @@ def export_store(
         pace = ProgressReporter(
             stop, progress if world.rank == 0 else None, f"{output} was not written", memory
         )
-        return export_to(world, Path(store), Path(output), format, overwrite, quasi_inverses, pace)
+        skipped = export_to(
+            world, Path(store), Path(output), format, overwrite, quasi_inverses, pace
+        )
+    if world.rank == 0:
+        for unfinished in load(store).unfinished:
+            logging.getLogger("extforge").warning(
+                "warning: the run to %s is unfinished", unfinished
+            )
+    return skipped
 
 
 def import_store(

@@ -1,11 +1,9 @@
 """Exporting a store under a hidden name, which becomes the output's once it is whole."""
 
-import logging
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from extforge.api.resolution import Resolution
 from extforge.compute.reporting import ProgressReporter
 from extforge.errors import ExtforgeError
 from extforge.exchange.base import Export
@@ -21,7 +19,6 @@ from extforge.store.upkeep import OWN_FOLDERS
 
 _FORMAT_OF_SUFFIX = {".h5": "hdf5", ".hdf5": "hdf5", ".bpat": "bpat"}
 _SSEQ_ENTRIES = {METADATA, "module.json", *OWN_FOLDERS}
-_log = logging.getLogger("extforge")
 
 
 def _is_bruner_export(folder: Path) -> bool:
@@ -86,7 +83,4 @@ def export_to(
         skipped = write(world) if format == "hdf5" else world.from_root(partial(write, World(None)))
         world.gather(pace.pause)
         world.from_root(lambda: staging.commit() if staging else None)
-    if world.rank == 0:
-        for unfinished in Resolution(saved).unfinished:
-            _log.warning("warning: the run to %s is unfinished", unfinished)
     return skipped
