@@ -47,8 +47,9 @@ def write_save(store, folder, nassau=False):
     """Of a store in the Milnor basis, with its d2."""
     saved = SavedResolution(snapshot := open_snapshot(store))
     algebra, origin = snapshot.attributes["algebra_magic"], saved.module.bottom * nassau
-    for n, s in saved.listed():
-        length, vectors = saved.payloads.decode(s, saved.payload(n, s))
+    for at in saved.listed():
+        n, s = at.n, at.s
+        length, vectors = saved.generators(at)
         lengths = [length] if nassau else [length, 0] if s else [0, length]
         body = struct.pack(f"<{len(lengths) + 1}Q", len(vectors), *lengths) + vectors.tobytes()
         if s or not nassau:

@@ -40,4 +40,4 @@ class Stopped(ExtforgeError):
 
 
 class Irreproducible(DamageError):
-    """A damaged record, at (n, s) = `args`, that comes out differently when computed again."""
+    """The damaged record at the bidegree `args[0]` comes out differently when computed again."""

@@ -194,7 +194,7 @@ def test_a_range_that_was_not_computed_is_not_believed(files):
 def parsed(files):
     source = open_source(files)
     source.bind(find_spec("S_2"))
-    return [source.generators(*place).vectors.tobytes() for place in source.bidegrees()]
+    return [source.generators(place).vectors.tobytes() for place in source.bidegrees()]
 
 
 def test_mutated_files_give_a_right_resolution_or_a_message(sphere, files):

@@ -95,7 +95,7 @@ def test_ranges_cover_just_the_bidegrees_of_a_ragged_save():
         steps = [rng.choice([0, 0, 1, 1, 1, 4]) for _ in range(rng.randrange(9))]
         widths = list(accumulate([rng.randint(1, 5), *steps]))[::-1]
         regions = covering_regions(-3, widths)
-        covered = {place for region in regions for place in region.bidegrees()}
+        covered = {(at.n, at.s) for region in regions for at in region.bidegrees()}
         assert covered == {(n - 3, s) for s, width in enumerate(widths) for n in range(width)}
         assert all(region.within(region) == region for region in regions)
 

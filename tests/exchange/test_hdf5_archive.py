@@ -43,7 +43,7 @@ def copy(sphere, tmp_path):
 
 def records(store):
     saved = SavedResolution(open_snapshot(store))
-    keys = [saved.payloads.key(*place) for place in saved.listed()]
+    keys = [saved.payloads.key(place) for place in saved.listed()]
     keys += [key for array in saved.map_arrays for key in saved.snapshot.keys(array)]
     return {key: saved.snapshot.get(key) for key in keys}
 
@@ -106,8 +106,8 @@ def test_one_bidegree_is_read_alone(sphere, monkeypatch):
         assert archive.differential(1, 1).tolist() == [[1]]
         assert names == ["/extforge", "/module", "/differentials/index", "/differentials/0"]
         assert archive.module == saved.spec.fields
-        for (n, s), count in saved.counts.items():
-            assert len(archive.differential(n, s)) == archive.dimension(n, s) == count
+        for at, count in saved.counts.items():
+            assert len(archive.differential(at.n, at.s)) == archive.dimension(at.n, at.s) == count
         key = next(saved.snapshot.keys("secondary_composite"))
         words = archive.record("d2/secondary_composite", key.n, key.s, key.idx)
         assert words.tobytes() == saved.snapshot.get(key)

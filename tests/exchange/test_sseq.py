@@ -66,7 +66,7 @@ def all_read(path):
     """What the parser gives, without the mathematics."""
     source = reader_of(format_of(path)).open_source(path)
     source.bind(source.spec or find_spec("S_2"))
-    found = {place: source.generators(*place) for place in source.bidegrees()}
+    found = {(at.n, at.s): source.generators(at) for at in source.bidegrees()}
     records = {place: (length, rows.tobytes()) for place, (length, rows) in found.items()}
     return records | {record.key: record.payload for record in source.map_records()}, source.skipped
 

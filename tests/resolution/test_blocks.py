@@ -12,6 +12,7 @@ from extforge.algebra.profiles import profile_of
 from extforge.compute import resolving as worker
 from extforge.compute.context import counted_resolution, load_differentials
 from extforge.compute.memory import MemoryCap
+from extforge.degrees import Bidegree
 from extforge.records.partial_state import state_key
 from extforge.records.saved import SavedResolution
 from extforge.resolution.correction import Correction
@@ -88,7 +89,7 @@ def test_a_half_done_bidegree_in_an_older_layout_is_done_again(tmp_path, monkeyp
     monkeypatch.setattr(forecast, "_DIMENSION_FOR_A_RANK", 1)
     extforge.resolve("S_2", stem=29, max_s=4, store=tmp_path)
     with open_service(tmp_path) as service:
-        service.put(state_key(30, 2), struct.pack("<7Q", 1, 1, 1, 3, 0, 1, 5))
+        service.put(state_key(Bidegree(n=30, s=2)), struct.pack("<7Q", 1, 1, 1, 3, 0, 1, 5))
     resumed = extforge.resolve(stem=34, max_s=4, store=tmp_path)
     assert resumed.digest() == extforge.resolve("S_2", stem=34, max_s=4).digest()
     assert not list(open_snapshot(tmp_path).keys(BidegreeKind.PARTIAL_DIFFERENTIAL))

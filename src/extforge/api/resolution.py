@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from extforge.compute.settings import Settings
+from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.groups import Ext
 from extforge.ext.pages import page_of
@@ -81,10 +82,14 @@ class Resolution:
         return self._finished if self._region is None else [self._region]
 
     @cached_property
-    def _dimensions(self) -> dict[tuple[int, int], int]:
+    def _dimensions(self) -> dict[Bidegree, int]:
         if not self._saved.module.cofiber:
             return self._saved.counts
-        return {(t - s, s): ext.dimension(s, t) for ext in self._cones for s, t in ext.occupied()}
+        return {
+            Bidegree.at(s=s, t=t): ext.dimension(s, t)
+            for ext in self._cones
+            for s, t in ext.occupied()
+        }
 
     def _is_finished(self, region: Region) -> bool:
         if self._saved.module.cofiber:
@@ -123,12 +128,12 @@ class Resolution:
             raise ExtforgeError(
                 f"(n, s) = ({n}, {s}) is outside the computed range, {self.coverage}"
             )
-        return self._dimensions.get((n, s), 0)
+        return self._dimensions.get(Bidegree(n=n, s=s), 0)
 
     def table(self) -> dict[tuple[int, int], int]:
         """The nonzero dimensions by (n, s), sorted."""
-        counts = sorted(self._dimensions.items())
-        return {place: dim for place, dim in counts if dim and self.is_computed(*place)}
+        counts = sorted((p.n, p.s, dim) for p, dim in self._dimensions.items() if dim)
+        return {(n, s): dim for n, s, dim in counts if self.is_computed(n, s)}
 
     def csv(self) -> str:
         return as_csv(self.table())

@@ -5,6 +5,7 @@ from functools import partial
 from extforge.algebra.profiles import Profile
 from extforge.arrays import Flags
 from extforge.compute.memory import MemoryCap
+from extforge.degrees import Bidegree
 from extforge.linalg.echelon import Echelon
 from extforge.records.saved import SavedResolution
 from extforge.resolution.partial import PartialResolution
@@ -27,9 +28,9 @@ def counted_resolution(
     resolution = PartialResolution(
         module, max(least_stem, max(ends[lowest:]) - 1), max(s + end for s, end in enumerate(ends))
     )
-    for (n, s), count in placement.sound.items():
-        if count and s < len(starts) and n - module.bottom < starts[s]:
-            resolution.add_count(s, n - module.bottom + s, count)
+    for place, count in placement.sound.items():
+        if count and place.s < len(starts) and place.n - module.bottom < starts[place.s]:
+            resolution.add_count(place.s, place.t - module.bottom, count)
     return resolution
 
 
@@ -54,7 +55,8 @@ def capped_reduce(
     profile: Profile,
     columns: Flags | None = None,
 ) -> Echelon:
-    needed, place = resolution.reduce_bytes(s, t, profile), (resolution.module.bottom + t - s, s)
+    needed = resolution.reduce_bytes(s, t, profile)
+    place = Bidegree.at(s=s, t=resolution.module.bottom + t)
     return cap.run(needed, "matrix", place, partial(resolution.reduce, s, t, profile, columns))
 
 
@@ -75,9 +77,7 @@ def load_differentials(
     """Those of filtration s that `counted_resolution` counted."""
     if 0 < s < len(placement.starts):
         for stem in range(placement.starts[s]):
-            n = placement.module.bottom + stem
-            if count := placement.sound[n, s]:
-                cap.announce(record_bytes(resolution, s, stem + s, count), "differentials", (n, s))
-                resolution.add_generators(
-                    s, stem + s, saved.payloads.decode(s, saved.payload(n, s))
-                )
+            place = Bidegree(n=placement.module.bottom + stem, s=s)
+            if count := placement.sound[place]:
+                cap.announce(record_bytes(resolution, s, stem + s, count), "differentials", place)
+                resolution.add_generators(s, stem + s, saved.generators(place))

@@ -10,6 +10,7 @@ from extforge.compute.context import capped_reduce, capped_resolution, load_diff
 from extforge.compute.inverse_cache import QuasiInverseCache, SavingPolicy, write_quasi_inverse
 from extforge.compute.memory import MemoryCap
 from extforge.compute.settings import Settings
+from extforge.degrees import Bidegree
 from extforge.records.run_log import Activity
 from extforge.records.saved import SavedResolution
 from extforge.resolution.full_inverse import full_lifts, signature_numbers
@@ -109,7 +110,7 @@ class StreamStage:
     def _write_full(self, key: StreamKey, t: int, sections: QuasiInverseCache) -> None:
         resolution, s = self._resolution, key.s
         profile = self._chooser.subalgebra(s, t)
-        self._cap.announce(resolution.apply_bytes(s, t), "products", (key.n, s))
+        self._cap.announce(resolution.apply_bytes(s, t), "products", Bidegree(n=key.n, s=s))
         numbers = signature_numbers(resolution.algebra.basis, resolution.counts(s), t, profile)
         with self._service.write_commands(
             key,

@@ -23,6 +23,7 @@ from extforge.compute.context import capped_reduce, capped_resolution, load_diff
 from extforge.compute.inverse_cache import QuasiInverseCache, SavingPolicy
 from extforge.compute.memory import MemoryCap
 from extforge.compute.settings import Settings
+from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.linalg.echelon import Echelon, QuasiInverse
 from extforge.linalg.packing import pack
@@ -71,7 +72,7 @@ class MapStage:
         assert isinstance(source, StoredView)
         assert isinstance(target, StoredView)
         self._source, self._target = source, target
-        counts = {(n, s): target.count(s, n + s) for n, s in target.region.bidegrees()}
+        counts = {place: target.count(place.s, place.t) for place in target.region.bidegrees()}
         self._done = assign(target.module, target.region.widths, counts)
         self._service, self._scheduler = service, scheduler
         self._is_recursive = pieces[0][0].kind is not MapKind.COMPOSITE
@@ -206,7 +207,7 @@ class MapStage:
         t = degree - self._target.bottom
         needed = self._resolution.apply_bytes(row, t + 1) + max(starmap(self._input_bytes, pieces))
         needed += sum(starmap(self._value_bytes, pieces))
-        self._cap.announce(needed, "products", (degree - row, row))
+        self._cap.announce(needed, "products", Bidegree.at(s=row, t=degree))
         if not self._is_recursive:
             return (encode_composite(*piece, evaluator.composite(*piece)) for piece in pieces)
         values = self._seeded(t, pieces) if row == 0 else self._lifted(row, t, pieces)

@@ -14,6 +14,7 @@ from typing import NoReturn, TypeVar
 
 import psutil
 
+from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.schedule.loop import Scheduler
 from extforge.units import size_text
@@ -115,14 +116,12 @@ class MemoryCap:
         if self._limit and (peak := _peak_bytes()) > self._allowed_peak:
             self._refuse(peak + _HEADROOM, what)
 
-    def announce(self, needed: int, what: str, place: tuple[int, int]) -> None:
+    def announce(self, needed: int, what: str, place: Bidegree) -> None:
         """As `require`, for work at (n, s), unless it is too small to matter."""
         if needed > _UNANNOUNCED_BYTES:
-            self.require(needed, f"the {what} at (n, s) = {place}")
+            self.require(needed, f"the {what} at {place}")
 
-    def run(
-        self, needed: int, what: str, place: tuple[int, int], work: Callable[[], Result]
-    ) -> Result:
+    def run(self, needed: int, what: str, place: Bidegree, work: Callable[[], Result]) -> Result:
         """Run a kernel that takes this much memory, which also tells how long it may take."""
         self.announce(needed, what, place)
         return self.interruptible(work) if needed > _BRIEF_BYTES else work()

@@ -1,7 +1,7 @@
 """The saved states of searches that are under way, each under its block's first bidegree."""
 
+from extforge.degrees import Bidegree
 from extforge.records.partial_state import decode_state, encode_state, state_key
-from extforge.records.saved import Bidegree
 from extforge.resolution.generators import CorrectionState
 from extforge.service.service import Service
 from extforge.store.keys import BidegreeKind
@@ -12,20 +12,20 @@ class PartialBlocks:
     def __init__(self, service: Service) -> None:
         self._service, self._at_start = service, service.snapshot
         keys = self._at_start.keys(BidegreeKind.PARTIAL_DIFFERENTIAL)
-        self._places = {(key.n, key.s) for key in keys}
+        self._places = {Bidegree(n=key.n, s=key.s) for key in keys}
 
     def left_at(self, place: Bidegree) -> CorrectionState | None:
         """By an earlier run, if this release can go on from it."""
-        payload = self._at_start.get(state_key(*place)) if place in self._places else None
+        payload = self._at_start.get(state_key(place)) if place in self._places else None
         return None if payload is None else decode_state(payload)
 
     def save(self, place: Bidegree, state: CorrectionState) -> None:
         """One that is too large for a record is not saved."""
         if len(payload := encode_state(state)) <= MAX_RECORD_BYTES:
-            self._service.put(state_key(*place), payload)
+            self._service.put(state_key(place), payload)
             self._places.add(place)
 
     def drop(self, place: Bidegree) -> None:
         if place in self._places:
             self._places.remove(place)
-            self._service.delete(state_key(*place))
+            self._service.delete(state_key(place))

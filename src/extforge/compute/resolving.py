@@ -14,6 +14,7 @@ from extforge.compute.inverse_cache import QuasiInverseCache, SavingPolicy
 from extforge.compute.memory import MemoryCap
 from extforge.compute.partial_blocks import PartialBlocks
 from extforge.compute.settings import Settings
+from extforge.degrees import Bidegree
 from extforge.errors import Irreproducible
 from extforge.linalg.echelon import Echelon, QuasiInverse
 from extforge.records.payloads import generator_count
@@ -85,8 +86,8 @@ class ResolutionWorker:
         order = sorted(self._sections, key=lambda s: s + 1 in self._running)
         return [self._sections[s].evict for s in order]
 
-    def _place(self, s: int, t: int) -> tuple[int, int]:
-        return self._bottom + t - s, s
+    def _place(self, s: int, t: int) -> Bidegree:
+        return Bidegree.at(s=s, t=self._bottom + t)
 
     def _worth(self, s: int, t: int) -> int:
         return ranks_worth(self._resolution.decomposables(s - 1, t))
@@ -126,7 +127,7 @@ class ResolutionWorker:
     def shortcut(self, s: int, t: int) -> Sized | None:
         resolution = self._resolution
         if self._place(s, t) in self._placement.sound:
-            payload = self._saved.payload(*self._place(s, t))
+            payload = self._saved.payload(self._place(s, t))
             return Sized(payload, len(payload))
         if s == 0:
             needed, work = (
@@ -198,9 +199,9 @@ class ResolutionWorker:
 
     def _save(self, s: int, t: int, generators: Generators) -> Sized:
         place = self._place(s, t)
-        key, payload = self._payloads.key(*place), self._payloads.encode(s, generators)
+        key, payload = self._payloads.key(place), self._payloads.encode(s, generators)
         if place in self._damaged and self._saved.snapshot.fingerprint(key) != fingerprint(payload):
-            self._scheduler.give_up(Irreproducible(*place))
+            self._scheduler.give_up(Irreproducible(place))
         self._service.put(key, payload)
         self._half_done.drop(place)
         return Sized(payload, len(payload))
@@ -256,7 +257,7 @@ class ResolutionWorker:
         """The result is the same for any size; a smaller one is slower, and takes less memory."""
         b, top = self._resolution.algebra.subalgebra(profile), t - s + 1
         if needed := b.expansion_bytes(top):
-            self._cap.require(needed, f"the tables for (n, s) = {self._place(s, t)}")
+            self._cap.require(needed, f"the tables for {self._place(s, t)}")
             self._scheduler.interruptible(partial(b.expansions, top))
         while size > 1 and not self._cap.make_room(b.product_bytes(size, top + 1)):
             size = (size + 1) // 2

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from extforge.algebra.profiles import dimensions
+from extforge.degrees import Bidegree
 from extforge.modules.finite import FiniteModule
 from extforge.records.saved import SavedResolution
 from extforge.resolution.summands import connected_classes
@@ -51,6 +52,6 @@ def occupied_in_order(saved: SavedResolution, placement: Placement) -> Iterator[
         (s > 0, s // SIDE, (stem + offset) // SIDE, s, stem)
         for s, start in enumerate(placement.starts)
         for stem in range(start)
-        if placement.sound[bottom + stem, s]
+        if placement.sound[Bidegree(n=bottom + stem, s=s)]
     )
     return ((s, stem + s) for *_, s, stem in sorted(places))

@@ -18,6 +18,7 @@ from extforge.compute.inverse_cache import QuasiInverseCache, SavingPolicy
 from extforge.compute.memory import MemoryCap
 from extforge.compute.settings import Settings
 from extforge.compute.splitting import occupied_in_order
+from extforge.degrees import Bidegree
 from extforge.linalg.packing import nonzero_entries, packed_words
 from extforge.modules.finite import FiniteModule
 from extforge.records.run_log import Activity
@@ -104,7 +105,8 @@ class _Summand:
         size = min(resolution.algebra.backend.batch, len(cycles))
         search = Correction(resolution, s, profile, {t: cycles}, inverses, size)
         if not profile.is_trivial:
-            b, place = resolution.algebra.subalgebra(profile), (resolution.module.bottom + t - s, s)
+            b = resolution.algebra.subalgebra(profile)
+            place = Bidegree.at(s=s, t=resolution.module.bottom + t)
             self._cap.announce(b.expansion_bytes(t - s + 1), "tables", place)
             needed = b.product_bytes(size, t - s + 2)
             while slices := search.advance(1):
@@ -155,7 +157,10 @@ class WedgeStage:
         """False, on every rank, if what is saved cannot be gone on from by summands."""
         placement, bottom = self._placement, self._placement.module.bottom
         saved = self._saved.bidegrees
-        if any((bottom + t - s, s) in saved for t, row in self._filtrations.items() for s in row):
+        to_do = (
+            Bidegree.at(s=s, t=bottom + t) for t, row in self._filtrations.items() for s in row
+        )
+        if not saved.isdisjoint(to_do):
             # A repair must give the bytes that were there, whoever chose them.
             return False
         if not all(self._load(s, t) for s, t in occupied_in_order(self._saved, placement)):
@@ -170,8 +175,8 @@ class WedgeStage:
     def _load(self, s: int, t: int) -> bool:
         self._scheduler.pause()
         self._announce(s, t, self._whole.count(s, t))
-        payload = self._saved.payload(self._placement.module.bottom + t - s, s)
-        parts = self._interleaving.split(s, t, self._saved.payloads.decode(s, payload))
+        place = Bidegree.at(s=s, t=self._placement.module.bottom + t)
+        parts = self._interleaving.split(s, t, self._saved.generators(place))
         if parts is None:
             return False
         for i in self._own.keys() & parts.keys():
@@ -180,10 +185,10 @@ class WedgeStage:
 
     def _announce(self, s: int, t: int, count: int) -> None:
         """A record is as long as the whole module makes it, and its shard is written whole."""
-        whole, place = self._whole, (self._placement.module.bottom + t - s, s)
+        whole, place = self._whole, Bidegree.at(s=s, t=self._placement.module.bottom + t)
         length = whole.decomposables(s - 1, t) if s else whole.augmentation.dimension(t)
         size = 8 * count * packed_words(whole.field.prime, length)
-        key, offset = self._saved.payloads.key(*place), self._saved.snapshot.checkpoint.stem_offset
+        key, offset = self._saved.payloads.key(place), self._saved.snapshot.checkpoint.stem_offset
         shard, _ = locate(key, offset)
         if size:
             needed = _RECORD_COPIES * size + 2 * self._shard_bytes[shard]
@@ -227,7 +232,8 @@ class WedgeStage:
             self._announce(s, t, sum(len(share.ends) for share in shares.values()))
             new = self._interleaving.merge(s, t, profiles.get(s, self._whole.trivial), shares)
             self._service.put(
-                payloads.key(placement.module.bottom + t - s, s), payloads.encode(s, new)
+                payloads.key(Bidegree.at(s=s, t=placement.module.bottom + t)),
+                payloads.encode(s, new),
             )
             self._scheduler.meter.count(1, placement.work[s][t - s - placement.starts[s]])
         self._shares.clear()

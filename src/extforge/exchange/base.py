@@ -14,11 +14,12 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from extforge.degrees import Bidegree
 from extforge.errors import FormatError
 from extforge.modules.spec import ModuleSpec
 from extforge.mpi.world import World
 from extforge.progress import ProgressCallback
-from extforge.records.saved import Bidegree, SavedResolution
+from extforge.records.saved import SavedResolution
 from extforge.resolution.generators import Generators
 from extforge.store.keys import RecordKey
 
@@ -78,20 +79,20 @@ class Source(ABC):
 
     @abstractmethod
     def bidegrees(self) -> Collection[Bidegree]:
-        """Each (n, s) that has a record, even with no generators. There may be gaps.
+        """Each bidegree that has a record, even with no generators. There may be gaps.
 
         Filtration 0 may be missing altogether.
         """
 
     @abstractmethod
-    def generators(self, n: int, s: int) -> Generators:
+    def generators(self, at: Bidegree) -> Generators:
         """As saved: at s = 0 in the module, else in F_(s−1), with or without its degree-t part.
 
         It is asked in blocks of 8 × 8 in (n, s), as the shards of a store lie.
         """
 
     @abstractmethod
-    def place(self, n: int, s: int) -> Place:
+    def place(self, at: Bidegree) -> Place:
         """Of a record, for a message about its mathematics."""
 
     def map_records(self) -> Iterator[MapRecord]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from extforge.arrays import Bytes
+from extforge.degrees import Bidegree
 from extforge.exchange.base import Source
 from extforge.exchange.from_adem import FromAdem
 from extforge.linalg.packing import pack, unpack
@@ -16,7 +17,6 @@ from extforge.maps.linear import Free, LinearMap, Vectors
 from extforge.modules.base import SteenrodModule
 from extforge.modules.presented import PresentedModule
 from extforge.records.ranges import row_width
-from extforge.records.saved import Bidegree
 from extforge.resolution.generators import Generators
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.regions import Region
@@ -29,7 +29,7 @@ class NotAResolution(Exception):
 def closed_widths(bottom: int, places: Collection[Bidegree]) -> list[int]:
     """For each filtration, how many stems are there with all that they depend on."""
     first, second = (row_width(bottom, s, places, len(places)) for s in (1, 2))
-    if any(s == 0 for _, s in places):
+    if any(place.s == 0 for place in places):
         widths = [row_width(bottom, 0, places, first + 1 if first else len(places))]
     else:
         # It is rebuilt, and one stem further where the range is bounded by t.
@@ -64,8 +64,8 @@ class GeneratorConverter:
         """Those in which F_0's generators had other images in the module than ours."""
 
     def take(self, place: Bidegree, is_saved: bool) -> Generators:
-        s, t = place[1], sum(place) - self._module.bottom
-        saved = self._source.generators(*place) if is_saved else None
+        s, t = place.s, place.t - self._module.bottom
+        saved = self._source.generators(place) if is_saved else None
         if s == 0 or saved is None:
             return self._augmentation(t, saved)
         self._resolution.add_count(s, t, len(saved.vectors))

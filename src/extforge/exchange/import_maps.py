@@ -13,6 +13,7 @@ from typing import IO, Any, cast
 
 import numpy as np
 
+from extforge.degrees import Bidegree
 from extforge.errors import DamageError, ExtforgeError
 from extforge.exchange.base import Source
 from extforge.exchange.import_generators import GeneratorConverter
@@ -207,7 +208,7 @@ class MapImporter:
         row, degree = f.image(s, t)
         degree -= f.kind is MapKind.COMPOSITE and len(f.names) < 2
         return all(
-            n < self._chain.bottom or (n, filtration) in self._saved.bidegrees
+            n < self._chain.bottom or Bidegree(n=n, s=filtration) in self._saved.bidegrees
             for n, filtration in ((t - s, s), (degree - row, row))
         )
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from extforge.compute.precompile import fill_cache
 from extforge.compute.reporting import ProgressReporter
+from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError, FormatError, StoreError
 from extforge.exchange.base import Source, whole_digest
 from extforge.exchange.check_notes import malformed_note
@@ -39,7 +40,6 @@ from extforge.records.saved import (
     MAPS_NOTE,
     REQUESTS_NOTE,
     RULES_NOTE,
-    Bidegree,
     SavedResolution,
 )
 from extforge.resolution.generators import Generators
@@ -121,11 +121,10 @@ class _Importer:
     def _refusal(self, cause: str) -> FormatError:
         return FormatError(self._source.path, None, cause)
 
-    def _misfit(self, n: int, s: int, what: object) -> FormatError:
+    def _misfit(self, place: Bidegree, what: object) -> FormatError:
         hint = "; is that the module that was resolved?" * (self._job.module is not None)
-        return self._source.place(n, s).error(
-            f"at (n, s) = ({n}, {s}) this is no minimal resolution of {self._spec.name}: "
-            f"{what}{hint}"
+        return self._source.place(place).error(
+            f"at {place} this is no minimal resolution of {self._spec.name}: {what}{hint}"
         )
 
     def _region(self, places: set[Bidegree]) -> Region:
@@ -139,14 +138,14 @@ class _Importer:
     def _put(self, places: set[Bidegree], take: Callable[[Bidegree], Generators]) -> None:
         """Shard by shard, and each bidegree after those that it depends on."""
         advance = self._pace.phase(0, _READ)
-        order = sorted(places, key=lambda p: (p[1] // SIDE, p[0] // SIDE, p[1], p[0]))
-        for done, (n, s) in enumerate(order):
+        order = sorted(places, key=lambda p: (p.s // SIDE, p.n // SIDE, p.s, p.n))
+        for done, place in enumerate(order):
             advance(done, len(order))
             try:
-                payload = self._payloads.encode(s, take((n, s)))
+                payload = self._payloads.encode(place.s, take(place))
             except NotAResolution as misfit:
-                raise self._misfit(n, s, misfit) from None
-            self._builder.put(self._payloads.key(n, s), payload)
+                raise self._misfit(place, misfit) from None
+            self._builder.put(self._payloads.key(place), payload)
 
     def write(self) -> None:
         (self._copy if self._source.digest else self._convert)()
@@ -158,7 +157,7 @@ class _Importer:
         self._region(self._places)
 
         def take(place: Bidegree) -> Generators:
-            check_count(generators := source.generators(*place))
+            check_count(generators := source.generators(place))
             return generators
 
         try:
@@ -182,10 +181,11 @@ class _Importer:
                 f"it has no resolution that begins in stem {bottom}, as that of {self._spec.name} "
                 f"does, among its {len(self._places)} saved bidegree(s)"
             )
-        kept = {(bottom + n, s) for s, width in enumerate(widths) for n in range(width)}
-        if dropped := sorted((s, n) for n, s in self._places - kept if n >= bottom):
+        kept = {Bidegree(n=bottom + n, s=s) for s, width in enumerate(widths) for n in range(width)}
+        if dropped := [place for place in self._places - kept if place.n >= bottom]:
+            first = min(dropped, key=lambda p: (p.s, p.n))
             source.skipped.append(
-                f"{len(dropped)} bidegree(s), from (n, s) = {dropped[0][::-1]} on: they lie "
+                f"{len(dropped)} bidegree(s), from {first} on: they lie "
                 "beyond the end of the filtration next to them, or after a gap"
             )
         region = self._region(kept)
@@ -204,7 +204,8 @@ class _Importer:
 
     def finish(self, saved: SavedResolution, problems: list[Problem]) -> Report:
         for problem in problems[:1]:
-            raise self._misfit(problem.records[0].n, problem.records[0].s, problem.fault)
+            key = problem.records[0]
+            raise self._misfit(Bidegree(n=key.n, s=key.s), problem.fault)
         if self._converter is None:
             return Report([], self._source.skipped)
         with writing_to(self._job.store), tempfile.TemporaryFile(dir=self._root.parent) as scratch:

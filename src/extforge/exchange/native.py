@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from extforge.degrees import Bidegree
 from extforge.errors import FormatError
 from extforge.exchange.base import Facts, MapRecord, Place, Source, whole_digest
 from extforge.progress import ProgressCallback
-from extforge.records.saved import Bidegree, SavedResolution
+from extforge.records.saved import SavedResolution
 from extforge.resolution.generators import Generators
 from extforge.store.audit import audit
 from extforge.store.keys import RecordKey
@@ -26,15 +27,15 @@ class StoreSource(Source):
     def bidegrees(self) -> Collection[Bidegree]:
         return self._saved.bidegrees
 
-    def generators(self, n: int, s: int) -> Generators:
-        return self._saved.payloads.decode(s, self._saved.payload(n, s))
+    def generators(self, at: Bidegree) -> Generators:
+        return self._saved.generators(at)
 
     def _place(self, key: RecordKey) -> Place:
         shard, slot = locate(key, self._saved.snapshot.checkpoint.stem_offset)
         return Place(self.path / shard.path, f"slot {slot}")
 
-    def place(self, n: int, s: int) -> Place:
-        return self._place(self._saved.payloads.key(n, s))
+    def place(self, at: Bidegree) -> Place:
+        return self._place(self._saved.payloads.key(at))
 
     def map_records(self) -> Iterator[MapRecord]:
         snapshot = self._saved.snapshot

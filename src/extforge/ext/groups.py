@@ -218,7 +218,7 @@ class CofibreExt(Ext):
         return len(self._translation(s, t)[0]) if self.holds(s, t) else 0
 
     def occupied(self) -> list[Bidegree]:
-        return [(s, n + s) for n, s in sorted(self.region.bidegrees()) if self.dimension(s, n + s)]
+        return [(p.s, p.t) for p in sorted(self.region.bidegrees()) if self.dimension(p.s, p.t)]
 
     def hopf_matrix(self, degree: int, s: int, t: int) -> Ints:
         d, target = self.chain.d, (s + 1, t + degree)

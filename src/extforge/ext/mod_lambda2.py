@@ -316,7 +316,7 @@ def every_secondary_bracket(ring: ExtModLambda2, a: ExtClass, b: ExtClass, solve
     solver.compute([*ring.requests(b, ring, ring.region), *brackets.requests(ring.region)], PURPOSE)
 
     def rows() -> Iterator[Row]:
-        for n, s in sorted(ext.region.bidegrees()):
+        for n, s in sorted((p.n, p.s) for p in ext.region.bidegrees()):
             if ring.holds(*added((s, n + s), b[:2], a[:2], (-1, 0))):
                 for x in _annihilator(ring, b, s, n + s):
                     yield str(a), str(b), str(x), *brackets.cells(x)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from extforge import degrees
 from extforge.algebra.profiles import dimensions
 from extforge.arrays import Bytes, Ints
 from extforge.errors import ExtforgeError
@@ -98,18 +99,18 @@ class ResolutionView(ABC):
     """A resolution in a range, with the maps out of it that have been computed."""
 
     def __init__(
-        self, name: str, module: SteenrodModule, region: Region, counts: dict[tuple[int, int], int]
+        self, name: str, module: SteenrodModule, region: Region, counts: dict[degrees.Bidegree, int]
     ) -> None:
-        """`counts` is by (n, s)."""
         self.name, self.module, self.region = name, module, region
         self.prime, self.bottom = module.prime, module.bottom
         self.top = region.stem - region.bottom + 2
         """The highest degree of a coefficient."""
         self._counts = np.zeros((region.max_s + 2, region.max_t - region.bottom + 3), np.int64)
-        self._occupied = sorted(p for p, count in counts.items() if count and region.holds(*p))
+        inside = {(p.n, p.s): dim for p, dim in counts.items() if dim and region.holds(p.n, p.s)}
+        self._occupied = sorted(inside)
         for n, s in self._occupied:
-            self._counts[s, n + s - self.bottom] = counts[n, s]
-        self._nonzero = {(s, n + s): counts[n, s] for n, s in self._occupied}
+            self._counts[s, n + s - self.bottom] = inside[n, s]
+        self._nonzero = {(s, n + s): inside[n, s] for n, s in self._occupied}
         self._dimensions: dict[int, list[int]] = {}
         self.d = Map(MapKind.DIFFERENTIAL, (), self, self, (1, 0))
         self.secondary: Map | None = None

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
+from extforge.degrees import Bidegree
 from extforge.errors import DamageError
 from extforge.mpi.world import World
 from extforge.records.payloads import generator_count
-from extforge.records.saved import Bidegree, SavedResolution
+from extforge.records.saved import SavedResolution
 from extforge.store.audit import Problem
 
 
@@ -19,9 +20,9 @@ def read_counts(
         places = saved.listed(world.rank, world.size)
         try:
             return {
-                place: generator_count(saved.payload(*place))
+                place: generator_count(saved.payload(place))
                 for place in places
-                if not bad or saved.payloads.key(*place) not in bad
+                if not bad or saved.payloads.key(place) not in bad
             }
         except DamageError as error:
             # It is the store's fault, and not this rank's.

@@ -66,8 +66,8 @@ def fit_rates(saved: SavedResolution) -> Rates:
             f"{saved.snapshot.files.name} has too few timed tasks to fit; resolve it further"
         )
     counts = np.zeros((len(ends) + 2, max(ends) + 2))
-    for (n, s), count in saved.counts.items():
-        counts[s + 2, n - bottom] = count
+    for place, count in saved.counts.items():
+        counts[place.s + 2, place.n - bottom] = count
     model = CostModel(saved.module, max(ends), widest_block(saved.module.prime, ranks))
     rows = [model.row(s, list(counts[s : s + 3])) for s in range(len(ends))]
 

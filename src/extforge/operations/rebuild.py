@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from extforge.compute.settings import Settings
+from extforge.degrees import Bidegree
 from extforge.errors import DamageError, Stopped, StoreError
 from extforge.operations.repair import RECOMPUTABLE, Discard, dependents, refusal
 from extforge.operations.resolve import run_job
@@ -25,7 +26,6 @@ from extforge.records.saved import (
     MAPS_NOTE,
     REQUESTS_NOTE,
     RULES_NOTE,
-    Bidegree,
     SavedResolution,
 )
 from extforge.records.unit import bound_to_unit
@@ -57,9 +57,9 @@ def _array(key: RecordKey) -> str:
 
 def _ends(bottom: int, places: set[Bidegree]) -> list[int]:
     """How many stems each filtration needs, to hold these bidegrees and all their inputs."""
-    widths = [0] * (max((s for _, s in places), default=-1) + 1)
-    for n, s in places:
-        widths[s] = max(widths[s], n - bottom + 1)
+    widths = [0] * (max((place.s for place in places), default=-1) + 1)
+    for place in places:
+        widths[place.s] = max(widths[place.s], place.n - bottom + 1)
     return [end for end in reversed([*accumulate(reversed(widths), max)]) if end]
 
 
@@ -126,9 +126,9 @@ class _Rebuilding:
         saved = SavedResolution(self._snapshot)
         places, module = set(saved.bidegrees), saved.module
         for problem in self._damaged:
-            lost = {(key.n, key.s) for key in problem.records if _array(key) in KINDS}
+            lost = {Bidegree(n=key.n, s=key.s) for key in problem.records if _array(key) in KINDS}
             if problem.fault == INDEX_LOST:
-                lost = {place for place in lost if any(r.holds(*place) for r in saved.requests)}
+                lost = {p for p in lost if any(r.holds(p.n, p.s) for r in saved.requests)}
             places |= lost
         self.ends = _ends(module.bottom, places)
         if self._has_notes:
@@ -144,22 +144,24 @@ class _Rebuilding:
         self._note_ranges()
         saved = SavedResolution(self._snapshot)
         problems = self._checks.resolution(saved, []).problems
-        wrong = sorted((key.n, key.s) for problem in problems for key in problem.records)
+        wrong = sorted(
+            Bidegree(n=key.n, s=key.s) for problem in problems for key in problem.records
+        )
         cause = str(problems[0]) if problems else ""
         rules = self.checkpoint.notes.get(RULES_NOTE) or [FOREIGN_RULES]
         if rules != [RULES_VERSION] and len(saved.closed) < len(saved.bidegrees):
             # Computed again, a missing record need not fit those that were computed from it.
             closed = [*saved.closed_ends, *[0] * len(self.ends)]
             rows = (s for s, end in enumerate(self.ends) if closed[s] < end)
-            gaps = [(saved.module.bottom + closed[s], s) for s in rows]
+            gaps = [Bidegree(n=saved.module.bottom + closed[s], s=s) for s in rows]
             wrong += gaps
-            cause = cause or f"(n, s) = {gaps[0]} is lost, and may not come out the same again"
+            cause = cause or f"{gaps[0]} is lost, and may not come out the same again"
         if wrong:
             discard = dependents(self._snapshot, wrong)
             loss = f"{len(discard.records)} records and {len(discard.streams)} streams"
             self._require_force(cause, f"the {loss} that may depend on it")
             self.checkpoint = discard(self._snapshot)
-            self.dropped.append(Problem(saved.payloads.kind(wrong[0][1]), f"{loss}, as {cause}"))
+            self.dropped.append(Problem(saved.payloads.kind(wrong[0].s), f"{loss}, as {cause}"))
 
     def _own_unit(self) -> SavedResolution | None:
         with suppress(StoreError):

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from extforge.compute.settings import Settings
+from extforge.degrees import Bidegree
 from extforge.errors import DamageError, Irreproducible, Stopped, StoreError
 from extforge.mpi.world import World
 from extforge.operations.session import WriteSession
 from extforge.operations.verify import Checks, Verdict
 from extforge.records.run_log import SCRATCH_KINDS
-from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
+from extforge.records.saved import MAPS_NOTE, SavedResolution
 from extforge.service.opening import Opened, open_for_writing
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import Checkpoint
@@ -30,7 +31,7 @@ def _own_records(snapshot: Snapshot) -> set[RecordKey]:
     if not SavedResolution.is_in(snapshot):
         return set()
     saved = SavedResolution(snapshot)
-    return {saved.payloads.key(*place) for place in saved.listed()}
+    return {saved.payloads.key(place) for place in saved.listed()}
 
 
 def _is_map(snapshot: Snapshot, key: RecordKey) -> bool:
@@ -39,11 +40,11 @@ def _is_map(snapshot: Snapshot, key: RecordKey) -> bool:
 
 
 def _own_streams(snapshot: Snapshot) -> list[StreamKey]:
-    places = {(key.n, key.s) for key in _own_records(snapshot) if key.s > 0}
+    places = {Bidegree(n=key.n, s=key.s) for key in _own_records(snapshot) if key.s > 0}
     return [
         key
         for key in snapshot.stream_keys()
-        if key.kind in RECOMPUTABLE and (key.n, key.s) in places
+        if key.kind in RECOMPUTABLE and Bidegree(n=key.n, s=key.s) in places
     ]
 
 
@@ -106,7 +107,7 @@ def dependents(snapshot: Snapshot, changed: list[Bidegree]) -> Discard:
     """All that may have been computed from these bidegrees. Other kinds' inputs are not known."""
 
     def follows(key: RecordKey | StreamKey) -> bool:
-        return any(key.n >= n and key.s >= s for n, s in changed)
+        return any(key.n >= place.n and key.s >= place.s for place in changed)
 
     own = _own_records(snapshot)
     keys = (key for key in snapshot.keys() if key.kind is not BidegreeKind.RUN_LOG)  # noqa: SIM118
@@ -144,14 +145,14 @@ def repair_store(checks: Checks, root: Path, verdict: Verdict, force: bool) -> N
     while True:
         _, reasons = stages.resolve(discard, ends, verdict.problems)
         snapshot = world.from_root(lambda: open_snapshot(root))
-        changed = sorted(error.args for error in reasons if isinstance(error, Irreproducible))
+        changed = sorted(error.args[0] for error in reasons if isinstance(error, Irreproducible))
         if not changed:
             if reasons:
                 raise reasons[0]
             break
         discard = dependents(snapshot, changed)
         if not force:
-            n, s = changed[0]
+            n, s = changed[0].n, changed[0].s
             raise refusal(
                 root,
                 f"the record at (n, s) = ({n}, {s}) comes out differently when computed again",
@@ -161,7 +162,7 @@ def repair_store(checks: Checks, root: Path, verdict: Verdict, force: bool) -> N
             )
     if wanted:
         saved, unchanged = SavedResolution(snapshot), Discard(snapshot.checkpoint.number, [], [])
-        wanted = [key for key in wanted if (key.n, key.s) in saved.bidegrees]
+        wanted = [key for key in wanted if Bidegree(n=key.n, s=key.s) in saved.bidegrees]
         if reasons := stages.write_streams(unchanged, saved.ends, lambda _: wanted)[1]:
             raise reasons[0]
     if any(world.gather(lambda: stop.made)):

@@ -106,7 +106,7 @@ def _prepare(spec: ModuleSpec, region: Region, found: Snapshot | None) -> Checkp
 
 
 def _missing_streams(region: Region, snapshot: Snapshot) -> list[StreamKey]:
-    keys = (StreamKey(StreamKind.NASSAU_QI, n, s) for n, s in region.bidegrees() if s > 0)
+    keys = (StreamKey(StreamKind.NASSAU_QI, p.n, p.s) for p in region.bidegrees() if p.s > 0)
     return [key for key in keys if snapshot.stream(key) is None]
 
 

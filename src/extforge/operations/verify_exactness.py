@@ -12,10 +12,11 @@ from extforge.compute.context import capped_resolution, load_differentials, reco
 from extforge.compute.memory import MemoryCap
 from extforge.compute.precompile import fill_cache, load_kernels
 from extforge.compute.splitting import occupied_in_order, summands_for
+from extforge.degrees import Bidegree
 from extforge.errors import DamageError
 from extforge.modules.finite import FiniteModule
 from extforge.mpi.world import World
-from extforge.records.saved import Bidegree, SavedResolution
+from extforge.records.saved import SavedResolution
 from extforge.resolution.checks import checking_subalgebra, fault, shape_fault
 from extforge.resolution.generators import Generators
 from extforge.resolution.partial import PartialResolution
@@ -41,7 +42,7 @@ class _Tally(NamedTuple):
 
 
 def _problem(saved: SavedResolution, place: Bidegree, what: str) -> Problem:
-    key = saved.payloads.key(*place)
+    key = saved.payloads.key(place)
     return Problem(locate(key, saved.snapshot.checkpoint.stem_offset)[0].path, what, (key,))
 
 
@@ -54,21 +55,19 @@ def _misshapen(
 ) -> list[Problem]:
     done = assign(saved.module, saved.ends, sound)
     resolution, problems = capped_resolution(done, 0, cap), []
-    for n, s in saved.listed(world.rank, world.size):
-        stem = n - saved.module.bottom
+    for place in saved.listed(world.rank, world.size):
+        s, stem = place.s, place.n - saved.module.bottom
         if s < len(done.starts) and 0 <= stem < done.starts[s]:
             pause()
             cap.announce(
-                record_bytes(resolution, s, stem + s, sound[n, s]), "differentials", (n, s)
+                record_bytes(resolution, s, stem + s, sound[place]), "differentials", place
             )
             try:
-                what = shape_fault(
-                    resolution, s, stem + s, saved.payloads.decode(s, saved.payload(n, s))
-                )
+                what = shape_fault(resolution, s, stem + s, saved.generators(place))
             except DamageError as error:
                 what = str(error)
             if what:
-                problems.append(_problem(saved, (n, s), what))
+                problems.append(_problem(saved, place, what))
     return problems
 
 
@@ -97,12 +96,12 @@ class _Checker:
         self._tally = _Tally({}, set(), set())
 
     def _place(self, s: int, t: int) -> Bidegree:
-        return self._saved.module.bottom + t - s, s
+        return Bidegree.at(s=s, t=self._saved.module.bottom + t)
 
     def _read(self, s: int, t: int) -> Generators:
         place, whole = self._place(s, t), self._whole
         self._cap.announce(record_bytes(whole, s, t, whole.count(s, t)), "differentials", place)
-        return self._saved.payloads.decode(s, self._saved.payload(*place))
+        return self._saved.generators(place)
 
     def _check(
         self, resolution: PartialResolution, s: int, generators: Callable[[int], Generators]
@@ -191,7 +190,7 @@ def check_deeply(
 
     shares = world.gather(lambda: _misshapen(world, saved, sound, cap, pause_and_check))
     problems = sorted((problem for share in shares for problem in share), key=str)
-    misshapen = {(key.n, key.s) for problem in problems for key in problem.records}
+    misshapen = {Bidegree(n=key.n, s=key.s) for problem in problems for key in problem.records}
     sound = {place: count for place, count in sound.items() if place not in misshapen}
     parts = world.gather(lambda: _Checker(world, saved, sound, cap, pause_and_check).tally())
     faults = {place: what for part in parts for place, what in part.faults.items()}

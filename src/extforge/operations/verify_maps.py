@@ -13,6 +13,7 @@ from typing import NamedTuple
 from extforge.compute.memory import MemoryCap
 from extforge.compute.precompile import fill_cache, load_kernels
 from extforge.compute.settings import Settings
+from extforge.degrees import Bidegree
 from extforge.errors import DamageError, ModuleError, StoreError
 from extforge.maps.base import Map, MapKind
 from extforge.maps.equations import is_lift, lifts_seeds
@@ -26,7 +27,7 @@ from extforge.records.map_recursions import Note, NotedMaps, Unavailable
 from extforge.records.map_registry import UNIT_FOLDER, target_spec
 from extforge.records.map_values import StoredView, encode_composite, record_keys
 from extforge.records.ranges import bounding_region, row_width
-from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
+from extforge.records.saved import MAPS_NOTE, SavedResolution
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.regions import Region
 from extforge.schedule.cost_model import table_bytes
@@ -63,7 +64,8 @@ class _Resolutions:
         bottom = saved.module.bottom
         widths = (row_width(bottom, s, counts, end) for s, end in enumerate(saved.ends))
         rows = enumerate(accumulate(widths, min))
-        closed = {(n, s): counts[n, s] for s, width in rows for n in range(bottom, bottom + width)}
+        places = (Bidegree(n=bottom + n, s=s) for s, width in rows for n in range(width))
+        closed = {place: counts[place] for place in places}
         chain = StoredView(saved, bounding_region(bottom, closed), closed)
         self._places[chain] = set(closed)
         return NotedMaps(chain, self._target)
@@ -109,8 +111,8 @@ class _Resolutions:
         """Tell whether both resolutions are sound as far as a record reaches."""
         row, degree = f.image(s, t)
         stem = degree - row - (f.kind is MapKind.COMPOSITE and len(f.names) < 2)
-        return (t - s, s) in self._places[stored_view(f.source)] and (
-            stem < f.target.bottom or (stem, row) in self._places[stored_view(f.target)]
+        return Bidegree.at(s=s, t=t) in self._places[stored_view(f.source)] and (
+            stem < f.target.bottom or Bidegree(n=stem, s=row) in self._places[stored_view(f.target)]
         )
 
 
@@ -194,7 +196,7 @@ def check_maps(
     }
     if not (total := sum(map(len, places.values()))):
         return MapFindings([], "")
-    counts = {p: count for p, count in counts.items() if saved.payloads.key(*p) not in bad}
+    counts = {p: count for p, count in counts.items() if saved.payloads.key(p) not in bad}
     resolutions, pieces = _Resolutions(world, saved, counts, memory), list[Piece]()
     for array, own in places.items():
         with suppress(Unavailable):

@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 
+from extforge.degrees import Bidegree
 from extforge.errors import ModuleError
 from extforge.ext.groups import CofibreExt, Ext, ext_of
 from extforge.modules.base import SteenrodModule
 from extforge.records.map_values import StoredView
-from extforge.records.saved import Bidegree, SavedResolution
+from extforge.records.saved import SavedResolution
 from extforge.resolution.regions import Region, up_to
 
 COFIBRE_NOTE = "cofiber_ranges"

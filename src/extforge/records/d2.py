@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from extforge.degrees import Bidegree
 from extforge.ext.d2 import CHOICE_PREFIX, D2
 from extforge.ext.groups import Ext
 from extforge.maps.base import MapKind, Seeds
@@ -51,11 +52,12 @@ class StartingEquations:
         self._solved_through = lasts[3] + 3
         if region is not None:
             lasts = {s: max(last, region.last_stem(s)) for s, last in lasts.items()}
-        counts = {
-            (n, s): generator_count(saved.payload(n, s))
+        places = (
+            Bidegree(n=n, s=s)
             for s in range(4)
             for n in range(bottom, 1 + (lasts[3] if s == 3 else max(lasts.values())))
-        }
+        )
+        counts = {place: generator_count(saved.payload(place)) for place in places}
         self._chain = StoredView(saved, bounding_region(bottom, counts), counts)
 
     def _degrees(self, s: int) -> list[int]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from extforge.algebra.profiles import dimensions, whole_algebra
 from extforge.arrays import Bytes, Ints, Words
+from extforge.degrees import Bidegree
 from extforge.errors import DamageError
 from extforge.linalg.packing import pack, packed_words, row_slices, unpack
 from extforge.maps.base import (
@@ -20,7 +21,7 @@ from extforge.maps.base import (
     part_drop,
 )
 from extforge.records.ranges import bounding_region
-from extforge.records.saved import Bidegree, SavedResolution
+from extforge.records.saved import SavedResolution
 from extforge.resolution.generators import Generators
 from extforge.resolution.regions import Region
 from extforge.store.keys import (
@@ -163,7 +164,9 @@ class StoredView(ResolutionView):
 
     def _generators(self, s: int, t: int) -> Generators:
         payloads = self.saved.payloads
-        return payloads.decode(s, self._payload(locate(payloads.key(t - s, s), self._stem_offset)))
+        return payloads.decode(
+            s, self._payload(locate(payloads.key(Bidegree.at(s=s, t=t)), self._stem_offset))
+        )
 
     def values(self, f: Map, s: int, t: int) -> Bytes:
         count, length = self.count(s, t), f.target.dimension(*f.image(s, t))

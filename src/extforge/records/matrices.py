@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from extforge.arrays import Bytes, Ints
+from extforge.degrees import Bidegree
 from extforge.ext.groups import Ext, class_name
 from extforge.maps.base import Map, MapKind
 from extforge.records.cofibres import finished_cofibres
 from extforge.records.d2 import is_choice, saved_differential
 from extforge.records.map_registry import UNIT_FOLDER
 from extforge.records.map_values import StoredView, whole_view
-from extforge.records.saved import MAPS_NOTE, Bidegree, SavedResolution
+from extforge.records.saved import MAPS_NOTE, SavedResolution
 from extforge.resolution.regions import Region
 from extforge.store.keys import Group
 from extforge.store.snapshot import find_snapshot
@@ -47,13 +48,16 @@ def dimensions(saved: SavedResolution) -> Dimensions:
         return Dimensions(Ext(chain, chain.region), {p: saved.counts[p] for p in saved.closed})
     ext = max(finished_cofibres(saved), key=lambda ext: sum(ext.region.widths), default=None)
     places = ext.region.bidegrees() if ext else ()
-    return Dimensions(ext, {(n, s): ext.dimension(s, n + s) for n, s in places if ext})
+    return Dimensions(ext, {p: ext.dimension(p.s, p.t) for p in places if ext})
 
 
 def dimension_table(saved: SavedResolution) -> Ints:
     """dim Ext at [n − bottom, s], or −1 where it is not known."""
     counts = dimensions(saved).counts
-    places = np.array(list(counts), np.int64).reshape(-1, 2) - (saved.module.bottom, 0)
+    places = np.array([(p.n, p.s) for p in counts], np.int64).reshape(-1, 2) - (
+        saved.module.bottom,
+        0,
+    )
     table = np.full(places.max(axis=0, initial=0) + 1, -1, np.int64)
     table[tuple(places.T)] = list(counts.values())
     return table
@@ -66,13 +70,20 @@ def _family(
     entries: Callable[[int, int], Ints | None],
 ) -> Iterator[Matrix]:
     for s, t in sources:
-        is_wanted = counts.get((t - s + blank.shift[0], s + blank.shift[1]))
+        is_wanted = counts.get(Bidegree.at(s=s, t=t) + blank.shift)
         if is_wanted and (found := entries(s, t)) is not None:
-            yield blank._replace(source=(t - s, s), entries=found.astype(np.uint8))
+            yield blank._replace(source=Bidegree.at(s=s, t=t), entries=found.astype(np.uint8))
 
 
 def _blank(kind: str, name: str, s: int, t: int, multiplier: Iterable[int] = ()) -> Matrix:
-    return Matrix(kind, name, (t - s, s), (0, 0), np.zeros((0, 0), np.uint8), tuple(multiplier))
+    return Matrix(
+        kind,
+        name,
+        Bidegree.at(s=s, t=t),
+        Bidegree(n=0, s=0),
+        np.zeros((0, 0), np.uint8),
+        tuple(multiplier),
+    )
 
 
 def _unit(saved: SavedResolution) -> StoredView | None:
@@ -126,7 +137,7 @@ def matrices(saved: SavedResolution, skipped: list[str]) -> Iterator[Matrix]:
     ext, counts = dimensions(saved)
     if ext is None:
         return
-    places = [(s, t) for s, t in ext.occupied() if (t - s, s) in counts]
+    places = [(s, t) for s, t in ext.occupied() if Bidegree.at(s=s, t=t) in counts]
     for degree in ext.hopf_places:
         blank = _blank("hopf", class_name(1, degree, 0), 1, degree, [1])
         yield from _family(blank, places, counts, partial(ext.hopf_matrix, degree))

@@ -4,6 +4,7 @@ import struct
 
 import numpy as np
 
+from extforge.degrees import Bidegree
 from extforge.resolution.generators import CorrectionState
 from extforge.resolution.rules import RULES_VERSION
 from extforge.store.keys import BidegreeKey, BidegreeKind
@@ -18,8 +19,8 @@ _STATE = struct.Struct("<8Q")
 _VERSIONS = struct.Struct("<2Q")
 
 
-def state_key(n: int, s: int) -> BidegreeKey:
-    return BidegreeKey(BidegreeKind.PARTIAL_DIFFERENTIAL, n, s)
+def state_key(place: Bidegree) -> BidegreeKey:
+    return BidegreeKey(BidegreeKind.PARTIAL_DIFFERENTIAL, place.n, place.s)
 
 
 def encode_state(state: CorrectionState) -> bytes:

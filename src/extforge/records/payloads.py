@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from extforge.degrees import Bidegree
 from extforge.errors import DamageError
 from extforge.linalg.packing import packed_words
 from extforge.modules.parsing import algebra_of
@@ -42,8 +43,8 @@ class Payloads(NamedTuple):
     def kind(self, s: int) -> BidegreeKind:
         return KINDS[s > 0 and self.is_nassau]
 
-    def key(self, n: int, s: int) -> BidegreeKey:
-        return BidegreeKey(self.kind(s), n, s)
+    def key(self, place: Bidegree) -> BidegreeKey:
+        return BidegreeKey(self.kind(place.s), place.n, place.s)
 
     def encode(self, s: int, generators: Generators) -> bytes:
         length, vectors = generators

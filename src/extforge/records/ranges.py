@@ -1,19 +1,20 @@
 """Describing a ragged set of bidegrees, such as an interrupted run leaves, by ranges."""
 
 from collections.abc import Collection, Container
+from operator import attrgetter
 
-from extforge.records.saved import Bidegree
+from extforge.degrees import Bidegree
 from extforge.resolution.regions import Region
 
 
 def bounding_region(bottom: int, places: Collection[Bidegree]) -> Region:
-    stems, rows = [bottom, *(n for n, _ in places)], [0, *(s for _, s in places)]
-    return Region(bottom, max(stems), max(map(sum, zip(stems, rows, strict=True))), max(rows))
+    places = [Bidegree(n=bottom, s=0), *places]
+    return Region(bottom, *(max(map(attrgetter(bound), places)) for bound in ("n", "t", "s")))
 
 
 def row_width(bottom: int, s: int, places: Container[Bidegree], most: int) -> int:
     """How many stems a filtration has, from the bottom one without a gap."""
-    return next((n for n in range(most) if (bottom + n, s) not in places), most)
+    return next((n for n in range(most) if Bidegree(n=bottom + n, s=s) not in places), most)
 
 
 def covering_regions(bottom: int, widths: list[int]) -> list[Region]:

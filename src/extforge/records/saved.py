@@ -7,12 +7,15 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
+from operator import attrgetter
 
+from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.modules.base import SteenrodModule
 from extforge.modules.parsing import build_module
 from extforge.records.attributes import stored_spec
 from extforge.records.payloads import KINDS, Payloads, generator_count
+from extforge.resolution.generators import Generators
 from extforge.resolution.regions import Region
 from extforge.store.snapshot import Snapshot
 
@@ -22,9 +25,6 @@ FOREIGN_RULES = 0
 """Stands for another program's, in a store that was imported and then extended."""
 MAPS_NOTE = "maps"
 IMPORTED_NOTE = "imported_maps"
-
-Bidegree = tuple[int, int]
-"""(n, s)."""
 
 
 class SavedResolution:
@@ -58,7 +58,7 @@ class SavedResolution:
                 for slot in checkpoint.shards[shard.path]:
                     n, s = shard.coordinates(slot, checkpoint.stem_offset)
                     if kind is self.payloads.kind(s):
-                        yield n, s
+                        yield Bidegree(n=n, s=s)
 
     @cached_property
     def bidegrees(self) -> frozenset[Bidegree]:
@@ -67,9 +67,9 @@ class SavedResolution:
     @cached_property
     def widths(self) -> Counter[int]:
         """For each filtration, how many stems are saved, from the bottom one without a gap."""
-        widths: Counter[int] = Counter()
-        for n, s in sorted(self.bidegrees):
-            widths[s] += n == self.module.bottom + widths[s]
+        widths, bottom = Counter[int](), self.module.bottom
+        for place in sorted(self.bidegrees, key=attrgetter("n")):
+            widths[place.s] += place.n == bottom + widths[place.s]
         return widths
 
     @property
@@ -87,7 +87,7 @@ class SavedResolution:
         """The bidegrees that are saved with all that they depend on."""
         bottom = self.module.bottom
         widths = enumerate(self.closed_ends)
-        return [(n, s) for s, width in widths for n in range(bottom, bottom + width)]
+        return [Bidegree(n=n, s=s) for s, width in widths for n in range(bottom, bottom + width)]
 
     def done_part(self, region: Region) -> Region | None:
         """The region up to the largest t below which none of it is missing."""
@@ -115,28 +115,32 @@ class SavedResolution:
     def unfinished(self) -> list[Region]:
         return [region for region in self.requests if not self.has(region)]
 
-    def payload(self, n: int, s: int) -> bytes:
-        payload = self.snapshot.get(self.payloads.key(n, s))
+    def payload(self, place: Bidegree) -> bytes:
+        payload = self.snapshot.get(self.payloads.key(place))
         if payload is None:
-            raise ExtforgeError(f"(n, s) = ({n}, {s}) has not been computed")
+            raise ExtforgeError(f"{place} has not been computed")
         return payload
+
+    def generators(self, place: Bidegree) -> Generators:
+        """Return the generators of a bidegree, each as its differential."""
+        return self.payloads.decode(place.s, self.payload(place))
 
     @cached_property
     def counts(self) -> dict[Bidegree, int]:
         """dim Ext at every saved bidegree. Reads, and so checks, every record."""
-        return {place: generator_count(self.payload(*place)) for place in self.listed()}
+        return {place: generator_count(self.payload(place)) for place in self.listed()}
 
     def digest(self, region: Region | None) -> str:
         """SHA-256 of the module and of each record's own SHA-256, by s and then n."""
         hashes = {
-            (s, n): hashlib.sha256(self.payload(n, s)).digest()
-            for n, s in self.listed()
-            if region is None or region.holds(n, s)
+            (place.s, place.n): hashlib.sha256(self.payload(place)).digest()
+            for place in self.listed()
+            if region is None or region.holds(place.n, place.s)
         }
         header = ["resolution", self.snapshot.attributes["algebra_magic"], *self.module.identity()]
         total = hashlib.sha256(json.dumps(header, separators=(",", ":")).encode())
-        for place in sorted(hashes):
-            total.update(struct.pack("<qq", *place) + hashes[place])
+        for s, n in sorted(hashes):
+            total.update(struct.pack("<qq", s, n) + hashes[s, n])
         return total.hexdigest()
 
     @property

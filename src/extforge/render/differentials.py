@@ -8,6 +8,7 @@ import numpy as np
 from extforge.algebra.adem import spell_word, to_admissible
 from extforge.algebra.formula import Sum
 from extforge.algebra.milnor import elements_in_file_order, milnor_basis
+from extforge.degrees import Bidegree
 from extforge.ext.groups import class_name
 from extforge.linalg.packing import unpack
 from extforge.modules.finite import spell_sum
@@ -27,17 +28,18 @@ def differential_lines(
 ) -> Iterator[str]:
     """By stem and then filtration. At s = 0, d is the map to the module."""
     module, prime, counts = saved.module, saved.module.prime, saved.counts
-    places = sorted(place for place, count in counts.items() if count and is_wanted(*place))
-    top = max((n for n, _ in places), default=module.bottom) - module.bottom + 1
+    places = sorted(p for p, count in counts.items() if count and is_wanted(p.n, p.s))
+    top = max((p.n for p in places), default=module.bottom) - module.bottom + 1
     elements = lru_cache(None)(partial(elements_in_file_order, milnor_basis(module.profile, top)))
-    for n, s in places:
-        length, vectors = saved.payloads.decode(s, saved.payload(n, s))
+    for bidegree in places:
+        n, s = bidegree.n, bidegree.s
+        length, vectors = saved.generators(bidegree)
         for index, entries in enumerate(unpack(prime, vectors, length)):
             terms, first = {}, 0
             for place in np.flatnonzero(entries).tolist() if s == 0 else ():
                 terms[encodable(module.class_name(n, place, length))] = entries[place]
             for stem in range(module.bottom, n + 1) if s else ():
-                for generator in range(counts[stem, s - 1]):
+                for generator in range(counts[Bidegree(n=stem, s=s - 1)]):
                     own = elements(n + 1 - stem)
                     block, first = entries[first : first + len(own)], first + len(own)
                     coefficient = {own[i]: int(block[i]) for i in np.flatnonzero(block)}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from extforge.algebra.profiles import top_degree
+from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.modules.base import SteenrodModule
 from extforge.modules.presented import PresentedModule
@@ -40,11 +41,11 @@ class Region(NamedTuple):
         """The number of bidegrees in each filtration."""
         return [self.last_stem(s) - self.bottom + 1 for s in range(self.max_s + 1)]
 
-    def bidegrees(self) -> Iterator[tuple[int, int]]:
-        """Each as (n, s)."""
+    def bidegrees(self) -> Iterator[Bidegree]:
+        """Yield the bidegrees by s and then by n."""
         for s in range(self.max_s + 1):
             for n in range(self.bottom, self.last_stem(s) + 1):
-                yield n, s
+                yield Bidegree(n=n, s=s)
 
     def holds(self, n: int, s: int) -> bool:
         return self.bottom <= n <= self.last_stem(s) and s >= 0

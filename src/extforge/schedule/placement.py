@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from extforge.algebra.profiles import Profile, quotient_gap
+from extforge.degrees import Bidegree
 from extforge.modules.base import SteenrodModule
 from extforge.schedule.cost_model import RATES, ROUTING_SECONDS, RowForecast, forecast, widest_block
 
@@ -20,7 +21,7 @@ class Placement:
     module: SteenrodModule
     starts: list[int]
     ends: list[int]
-    sound: dict[tuple[int, int], int]
+    sound: dict[Bidegree, int]
     """The dimension at each true (n, s) whose record can be used."""
     work: list[list[float]] = field(default_factory=list)
     """The estimated seconds of each bidegree to do."""
@@ -59,7 +60,8 @@ class Placement:
         """The end of a run of degrees from t, cut to the range and before any saved record."""
         end = min(end, s + self.ends[s])
         return next(
-            (u for u in range(t, end) if (self.module.bottom + u - s, s) in self.sound), end
+            (u for u in range(t, end) if Bidegree.at(s=s, t=self.module.bottom + u) in self.sound),
+            end,
         )
 
     def lowest_filtration(self, rank: int) -> int:
@@ -99,10 +101,10 @@ def _teams(loads: list[float], shareable: list[float], ranks: int) -> list[list[
     return teams
 
 
-def assign(module: SteenrodModule, ends: list[int], sound: dict[tuple[int, int], int]) -> Placement:
+def assign(module: SteenrodModule, ends: list[int], sound: dict[Bidegree, int]) -> Placement:
     bottom = module.bottom
     gaps = (
-        next((n for n in range(end) if (bottom + n, s) not in sound), end)
+        next((n for n in range(end) if Bidegree(n=bottom + n, s=s) not in sound), end)
         for s, end in enumerate(ends)
     )
     # What lies beyond a gap, in its filtration or above, is gone through again after the gap.

@@ -40,9 +40,10 @@ class _Archiving:
 
     def _differentials(self) -> None:
         saved, table = self._saved, TableWriter(layout.DIFFERENTIALS, self._write)
-        for n, s in saved.listed():
-            length, vectors = saved.payloads.decode(s, saved.payload(n, s))
-            table.add(n, s, vectors.astype("<u8", copy=False).tobytes(), 0, (len(vectors), length))
+        for at in saved.listed():
+            length, vectors = saved.generators(at)
+            words = vectors.astype("<u8", copy=False).tobytes()
+            table.add(at.n, at.s, words, 0, (len(vectors), length))
             self._step()
         table.close()
 
@@ -63,12 +64,12 @@ class _Archiving:
             group = "d2" if kind == "d2" else f"{kind}/{escaped}"
             table = TableWriter(f"{layout.MATRICES}/{group}", self._write)
             for matrix in members:
-                table.add(
-                    *matrix.source, matrix.entries.astype("<i4").tobytes(), 0, matrix.entries.shape
-                )
+                data = matrix.entries.astype("<i4").tobytes()
+                table.add(matrix.source.n, matrix.source.s, data, 0, matrix.entries.shape)
                 self._step(0)
             table.close()
-            families[group] = {"shift": matrix.shift, "multiplier": matrix.multiplier}
+            shift = matrix.shift.n, matrix.shift.s
+            families[group] = {"shift": shift, "multiplier": matrix.multiplier}
         return families
 
     def write(self, dimensions_digest: str) -> None:

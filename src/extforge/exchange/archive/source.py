@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from extforge.degrees import Bidegree
 from extforge.exchange.archive import layout
 from extforge.exchange.archive.inspect import Survey
 from extforge.exchange.archive.reader import Opened
 from extforge.exchange.archive.tables import Row
 from extforge.exchange.base import Export, Facts, MapRecord, Place, Source
 from extforge.progress import ProgressCallback
-from extforge.records.saved import Bidegree
 from extforge.resolution.generators import Generators
 from extforge.usqcd.entries import DATASET, DATATYPE
 from extforge.usqcd.handle import spell_object
@@ -28,13 +28,13 @@ class _ArchiveSource(Source):
         return Place(self.path, spell_object(f"{group}/{row.block if row.words else 'index'}"))
 
     def bidegrees(self) -> Collection[Bidegree]:
-        return {(n, s) for n, s, _ in self._opened.tables.places(layout.DIFFERENTIALS)}
+        return {Bidegree(n=n, s=s) for n, s, _ in self._opened.tables.places(layout.DIFFERENTIALS)}
 
-    def generators(self, n: int, s: int) -> Generators:
-        return self._opened.generators(n, s)
+    def generators(self, at: Bidegree) -> Generators:
+        return self._opened.generators(at.n, at.s)
 
-    def place(self, n: int, s: int) -> Place:
-        row = self._opened.tables.places(layout.DIFFERENTIALS).get((n, s, 0))
+    def place(self, at: Bidegree) -> Place:
+        row = self._opened.tables.places(layout.DIFFERENTIALS).get((at.n, at.s, 0))
         if row is None:
             return Place(self.path, spell_object(f"{layout.DIFFERENTIALS}/index"))
         return self._place(layout.DIFFERENTIALS, row)

@@ -27,8 +27,9 @@ def _tensors(job: Export, skipped: list[str]) -> Iterator[ArrayLike]:
     for done, (_, members) in enumerate(families):
         job.advance(done, total)
         family = list(members)
-        yield [KINDS.index(family[0].kind), *family[0].shift, *family[0].multiplier]
-        yield [matrix.source for matrix in family]
+        first = family[0]
+        yield [KINDS.index(first.kind), first.shift.n, first.shift.s, *first.multiplier]
+        yield [(matrix.source.n, matrix.source.s) for matrix in family]
         yield from (matrix.entries for matrix in family)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from extforge.algebra.milnor import milnor_basis
 from extforge.arrays import Bytes
+from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.exchange.base import Export
 from extforge.exchange.bruner.source import spelled_basis
@@ -39,12 +40,12 @@ def export(job: Export) -> list[str]:
     below, done, classes = list[int](), 0, 0
     for s, width in enumerate(widths):
         stems = range(module.bottom, module.bottom + width)
-        degrees = [n + s for n in stems for _ in range(saved.counts[n, s])]
+        degrees = [n + s for n in stems for _ in range(saved.counts[Bidegree(n=n, s=s)])]
         with (job.path / f"hDiff.{s}").open("wb") as file:
             file.write(b"%10d %9d\n" % (len(degrees), stems[-1] + s))
             for n in stems:
                 job.advance(done := done + 1, sum(widths))
-                length, vectors = saved.payloads.decode(s, saved.payload(n, s))
+                length, vectors = saved.generators(Bidegree(n=n, s=s))
                 for vector in unpack(2, vectors, length):
                     if s:
                         terms = list(_terms(vector, n + s, below, spelled))

@@ -16,6 +16,7 @@ import numpy as np
 from extforge.algebra.formula import element_of
 from extforge.algebra.milnor import MilnorBasis, exponents_in_file_order, milnor_basis
 from extforge.arrays import Bytes
+from extforge.degrees import Bidegree
 from extforge.errors import FormatError
 from extforge.exchange.base import Facts, Place, Source
 from extforge.exchange.bruner.syntax import Parser, Position, Term, parsing
@@ -26,7 +27,6 @@ from extforge.modules.parsing import build_module
 from extforge.modules.presented import PresentedModule
 from extforge.modules.spec import ModuleSpec
 from extforge.progress import ProgressCallback
-from extforge.records.saved import Bidegree
 from extforge.resolution.generators import Generators, blank_generators
 from extforge.resolution.orbits import Classes
 from extforge.resolution.regions import max_stem_span
@@ -103,7 +103,7 @@ class BrunerSource(Source):
         for s, row in self._rows.items():
             if row.degrees and (n := row.degrees[0] - s) < module.bottom:
                 cause = f"a generator lies in stem {n}, but {spec.name} begins in {module.bottom}"
-                raise self.place(n, s).error(cause)
+                raise self.place(Bidegree(n=n, s=s)).error(cause)
         if late := sum(t > self._ends[s] for s, row in self._rows.items() for t in row.degrees):
             self.skipped.append(f"{late} generator(s): they lie past their file's largest degree")
         self._basis = milnor_basis(module.profile, 1)
@@ -111,14 +111,15 @@ class BrunerSource(Source):
     def bidegrees(self) -> Collection[Bidegree]:
         """One stem past the limit is enough to be refused, if the other files go as far."""
         stems = range(self._module.bottom, self._module.bottom + max_stem_span(self._module) + 2)
-        return [(n, s) for s, end in self._ends.items() for n in stems if n + s <= end]
+        return [Bidegree(n=n, s=s) for s, end in self._ends.items() for n in stems if n + s <= end]
 
-    def place(self, n: int, s: int) -> Place:
+    def place(self, at: Bidegree) -> Place:
+        s, t = at.s, at.t
         if s not in self._rows:
             return Place(self.path)
-        if n + s not in self._rows[s].starts:
-            return Place(self._rows[s].path, f"degree {n + s}")
-        with parsing(self._rows[s].path, self._rows[s].starts[n + s][0]) as parser:
+        if t not in self._rows[s].starts:
+            return Place(self._rows[s].path, f"degree {t}")
+        with parsing(self._rows[s].path, self._rows[s].starts[t][0]) as parser:
             parser.degree()
             return Place(self._rows[s].path, f"line {parser.position.line}")
 
@@ -131,8 +132,8 @@ class BrunerSource(Source):
     def _number_elements(self, degree: int) -> dict[bytes, int]:
         return {text: i for i, text in enumerate(spelled_basis(self._reach(degree), degree))}
 
-    def generators(self, n: int, s: int) -> Generators:
-        row, t = self._rows[s], n + s
+    def generators(self, at: Bidegree) -> Generators:
+        s, t, row = at.s, at.t, self._rows[at.s]
         if t not in row.starts:
             return blank_generators(2, 0, 0)
         start, count = row.starts[t]

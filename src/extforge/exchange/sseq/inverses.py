@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from extforge.algebra.profiles import Profile, top_degree
+from extforge.degrees import Bidegree
 from extforge.linalg.echelon import QuasiInverse
 from extforge.records.saved import SavedResolution
 from extforge.resolution.full_inverse import full_lifts, signature_numbers
@@ -31,9 +32,9 @@ class Inverses:
         self._resolution = PartialResolution(
             saved.module, ends[0], max(s + end for s, end in enumerate(ends))
         )
-        for (n, s), count in saved.counts.items():
-            if s < len(ends) and n - self._bottom < ends[s]:
-                self._resolution.add_count(s, n - self._bottom + s, count)
+        for at, count in saved.counts.items():
+            if at.s < len(ends) and at.n - self._bottom < ends[at.s]:
+                self._resolution.add_count(at.s, at.t - self._bottom, count)
 
     def _stems(self, s: int) -> range:
         return range(self._ends[s] + (self._ends[s + 1 : s + 2] == [self._ends[s]]))
@@ -52,8 +53,8 @@ class Inverses:
         resolution, saved = self._resolution, self._saved
         for s in range(1, len(self._ends)):
             for stem in range(self._ends[s]):
-                payload = saved.payload(self._bottom + stem, s)
-                resolution.add_generators(s, stem + s, saved.payloads.decode(s, payload))
+                generators = saved.generators(Bidegree(n=self._bottom + stem, s=s))
+                resolution.add_generators(s, stem + s, generators)
             held: dict[tuple[int, Profile], QuasiInverse] = {}
             for stem in self._stems(s):
                 t = stem + s

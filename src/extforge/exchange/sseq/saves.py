@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from extforge.algebra.profiles import Profile, whole_algebra
+from extforge.degrees import Bidegree
 from extforge.errors import FormatError
 from extforge.exchange.base import Facts, MapRecord, Place, Source
 from extforge.exchange.inputs import reading
@@ -36,7 +37,6 @@ from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
 from extforge.progress import ProgressCallback
 from extforge.records.payloads import generator_count
-from extforge.records.saved import Bidegree
 from extforge.resolution.generators import Generators
 from extforge.store.keys import BidegreeKind
 
@@ -165,17 +165,17 @@ class SaveSource(Source):
             self.require_stable(None if module.profile.is_whole else module.profile)
 
     def bidegrees(self) -> Collection[Bidegree]:
-        return {(self._origin + t - s, s) for s, t in self._files}
+        return {Bidegree.at(s=s, t=self._origin + t) for s, t in self._files}
 
-    def file(self, n: int, s: int) -> SaveFile:
-        return self._files[s, n + s - self._origin]
+    def file(self, at: Bidegree) -> SaveFile:
+        return self._files[at.s, at.t - self._origin]
 
-    def generators(self, n: int, s: int) -> Generators:
-        return _generators(self.file(n, s), self.algebra)
+    def generators(self, at: Bidegree) -> Generators:
+        return _generators(self.file(at), self.algebra)
 
-    def place(self, n: int, s: int) -> Place:
-        is_saved = (s, n + s - self._origin) in self._files
-        return self.file(n, s).place() if is_saved else Place(self.path)
+    def place(self, at: Bidegree) -> Place:
+        is_saved = (at.s, at.t - self._origin) in self._files
+        return self.file(at).place() if is_saved else Place(self.path)
 
     def map_records(self) -> Iterator[MapRecord]:
         damaged: list[FormatError] = []
@@ -223,8 +223,8 @@ def inspect(path: Path, advance: ProgressCallback) -> Facts:
     algebra, listings, places = source.algebra, source.directory.listings, source.bidegrees()
     maps = [f for node in listings if node.kind in MAP_KINDS for f in listings[node].files.values()]
     total, classes = len(places) + len(maps), 0
-    for done, (n, s) in enumerate(sorted(places), 1):
-        body = _read_body(source.file(n, s), algebra)
+    for done, at in enumerate(sorted(places), 1):
+        body = _read_body(source.file(at), algebra)
         classes += generator_count(body)
         advance(done, total)
     for done, file in enumerate(maps, len(places) + 1):
@@ -235,8 +235,8 @@ def inspect(path: Path, advance: ProgressCallback) -> Facts:
         "algorithm": "Nassau" if source.is_nassau else "classical",
         **algebra.facts(),
         "bidegrees": len(places),
-        "largest stem": max(n for n, _ in places),
-        "largest filtration": max(s for _, s in places),
+        "largest stem": max(at.n for at in places),
+        "largest filtration": max(at.s for at in places),
         "generators": classes,
         "verified": [
             {"folder": node.path.relative_to(path).as_posix(), "files": len(listing.files)}

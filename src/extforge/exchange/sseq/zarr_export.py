@@ -205,7 +205,7 @@ def export(job: Export) -> list[str]:
     attributes |= {"module_spec": fields, LABEL_ATTRIBUTE: saved.spec.name}
     tree.write(METADATA, encode(group_document(attributes)))
     tree.write(MODULE_FILE, encode(fields))
-    keys = (saved.payloads.key(n, s) for n, s in saved.listed() if s)
+    keys = (saved.payloads.key(at) for at in saved.listed() if at.s)
     tree.array(NASSAU, _by_coordinates(keys, bottom, ends), job)
     left_out += _write_maps(tree, job, ends)
     if not job.quasi_inverses:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from extforge.degrees import Bidegree
 from extforge.errors import FormatError, ModuleError
 from extforge.exchange.base import Facts, MapRecord, Place, Source
 from extforge.exchange.inputs import reading
@@ -26,7 +27,6 @@ from extforge.modules.lookup import recorded_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec, quote
 from extforge.progress import ProgressCallback
-from extforge.records.saved import Bidegree
 from extforge.resolution.generators import Generators
 from extforge.store.checkpoint import LABEL_ATTRIBUTE
 from extforge.store.keys import SHARD_KINDS, GeneratorKind
@@ -119,16 +119,16 @@ class ZarrSource(Source):
         super().bind(spec)
 
     def bidegrees(self) -> Collection[Bidegree]:
-        return {(self._origin + n, s) for n, s in self._elements}
+        return {Bidegree(n=self._origin + n, s=s) for n, s in self._elements}
 
-    def generators(self, n: int, s: int) -> Generators:
-        element = self._elements[n - self._origin, s]
+    def generators(self, at: Bidegree) -> Generators:
+        element = self._elements[at.n - self._origin, at.s]
         return decode_differential(
-            NASSAU, self._store.algebra.prime, s, element.read(), element.place
+            NASSAU, self._store.algebra.prime, at.s, element.read(), element.place
         )
 
-    def place(self, n: int, s: int) -> Place:
-        element = self._elements.get((n - self._origin, s))
+    def place(self, at: Bidegree) -> Place:
+        element = self._elements.get((at.n - self._origin, at.s))
         return Place(self.path) if element is None else element.place
 
     def _record(self, node: Node, element: Element) -> MapRecord:
