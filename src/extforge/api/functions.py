@@ -31,6 +31,12 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 
+def warn_if_unfinished(result: Resolution | Verdict) -> None:
+    """Log a warning for each range that a run began and has not finished."""
+    for unfinished in result.unfinished:
+        logging.getLogger("extforge").warning("warning: the run to %s is unfinished", unfinished)
+
+
 def resolve(
     module: ModuleSource | Module | None = None,
     *,
@@ -57,14 +63,12 @@ def resolve(
     stem, max_t, max_s = (
         None if bound is None else operator.index(bound) for bound in (stem, max_t, max_s)
     )
-    settings = Settings(checkpoint_every, qi, qi_min_bytes, zstd_level, memory)
+    settings = Settings(checkpoint_every, qi, qi_min_bytes, zstd_level, time_limit, memory)
     source = None if module is None else as_source(module)
     job = ResolveRequest(
         source, None if store is None else Path(store), stem, max_t, max_s, settings, over
     )
-    with stop_on_signals() as stop:
-        if time_limit is not None:
-            stop.before(time_limit)
+    with settings.stopping() as stop:
         return Resolution(*run_job(World.of(comm), job, stop, progress))
 
 
@@ -140,10 +144,7 @@ def export_store(
             world, Path(store), Path(output), format, overwrite, quasi_inverses, pace
         )
     if world.rank == 0:
-        for unfinished in load(store).unfinished:
-            logging.getLogger("extforge").warning(
-                "warning: the run to %s is unfinished", unfinished
-            )
+        warn_if_unfinished(load(store))
     return skipped
 
 

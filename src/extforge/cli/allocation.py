@@ -6,14 +6,15 @@ import shutil
 import socket
 import time
 from collections import Counter
-from collections.abc import Hashable
-from contextlib import suppress
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
 
 import psutil
 
 from extforge.cli import cgroups
 from extforge.cli.controller import NoAnswer, ask_slurm
 from extforge.mpi.world import World
+from extforge.stopping import stop_on_signals
 from extforge.units import duration
 
 _log = logging.getLogger("extforge")
@@ -56,6 +57,15 @@ def seconds_left(time_limit: float | None) -> float | None:
     return min(limits, default=None)
 
 
+@contextmanager
+def limited_in_time(world: World, time_limit: float | None) -> Iterator[None]:
+    """Make whatever runs inside stop in time for this limit and for SLURM's, on every rank."""
+    with stop_on_signals() as stop:
+        if (seconds := world.from_root(lambda: seconds_left(time_limit))) is not None:
+            stop.before(seconds)
+        yield
+
+
 def _memory_limits() -> dict[Hashable, int]:
     """Each limit on this process in bytes, under a name that all processes which share it use."""
 
@@ -72,8 +82,13 @@ def _memory_limits() -> dict[Hashable, int]:
     return limits
 
 
-def memory_for_a_rank(world: World) -> int:
-    """Collective. The least of this rank's equal shares of its host, cgroups and allocation."""
+def memory_for_a_rank(world: World, chosen: int | None = None) -> int:
+    """Return the bytes that this rank may use. Every rank must call this.
+
+    Unless the user has `chosen`, it is its least equal share of its host, cgroups and allocation.
+    """
+    if chosen:
+        return chosen
     everyones = world.gather(_memory_limits)
     ranks = Counter(name for limits in everyones for name in limits)
     return min(

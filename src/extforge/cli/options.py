@@ -1,14 +1,14 @@
 """The options that several commands share."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from extforge import units as quantities
-from extforge.compute.settings import Settings
+from extforge.compute.settings import RUN_OPTIONS
 
 AddCommand = Callable[[Callable[..., None], str | None], argparse.ArgumentParser]
 """Adds a command, with its first argument: "store", "job", "module" or None."""
+LIMITS = ("time_limit", "memory")
 MODULE_HELP = (
     "a JSON or Def file, or a name from: extforge module list; "
     "with [k] to shift it, and @adem for that basis"
@@ -21,7 +21,9 @@ def nonempty_path(text: str) -> str:
     return text
 
 
-def quantity(read: Callable[[str], Any]) -> Callable[[str], Any]:
+def _showing_errors(read: Callable[[str], Any]) -> Callable[[str], Any]:
+    """Wrap a reader so that argparse prints its message, and not only "invalid value"."""
+
     def convert(text: str) -> Any:
         try:
             return read(text)
@@ -31,23 +33,18 @@ def quantity(read: Callable[[str], Any]) -> Callable[[str], Any]:
     return convert
 
 
-def add_limits(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--time-limit",
-        type=quantity(quantities.duration),
-        metavar="TIME",
-        help="checkpoint and exit within this time, such as 90s or 12h (default: SLURM's)",
-    )
-    add_memory(parser)
-
-
-def add_memory(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--memory",
-        type=quantity(quantities.memory),
-        metavar="SIZE",
-        help="the most for each rank, such as 4G (default: an equal share of the allocation)",
-    )
+def add_run_options(parser: argparse.ArgumentParser, names: Iterable[str], help: str = "") -> None:
+    """Add these run options, as `Settings` declares them."""
+    for name in names:
+        option = RUN_OPTIONS[name]
+        parser.add_argument(
+            f"--{name.replace('_', '-')}",
+            type=int if option.read is int else _showing_errors(option.read),
+            choices=option.choices,
+            default=option.default,
+            metavar=option.metavar,
+            help=help or option.help,
+        )
 
 
 def add_range(parser: argparse.ArgumentParser, required: bool) -> None:
@@ -60,16 +57,6 @@ def add_range(parser: argparse.ArgumentParser, required: bool) -> None:
         metavar="S",
         help="the largest filtration (default: all with --max-t; "
         "one past the vanishing line with --stem)",
-    )
-
-
-def add_interval(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--checkpoint-every",
-        type=quantity(quantities.duration),
-        default=Settings.checkpoint_every,
-        metavar="SECONDS",
-        help="the most work that a kill can lose (default: %(default)g)",
     )
 
 

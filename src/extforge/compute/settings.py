@@ -1,27 +1,102 @@
-"""The options of a run that change its speed and its files, but never its result."""
+"""This module declares the run options, which change a run's speed and files but not its result.
 
-from dataclasses import dataclass
-from typing import Any
+The command line and the keys of a job file are derived from the fields of `Settings`.
+"""
 
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple, Self
+
+from extforge import units
 from extforge.errors import ExtforgeError
 from extforge.mpi.world import World
 from extforge.service.opening import Opened
 from extforge.service.service import DEFAULT_BUFFER_BYTES, DEFAULT_INTERVAL, Service, check_settings
-from extforge.stopping import StopRequest
+from extforge.stopping import StopRequest, stop_on_signals
 from extforge.store.codecs import DEFAULT_ZSTD_LEVEL
 
 QI_CHOICES = ("none", "compact", "full")
 
 
+class RunOption(NamedTuple):
+    """A run option's declaration says how to read it from text, and how `--help` shows it."""
+
+    default: Any
+    read: Callable[[Any], Any]
+    metavar: str | None
+    help: str
+    choices: tuple[str, ...] | None = None
+    only_resolve: bool = False
+    """It has no effect on products, brackets, maps or d2."""
+
+
+def _option(*declared: Any, **more: Any) -> Any:
+    option = RunOption(*declared, **more)
+    return field(default=option.default, metadata={"option": option})
+
+
 @dataclass(frozen=True)
 class Settings:
-    checkpoint_every: float = DEFAULT_INTERVAL
-    qi: str = "compact"
-    qi_min_bytes: int = 1 << 21
-    zstd_level: int = DEFAULT_ZSTD_LEVEL
-    memory: int | None = None
+    """The settings of a run are the values of its run options."""
+
+    checkpoint_every: float = _option(
+        DEFAULT_INTERVAL,
+        units.duration,
+        "SECONDS",
+        "the most work that a kill can lose (default: %(default)g)",
+    )
+    qi: str = _option(
+        "compact",
+        str.lower,
+        None,
+        "which quasi-inverses to save: none, the large ones of the quotient, "
+        "or also the full ones that sseq reads (default: %(default)s)",
+        choices=QI_CHOICES,
+        only_resolve=True,
+    )
+    qi_min_bytes: int = _option(
+        1 << 21,
+        units.size,
+        "BYTES",
+        "save the quasi-inverses that are larger than this (default: %(default)d)",
+        only_resolve=True,
+    )
+    zstd_level: int = _option(
+        DEFAULT_ZSTD_LEVEL,
+        int,
+        "LEVEL",
+        "how hard to compress them, from 1 to 22 (default: %(default)d)",
+        only_resolve=True,
+    )
+    time_limit: float | None = _option(
+        None,
+        units.duration,
+        "TIME",
+        "checkpoint and exit within this time, such as 90s or 12h (default: SLURM's)",
+    )
+    memory: int | None = _option(
+        None,
+        units.memory,
+        "SIZE",
+        "the most for each rank, such as 4G (default: an equal share of the allocation)",
+    )
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """Pick the run options out of some named values. The others keep their defaults."""
+        return cls(**{name: values[name] for name in RUN_OPTIONS if name in values})
+
+    @contextmanager
+    def stopping(self) -> Iterator[StopRequest]:
+        """Yield a request to stop that a signal makes, or the time limit, counted from now."""
+        with stop_on_signals() as stop:
+            if self.time_limit is not None:
+                stop.before(self.time_limit)
+            yield stop
 
     def check(self) -> None:
+        """Raise ExtforgeError if a value is out of range."""
         check_settings(self.checkpoint_every, self.zstd_level)
         if self.qi not in QI_CHOICES:
             raise ExtforgeError(f"qi is {self.qi!r}, but must be one of {', '.join(QI_CHOICES)}")
@@ -35,8 +110,14 @@ class Settings:
     def serve(
         self, world: World, opened: Opened[Any], stop: StopRequest, repairing: bool = False
     ) -> Service:
+        """Start the writer service on an opened store. Every rank must call this."""
         # Records wait twice, with their sender and with their owner.
         buffer = min(DEFAULT_BUFFER_BYTES, (self.memory or 1 << 40) // 32)
         return Service(
             world, opened, self.checkpoint_every, self.zstd_level, buffer, stop, repairing
         )
+
+
+RUN_OPTIONS: dict[str, RunOption] = {f.name: f.metadata["option"] for f in fields(Settings)}
+MAP_OPTIONS = [name for name, option in RUN_OPTIONS.items() if not option.only_resolve]
+"""The run options that also apply to products, brackets, maps and d2."""

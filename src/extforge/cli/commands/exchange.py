@@ -7,7 +7,7 @@ from argparse import Namespace
 from extforge import api
 from extforge.cli.allocation import memory_for_a_rank
 from extforge.cli.display import ProgressDisplay, describe_facts
-from extforge.cli.options import MODULE_HELP, AddCommand, add_memory, add_over, nonempty_path
+from extforge.cli.options import MODULE_HELP, AddCommand, add_over, add_run_options, nonempty_path
 from extforge.exchange.registry import EXPORT_FORMATS
 from extforge.mpi.world import World
 
@@ -24,7 +24,7 @@ def export(options: Namespace, world: World) -> None:
             format=options.format,
             overwrite=options.overwrite,
             quasi_inverses=not options.no_qi,
-            memory=options.memory or memory_for_a_rank(world),
+            memory=memory_for_a_rank(world, options.memory),
             comm=world.comm,
             progress=display.show,
         )
@@ -43,7 +43,7 @@ def import_(options: Namespace, world: World) -> None:
             module=options.module,
             over=options.over,
             overwrite=options.overwrite,
-            memory=options.memory or memory_for_a_rank(world),
+            memory=memory_for_a_rank(world, options.memory),
             comm=world.comm,
             progress=display.show,
         )
@@ -90,7 +90,7 @@ def declare(add: AddCommand) -> None:
     import_parser.add_argument("--module", help=f"where SOURCE does not record it: {MODULE_HELP}")
     add_over(import_parser)
     for parser in (export_parser, import_parser):
-        add_memory(parser)
+        add_run_options(parser, ["memory"])
         parser.add_argument(
             "--overwrite", action="store_true", help="replace an output that exists"
         )

@@ -10,16 +10,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from extforge.cli.commands import store as store_commands
+from extforge.cli.allocation import limited_in_time
 from extforge.cli.controller import submit_script
 from extforge.cli.display import describe_plan
 from extforge.cli.doctor import examine_machine
-from extforge.cli.jobs import scripts as slurm
+from extforge.cli.jobs import scripts
 from extforge.cli.jobs.checks import check_job
 from extforge.cli.jobs.file import PINNED, JobFile, read_job_file
 from extforge.cli.jobs.memory import memory_verdict, ranks_of, share_of
 from extforge.cli.jobs.stages import run_stage
-from extforge.cli.options import AddCommand, add_limits, add_overwrite
+from extforge.cli.options import LIMITS, AddCommand, add_overwrite, add_run_options
 from extforge.errors import ExtforgeError
 from extforge.mpi.world import World
 from extforge.operations.plan import MAX_RANKS, fit_rates, plan_job
@@ -46,12 +46,12 @@ def _checked(options: Namespace) -> tuple[JobFile, list[ResolveRequest]]:
 def run(options: Namespace, world: World) -> None:
     """Run the stages of a job file; run it again to resume."""
     job_file, jobs = world.from_root(lambda: _checked(options))
-    with store_commands.limited_in_time(world, options.time_limit or job_file.time_limit):
+    limits = {name: value for name in LIMITS if (value := getattr(options, name))}
+    settings = replace(jobs[0].settings, **limits)
+    with limited_in_time(world, settings.time_limit):
         for job in jobs:
-            memory = options.memory or job.settings.memory
-            limited = replace(job, settings=replace(job.settings, memory=memory))
             for stage in job_file.stages:
-                run_stage(stage, limited, job_file, world)
+                run_stage(stage, replace(job, settings=settings), job_file, world)
 
 
 def _plan(
@@ -91,7 +91,7 @@ def submit(options: Namespace, _: World) -> None:
     job_file = _with_pinned_paths(read_job_file(options.job))
     check_job(job_file, job_file.jobs)
     _check_memory(job_file)
-    script = slurm.batch_script(job_file)
+    script = scripts.batch_script(job_file)
     sys.stdout.write(script if options.dry_run else submit_script(script))
 
 
@@ -117,13 +117,13 @@ def doctor(options: Namespace, world: World) -> None:
 
 def batch_mark(options: Namespace, _: World) -> None:
     """For batch scripts: print a mark that changes whenever the job makes progress."""
-    print(slurm.progress_mark(read_job_file(options.job)))
+    print(scripts.progress_mark(read_job_file(options.job)))
 
 
 def batch_continue(options: Namespace, _: World) -> None:
     """For batch scripts: succeed if the job should be started again."""
     job_file = read_job_file(options.job)
-    if reason := slurm.why_not_continue(
+    if reason := scripts.why_not_continue(
         job_file, options.code, options.mark, options.restarts_left
     ):
         raise Declined(f"not going on: {reason}")
@@ -133,7 +133,7 @@ def batch_continue(options: Namespace, _: World) -> None:
 def declare(add: AddCommand) -> None:
     """Add these commands, with their options, to the parser."""
     run_parser = add(run, "job")
-    add_limits(run_parser)
+    add_run_options(run_parser, LIMITS)
     add_overwrite(run_parser)
     run_parser.add_argument("--index", type=int, help="only this one of a list of modules, from 0")
     submit_parser = add(submit, "job")
@@ -152,7 +152,7 @@ def declare(add: AddCommand) -> None:
         "folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="where stores will be"
     )
     add(batch_mark, "job")
-    question = add(batch_continue, "job")
-    question.add_argument("code", type=int, help="the exit code of the run")
-    question.add_argument("mark", help="what batch-mark printed before it")
-    question.add_argument("restarts_left", type=int)
+    continue_parser = add(batch_continue, "job")
+    continue_parser.add_argument("code", type=int, help="the exit code of the run")
+    continue_parser.add_argument("mark", help="what batch-mark printed before it")
+    continue_parser.add_argument("restarts_left", type=int)

@@ -1,83 +1,46 @@
-"""What each command does. Results go to stdout and everything else to stderr."""
+"""This module has the commands that make, show and check a store."""
 
 import json
 import logging
-import shlex
 import shutil
 import sys
-import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import fields, replace
 from pathlib import Path
 
 from extforge import api
-from extforge import units as quantities
+from extforge.api.functions import warn_if_unfinished
 from extforge.api.resolution import STAGES
-from extforge.cli.allocation import memory_for_a_rank, seconds_left
-from extforge.cli.display import ProgressDisplay, describe_status
+from extforge.cli import actions
+from extforge.cli.allocation import limited_in_time
+from extforge.cli.display import describe_status
 from extforge.cli.options import (
+    LIMITS,
     MODULE_HELP,
     AddCommand,
-    add_interval,
-    add_limits,
     add_over,
     add_overwrite,
     add_range,
+    add_run_options,
     nonempty_path,
-    quantity,
 )
-from extforge.compute.settings import QI_CHOICES, Settings
-from extforge.errors import DamageError
+from extforge.compute.settings import RUN_OPTIONS, Settings
 from extforge.modules.spec import BASES
 from extforge.mpi.world import World
-from extforge.operations.resolve import ResolveRequest, run_job
+from extforge.operations.resolve import ResolveRequest
 from extforge.render.dimensions import UNKNOWN, ZERO
-from extforge.stopping import stop_on_signals
 from extforge.store.atomic_output import write_text
 from extforge.store.destinations import TIMELINE, Destination
-from extforge.units import size_text
 
 _log = logging.getLogger("extforge")
 
 
-@contextmanager
-def limited_in_time(world: World, time_limit: float | None) -> Iterator[None]:
-    """Collective. Whatever runs inside stops in time for this limit, and for SLURM's."""
-    with stop_on_signals() as stop:
-        if (seconds := world.from_root(lambda: seconds_left(time_limit))) is not None:
-            stop.before(seconds)
-        yield
-
-
 def resolve(options: Namespace, world: World) -> None:
     """Compute a minimal resolution; run it again to resume or to extend it."""
-    settings = Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
     store = None if options.store is None else Path(options.store)
+    bounds = options.stem, options.max_t, options.max_s
+    job = ResolveRequest(options.module, store, *bounds, Settings.of(vars(options)), options.over)
     with limited_in_time(world, options.time_limit):
-        bounds = options.stem, options.max_t, options.max_s
-        run_resolve(ResolveRequest(options.module, store, *bounds, settings, options.over), world)
-
-
-def run_resolve(job: ResolveRequest, world: World) -> None:
-    began = time.monotonic()
-    job = replace(
-        job, settings=replace(job.settings, memory=job.settings.memory or memory_for_a_rank(world))
-    )
-    with ProgressDisplay() as display, stop_on_signals() as stop:
-        resolution = api.Resolution(*run_job(world, job, stop, display.show))
-    if world.rank == 0:
-        if job.store is None:
-            sys.stdout.write(resolution.csv())
-        where = "" if job.store is None else f", is in {job.store}"
-        ranks = "1 rank" if world.size == 1 else f"{world.size} ranks"
-        _log.info("%r%s (%.1f s on %s)", resolution, where, time.monotonic() - began, ranks)
-
-
-def _warn_if_unfinished(result: api.Resolution | api.Verdict) -> None:
-    for unfinished in result.unfinished:
-        _log.warning("warning: the run to %s is unfinished", unfinished)
+        actions.resolve(world, job)
 
 
 def table(options: Namespace, _: World) -> None:
@@ -88,7 +51,7 @@ def table(options: Namespace, _: World) -> None:
     sys.stdout.flush()
     legend = f"{ZERO} is zero and {UNKNOWN} is" if options.grid else "anything outside that is"
     _log.info("the table is complete for %s; %s not computed", resolution.coverage, legend)
-    _warn_if_unfinished(resolution)
+    warn_if_unfinished(resolution)
 
 
 def status(options: Namespace, _: World) -> None:
@@ -111,7 +74,7 @@ def digest(options: Namespace, _: World) -> None:
         )
     )
     if options.stem is None and options.max_t is None:
-        _warn_if_unfinished(resolution)
+        warn_if_unfinished(resolution)
 
 
 def differentials(options: Namespace, _: World) -> None:
@@ -121,40 +84,19 @@ def differentials(options: Namespace, _: World) -> None:
     for line in resolution.differentials(basis=options.basis, **bounds):
         print(line)
     if options.stem is None and options.max_t is None:
-        _warn_if_unfinished(resolution)
+        warn_if_unfinished(resolution)
 
 
 def verify(options: Namespace, world: World) -> None:
     """Check every checksum, and that nothing committed is missing."""
-    verdict = api.verify(
-        options.store,
-        deep=options.deep,
-        repair=options.repair,
-        force=options.force,
-        memory=options.memory or memory_for_a_rank(world),
-        comm=world.comm,
+    actions.verify(
+        world, options.store, options.memory, options.deep, options.repair, options.force
     )
-    if world.rank == 0:
-        lists = {"repaired": verdict.repaired, "dropped": verdict.dropped}
-        for label, problems in (lists | {"damaged": verdict.problems}).items():
-            for problem in problems:
-                print(f"{label}: {problem}")
-        if not verdict.problems:
-            print(f"{options.store} is sound: {verdict.summary}")
-        sys.stdout.flush()
-        _warn_if_unfinished(verdict)
-    if verdict.problems:
-        again = shlex.join(
-            ["extforge", "verify", *["--deep"] * options.deep, "--repair", options.store]
-        )
-        raise DamageError(f"{options.store} has {len(verdict.problems)} fault(s). Run: {again}")
 
 
 def prune(options: Namespace, world: World) -> None:
     """Free space by dropping the quasi-inverses, which can be computed again."""
-    freed = api.prune(options.store, comm=world.comm)
-    if world.rank == 0:
-        _log.info("freed %s in %s", size_text(freed), options.store)
+    actions.prune(world, options.store)
 
 
 def declare(add: AddCommand) -> None:
@@ -185,12 +127,7 @@ def declare(add: AddCommand) -> None:
         action="store_true",
         help="let a repair discard what depends on a record that it cannot reproduce",
     )
-    verify_parser.add_argument(
-        "--memory",
-        type=quantity(quantities.memory),
-        metavar="SIZE",
-        help="the most for each rank (default: as for resolve)",
-    )
+    add_run_options(verify_parser, ["memory"], "the most for each rank (default: as for resolve)")
     add(prune, "store")
 
 
@@ -203,33 +140,11 @@ def _add_resolve(parser: ArgumentParser) -> None:
     )
     add_over(parser)
     add_range(parser, required=True)
-    add_limits(parser)
+    add_run_options(parser, LIMITS)
     parser.add_argument(
         "--store",
         type=nonempty_path,
         metavar="DIR",
         help="where to save and resume (default: only print the table)",
     )
-    add_interval(parser)
-    parser.add_argument(
-        "--qi",
-        choices=QI_CHOICES,
-        type=str.lower,
-        default=Settings.qi,
-        help="which quasi-inverses to save: none, the large ones of the quotient, "
-        "or also the full ones that sseq reads (default: %(default)s)",
-    )
-    parser.add_argument(
-        "--qi-min-bytes",
-        type=quantity(quantities.size),
-        default=Settings.qi_min_bytes,
-        metavar="BYTES",
-        help="save the quasi-inverses that are larger than this (default: %(default)d)",
-    )
-    parser.add_argument(
-        "--zstd-level",
-        type=int,
-        default=Settings.zstd_level,
-        metavar="LEVEL",
-        help="how hard to compress them, from 1 to 22 (default: %(default)d)",
-    )
+    add_run_options(parser, (name for name in RUN_OPTIONS if name not in LIMITS))

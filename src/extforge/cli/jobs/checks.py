@@ -8,7 +8,7 @@ from pathlib import Path
 from extforge import api
 from extforge.cli.jobs.classes import ClassChecks
 from extforge.cli.jobs.file import JobFile
-from extforge.cli.jobs.stages import QUESTIONS, inputs_of, outputs_of
+from extforge.cli.jobs.stages import OUTPUT_KINDS, inputs_of, outputs_of
 from extforge.cli.map_files import map_file, read_map
 from extforge.errors import ExtforgeError
 from extforge.ext.d2 import why_undefined
@@ -84,7 +84,7 @@ class _ModuleChecks:
         for stage in self._before("resolve"):
             if self._found is None:
                 lack = f"there is no store at {self._store}"
-            elif stage in QUESTIONS and not SavedResolution(self._found).has(
+            elif stage in OUTPUT_KINDS and not SavedResolution(self._found).has(
                 resolved_region(self._module, self._region)
             ):
                 lack = f"{self._store} is not complete for {self._region}"
@@ -171,7 +171,7 @@ def _check_outputs(job_file: JobFile, jobs: Sequence[ResolveRequest]) -> None:
     inputs = inputs_of(job_file, job_file.jobs)
     chosen, writers = {job.store for job in jobs}, dict[str, ResolveRequest]()
     for job in job_file.jobs:
-        for stage in dict.fromkeys(stage for stage in job_file.stages if stage in QUESTIONS):
+        for stage in dict.fromkeys(stage for stage in job_file.stages if stage in OUTPUT_KINDS):
             for output in outputs_of(stage, job, job_file, inputs):
                 # In lower case, for disks that ignore it.
                 if other := writers.get(key := str(real_path(output.path)).lower()):

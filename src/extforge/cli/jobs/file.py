@@ -11,9 +11,9 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from extforge import units as quantities
+from extforge import units
 from extforge.cli.map_files import has_arrow
-from extforge.compute.settings import QI_CHOICES, Settings
+from extforge.compute.settings import RUN_OPTIONS, RunOption, Settings
 from extforge.errors import ExtforgeError
 from extforge.modules.lookup import ModuleName
 from extforge.modules.spec import read_integer
@@ -29,12 +29,12 @@ PINNED = "EXTFORGE_PATH_"
 _PLACEHOLDER = "{module}"
 _MAX_BYTES = 1 << 20
 
-Reader = Callable[[Any], Any]
+KeyReader = Callable[[Any], Any]
 
 
-def _suggestion(word: str, known: Sequence[str]) -> str:
-    close = get_close_matches(word, known, 1)
-    return f'did you mean "{close[0]}"?' if close else f"the choices are: {', '.join(known)}"
+def _suggestion(word: str, choices: Sequence[str]) -> str:
+    close = get_close_matches(word, choices, 1)
+    return f'did you mean "{close[0]}"?' if close else f"the choices are: {', '.join(choices)}"
 
 
 def _text(value: Any) -> str:
@@ -51,13 +51,13 @@ def _integer(value: Any, least: int | None = None) -> int:
     return number
 
 
-def _choice(known: Sequence[str], value: Any) -> str:
-    if (word := _text(value).lower().replace("_", "-")) not in known:
-        raise ValueError(f"{value!r} is unknown; {_suggestion(word, known)}")
+def _choice(choices: Sequence[str], value: Any) -> str:
+    if (word := _text(value).lower().replace("_", "-")) not in choices:
+        raise ValueError(f"{value!r} is unknown; {_suggestion(word, choices)}")
     return word
 
 
-def _list(read: Reader, value: Any) -> list[Any]:
+def _list(read: KeyReader, value: Any) -> list[Any]:
     return [read(item) for item in (value if isinstance(value, list) else [value])]
 
 
@@ -93,29 +93,28 @@ def _chart_format(value: Any) -> str:
     return _choice(list(FORMATS), _text(value).lstrip("."))
 
 
+def _run_option(option: RunOption, value: Any) -> Any:
+    if option.choices:
+        return _choice(option.choices, value)
+    return _integer(value) if option.read is int else option.read(value)
+
+
 _positive = partial(_integer, least=1)
-_SLURM_KEYS: dict[str, Reader] = {
+_SLURM_KEYS: dict[str, KeyReader] = {
     "account": _word,
     "partition": _word,
     "qos": _word,
-    "time": partial(quantities.duration, bare_unit=60),
+    "time": partial(units.duration, bare_unit=60),
     "nodes": _positive,
     "tasks_per_node": _positive,
-    "memory": partial(quantities.size, bare_unit=1 << 20),
+    "memory": partial(units.size, bare_unit=1 << 20),
     "mpi": _word,
     "continue_by": partial(_choice, CONTINUATIONS),
     "max_restarts": partial(_integer, least=0),
     "sbatch": partial(_list, _sbatch_line),
     "setup": partial(_list, _text),
 }
-_SETTING_KEYS: dict[str, Reader] = {
-    "checkpoint_every": quantities.duration,
-    "qi": partial(_choice, QI_CHOICES),
-    "qi_min_bytes": quantities.size,
-    "zstd_level": _integer,
-    "memory": quantities.memory,
-}
-_STRUCTURE_KEYS: dict[str, Reader] = {
+_STRUCTURE_KEYS: dict[str, KeyReader] = {
     "products": partial(_list, _text),
     "massey": partial(_rows, range(2, 4), '[["h3", "h0^4"], ["h0", "h1", "h0"]]'),
     "maps": partial(_rows, range(2, 3), '[["target.zarr", "x0 -> x0"]]'),
@@ -123,7 +122,7 @@ _STRUCTURE_KEYS: dict[str, Reader] = {
     "unit": _text,
     "chart": partial(_list, _chart_format),
 }
-_KEYS: dict[str, Reader] = {
+_KEYS: dict[str, KeyReader] = {
     "module": partial(_list, _text),
     "over": _text,
     "store": _text,
@@ -131,9 +130,8 @@ _KEYS: dict[str, Reader] = {
     "max_t": _integer,
     "max_s": _integer,
     "stages": partial(_list, partial(_choice, STAGES)),
-    "time_limit": quantities.duration,
     "overwrite": _flag,
-    **_SETTING_KEYS,
+    **{name: partial(_run_option, option) for name, option in RUN_OPTIONS.items()},
     **_STRUCTURE_KEYS,
 }
 
@@ -144,7 +142,6 @@ class JobFile:
     jobs: list[ResolveRequest]
     """One for each module."""
     stages: list[str]
-    time_limit: float | None
     slurm: dict[str, Any]
     structure: dict[str, Any]
     """What the stages for products, brackets, maps and charts are to do."""
@@ -205,7 +202,7 @@ def _expand_paths(values: dict[str, Any]) -> dict[str, str]:
 
 
 def _read_table(
-    table: Mapping[str, Any], readers: Mapping[str, Reader], prefix: str
+    table: Mapping[str, Any], readers: Mapping[str, KeyReader], prefix: str
 ) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for given, value in table.items():
@@ -231,7 +228,7 @@ def _jobs(values: dict[str, Any], folder: Path) -> list[ResolveRequest]:
             raise ValueError(f'the key "{key}" is missing')
     if ("stem" in values) == ("max_t" in values):
         raise ValueError('give one of the keys "stem" and "max_t"')
-    settings = Settings(**{key: values[key] for key in _SETTING_KEYS if key in values})
+    settings = Settings.of(values)
     stem, max_t, max_s, over = (values.get(key) for key in ("stem", "max_t", "max_s", "over"))
     jobs = []
     for module in values["module"]:
@@ -271,9 +268,8 @@ def read_job_file(path: Path) -> JobFile:
             if name in stages and name in ("massey", "maps") and name not in structure:
                 raise ValueError(f'the stage "{name}" needs the key "{name}"')
         jobs = _jobs(values, path.parent)
-        time_limit, overwrite = values.get("time_limit"), values.get("overwrite", False)
-        slurm = ALLOCATION | slurm
-        return JobFile(path, jobs, stages, time_limit, slurm, structure, overwrite, variables)
+        overwrite = values.get("overwrite", False)
+        return JobFile(path, jobs, stages, ALLOCATION | slurm, structure, overwrite, variables)
     except OSError as error:
         raise ExtforgeError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

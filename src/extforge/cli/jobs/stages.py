@@ -1,19 +1,20 @@
-"""The stages of a job file, each as the command that it stands for."""
+"""This module runs the stages of a job file, and names the files that they write."""
 
-from argparse import Namespace
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import cast
 
-from extforge.cli.commands import store as store_commands
-from extforge.cli.commands import structure as structure_commands
+from extforge.api.resolution import Options
+from extforge.cli import actions
 from extforge.cli.jobs.file import JobFile
+from extforge.compute.settings import MAP_OPTIONS
 from extforge.modules.lookup import module_file
 from extforge.mpi.world import World
 from extforge.operations.resolve import ResolveRequest
 from extforge.store import destinations
 from extforge.store.destinations import Destination, Inputs, real_path
 
-QUESTIONS = {
+OUTPUT_KINDS = {
     "products": destinations.PRODUCTS,
     "massey": destinations.BRACKETS,
     "maps": destinations.INDUCED_MAP,
@@ -53,59 +54,52 @@ def outputs_of(
     store = real_path(store) if store.name in ("", "..") else store
     paths = (store.parent / (store.name.removesuffix(".zarr") + ending) for ending in endings)
     return [
-        Destination(path, QUESTIONS[stage], job_file.overwrite, inputs, True, _PERMISSION)
+        Destination(path, OUTPUT_KINDS[stage], job_file.overwrite, inputs, True, _PERMISSION)
         for path in paths
     ]
 
 
 def run_stage(stage: str, job: ResolveRequest, job_file: JobFile, world: World) -> None:
+    """Run one stage for one module of a job file, on every rank."""
     if stage == "resolve":
-        store_commands.run_resolve(job, world)
+        actions.resolve(world, job)
     elif stage == "prune":
-        store_commands.prune(Namespace(store=str(job.store)), world)
-    elif stage.startswith("verify"):
-        deep = stage == "verify-deep"
-        options = Namespace(store=str(job.store), deep=deep, repair=False, force=False)
-        options.memory = job.settings.memory
-        store_commands.verify(options, world)
+        actions.prune(world, str(job.store))
+    elif stage in ("verify", "verify-deep"):
+        actions.verify(world, str(job.store), job.settings.memory, deep=stage == "verify-deep")
     else:
-        _run_question(stage, job, job_file, world)
+        _write_outputs(stage, job, job_file, world)
 
 
-def _run_question(stage: str, job: ResolveRequest, job_file: JobFile, world: World) -> None:
-    asked = job_file.structure
+def _write_outputs(stage: str, job: ResolveRequest, job_file: JobFile, world: World) -> None:
+    asked, store = job_file.structure, str(job.store)
     outputs = world.from_root(lambda: outputs_of(stage, job, job_file, inputs_of(job_file, [job])))
+    unit = job_file.located(asked["unit"]) if "unit" in asked else None
+    options = Options(stem=job.stem, max_t=job.max_t, max_s=job.max_s, unit=unit)
+    options |= cast(Options, {name: getattr(job.settings, name) for name in MAP_OPTIONS})
+    secondary, by = asked.get("secondary", False), job_file.multipliers
 
-    def options(destination: Destination, **more: Any) -> Namespace:
-        return Namespace(
-            store=str(job.store),
-            output=destination.path,
-            destination=destination,
-            folder=job_file.path.parent,
-            stem=job.stem,
-            max_t=job.max_t,
-            max_s=job.max_s,
-            unit=job_file.located(asked["unit"]) if "unit" in asked else None,
-            secondary=asked.get("secondary", False),
-            checkpoint_every=job.settings.checkpoint_every,
-            memory=job.settings.memory,
-            time_limit=None,
-            **more,
-        )
+    def write(number: int, output: Destination) -> None:
+        table = partial(actions.write_table, world, store, options, output)
+        if stage == "products":
+            table(
+                lambda ext, given: ext.products(
+                    by or [], all=by is None, secondary=secondary, **given
+                )
+            )
+        elif stage == "massey":
+            classes = asked["massey"][number]
+            table(lambda ext, given: ext.massey(*classes, secondary=secondary, **given))
+        elif stage == "maps":
+            path, typed = asked["maps"][number]
+            target, text, _ = actions.load_map(
+                world, store, job_file.located(path), typed, job_file.path.parent
+            )
+            table(lambda ext, given: ext.induced_map(target, text, **given))
+        elif stage == "d2":
+            table(lambda ext, given: ext.d2(**given))
+        else:
+            actions.write_chart(world, store, options, output)
 
-    if stage == "products":
-        by = job_file.multipliers
-        chosen = options(outputs[0], by=by or [], all=by is None, in_range=False)
-        structure_commands.products(chosen, world)
-    elif stage == "massey":
-        for output, (a, b, *c) in zip(outputs, asked["massey"], strict=True):
-            structure_commands.massey(options(output, a=a, b=b, c=c[0] if c else None), world)
-    elif stage == "maps":
-        for output, (target, text) in zip(outputs, asked["maps"], strict=True):
-            chosen = options(output, target=job_file.located(target), map=text, name=None)
-            structure_commands.map_(chosen, world)
-    elif stage == "d2":
-        structure_commands.d2(options(outputs[0]), world)
-    else:
-        for output in outputs:
-            structure_commands.chart(options(output, page=2, d2=False), world)
+    for number, output in enumerate(outputs):
+        write(number, output)
