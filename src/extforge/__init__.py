@@ -1,4 +1,11 @@
-"""Minimal resolutions over the Steenrod algebra. The names below are the public API."""
+"""This package computes minimal resolutions over the Steenrod algebra, and Ext from them.
+
+Start with `resolve`, `load` and `Module`. The names in `__all__` are the public API.
+
+>>> import extforge
+>>> extforge.resolve("S_2", stem=8).dimension(8, 3)
+1
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

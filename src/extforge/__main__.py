@@ -1,3 +1,5 @@
+"""This module runs the command as `python -m extforge`."""
+
 import sys
 
 from extforge.cli.main import main

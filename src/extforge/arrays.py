@@ -1,4 +1,4 @@
-"""Names for the array types that the layers pass to each other."""
+"""This module names the array types that the packages pass to each other."""
 
 from typing import Any
 
@@ -12,4 +12,4 @@ Indices = NDArray[np.uint32]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Rows = NDArray[Any]
-"""Words at p = 2, and otherwise bytes."""
+"""The rows of a matrix are `Words` at p = 2, and otherwise `Bytes`."""

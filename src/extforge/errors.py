@@ -1,26 +1,49 @@
-"""The errors that a user can cause, and can mend."""
+"""This module has the errors that a user can cause, and can put right."""
 
 import os
 
 
 class ExtforgeError(Exception):
-    """Its message names the cause and the place, and needs no traceback."""
+    """This is the base of all errors, and is itself raised for a bad range or option.
+
+    Its message names the cause and the place, and needs no traceback.
+
+    >>> extforge.resolve("S_2", stem=3).dimension(9, 1)
+    Traceback (most recent call last):
+    extforge.errors.ExtforgeError: (n, s) = (9, 1) is outside the computed range, ...
+    """
 
 
 class ModuleError(ExtforgeError):
-    """A module that cannot be read, or is no module."""
+    """A module cannot be read, is no module, or is not supported.
+
+    >>> extforge.Module("S_4")
+    Traceback (most recent call last):
+    extforge.errors.ModuleError: module S_4: p = 4 is not a prime
+    """
 
 
 class StoreError(ExtforgeError):
-    """A store that cannot be opened or written."""
+    """A store cannot be opened or written.
+
+    >>> extforge.load("absent.zarr")
+    Traceback (most recent call last):
+    extforge.errors.StoreError: ...absent.zarr...
+    """
 
 
 class DamageError(StoreError):
-    """A stored file that is not what its checkpoint says."""
+    """A stored file is not what its checkpoint says. `verify(store, repair=True)` repairs it."""
 
 
 class FormatError(ExtforgeError):
-    """A truncated, corrupted or foreign file. `within` is a byte offset, or a line or object."""
+    """A file is truncated, corrupted or of another format.
+
+    Attributes:
+        file: The file's path.
+        within: A byte offset, a line or an object in it, or None for the whole file.
+        cause: What is wrong there, in words.
+    """
 
     def __init__(self, file: str | os.PathLike[str], within: int | str | None, cause: str) -> None:
         super().__init__(file, within, cause)
@@ -32,12 +55,15 @@ class FormatError(ExtforgeError):
 
 
 class RankError(ExtforgeError):
-    """A failure on one rank, as every rank sees it."""
+    """One of several ranks failed. All raise this, with that rank, its host and the cause."""
 
 
 class Stopped(ExtforgeError):
-    """A signal ended the run after a checkpoint. The same call goes on from there."""
+    """A signal or the time limit ended a call after a checkpoint. The same call goes on from there.
+
+    The signals are SIGINT, SIGTERM and SIGUSR1. A stopped export or import leaves nothing.
+    """
 
 
 class Irreproducible(DamageError):
-    """The damaged record at the bidegree `args[0]` comes out differently when computed again."""
+    """A damaged record, at the bidegree in `args`, comes out differently when computed again."""

@@ -1,4 +1,4 @@
-"""Turning signals into a request to stop."""
+"""This module turns signals and time limits into a request to stop."""
 
 import math
 import signal
@@ -14,7 +14,10 @@ _LONGEST_MARGIN = 120.0
 
 
 class StopRequest:
-    """Plain attributes, because a signal handler must take no lock."""
+    """A stop request is a flag that a long call polls, so that it can end at a checkpoint.
+
+    It has plain attributes, because a signal handler must take no lock.
+    """
 
     def __init__(self) -> None:
         self._signalled = False
@@ -22,9 +25,11 @@ class StopRequest:
 
     @property
     def made(self) -> bool:
+        """Tell whether a signal has come, or the deadline has passed."""
         return self._signalled or time.monotonic() >= self._deadline
 
     def make(self, *_: object) -> None:
+        """Make the request now. This serves as a signal handler."""
         self._signalled = True
 
     def before(self, seconds: float) -> None:
@@ -35,7 +40,10 @@ class StopRequest:
 
 @contextmanager
 def stop_on_signals() -> Iterator[StopRequest]:
-    """Signals reach only the main thread, so on any other the request is never made."""
+    """Yield a request that SIGINT, SIGTERM or SIGUSR1 makes while the block runs.
+
+    Signals reach only the main thread, so on any other they do not make it.
+    """
     # Inside another such block, a signal that has already come must not be lost.
     outer = getattr(signal.getsignal(STOP_SIGNALS[0]), "__self__", None)
     request = outer if isinstance(outer, StopRequest) else StopRequest()

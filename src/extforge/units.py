@@ -1,4 +1,4 @@
-"""Durations and sizes, as people and SLURM write them."""
+"""This module reads and writes durations and sizes, as people and SLURM write them."""
 
 import math
 import re
@@ -10,7 +10,7 @@ _NUMBER = r"\d{1,15}(?:\.\d+)?"
 
 
 def duration(value: object, bare_unit: int = 1) -> float:
-    """Seconds from `90` (of the bare unit), `1h30m`, `MM:SS`, `HH:MM:SS` or `D-HH[:MM[:SS]]`."""
+    """Read seconds from `90` (bare units), `1h30m`, `MM:SS`, `HH:MM:SS` or `D-HH[:MM[:SS]]`."""
     text = "".join(str(value).lower().split())
     seconds = math.nan
     if re.fullmatch(_NUMBER, text):
@@ -29,7 +29,7 @@ def duration(value: object, bare_unit: int = 1) -> float:
 
 
 def size(value: object, bare_unit: int = 1) -> int:
-    """Bytes from `4096`, `500M` or `1.5 GiB`. Multiples are of 1024, as in SLURM."""
+    """Read bytes from `4096`, `500M` or `1.5 GiB`. Multiples are of 1024, as in SLURM."""
     match = re.fullmatch(f"({_NUMBER})(?:([kmgt])i?)?(b?)", "".join(str(value).lower().split()))
     if match is None:
         raise ValueError(f"{value!r} is no size, such as 500M or 4G")
@@ -38,16 +38,18 @@ def size(value: object, bare_unit: int = 1) -> int:
 
 
 def memory(value: object) -> int:
-    """Refuses a small bare number, which was surely meant as SLURM's megabytes."""
+    """Read a size, but refuse a small bare number, which was surely meant as SLURM's megabytes."""
     if size(value) < 1 << 20:
         raise ValueError(f"{value!r} is too little memory; give a unit, as in 500M or 4G")
     return size(value)
 
 
 def slurm_duration(seconds: float) -> str:
+    """Write a duration as `D-HH:MM:SS`, rounded up."""
     minutes, second = divmod(math.ceil(seconds), 60)
     return f"{minutes // 1440}-{minutes // 60 % 24:02}:{minutes % 60:02}:{second:02}"
 
 
 def size_text(size: float) -> str:
+    """Write a number of bytes for people, in multiples of 1000, such as `1.50MB`."""
     return tqdm.format_sizeof(size, "B") if size >= 1000 else f"{size:.0f}B"

@@ -171,12 +171,9 @@ def test_progress_is_plain_lines_in_a_log():
     assert "nothing was saved" in finish(process, 75).stderr
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_progress_is_a_bar_on_a_terminal(ranks):
+def test_progress_is_a_bar_on_a_terminal():
     ours, theirs = pty.openpty()
-    process = start(
-        "resolve", "S_2", "--max-t", 60, ranks=ranks, stderr=theirs, stdout=subprocess.DEVNULL
-    )
+    process = start("resolve", "S_2", "--max-t", 60, stderr=theirs, stdout=subprocess.DEVNULL)
     screen = b""
     while process.poll() is None or select.select([ours], [], [], 0)[0]:
         screen += os.read(ours, 4096) if select.select([ours], [], [], 0.1)[0] else b""

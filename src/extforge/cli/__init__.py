@@ -1,1 +1,1 @@
-"""Arguments, progress and messages."""
+"""This package is the `extforge` command: its arguments, job files, progress and messages."""

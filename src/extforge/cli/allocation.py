@@ -1,4 +1,4 @@
-"""How much time and memory this job has been given."""
+"""This module finds how much time and memory this job has been given."""
 
 import logging
 import os
@@ -25,14 +25,17 @@ _LIBRARY_BYTES = 100_000_000
 
 
 def slurm_job_id() -> str | None:
-    """An array's last task has the number of the whole array, so tasks are named in full."""
+    """Return this SLURM job's id, or None outside a job.
+
+    An array's last task has the number of the whole array, so tasks are named in full.
+    """
     if "SLURM_ARRAY_TASK_ID" in os.environ:
         return f"{os.environ.get('SLURM_ARRAY_JOB_ID')}_{os.environ['SLURM_ARRAY_TASK_ID']}"
     return os.environ.get("SLURM_JOB_ID")
 
 
 def _slurm_seconds_left(job: str) -> float | None:
-    """The controller's word comes first, since a limit can change after the job has begun."""
+    """Ask the controller first, since a limit can change after the job has begun."""
     end = os.environ.get("SLURM_JOB_END_TIME", "")
     query = ["squeue", "--noheader", "--format=%L", f"--jobs={job}"]
     try:
@@ -48,7 +51,7 @@ def _slurm_seconds_left(job: str) -> float | None:
 
 
 def seconds_left(time_limit: float | None) -> float | None:
-    """What remains of this limit, counted from the start of the process, or of SLURM's if less."""
+    """Return what is left of this limit, from the process's start, or of SLURM's if less."""
     limits = []
     if (job := slurm_job_id()) is not None and (left := _slurm_seconds_left(job)) is not None:
         limits.append(left)
@@ -67,7 +70,7 @@ def limited_in_time(world: World, time_limit: float | None) -> Iterator[None]:
 
 
 def _memory_limits() -> dict[Hashable, int]:
-    """Each limit on this process in bytes, under a name that all processes which share it use."""
+    """Return each limit on this process in bytes, under a name that all who share it use."""
 
     def number(name: str) -> int:
         return int(value) if (value := os.environ.get(name, "")).isdecimal() else 0

@@ -1,4 +1,4 @@
-"""The parser of the command line. Each file of commands declares its own options."""
+"""This module parses the command line. Each file of commands declares its own options."""
 
 import argparse
 from collections.abc import Callable, Sequence
@@ -7,26 +7,24 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-from extforge.cli.commands import exchange as exchange_commands
-from extforge.cli.commands import job as job_commands
-from extforge.cli.commands import module as module_commands
-from extforge.cli.commands import store as store_commands
-from extforge.cli.commands import structure as structure_commands
+from extforge.cli.commands import exchange, job, module, store, structure
 from extforge.cli.options import MODULE_HELP, add_over, nonempty_path
 from extforge.errors import ExtforgeError
 
 
 class UsageError(ExtforgeError):
-    pass
+    """The command line cannot be parsed."""
 
 
-class _Parser(argparse.ArgumentParser):
+class _ArgumentParser(argparse.ArgumentParser):
+    """This parser takes no abbreviations, and raises its errors."""
+
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today could be ambiguous in the next release.
         super().__init__(allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
-        """Raised and not printed, so that only one rank says it."""
+        """Raise the error in place of printing it, so that only one rank says it."""
         raise UsageError(f"{message} (see: {self.prog} --help)")
 
 
@@ -47,15 +45,16 @@ def _add_command(
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(prog="extforge", description="Minimal resolutions over the Steenrod algebra.")
+    """Parse a command line. The result's `command` is the function that carries it out."""
+    parser = _ArgumentParser(
+        prog="extforge", description="Minimal resolutions over the Steenrod algebra."
+    )
     parser.add_argument("--version", action="version", version=f"extforge {version('extforge')}")
     choices = parser.add_subparsers(metavar="COMMAND", required=True)
-    store_commands.declare(partial(_add_command, choices))
-    structure_commands.declare(partial(_add_command, choices))
-    exchange_commands.declare(partial(_add_command, choices))
-    module = choices.add_parser("module", help="List, check and build modules.")
-    module_commands.declare(
-        partial(_add_command, module.add_subparsers(metavar="ACTION", required=True))
-    )
-    job_commands.declare(partial(_add_command, choices))
+    add = partial(_add_command, choices)
+    for commands in (store, structure, exchange):
+        commands.declare(add)
+    group = choices.add_parser("module", help="List, check and build modules.")
+    module.declare(partial(_add_command, group.add_subparsers(metavar="ACTION", required=True)))
+    job.declare(add)
     return parser.parse_args(words)

@@ -1,4 +1,4 @@
-"""The memory limits of Linux's control groups, in which SLURM and containers put a process."""
+"""This module reads the memory limits of the control groups that SLURM and containers use."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def _unescaped(field: str) -> Path:
 
 
 def _folders() -> Iterator[Path]:
-    """The folders of this process's memory cgroup, and of its ancestors as far as they show."""
+    """Yield the folder of this process's memory cgroup, and those of its visible ancestors."""
     own = {}
     for _, controllers, path in (line.split(":", 2) for line in _lines(PROC / "cgroup")):
         if not controllers or "memory" in controllers.split(","):
@@ -39,7 +39,7 @@ def _folders() -> Iterator[Path]:
 
 
 def memory_limits() -> dict[tuple[int, int], int]:
-    """The limit in bytes of each cgroup that holds this process, by its device and inode.
+    """Return the limit in bytes of each cgroup that holds this process, by device and inode.
 
     Those two name a cgroup alike for all processes of a host, whatever path each sees it at.
     """

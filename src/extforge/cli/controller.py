@@ -1,4 +1,4 @@
-"""Asking SLURM's controller, which on a busy cluster often fails to answer in time."""
+"""This module asks SLURM's controller, which on a busy cluster often fails to answer in time."""
 
 import logging
 import os
@@ -44,7 +44,7 @@ def _attempts(patience: float) -> Iterator[None]:
 
 
 def ask_slurm(command: list[str], patience: float, expected: str = "") -> str:
-    """The output of a query, which is repeated for `patience` seconds while it fails.
+    """Return the output of a query, which is repeated for `patience` seconds while it fails.
 
     Output that lacks `expected` is a failure too. A job that SLURM does not know gives none.
     """

@@ -1,16 +1,11 @@
-"""Progress and status, for people."""
+"""This module lays out progress, status and plans for people to read."""
 
 import logging
-import os
 import shutil
-import stat
 import sys
 import time
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, Self
 
-import psutil
 from tqdm import tqdm
 
 from extforge.progress import Progress
@@ -18,7 +13,6 @@ from extforge.units import size_text
 
 _FIRST_LINE_SECONDS = 2.0
 _LONGEST_SILENCE = 300.0
-_LAUNCHERS = ("mpiexec", "mpirun", "orterun", "prterun")
 _MODELS = {
     "fitted": "fitted to this module",
     "upper bound": "an upper bound for this module",
@@ -27,19 +21,8 @@ _MODELS = {
 _log = logging.getLogger("extforge")
 
 
-def _stderr_is_terminal() -> bool:
-    """mpiexec gives its ranks pipes, so under it we look at where its own stderr goes."""
-    with suppress(OSError, psutil.Error):
-        if stat.S_ISFIFO(os.fstat(sys.stderr.fileno()).st_mode):
-            for parent in psutil.Process().parents()[:2]:
-                if parent.name().startswith(_LAUNCHERS):
-                    device = Path(f"/proc/{parent.pid}/fd/2").readlink()
-                    return str(device).startswith(("/dev/pts/", "/dev/tty"))
-    return sys.stderr.isatty()
-
-
 class ProgressDisplay:
-    """A bar on a terminal. In a log, lines that grow rarer as the run goes on."""
+    """The display is a bar on a terminal, and otherwise log lines that grow rarer over time."""
 
     def __init__(self, unit: str = "bidegrees") -> None:
         self._unit = unit
@@ -48,27 +31,25 @@ class ProgressDisplay:
         self._next_line = _FIRST_LINE_SECONDS
 
     def show(self, progress: Progress) -> None:
+        """Redraw the bar, or log a line if one is due."""
         now = time.monotonic()
         if self._began is None:
             self._began = now
-            if _stderr_is_terminal():
+            if sys.stderr.isatty():
+                # tqdm draws nothing on a terminal that gives its size as 0.
+                columns, rows = shutil.get_terminal_size()
                 self._bar = tqdm(
                     total=1.0,
                     bar_format="{percentage:3.0f}% |{bar}| {desc}",
                     leave=False,
-                    nrows=shutil.get_terminal_size().lines,
-                    ncols=shutil.get_terminal_size().columns - 1,
+                    nrows=rows,
+                    ncols=columns - 1,
                 )
         elapsed, left = now - self._began, progress.seconds_left
-        text = (
-            f"{progress.bidegrees_done}/{progress.bidegrees_total} {self._unit} "
-            f"in {tqdm.format_interval(elapsed)}, "
-            + (
-                "time left not known yet"
-                if left is None
-                else f"about {tqdm.format_interval(left)} left"
-            )
-        )
+        interval = tqdm.format_interval
+        rest = "time left not known yet" if left is None else f"about {interval(left)} left"
+        done = f"{progress.bidegrees_done}/{progress.bidegrees_total} {self._unit}"
+        text = f"{done} in {interval(elapsed)}, {rest}"
         if self._bar is not None:
             self._bar.n = progress.fraction
             self._bar.set_description_str(text)
@@ -85,6 +66,8 @@ class ProgressDisplay:
 
 
 def describe_status(facts: dict[str, Any]) -> str:
+    """Lay out the result of `Resolution.status` as text."""
+
     def ranges(key: str) -> str:
         return "; ".join(region["range"] for region in facts[key]) or "none"
 
@@ -119,7 +102,7 @@ def _aligned(rows: list[list[str]]) -> list[str]:
 
 
 def describe_facts(facts: dict[str, Any]) -> str:
-    """Each list of objects is a table, after the other facts."""
+    """Lay out the result of `inspect_file`. Each list of objects is a table, after the rest."""
     lines, tables = [], []
     for name, value in facts.items():
         title = name.replace("_", " ")
@@ -133,6 +116,7 @@ def describe_facts(facts: dict[str, Any]) -> str:
 
 
 def describe_plan(facts: dict[str, Any]) -> str:
+    """Lay out the prediction for one module of a job as text."""
     interval, share = tqdm.format_interval, facts["memory_share_bytes"]
     lines = [
         f"Predicted for {facts['module']}, {facts['range']}, on {facts['ranks']} rank(s):",

@@ -1,4 +1,4 @@
-"""Checking that this machine can run a job."""
+"""This module checks that a machine can run a job."""
 
 import os
 import shutil
@@ -35,7 +35,7 @@ print(world.size)
 
 
 def _probe(*command: str) -> list[str]:
-    """In a process of its own, as a broken MPI aborts."""
+    """Return the output of a command. A probe needs its own process, as a broken MPI aborts."""
     try:
         done = subprocess.run(
             command,
@@ -53,12 +53,8 @@ def _probe(*command: str) -> list[str]:
         ) from error
     if done.returncode:
         said = [line for line in done.stderr.splitlines() if any(map(str.isalpha, line))]
-        causes = (
-            [line for line in said if "Error" in line or "started" in line]
-            or said
-            or ["no message"]
-        )
-        raise ExtforgeError(f"{command[0]} failed: {causes[0].strip()}")
+        errors = [line for line in said if "Error" in line or "started" in line]
+        raise ExtforgeError(f"{command[0]} failed: {[*errors, *said, 'no message'][0].strip()}")
     return done.stdout.splitlines()
 
 
@@ -87,10 +83,8 @@ def _launcher(world: World) -> str:
         if not srun:
             raise ExtforgeError("there is neither mpiexec nor srun on the PATH")
         return f"there is no mpiexec{srun}"
-    if _probe(launcher, "-n", "2", sys.executable, "-c", _LAUNCH_PROBE) not in (
-        ["2", "2"],
-        ["22", ""],
-    ):
+    # The output of the two ranks may be interleaved.
+    if "".join(_probe(launcher, "-n", "2", sys.executable, "-c", _LAUNCH_PROBE)) != "22":
         raise ExtforgeError(f"{launcher} does not start one job of two ranks")
     other = shutil.which("mpiexec")
     is_same = other is not None and Path(other).resolve() == Path(launcher).resolve()
@@ -98,7 +92,7 @@ def _launcher(world: World) -> str:
 
 
 def _file_system(world: World, folder: Path) -> str:
-    """Takes a scratch store, which needs mkdir, rename and fsync, and that every rank sees it."""
+    """Open a scratch store, which needs mkdir, rename and fsync, and that every rank sees it."""
 
     def make() -> str:
         try:
@@ -141,7 +135,7 @@ def _kernel_cache(world: World) -> str:
 
 
 def examine_machine(world: World, folder: Path, say: Callable[[str], None]) -> int:
-    """Collective. Returns the number of checks that failed."""
+    """Run every check on all ranks, say a line for each, and return how many failed."""
     checks: dict[str, Callable[[], str]] = {
         "MPI library": lambda: _library(world),
         "launcher": lambda: _launcher(world),

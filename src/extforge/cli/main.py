@@ -1,4 +1,4 @@
-"""The `extforge` command: from arguments to an exit code."""
+"""This module is the entry of the `extforge` command, from its arguments to an exit code."""
 
 import gc
 import logging
@@ -15,8 +15,8 @@ from extforge.stopping import STOP_SIGNALS, StopRequest
 
 EXIT_ERROR = 1
 EXIT_USAGE = 2
-EXIT_STOPPED = 75
-"""EX_TEMPFAIL: run the same command again."""
+EXIT_STOPPED = os.EX_TEMPFAIL
+"""This code, 75, says to run the same command again."""
 
 COLLECTIVE_COMMANDS = (
     "resolve",
@@ -38,6 +38,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, report any error in one line on one rank, and return the exit code."""
     words = list(sys.argv[1:] if argv is None else argv)
     is_collective = bool(words) and words[0] in COLLECTIVE_COMMANDS
     if is_collective and words[0] != "doctor":

@@ -1,4 +1,4 @@
-"""Telling a map or a class, as typed, from the name of a file that holds one."""
+"""This module tells a map or a class, as typed, from the name of a file that holds one."""
 
 import os
 import re
@@ -17,12 +17,12 @@ _LIKE_A_PATH = re.compile(r"/|\.[A-Za-z]\w*$")
 
 
 def has_arrow(text: str) -> bool:
-    """A bare = is an arrow too, except in a path such as stem=20/f.map."""
+    """Tell whether text has an arrow. A bare = is one, except in a path such as stem=20/f.map."""
     return bool(_ARROW.search(text) or ("=" in text and not _LIKE_A_PATH.search(text)))
 
 
 def _is_class(text: str, module: SteenrodModule) -> bool:
-    """Whether it names a class of the module, or of its Ext."""
+    """Tell whether the text names a class of the module, or of its Ext."""
     if isinstance(module, FiniteModule | PresentedModule):
         if text.strip().lower() in map(str.lower, module.names):
             return True
@@ -35,7 +35,7 @@ def _is_class(text: str, module: SteenrodModule) -> bool:
 
 
 def map_file(text: str, folder: Path, source: SteenrodModule) -> Path | None:
-    """The file that the text names, counted from `folder`, or None if it is the map itself."""
+    """Return the file under `folder` that the text names, or None if it is the map itself."""
     path = folder / os.path.expanduser(text)  # noqa: PTH111 (never raises)
     # Those of Path raise on a name that is too long.
     exists = os.path.exists(path) and not os.path.isdir(path)  # noqa: PTH110, PTH112
@@ -51,6 +51,7 @@ def map_file(text: str, folder: Path, source: SteenrodModule) -> Path | None:
 
 
 def read_map(path: Path) -> str:
+    """Return the text of a map file, with plain line endings."""
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_BYTES + 1)

@@ -1,4 +1,4 @@
-"""The options that several commands share."""
+"""This module declares the options that several commands share."""
 
 import argparse
 from collections.abc import Callable, Iterable
@@ -7,7 +7,7 @@ from typing import Any
 from extforge.compute.settings import RUN_OPTIONS
 
 AddCommand = Callable[[Callable[..., None], str | None], argparse.ArgumentParser]
-"""Adds a command, with its first argument: "store", "job", "module" or None."""
+"""This adds a command, with its first argument: "store", "job", "module" or None."""
 LIMITS = ("time_limit", "memory")
 MODULE_HELP = (
     "a JSON or Def file, or a name from: extforge module list; "
@@ -16,6 +16,7 @@ MODULE_HELP = (
 
 
 def nonempty_path(text: str) -> str:
+    """Refuse an empty path, which an unset shell variable gives."""
     if not text:
         raise argparse.ArgumentTypeError("the path is empty")
     return text
@@ -48,6 +49,7 @@ def add_run_options(parser: argparse.ArgumentParser, names: Iterable[str], help:
 
 
 def add_range(parser: argparse.ArgumentParser, required: bool) -> None:
+    """Add `--stem`, `--max-t` and `--max-s`."""
     bound = parser.add_mutually_exclusive_group(required=required)
     bound.add_argument("--stem", type=int, metavar="N", help="the largest stem n = t - s")
     bound.add_argument("--max-t", type=int, metavar="T", help="the largest internal degree")
@@ -61,6 +63,7 @@ def add_range(parser: argparse.ArgumentParser, required: bool) -> None:
 
 
 def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    """Add `--overwrite`, for a command that writes a file."""
     parser.add_argument(
         "--overwrite",
         action="store_true",
@@ -69,6 +72,7 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
 
 
 def add_over(parser: argparse.ArgumentParser) -> None:
+    """Add `--over`, for a command that reads a module."""
     parser.add_argument(
         "--over",
         metavar="ALGEBRA",

@@ -1,1 +1,1 @@
-"""Module descriptions: parsing, checking and actions."""
+"""This package reads, checks and builds modules over the Steenrod algebra."""

@@ -1,4 +1,4 @@
-"""Sub-Hopf algebras as users name them: sseq's `profile` object, or a name such as A(2)."""
+"""This module reads sub-Hopf algebras, given as sseq's `profile` object or a name such as A(2)."""
 
 import re
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ _LIST = re.compile(r"[\[(]?(\d{1,9}(?:,\d{1,9})*)[\])]?")
 
 
 def read_algebra(spec: ModuleSpec, source: Any) -> Profile:
-    """Refuses what is no sub-Hopf algebra at the module's prime, in degrees that can be reached."""
+    """Read a sub-Hopf algebra. Refuse one that is not closed in degrees that can be reached."""
     profile = (
         _from_fields(spec, source) if isinstance(source, Mapping) else _from_name(spec, source)
     )
@@ -44,7 +44,7 @@ def read_algebra(spec: ModuleSpec, source: Any) -> Profile:
 
 
 def _filled_past_limits(profile: Profile) -> Profile:
-    """If it is not closed, the profile with the letters added that no module or range can reach.
+    """Add to a profile that is not closed the letters that no module or range can reach.
 
     A mask of 16 bits, say, stands for every further Q_k too.
     """
@@ -97,6 +97,7 @@ def _from_fields(spec: ModuleSpec, given: Mapping[str, Any]) -> Profile:
 
 
 def profile_fields(profile: Profile) -> dict[str, Any]:
+    """Write a profile as the `profile` object of a module file."""
     powers = [_EVERY_Q if power == UNBOUNDED else power for power in profile.powers]
     mask = {"q_part": profile.bocksteins & _EVERY_Q} if profile.prime > 2 else {}
     return {"truncated": profile.truncated, "p_part": powers} | mask

@@ -1,4 +1,4 @@
-"""Descriptions of a module that can be read in two ways.
+"""This module finds descriptions of a module that can be read in two ways.
 
 These are refused where a user gives them. A store's own module is read as it was resolved, in
 sseq's way: repeated lines add up, and the relations are those of the basis in use.
@@ -17,7 +17,7 @@ from extforge.modules.syntax import LineReader
 
 _MOST_PRODUCTS = 1000
 _WIDEST_GAP = 64
-"""In multiples of p − 1. Within these two limits, comparing two lists takes seconds at most."""
+"""The gap is in multiples of p − 1. Within both limits, a comparison takes seconds at most."""
 
 
 def refuse_ambiguity(spec: ModuleSpec) -> None:
@@ -66,7 +66,7 @@ def _refuse_unequal_lists(spec: ModuleSpec) -> None:
 
 
 def _follows(reader: LineReader, relation: Relation, given: list[Relation]) -> bool | None:
-    """Whether a relation lies in the submodule that others generate; None if that is too large."""
+    """Tell whether a relation is in the submodule that others generate; None if too large."""
     profile, prime = reader.profile, reader.profile.prime
 
     def degree(terms: Relation) -> int:

@@ -1,4 +1,4 @@
-"""What every type of module offers. Degrees are the true ones."""
+"""This module says what every type of module offers. Degrees are the true ones, with any shift."""
 
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ from extforge.algebra.profiles import Profile
 
 
 class Cofiber(NamedTuple):
-    """A class that sends one generator of the resolution to the bottom class, t degrees lower."""
+    """A cone is attached along class `idx` of Ext^(s, t), with t counted from the bottom class."""
 
     s: int
     t: int
@@ -15,20 +15,23 @@ class Cofiber(NamedTuple):
 
 
 class SteenrodModule(ABC):
+    """A module is bounded below, of finite type, and over a sub-Hopf algebra of A."""
+
     profile: Profile
-    """The algebra that it is resolved over."""
+    """This is the algebra that it is resolved over."""
     bottom: int
     top: int | None
-    """None if it may go on for ever."""
+    """The top degree is None if the module may go on for ever."""
     cofiber: Cofiber | None = None
     """If there is one, Ext is that of its cone."""
 
     @property
     def prime(self) -> int:
+        """Return the prime of its algebra."""
         return self.profile.prime
 
     def identity(self) -> list[Any]:
-        """Its mathematics at its prime, without its labels."""
+        """Return its structure without its labels, for telling modules apart."""
         algebra = [] if self.profile.is_whole else [list(self.profile[1:])]
         return [
             *self._structure(),
@@ -41,14 +44,16 @@ class SteenrodModule(ABC):
 
     @abstractmethod
     def cells(self, span: int) -> list[int]:
-        """The degrees, less the bottom one, in which it may be nonzero; at least up to `span`."""
+        """List the degrees, less the bottom one, where it may be nonzero, at least up to `span`."""
 
     def spheres(self, span: int) -> list[int]:
-        """Likewise those of a wedge of spheres whose resolution is about as dear."""
+        """List the cells of a wedge of spheres whose resolution costs about as much."""
         return self.cells(span)
 
     @abstractmethod
-    def class_name(self, degree: int, place: int, dimension: int) -> str: ...
+    def class_name(self, degree: int, place: int, dimension: int) -> str:
+        """Name basis class number `place` of a degree that has this dimension."""
 
     @abstractmethod
-    def describe(self) -> str: ...
+    def describe(self) -> str:
+        """Say in a few words what type of module it is, and in which degrees."""

@@ -1,4 +1,4 @@
-"""Robert Bruner's `Def` files: a dimension, the degrees, and records `g r k g1 … gk`."""
+"""This module reads Robert Bruner's `Def` files: a dimension, degrees, and `g r k g1 … gk`."""
 
 import re
 from collections.abc import Iterator
@@ -9,11 +9,12 @@ from extforge.modules.spec import FINITE, ModuleSpec, quote
 
 
 def is_def(text: str) -> bool:
+    """Tell a Def file from JSON, by the number that it begins with."""
     return re.match(r"\s*\+?\d", text) is not None
 
 
 def read_def(spec: ModuleSpec, text: str) -> dict[str, Any]:
-    """As JSON, with class g named x{g}. Line breaks mean nothing, but messages name the line."""
+    """Convert a Def file to JSON, with class g named x{g}. Only messages heed its line breaks."""
     words: Iterator[tuple[int, str]] = (
         (number, word) for number, line in enumerate(text.splitlines(), 1) for word in line.split()
     )

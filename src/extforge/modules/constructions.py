@@ -1,4 +1,4 @@
-"""New modules from old, as descriptions that sseq can read too."""
+"""This module makes new modules from old, as descriptions that sseq can read too."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -39,7 +39,7 @@ def _algebra_fields(profile: Profile) -> dict[str, Any]:
 
 
 def _listed_letters(profile: Profile, span: int) -> list[Letter]:
-    """sseq derives the letters outside the first slot over A and A(n), and otherwise reads them."""
+    """List what a file must state: sseq derives the later slots only over A and A(n)."""
     a_n = named_algebra(profile.prime, "A", max(0, len(profile.powers) - (profile.prime == 2)))
     derives = profile.is_whole or profile == a_n
     return [letter for letter in letters_up_to(profile, span) if letter.slot == 1 or not derives]
@@ -84,6 +84,7 @@ def _check_size(spec: ModuleSpec, dimension: int, span: int) -> None:
 
 
 def as_finite(spec: ModuleSpec) -> FiniteModule:
+    """Build a module as a finite one, or refuse it. A finite projective space is converted."""
     module = build_module(spec)
     if module.cofiber:
         raise spec.error('this needs a module, and one with a "cofiber" is a complex')
@@ -106,7 +107,7 @@ def as_finite(spec: ModuleSpec) -> FiniteModule:
 
 
 def _conjugate_total(module: FiniteModule, slot: int) -> Entries:
-    """χ of 1 + P_t(1) + P_t(2) + …, for t the slot. That is group-like, so χ inverts it."""
+    """Return χ(1 + P_t(1) + P_t(2) + …), for t the slot. It is group-like, so χ inverts it."""
     prime, letters = module.prime, letters_up_to(module.profile, module.top - module.bottom)
     last = max(prime**a.power for a in letters if a.slot == slot and a.power != BOCKSTEIN)
     entries = np.concatenate([module.entries(in_slot(slot, r)) for r in range(1, last + 1)])
@@ -123,7 +124,7 @@ def _conjugate_total(module: FiniteModule, slot: int) -> Entries:
 
 
 def _signed(module: FiniteModule, element: Element) -> Entries:
-    """An operation, times (−1)^degree of the class that it acts on."""
+    """Return an operation's entries, times (−1)^degree of the class that it acts on."""
     entries = module.entries(element)
     is_odd = np.array(module.degrees, np.int64)[entries[:, 0]] % 2 == 1
     entries[is_odd, 2] = module.prime - entries[is_odd, 2]
@@ -131,7 +132,7 @@ def _signed(module: FiniteModule, element: Element) -> Entries:
 
 
 def tensor(left: ModuleSpec, right: ModuleSpec) -> ModuleSpec:
-    """Over the operations that act on both."""
+    """Describe the tensor product of finite modules, over the operations that act on both."""
     spec = left._replace(name=f"{left.name} ⊗ {right.name}")
     if left.prime != right.prime:
         raise spec.error(f"the primes differ: p = {left.prime} and p = {right.prime}")
@@ -148,7 +149,7 @@ def tensor(left: ModuleSpec, right: ModuleSpec) -> ModuleSpec:
         return module.entries(in_slot(slot, r))
 
     def action(letter: Letter) -> Entries:
-        """By the Cartan formula. The terms have different targets, so none need be added."""
+        """Apply the Cartan formula. The terms have different targets, so none need be added."""
         if letter.power == BOCKSTEIN:
             q = letter_element(letter)
             terms = [(a.entries(q), b.entries(UNIT)), (_signed(a, UNIT), b.entries(q))]
@@ -165,7 +166,7 @@ def tensor(left: ModuleSpec, right: ModuleSpec) -> ModuleSpec:
 
 
 def dual(spec: ModuleSpec) -> ModuleSpec:
-    """Hom(M, F_p), with (θf)(x) = (−1)^(|θ||f|) f(χθ·x), as for a Spanier-Whitehead dual."""
+    """Describe Hom(M, F_p), with (θf)(x) = (−1)^(|θ||f|) f(χθ·x), as for Spanier-Whitehead."""
     module = as_finite(spec)
     conjugate = cache(partial(_conjugate_total, module))
 
@@ -180,7 +181,7 @@ def dual(spec: ModuleSpec) -> ModuleSpec:
 
 
 def restricted(spec: ModuleSpec, algebra: AlgebraSource) -> ModuleSpec:
-    """The same module, over a subalgebra."""
+    """Describe the same module over a subalgebra."""
     profile, own = read_algebra(spec, algebra), algebra_of(spec)
     if profile == own:
         return spec

@@ -1,7 +1,7 @@
-"""A finite module over the whole mod 2 Steenrod algebra, whose operations follow from Adem's
-relations. That needs no basis of the algebra, so its classes can lie far apart.
+"""This module derives the operations on a finite module from Adem's relations, at p = 2.
 
-Each square is kept sparsely, for all classes at once, so the work grows with its nonzero entries.
+That needs no basis of the algebra, so its classes can lie far apart. Each square is kept sparsely,
+for all classes at once, so the work grows with its nonzero entries.
 """
 
 from collections import defaultdict
@@ -19,8 +19,8 @@ from extforge.errors import ModuleError
 from extforge.linalg.small import product
 from extforge.modules.finite import Entries, FiniteModule, entries_of
 
-Values = dict[int, int]
-"""An operation's nonzero values, by class. Bit i of one is class i of the value's degree."""
+SparseAction = dict[int, int]
+"""This has an operation's nonzero values by class. Bit i is class i of the value's degree."""
 
 
 @lru_cache(maxsize=256)
@@ -29,7 +29,7 @@ def _admissible(element: Element) -> list[Word]:
 
 
 def adem_terms(a: int, b: int) -> Iterator[tuple[int, int]]:
-    """The admissible (i, j) with Sq^a Sq^b = Σ Sq^i Sq^j, for 0 < a < 2b."""
+    """Yield the admissible (i, j) with Sq^a Sq^b = Σ Sq^i Sq^j, for 0 < a < 2b."""
     for j in range(a // 2 + 1):
         if (b - j - 1) & (a - 2 * j) == a - 2 * j:
             yield a + b - j, j
@@ -37,7 +37,7 @@ def adem_terms(a: int, b: int) -> Iterator[tuple[int, int]]:
 
 @cache
 def _relations(n: int) -> list[tuple[int, list[int]]]:
-    """For each Sq^a Sq^(n−a) that is not admissible, a and the j of its terms Sq^(n−j) Sq^j."""
+    """List, for each inadmissible Sq^a Sq^(n−a), a and the j of its terms Sq^(n−j) Sq^j."""
     return [(a, [j for _, j in adem_terms(a, n - a)]) for a in range(1, (2 * n + 2) // 3)]
 
 
@@ -47,8 +47,8 @@ def _bits(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
-def _sum(operations: Iterable[Values]) -> Values:
-    total: Values = defaultdict(int)
+def _sum(operations: Iterable[SparseAction]) -> SparseAction:
+    total: SparseAction = defaultdict(int)
     for values in operations:
         for source, mask in values.items():
             total[source] ^= mask
@@ -56,10 +56,12 @@ def _sum(operations: Iterable[Values]) -> Values:
 
 
 class SquaresModule(FiniteModule):
+    """This is a finite module over the whole mod 2 Steenrod algebra, given by its Sq^(2^k)."""
+
     @cached_property
-    def _squares(self) -> dict[int, Values]:
-        """Those that have been derived. The stated ones are there from the start."""
-        squares: dict[int, Values] = {0: {}}
+    def _squares(self) -> dict[int, SparseAction]:
+        """Hold the squares that have been derived. The stated ones are there from the start."""
+        squares: dict[int, SparseAction] = {0: {}}
         for x, degree in enumerate(self.degrees):
             squares[0][x] = 1 << x - self.classes(degree).start
         for (((a,), _), x), value in self.actions.items():
@@ -91,6 +93,7 @@ class SquaresModule(FiniteModule):
         return total
 
     def square(self, a: int, degree: int) -> Bytes:
+        """Return the matrix of Sq^a on the classes of a degree."""
         if (a, degree) not in self._matrices:
             matrix = self._matrices[a, degree] = self.zero_matrix(degree, a)
             values = self._square(a) if matrix.size else {}
@@ -100,6 +103,7 @@ class SquaresModule(FiniteModule):
         return self._matrices[a, degree]
 
     def entries(self, element: Element) -> Entries:
+        """Return the entries of a Milnor element, with a short cut for Sq^a and Q_k."""
         *lower, last = element.exponents or (0,)
         if not lower:
             terms = self._square_terms(last)
@@ -109,7 +113,7 @@ class SquaresModule(FiniteModule):
             return super().entries(element)
         return entries_of((x, y, 1) for x, targets in terms.items() for y in targets)
 
-    def _milnor_primitive(self, k: int) -> Values:
+    def _milnor_primitive(self, k: int) -> SparseAction:
         """Q_k is the commutator of Sq^(2^k) and Q_(k−1)."""
         q = self._square(1)
         for a in (1 << i for i in range(1, k + 1)):
@@ -117,8 +121,8 @@ class SquaresModule(FiniteModule):
             q = _sum([after, self._apply(q, self._square_terms(a))])
         return q
 
-    def _terms(self, values: Values, n: int) -> dict[int, list[int]]:
-        """The classes in each value of an operation of degree n."""
+    def _terms(self, values: SparseAction, n: int) -> dict[int, list[int]]:
+        """List the classes in each value of an operation of degree n."""
         return {
             x: [first + i for i in _bits(mask)]
             for x, mask in values.items()
@@ -130,7 +134,7 @@ class SquaresModule(FiniteModule):
             self._terms_of_squares[a] = self._terms(self._square(a), a)
         return self._terms_of_squares[a]
 
-    def _square(self, a: int) -> Values:
+    def _square(self, a: int) -> SparseAction:
         if a not in self._squares:
             terms = []
             if a.bit_count() > 1 and a <= self.top - self.bottom:
@@ -141,8 +145,8 @@ class SquaresModule(FiniteModule):
         return self._squares[a]
 
     @staticmethod
-    def _apply(outer: Values, inner: dict[int, list[int]]) -> Values:
-        values: Values = {}
+    def _apply(outer: SparseAction, inner: dict[int, list[int]]) -> SparseAction:
+        values: SparseAction = {}
         for x, terms in inner.items() if outer else ():
             mask = 0
             for y in terms:
@@ -151,8 +155,8 @@ class SquaresModule(FiniteModule):
                 values[x] = mask
         return values
 
-    def _composite(self, i: int, j: int) -> Values:
-        """Sq^i Sq^j."""
+    def _composite(self, i: int, j: int) -> SparseAction:
+        """Return Sq^i Sq^j."""
         return self._apply(self._square(i), self._square_terms(j))
 
     def check_relations(self) -> None:
@@ -170,8 +174,8 @@ class SquaresModule(FiniteModule):
                     if reduce(xor, (packed[j] for j in terms), packed[n - a]):
                         raise self._failure(a, n, terms, composites)
 
-    def _packed(self, values: Values) -> int:
-        """All of an operation's values as one integer, which is quick to add to another."""
+    def _packed(self, values: SparseAction) -> int:
+        """Pack all of an operation's values in one integer, which is quick to add to another."""
         width = (self._widest + 7) // 8
         data = bytearray(width * (max(values, default=0) + 1))
         for x, mask in values.items():
@@ -182,7 +186,9 @@ class SquaresModule(FiniteModule):
     def _widest(self) -> int:
         return max(map(len, self.classes_by_degree.values()))
 
-    def _failure(self, a: int, n: int, terms: list[int], composites: list[Values]) -> ModuleError:
+    def _failure(
+        self, a: int, n: int, terms: list[int], composites: list[SparseAction]
+    ) -> ModuleError:
         left, right = composites[n - a], _sum(composites[j] for j in terms)
         x = min(_sum([left, right]))
         degree = self.degrees[x] + n

@@ -1,4 +1,4 @@
-"""A finite module over any sub-Hopf algebra, whose operations are solved for a degree at a time.
+"""This module solves for the operations on a finite module, a degree at a time.
 
 The products of a generator and a lower Milnor element span each degree, and their actions are
 known. Eliminating them gives the action of the Milnor basis, and every relation as a zero row.
@@ -11,26 +11,26 @@ from itertools import accumulate
 import numpy as np
 
 from extforge.algebra.adem import spell_factor
-from extforge.algebra.formula import UNIT, Element, elements, letter_element, multiply
-from extforge.algebra.profiles import Profile, dimensions, is_generator, letters_up_to, reach
+from extforge.algebra.formula import UNIT, Element, elements, multiply
+from extforge.algebra.profiles import Profile, dimensions, letters_up_to, reach
 from extforge.arrays import Bytes
 from extforge.errors import ModuleError
 from extforge.linalg.small import product, row_reduce
-from extforge.modules.finite import FiniteModule, spell_sum
+from extforge.modules.finite import FiniteModule, generators_up_to, spell_sum
 
 MAX_OPERATIONS = 500
-"""In a degree by which two classes differ."""
+"""This limits the algebra's dimension in each degree by which two classes differ."""
 
-Table = dict[int, Bytes]
-"""By source degree, the matrices of all Milnor elements of one degree."""
+MilnorActions = dict[int, Bytes]
+"""This holds the matrices of all Milnor elements of one degree, by source degree."""
 
 
 def checked_gaps(profile: Profile, cells: Collection[int]) -> list[int]:
-    """The differences of these degrees in which the algebra has an operation or a relation."""
-    span = max(cells, default=0) - min(cells, default=0)
+    """List the differences of these degrees where the algebra has an operation or relation."""
+    bottom = min(cells, default=0)
+    span = max(cells, default=0) - bottom
     highest = max((letter.degree for letter in letters_up_to(profile, span)), default=0)
     last = min(span, reach(profile, span) + highest)
-    bottom = min(cells, default=0)
     occupied = sum(1 << degree - bottom for degree in set(cells))
     gaps = [n for n in range(1, last + 1) if occupied & occupied >> n]
     dims = dimensions(profile, last)
@@ -44,21 +44,22 @@ def checked_gaps(profile: Profile, cells: Collection[int]) -> list[int]:
 
 
 class DerivedModule(FiniteModule):
-    @cached_property
-    def _generators(self) -> list[Element]:
-        letters = letters_up_to(self.profile, self.top - self.bottom)
-        return [letter_element(letter) for letter in letters if is_generator(self.profile, letter)]
+    """This is a finite module over any sub-Hopf algebra, given by the algebra's generators."""
 
     @cached_property
-    def _tables(self) -> dict[int, Table]:
-        tables: dict[int, Table] = {}
+    def _generators(self) -> list[Element]:
+        return generators_up_to(self.profile, self.top - self.bottom)
+
+    @cached_property
+    def _tables(self) -> dict[int, MilnorActions]:
+        tables: dict[int, MilnorActions] = {}
         for n in checked_gaps(self.profile, self.classes_by_degree):
             if self.actions:
                 tables[n] = self._solve(n, tables)
         return tables
 
     def check_relations(self) -> None:
-        """Solving for the operations meets every relation."""
+        """Solve for the operations, which meets every relation and raises if one fails."""
         _ = self._tables
 
     def _derive(self, element: Element, degree: int) -> Bytes:
@@ -73,8 +74,8 @@ class DerivedModule(FiniteModule):
     def _stated(self) -> dict[tuple[Element, int], Bytes]:
         return {(a, t): self.stated(a, t) for a in self._generators for t in self.classes_by_degree}
 
-    def _values(self, n: int, degree: int, tables: dict[int, Table]) -> Bytes:
-        """The matrix of each product of degree n, flattened to a row."""
+    def _values(self, n: int, degree: int, tables: dict[int, MilnorActions]) -> Bytes:
+        """Return the matrix of each product of degree n, flattened to a row."""
         blocks, size = [], self.zero_matrix(degree, n).size
         for generator in self._generators:
             rest = n - generator.degree(self.prime)
@@ -86,7 +87,7 @@ class DerivedModule(FiniteModule):
             blocks.append(block)
         return np.concatenate(blocks)
 
-    def _solve(self, n: int, tables: dict[int, Table]) -> Table:
+    def _solve(self, n: int, tables: dict[int, MilnorActions]) -> MilnorActions:
         prime, places = self.prime, {a: i for i, a in enumerate(elements(self.profile, n))}
         pairs = [
             (generator, rest)
@@ -116,7 +117,7 @@ class DerivedModule(FiniteModule):
         products: Bytes,
         given: Bytes,
     ) -> ModuleError:
-        """Names the shortest relation that fails."""
+        """Return an error that names the shortest relation that fails."""
         count, dim = products.shape
         tracked = np.hstack([products, np.eye(count, dtype=np.uint8)])
         relations = row_reduce(self.prime, tracked, dim)[0][dim:, dim:]

@@ -1,4 +1,4 @@
-"""The keys of a module file: those that are read, those that are labels, and those refused."""
+"""This module sorts the keys of a module file into those that are read, labels, and mistakes."""
 
 import re
 from difflib import get_close_matches
@@ -49,12 +49,12 @@ def _is_prose(key: str, value: Any) -> bool:
 def check_keys(spec: ModuleSpec) -> None:
     """Refuse a key that is not read, unless it is a label: it may be meant to change the answer."""
     kind = spec.kind if "type" in spec.fields else FINITE
-    known = {*_COMMON_KEYS, *_KEYS[kind]}
+    read = {*_COMMON_KEYS, *_KEYS[kind]}
     for key, value in spec.fields.items():
-        if key in known or _LABEL.fullmatch(key):
+        if key in read or _LABEL.fullmatch(key):
             continue
         is_foreign = any(key in keys for keys in _KEYS.values())
-        absent, cutoff = known - {*spec.fields, OVER_KEY}, 0.75 if kind == FINITE else 0.6
+        absent, cutoff = read - {*spec.fields, OVER_KEY}, 0.75 if kind == FINITE else 0.6
         if not is_foreign and key not in (*_UNSUPPORTED, "generic"):
             for meant in get_close_matches(key, absent, 1, cutoff):
                 raise spec.error(f'the key {quote(key)} is unknown; did you mean "{meant}"?')
@@ -78,6 +78,6 @@ def check_keys(spec: ModuleSpec) -> None:
 
 
 def unread_keys(spec: ModuleSpec) -> list[str]:
-    """Those that would change a module in a file, but that sseq passed over in one it resolved."""
+    """List the keys that would change a module here, but that sseq passes over."""
     keys = (OVER_KEY, *_UNSUPPORTED)
     return [key for key in keys if spec.fields.get(key)]

@@ -1,4 +1,4 @@
-"""The built-in modules, under sseq's names."""
+"""This module has the built-in modules, under sseq's names."""
 
 import re
 from collections.abc import Callable
@@ -13,7 +13,9 @@ from extforge.modules.spec import FINITE, PRESENTED, PROJECTIVE, ModuleSpec
 Fields = dict[str, Any]
 
 
-class Entry(NamedTuple):
+class BuiltIn(NamedTuple):
+    """A built-in module has a line for `extforge module list`, and a function for its JSON."""
+
     about: str
     make: Callable[[], Fields]
 
@@ -57,7 +59,7 @@ def _projective_four_space() -> Fields:
 
 
 def _double_of_a1(*higher: str) -> Fields:
-    """A(1) on itself with degrees doubled. Write a = Sq2, b = Sq4; then a² = 0 and b² = aba."""
+    """Describe A(1) with degrees doubled. With a = Sq2 and b = Sq4, a² = 0 and b² = aba."""
     degrees = {"x": 0, "a": 2, "b": 4, "ba": 6, "ab": 6, "aba": 8, "bab": 10, "abab": 12}
     by_a = {"x": "a", "b": "ab", "ba": "aba", "bab": "abab"}
     by_b = {"x": "b", "a": "ba", "b": "aba", "ab": "bab", "aba": "abab"}
@@ -78,7 +80,7 @@ def _modulo_a(n: int) -> Fields:
 
 
 def _image_of_j() -> Fields:
-    """Davis, "The cohomology of the spectrum bJ"."""
+    """Present H^*j as in Davis, "The cohomology of the spectrum bJ"."""
     joining = ["Sq8 x0 + Sq1 x7", "Sq7 x7", "Sq4 Sq6 x7 + Sq7 Sq3 x7"]
     return _presented({"x0": 0, "x7": 7}, *_modulo_a(2)["adem_relations"], *joining)
 
@@ -88,7 +90,7 @@ def _projective(lowest: int, **more: Any) -> Fields:
 
 
 def _over(profile: Profile, make: Callable[[], Fields] | None = None) -> Callable[[], Fields]:
-    """By default, F_p."""
+    """Put a module, by default F_p, over a subalgebra."""
     make = make or partial(_sphere, profile.prime)
     return lambda: make() | {"profile": profile_fields(profile)}
 
@@ -105,58 +107,58 @@ _ko = partial(_over, named_algebra(2, "A", 1))
 _tmf = partial(_over, named_algebra(2, "A", 2))
 
 LIBRARY = {
-    **{f"S_{p}": Entry(f"the sphere at p = {p}", partial(_sphere, p)) for p in (2, 3, 5, 7)},
-    "C2": Entry("the cofibre of 2", partial(_squares, 1)),
-    "Ceta": Entry("the cofibre of η", partial(_squares, 2)),
-    "Cnu": Entry("the cofibre of ν", partial(_squares, 4)),
-    "Csigma": Entry("the cofibre of σ", partial(_squares, 8)),
-    "C2_eta": Entry("the question mark complex", partial(_squares, 1, 2)),
-    "C2_sm_Ceta": Entry("Y, the smash product of C2 and Ceta", partial(_smash, 2, 1)),
-    "Joker": Entry("the Joker, A(1)/Sq3, with Sq4 acting as zero", _joker),
-    "DA1": Entry("the double of A(1)", partial(_double_of_a1, "Sq8 a = bab")),
-    "C3": Entry("the cofibre of 3", partial(_chain, 3, ("b", 1))),
-    "Calpha": Entry("the cofibre of α1 at p = 3", partial(_chain, 3, ("P1", 4))),
-    "X3": Entry("three cells joined by α1 at p = 3", partial(_chain, 3, ("P1", 4), ("P1", 4))),
-    "C3v1": Entry("V(1) at p = 3", partial(_toda_smith, 3)),
-    "C5v1": Entry("V(1) at p = 5", partial(_toda_smith, 5)),
-    "C4": Entry("the cofibre of 4", _cone(partial(_sphere, 2), 2, 2)),
-    "Ceta2": Entry("the cofibre of η²", _cone(partial(_sphere, 2), 2, 4)),
-    "C2v14": Entry("the cofibre of v1⁴ on C2", _cone(partial(_squares, 1), 4, 12)),
-    "C9": Entry("the cofibre of 9", _cone(partial(_sphere, 3), 2, 2)),
-    "C3v1b1": Entry("the cofibre of β1 on V(1) at p = 3", _cone(partial(_toda_smith, 3), 2, 12)),
-    "RP4": Entry("real projective 4-space", _projective_four_space),
-    "RP_inf": Entry("infinite real projective space", partial(_projective, 1)),
-    "RP_-4_inf": Entry("the same from the cell in degree −4", partial(_projective, -4)),
-    "A-mod-Sq1-Sq2": Entry("ko, as A//A(1)", partial(_modulo_a, 1)),
-    "A-mod-Sq1-Sq2-Sq4": Entry("tmf, as A//A(2)", partial(_modulo_a, 2)),
-    "j": Entry("the connective image of J", _image_of_j),
-    "ko": Entry("ko, over A(1)", _ko()),
-    "ksp": Entry("ksp, as A/(Sq1, Sq5)", partial(_presented, {"x0": 0}, "Sq1 x0", "Sq2 Sq3 x0")),
-    "ko_sm_RP_inf": Entry("ko ∧ RP_inf, over A(1)", _ko(partial(_projective, 1))),
-    "tmf2": Entry("tmf, over A(2)", _tmf()),
-    "tmf-mod-eta": Entry("tmf ∧ Ceta, over A(2)", _tmf(partial(_squares, 2))),
-    "tmf-mod-nu": Entry("tmf ∧ Cnu, over A(2)", _tmf(partial(_squares, 4))),
-    "tmf-mod-eta-nu": Entry("tmf ∧ Ceta ∧ Cnu, over A(2)", _tmf(partial(_smash, 2, 4))),
-    "tmf2_sm_DA1": Entry("tmf ∧ DA1, over A(2)", _tmf(_double_of_a1)),
-    "tmf_sm_RP_inf": Entry("tmf ∧ RP_inf, over A(2)", _tmf(partial(_projective, 1))),
-    "tmf_RP": Entry(
+    **{f"S_{p}": BuiltIn(f"the sphere at p = {p}", partial(_sphere, p)) for p in (2, 3, 5, 7)},
+    "C2": BuiltIn("the cofibre of 2", partial(_squares, 1)),
+    "Ceta": BuiltIn("the cofibre of η", partial(_squares, 2)),
+    "Cnu": BuiltIn("the cofibre of ν", partial(_squares, 4)),
+    "Csigma": BuiltIn("the cofibre of σ", partial(_squares, 8)),
+    "C2_eta": BuiltIn("the question mark complex", partial(_squares, 1, 2)),
+    "C2_sm_Ceta": BuiltIn("Y, the smash product of C2 and Ceta", partial(_smash, 2, 1)),
+    "Joker": BuiltIn("the Joker, A(1)/Sq3, with Sq4 acting as zero", _joker),
+    "DA1": BuiltIn("the double of A(1)", partial(_double_of_a1, "Sq8 a = bab")),
+    "C3": BuiltIn("the cofibre of 3", partial(_chain, 3, ("b", 1))),
+    "Calpha": BuiltIn("the cofibre of α1 at p = 3", partial(_chain, 3, ("P1", 4))),
+    "X3": BuiltIn("three cells joined by α1 at p = 3", partial(_chain, 3, ("P1", 4), ("P1", 4))),
+    "C3v1": BuiltIn("V(1) at p = 3", partial(_toda_smith, 3)),
+    "C5v1": BuiltIn("V(1) at p = 5", partial(_toda_smith, 5)),
+    "C4": BuiltIn("the cofibre of 4", _cone(partial(_sphere, 2), 2, 2)),
+    "Ceta2": BuiltIn("the cofibre of η²", _cone(partial(_sphere, 2), 2, 4)),
+    "C2v14": BuiltIn("the cofibre of v1⁴ on C2", _cone(partial(_squares, 1), 4, 12)),
+    "C9": BuiltIn("the cofibre of 9", _cone(partial(_sphere, 3), 2, 2)),
+    "C3v1b1": BuiltIn("the cofibre of β1 on V(1) at p = 3", _cone(partial(_toda_smith, 3), 2, 12)),
+    "RP4": BuiltIn("real projective 4-space", _projective_four_space),
+    "RP_inf": BuiltIn("infinite real projective space", partial(_projective, 1)),
+    "RP_-4_inf": BuiltIn("the same from the cell in degree −4", partial(_projective, -4)),
+    "A-mod-Sq1-Sq2": BuiltIn("ko, as A//A(1)", partial(_modulo_a, 1)),
+    "A-mod-Sq1-Sq2-Sq4": BuiltIn("tmf, as A//A(2)", partial(_modulo_a, 2)),
+    "j": BuiltIn("the connective image of J", _image_of_j),
+    "ko": BuiltIn("ko, over A(1)", _ko()),
+    "ksp": BuiltIn("ksp, as A/(Sq1, Sq5)", partial(_presented, {"x0": 0}, "Sq1 x0", "Sq2 Sq3 x0")),
+    "ko_sm_RP_inf": BuiltIn("ko ∧ RP_inf, over A(1)", _ko(partial(_projective, 1))),
+    "tmf2": BuiltIn("tmf, over A(2)", _tmf()),
+    "tmf-mod-eta": BuiltIn("tmf ∧ Ceta, over A(2)", _tmf(partial(_squares, 2))),
+    "tmf-mod-nu": BuiltIn("tmf ∧ Cnu, over A(2)", _tmf(partial(_squares, 4))),
+    "tmf-mod-eta-nu": BuiltIn("tmf ∧ Ceta ∧ Cnu, over A(2)", _tmf(partial(_smash, 2, 4))),
+    "tmf2_sm_DA1": BuiltIn("tmf ∧ DA1, over A(2)", _tmf(_double_of_a1)),
+    "tmf_sm_RP_inf": BuiltIn("tmf ∧ RP_inf, over A(2)", _tmf(partial(_projective, 1))),
+    "tmf_RP": BuiltIn(
         "the cells −9 to −1 of RP with the bottom cleared, over A(2)",
         _tmf(partial(_projective, -16, max=-1, clear_bottom=True)),
     ),
     **{
-        f"y{n}_{p}": Entry(f"Mahowald's y({n}) at p = {p}, by a profile", _without_first(p, n, n))
+        f"y{n}_{p}": BuiltIn(f"Mahowald's y({n}) at p = {p}, by a profile", _without_first(p, n, n))
         for p in (2, 3)
         for n in (1, 2)
     },
-    "t1": Entry("Ravenel's T(1) at p = 5, by a profile", _without_first(5, 1, 0)),
-    "l": Entry("T(1) ∧ V(1) at p = 5, by a profile", _without_first(5, 1, 2)),
+    "t1": BuiltIn("Ravenel's T(1) at p = 5, by a profile", _without_first(5, 1, 0)),
+    "l": BuiltIn("T(1) ∧ V(1) at p = 5, by a profile", _without_first(5, 1, 2)),
 }
 
 
 def built_in(name: str) -> Fields | None:
-    """In any letter case. There is a sphere S_p for every p."""
+    """Return the JSON of a built-in module, named in any case. Each p has a sphere S_p."""
     if sphere := re.fullmatch(r"s_(\d{1,9})", name.lower()):
         return _sphere(int(sphere[1]))
     return next(
-        (entry.make() for known, entry in LIBRARY.items() if known.lower() == name.lower()), None
+        (entry.make() for key, entry in LIBRARY.items() if key.lower() == name.lower()), None
     )

@@ -1,4 +1,4 @@
-"""Finding a module by name or path, and reading its file."""
+"""This module finds a module by name or path, and reads its file."""
 
 import json
 import logging
@@ -25,7 +25,7 @@ _MAX_CHART_BYTES = 1 << 27
 
 @dataclass(frozen=True)
 class ModuleName:
-    """A module's name or path that counts from `folder`, whatever the working folder is."""
+    """This is a module's name, or a path that counts from `folder` and not the working folder."""
 
     text: str
     folder: Path
@@ -73,7 +73,7 @@ def recorded_spec(label: str, fields: Mapping[str, Any], basis: str) -> ModuleSp
 
 
 def module_file(source: ModuleSource) -> Path | None:
-    """The file that a module is read from, or None if it is built in, an object or not found."""
+    """Return the file that a module is read from, or None if it has none."""
     if isinstance(source, ModuleSpec | Mapping):
         return None
     name = _as_name(source)
@@ -110,7 +110,7 @@ def _find_named(name: ModuleName) -> ModuleSpec:
 
 
 def _in_basis(spec: ModuleSpec, asked: str | None) -> ModuleSpec:
-    """As in sseq, a file that does not allow the basis asked for gets the one that it allows."""
+    """Set the basis. As in sseq, a file that does not allow it gets the one that it allows."""
     listed = spec.fields.get("algebra", list(BASES))
     allowed = [basis for basis in BASES if basis in str(listed).lower()]
     if not allowed:
@@ -131,7 +131,7 @@ def _file_for(name: str, folder: Path) -> Path | None:
 
 
 def _is_chart(fields: Any) -> bool:
-    """Whether this is SeqSee's JSON, which people name after the module that it shows."""
+    """Recognise SeqSee's JSON, which people name after the module that it shows."""
     return isinstance(fields, dict) and "nodes" in fields and not {"p", "type"} & fields.keys()
 
 

@@ -1,4 +1,4 @@
-"""From a module's JSON to the module."""
+"""This module builds a module from its JSON."""
 
 import json
 import re
@@ -9,19 +9,13 @@ from functools import cache, lru_cache
 import numpy as np
 
 from extforge.algebra.adem import spell_word
-from extforge.algebra.formula import Word, collect, letter_element
-from extforge.algebra.profiles import (
-    Profile,
-    is_generator,
-    letters_up_to,
-    named_algebra,
-    whole_algebra,
-)
+from extforge.algebra.formula import Word, collect
+from extforge.algebra.profiles import Profile, named_algebra, whole_algebra
 from extforge.arrays import Bytes
 from extforge.errors import ModuleError
 from extforge.modules.algebras import read_algebra
 from extforge.modules.base import Cofiber, SteenrodModule
-from extforge.modules.finite import MAX_DIMENSION, FiniteModule, max_span
+from extforge.modules.finite import MAX_DIMENSION, FiniteModule, generators_up_to, max_span
 from extforge.modules.finite_adem import SquaresModule
 from extforge.modules.finite_milnor import DerivedModule
 from extforge.modules.presented import MAX_RELATIONS, PresentedModule
@@ -33,23 +27,23 @@ RESTRICTION_KEY = "restricted_to"
 
 
 class _BrokenRelation(ModuleError):
-    """Actions that are well written, but make no module over this algebra."""
+    """The actions are well written, but make no module over this algebra."""
 
 
 def build_module(spec: ModuleSpec) -> SteenrodModule:
-    """Refuses what is not a module, and what cannot be resolved."""
+    """Build the module that a spec describes. Raise ModuleError if it is none, or past a limit."""
     return _build(spec.name, json.dumps(spec.fields), spec.basis)
 
 
 def own_algebra(spec: ModuleSpec) -> Profile:
-    """That in which its actions or relations are written."""
+    """Return the algebra in which a module's actions or relations are written."""
     if "profile" in spec.fields:
         return read_algebra(spec, spec.fields["profile"])
     return whole_algebra(spec.prime)
 
 
 def algebra_of(spec: ModuleSpec) -> Profile:
-    """That over which it is resolved."""
+    """Return the algebra over which a module is resolved."""
     if RESTRICTION_KEY in spec.fields and spec.kind == PRESENTED:
         return read_algebra(spec, spec.fields[RESTRICTION_KEY]) & own_algebra(spec)
     return own_algebra(spec)
@@ -57,7 +51,7 @@ def algebra_of(spec: ModuleSpec) -> Profile:
 
 @lru_cache(maxsize=4)
 def _build(name: str, fields: str, basis: str) -> SteenrodModule:
-    """Cached, since a run asks several times and checking a large module takes seconds."""
+    """Build with a cache, since a run asks several times and a large module takes seconds."""
     spec = ModuleSpec(name, json.loads(fields), basis)
     profile, kind = own_algebra(spec), spec.kind
     if kind == FINITE:
@@ -76,7 +70,7 @@ def _build(name: str, fields: str, basis: str) -> SteenrodModule:
 
 
 def _suggested_algebra(spec: ModuleSpec, profile: Profile) -> str:
-    """A hint at a subalgebra over which the actions do make a module, if one is found."""
+    """Hint at a subalgebra over which the actions do make a module, if one is found."""
     if "cofiber" in spec.fields:
         return ""
     reader = LineReader(spec, profile, read_gens(spec), "action")
@@ -110,6 +104,7 @@ def _cofiber(spec: ModuleSpec, module: FiniteModule) -> Cofiber:
 
 
 def read_gens(spec: ModuleSpec) -> dict[str, int]:
+    """Return the degree, with the shift, of each name under "gens"."""
     gens = spec.required("gens")
     if not isinstance(gens, dict):
         raise spec.error('"gens" must map names to degrees, as in {"x0": 0}')
@@ -122,12 +117,13 @@ def read_gens(spec: ModuleSpec) -> dict[str, int]:
 
 
 def _relations(spec: ModuleSpec) -> list[str]:
-    """Those of the basis in use, or else those of the other. Either may use both notations."""
+    """List the relations of the basis in use, or else the other's. Both take both notations."""
     keys = [f"{basis}_relations" for basis in (spec.basis, *BASES)]
     return relation_lines(spec, next((key for key in keys if key in spec.fields), keys[0]))
 
 
 def relation_lines(spec: ModuleSpec, key: str) -> list[str]:
+    """Return the list of relations under a key, or refuse it if it is too long."""
     lines = spec.lines(key, "Sq2 x + Sq1 y")
     if len(lines) > MAX_RELATIONS:
         raise spec.error(f"it has {len(lines)} relations, past the limit of {MAX_RELATIONS}")
@@ -135,7 +131,7 @@ def relation_lines(spec: ModuleSpec, key: str) -> list[str]:
 
 
 def _stated_actions(spec: ModuleSpec, reader: LineReader) -> dict[tuple[Word, int], dict[int, int]]:
-    """In a store's module, repeated lines add up. One that is zero by its degree says nothing."""
+    """Read the actions. Repeated lines add up, and one that is zero by degree says nothing."""
     terms: dict[tuple[Word, int], list[tuple[int, int]]] = defaultdict(list)
     degrees, cells = reader.degrees, set(reader.degrees)
     for line in spec.lines("actions", "Sq2 x0 = x2"):
@@ -160,8 +156,7 @@ def _finite(spec: ModuleSpec, profile: Profile) -> FiniteModule:
     span, limit = max(degrees, default=0) - min(degrees, default=0), max_span(profile.prime)
     if span > limit:
         raise spec.error(f"its degrees span {span}, past the limit of {limit}")
-    letters = (letter for letter in letters_up_to(profile, span) if is_generator(profile, letter))
-    generators = [(letter_element(letter),) for letter in letters]
+    generators = [(generator,) for generator in generators_up_to(profile, span)]
     stated = _stated_actions(spec, reader)
     actions = {
         (word[0], source): value

@@ -1,4 +1,4 @@
-"""Finitely presented modules: generators over the algebra, and sums that are set to zero."""
+"""This module holds finitely presented modules: generators, and sums that are set to zero."""
 
 from collections import defaultdict
 from typing import Any
@@ -11,10 +11,11 @@ from extforge.modules.syntax import LineReader
 MAX_RELATIONS = 4096
 
 Relation = dict[tuple[int, Element], int]
-"""The coefficient of each (generator, Milnor element)."""
+"""A relation has a coefficient for each (generator, Milnor element)."""
 
 
 def read_relation(reader: LineReader, line: str) -> Relation:
+    """Read a homogeneous relation, and multiply it out in the Milnor basis."""
     terms, degrees = reader.relation(line), reader.degrees
     found = [degrees[generator] + reader.degree(word) for _, word, generator in terms]
     if len(set(found)) > 1:
@@ -39,9 +40,10 @@ def _substituted(
 
 
 class PresentedModule(SteenrodModule):
-    """Generators that a relation makes decomposable are removed, so the rest are minimal.
+    """A presented module is a free module modulo relations.
 
-    The presentation is over `own_profile`, and it may be resolved over a subalgebra of that.
+    Generators that a relation makes decomposable are removed, so the rest are minimal. The
+    presentation is over `own_profile`, and it may be resolved over a subalgebra of that.
     """
 
     def __init__(self, reader: LineReader, lines: list[str], profile: Profile) -> None:
@@ -53,7 +55,7 @@ class PresentedModule(SteenrodModule):
             for generator, _ in relation:
                 users[generator].add(at)
         self.redundant: dict[str, tuple[int, list[tuple[str, Element, int]]]] = {}
-        """Each removed generator's degree, and its value in those removed later or kept."""
+        """This has each removed generator's degree, and its value in later or kept ones."""
         for at in range(len(relations)):
             relation = relations[at][1]
             if bare := [generator for generator, element in relation if element == UNIT]:
@@ -80,6 +82,7 @@ class PresentedModule(SteenrodModule):
         ]
 
     def relation_degree(self, relation: Relation) -> int:
+        """Return the degree that a relation's terms share."""
         generator, element = next(iter(relation))
         return self.degrees[generator] + element.degree(self.prime)
 
@@ -88,17 +91,20 @@ class PresentedModule(SteenrodModule):
         return ["presented", self.bottom, self.degrees, relations, list(self.own_profile[1:])]
 
     def cells(self, span: int) -> list[int]:
+        """List every degree up to `span`, as any may be nonzero."""
         return list(range(span + 1))
 
     def spheres(self, span: int) -> list[int]:
+        """List the degree of each generator, less the bottom one."""
         return [degree - self.bottom for degree in self.degrees]
 
     def class_name(self, degree: int, place: int, dimension: int) -> str:
-        """The generators of a degree are its last classes."""
+        """Name a class. The generators of a degree come last, and the rest are numbered."""
         names = self.names_by_degree.get(degree, [])
         is_generator = place >= dimension - len(names)
         return names[place - dimension] if is_generator else f"m_{degree}_{place}"
 
     def describe(self) -> str:
+        """Count its generators and relations, in words."""
         sizes = f"{len(self.degrees)} generator(s) and {len(self.relations)} relation(s)"
         return f"presented by {sizes}, from degree {self.bottom} upwards"

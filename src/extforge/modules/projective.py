@@ -1,4 +1,4 @@
-"""The cohomology of stunted real projective spaces: a class x^j for each j in a range."""
+"""This module holds the cohomology of stunted real projective spaces."""
 
 from typing import Any
 
@@ -14,6 +14,8 @@ _CLEARED = (1, 2, 3, 5, 9)
 
 
 class ProjectiveSpace(SteenrodModule):
+    """A stunted projective space has a class x^j for each j in a range, which may have no end."""
+
     def __init__(self, spec: ModuleSpec, profile: Profile) -> None:
         if profile.prime != 2:
             raise spec.error(f"a real projective space needs p = 2, not p = {profile.prime}")
@@ -35,11 +37,12 @@ class ProjectiveSpace(SteenrodModule):
             )
 
     def dimension(self, degree: int) -> int:
+        """Count the classes of a degree, which are one or none."""
         is_inside = self.bottom <= degree and (self.top is None or degree <= self.top)
         return int(is_inside and not (self._is_cleared and degree - self.bottom in _CLEARED))
 
     def letter_matrix(self, letter: Letter, degree: int) -> Bytes:
-        """P^s_t takes x^j to C(j, 2^s) times the class of the right degree, also for j < 0."""
+        """Return the matrix of P^s_t on x^j. Its entry is C(j, 2^s), also for j < 0."""
         shape = self.dimension(degree), self.dimension(degree + letter.degree)
         return np.full(shape, degree - self.shift >> letter.power & 1, np.uint8)
 
@@ -47,15 +50,18 @@ class ProjectiveSpace(SteenrodModule):
         return ["projective", self.bottom, self.top, self.shift, self._is_cleared]
 
     def cells(self, span: int) -> list[int]:
+        """List the degrees that have a class, less the bottom one, up to `span`."""
         return [n for n in range(span + 1) if self.dimension(self.bottom + n)]
 
     def spheres(self, span: int) -> list[int]:
-        # Most cells cancel: Ext is near that of the sphere, a filtration higher (Kahn and Priddy).
+        """List a few cells, as Ext is near the sphere's, a filtration higher (Kahn and Priddy)."""
         return [n for n in self.cells(span) if (n + 1).bit_count() == 1]
 
     def class_name(self, degree: int, place: int, dimension: int) -> str:
+        """Name the class x^j as `xj`, with j its degree before any shift."""
         return f"x{degree - self.shift}"
 
     def describe(self) -> str:
+        """Give its bottom and top degrees, in words."""
         end = "upwards" if self.top is None else f"to {self.top}"
         return f"a real projective space, from degree {self.bottom} {end}"

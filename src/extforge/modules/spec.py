@@ -1,4 +1,4 @@
-"""A module as it is described: its name, its JSON, and the basis that its results are shown in."""
+"""This module holds the description of a module, and reads the values in it."""
 
 import json
 import re
@@ -16,65 +16,75 @@ MAX_DEGREE = 1_000_000
 
 
 def read_integer(value: Any) -> int | None:
-    """People also type 2 as 2.0 or "2"."""
+    """Read an integer, which people also type as 2.0 or "2", or return None."""
     if re.fullmatch(r"\s*[-+]?\d{1,18}(\.0*)?\s*", str(value), re.ASCII):
         return int(str(value).partition(".")[0])
     return None
 
 
 def encodable(text: str) -> str:
-    """The text with any lone surrogate spelled out. JSON and file names can hold them."""
+    """Spell out any lone surrogate in the text. JSON and file names can hold them."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def quote(value: Any) -> str:
+    """Write a value as JSON for a message, cut short if it is long."""
     text = encodable(json.dumps(value, ensure_ascii=False))
     return text if len(text) <= 200 else f"{text[:200]}…"
 
 
 class ModuleSpec(NamedTuple):
+    """A spec describes a module by its name, its JSON, and the basis that results are shown in."""
+
     name: str
-    """As the user gave it, for messages and as the store's label."""
+    """The name is as the user gave it, and serves in messages and as the store's label."""
     fields: dict[str, Any]
-    """The module's JSON, with any `[k]` added to its shift."""
+    """The fields are the module's JSON, with any `[k]` added to its shift."""
     basis: str = "milnor"
 
     def error(self, problem: str) -> ModuleError:
+        """Return an error that names this module."""
         return ModuleError(f"module {self.name}: {problem}")
 
     def integer(self, what: str, value: Any) -> int:
+        """Read a value as an integer, or refuse it under the name `what`."""
         if (number := read_integer(value)) is None:
             raise self.error(f"{what} must be an integer, not {quote(value)}")
         return number
 
     def flag(self, what: str, value: Any) -> bool:
+        """Read a value as true or false, or refuse it under the name `what`."""
         if (word := str(value).strip().lower()) not in ("true", "false", "1", "0"):
             raise self.error(f"{what} must be true or false, not {quote(value)}")
         return word in ("true", "1")
 
     def degree(self, what: str, value: Any) -> int:
-        """With the shift."""
+        """Read a value as a degree, and add the module's shift."""
         degree = self.integer(f"the degree of {what}", value) + self.shift
         if abs(degree) > MAX_DEGREE:
             raise self.error(f"{what} is in degree {degree}, past the limit of ±{MAX_DEGREE}")
         return degree
 
     def required(self, key: str) -> Any:
+        """Return the value of a key, or refuse the module for lacking it."""
         if key not in self.fields:
             raise self.error(f'the key "{key}" is missing; the keys are {quote(list(self.fields))}')
         return self.fields[key]
 
     def lines(self, key: str, example: str) -> list[str]:
+        """Return the list of strings under a required key."""
         lines = self.required(key)
         if not isinstance(lines, list) or not all(isinstance(line, str) for line in lines):
             raise self.error(f'"{key}" must be a list of strings such as "{example}"')
         return lines
 
     def updated(self, **fields: Any) -> "ModuleSpec":
+        """Return a copy with these keys set."""
         return self._replace(fields=self.fields | fields)
 
     @property
     def prime(self) -> int:
+        """Return "p", which must be a prime below 256."""
         prime = self.integer('"p"', self.required("p"))
         if prime > MAX_PRIME:
             raise self.error(f"p = {prime} is past the limit: it must be a prime below 256")
@@ -84,10 +94,12 @@ class ModuleSpec(NamedTuple):
 
     @property
     def shift(self) -> int:
+        """Return the amount that is added to every degree in the file."""
         return self.integer('"shift"', self.fields.get("shift", 0))
 
     @property
     def kind(self) -> str:
+        """Return "type" as one of FINITE, PRESENTED and PROJECTIVE."""
         kind = " ".join(re.split(r"[\s_-]+", str(self.required("type")).strip().lower()))
         if kind not in (FINITE, PRESENTED, PROJECTIVE):
             raise self.error(

@@ -1,4 +1,4 @@
-"""Actions and relations as people type them."""
+"""This module reads actions and relations as people type them."""
 
 import re
 from collections import defaultdict
@@ -12,7 +12,7 @@ from extforge.modules.spec import ModuleSpec, quote
 
 MAX_FACTORS = 32
 _LONGEST_PRODUCT = 128
-"""In multiples of the degree of ξ₁. Past it, multiplying out takes minutes."""
+"""This is in multiples of the degree of ξ₁. Past it, multiplying out takes minutes."""
 
 _FACTOR = re.compile(
     r"""\s*(?:
@@ -30,15 +30,19 @@ _TERM_END = re.compile(r"\s*(?:[-+−=]|\Z)")
 _ZERO = re.compile(r"\s*0\s*(?==|\Z)")
 
 
-class Term(NamedTuple):
+class WrittenTerm(NamedTuple):
+    """A term is a coefficient times a word of operations, on the class of this number."""
+
     coefficient: int
     word: Word
     number: int
-    """Of the class or generator."""
 
 
 class LineReader:
-    """Names may hold any sign, so they are recognised, longest first, and not split at signs."""
+    """A line reader parses actions or relations among the classes of one module.
+
+    Names may hold any sign, so they are recognised, longest first, and not split at signs.
+    """
 
     def __init__(
         self, spec: ModuleSpec, profile: Profile, gens: dict[str, int], line_kind: str
@@ -52,12 +56,15 @@ class LineReader:
             self._by_lower_case[name.lower()].append(number)
 
     def error(self, line: str, problem: str) -> ModuleError:
+        """Return an error that names the module and quotes the line."""
         return self._spec.error(f"in the {self._line_kind} {quote(line)}, {problem}")
 
     def degree(self, word: Word) -> int:
+        """Return the degree of a product of operations."""
         return sum(factor.degree(self.profile.prime) for factor in word)
 
     def expand(self, line: str, word: Word) -> Sum:
+        """Multiply a word out in the Milnor basis, and refuse it if it is not in the algebra."""
         prime = self.profile.prime
         limit = _LONGEST_PRODUCT * slot_degree(prime, 1)
         if len(word) > 1 and self.degree(word) > limit:
@@ -69,8 +76,8 @@ class LineReader:
             raise self.error(line, f"{spell_word(prime, word)} is not in {self.profile}")
         return terms
 
-    def action(self, line: str) -> tuple[Word, int, list[Term]]:
-        """From `word x = sum`."""
+    def action(self, line: str) -> tuple[Word, int, list[WrittenTerm]]:
+        """Read `word x = sum` as the word, the number of x, and the terms of the sum."""
         first = _FACTOR.match(line)
         if first is None or "=" not in line:
             example = "Sq2 x0 = x2 + y2" if self.profile.prime == 2 else "b x0 = x1 + 2 y1"
@@ -82,8 +89,8 @@ class LineReader:
         self._expect_end(line, end)
         return word, source, terms
 
-    def relation(self, line: str) -> list[Term]:
-        """From a sum, or from an equation of two."""
+    def relation(self, line: str) -> list[WrittenTerm]:
+        """Read a sum, or an equation of two sums, as terms that add up to zero."""
         terms, end = self._sum(line, 0, has_words=True)
         if line[end:].lstrip().startswith("="):
             right, end = self._sum(line, line.index("=", end) + 1, has_words=True)
@@ -104,7 +111,7 @@ class LineReader:
         return in_slot(k + 1, 1) if self.profile.prime == 2 else Element((), 1 << k)
 
     def _class_at(self, line: str, at: int, then: re.Pattern[str]) -> tuple[int, int] | None:
-        """The class named here, and where its name ends."""
+        """Return the class that is named here, and where its name ends."""
         for length in self._lengths:
             name, end = line[at : at + length], at + length
             if len(name) == length and then.match(line, end):
@@ -121,7 +128,7 @@ class LineReader:
         raise self.error(line, f'{quote(word)} is not in "gens"' if word else "a class is missing")
 
     def _operand(self, line: str, at: int, word: Word) -> tuple[Word, int, int]:
-        """More factors, and then a class. A class may be named like a factor."""
+        """Read more factors, and then a class. A class may be named like a factor."""
         while not self._class_at(line, at, _TERM_END) and (match := _FACTOR.match(line, at)):
             if _TERM_END.match(line, match.end()):
                 break
@@ -130,10 +137,10 @@ class LineReader:
                 raise self.error(line, f"a product is past the limit of {MAX_FACTORS} factors")
         return tuple(factor for factor in word if factor != UNIT), *self._named(line, at)
 
-    def _sum(self, line: str, at: int, has_words: bool) -> tuple[list[Term], int]:
+    def _sum(self, line: str, at: int, has_words: bool) -> tuple[list[WrittenTerm], int]:
         if zero := _ZERO.match(line, at):
             return [], zero.end()
-        terms: list[Term] = []
+        terms: list[WrittenTerm] = []
         while (sign := _SIGN.match(line, at)) and (sign[1] or not terms):
             at, coefficient = sign.end(), 1 if sign[1] in "+" else -1
             is_class = self._class_at(line, at, _TERM_END if has_words else _BREAK)
@@ -142,5 +149,5 @@ class LineReader:
             word, named, at = (
                 self._operand(line, at, ()) if has_words else ((), *self._named(line, at))
             )
-            terms.append(Term(coefficient, word, named))
+            terms.append(WrittenTerm(coefficient, word, named))
         return terms, at

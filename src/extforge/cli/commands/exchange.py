@@ -1,4 +1,4 @@
-"""The commands that export, import and inspect. Rank 0 prints."""
+"""This module has the commands that export, import and inspect. Rank 0 prints."""
 
 import json
 import logging

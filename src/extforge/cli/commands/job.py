@@ -1,4 +1,4 @@
-"""The commands that take a job file, and the one that checks a machine before a job."""
+"""This module has the commands that take a job file, and the one that checks a machine."""
 
 import json
 import logging
@@ -32,7 +32,7 @@ _log = logging.getLogger("extforge")
 
 
 class Declined(ExtforgeError):
-    """Not a fault: the answer to a batch script's question is no."""
+    """A batch script asked whether to go on, and the answer is no. This is not a fault."""
 
 
 def _checked(options: Namespace) -> tuple[JobFile, list[ResolveRequest]]:
@@ -74,7 +74,7 @@ def _check_memory(job_file: JobFile) -> None:
 
 
 def _with_pinned_paths(job_file: JobFile) -> JobFile:
-    """Each run of the job must find the store that was checked, whatever its environment is."""
+    """Fix the paths' variables, so that each run of the job finds the store that was checked."""
     setup = job_file.slurm.get("setup", [])
     for name in job_file.variables:
         if any(re.search(rf"\b{name}=", line) for line in setup):

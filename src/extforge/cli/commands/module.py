@@ -1,4 +1,4 @@
-"""The commands under `extforge module`. Those that make a module print its file."""
+"""This module has the commands under `extforge module`. Those that make a module print its file."""
 
 import json
 from argparse import Namespace

@@ -1,4 +1,4 @@
-"""Refusing a job before any work, for whatever can be known to make a later stage fail."""
+"""This module refuses a job before any work, if a stage can be seen in advance to fail."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -44,7 +44,7 @@ def _check_creatable(store: Path) -> None:
 
 
 class _ModuleChecks:
-    """The checks for one module of a job."""
+    """These are the checks for one module of a job."""
 
     def __init__(self, job_file: JobFile, job: ResolveRequest, makers: Mapping[Path, int]) -> None:
         """`makers` has the place in the list of the module that resolves into each store."""
@@ -95,13 +95,13 @@ class _ModuleChecks:
             _check_creatable(self._store)
 
     def _makes_unit(self, stages: Sequence[str]) -> bool:
-        """Whether these stages resolve the sphere, as far as the module."""
+        """Tell whether these stages resolve the sphere, as far as the module."""
         has_factors = self._file.multipliers != [] or self._is_secondary
         needs_it = "massey" in stages or ("products" in stages and has_factors)
         return needs_it and not self._classes.is_ring
 
     def _made_at(self, store: Path, end: int) -> ModuleSpec | None:
-        """The module that resolves into a store, if it comes before this place in the list."""
+        """Return the module that resolves into a store, if it is before this place in the list."""
         if (place := self._makers.get(real_path(store), end)) >= end:
             return None
         job = self._file.jobs[place]
@@ -141,7 +141,7 @@ class _ModuleChecks:
             self._classes.check_bracket(classes, has_our_basis)
 
     def _target(self, store: Path) -> ModuleSpec:
-        """The module of a target store, which must be there by the time of the stage."""
+        """Return the module of a target store, which must be there by the time of the stage."""
         before, place = self._before("maps"), self._makers.get(real_path(self._store), 0)
         if made := self._made_at(store, place + ("resolve" in before)):
             return made
@@ -167,7 +167,7 @@ class _ModuleChecks:
 
 
 def _check_outputs(job_file: JobFile, jobs: Sequence[ResolveRequest]) -> None:
-    """Those of the other modules count too, as the tasks of an array run side by side."""
+    """Check the outputs, also against other modules', as an array's tasks run side by side."""
     inputs = inputs_of(job_file, job_file.jobs)
     chosen, writers = {job.store for job in jobs}, dict[str, ResolveRequest]()
     for job in job_file.jobs:

@@ -1,4 +1,4 @@
-"""Job files: TOML that says what to compute, and how to ask SLURM for it."""
+"""This module reads job files: TOML that says what to compute, and how to ask SLURM for it."""
 
 import os
 import re
@@ -23,13 +23,13 @@ from extforge.render.charts import FORMATS
 STAGES = ("resolve", "products", "massey", "maps", "d2", "chart", "verify", "verify-deep", "prune")
 CONTINUATIONS = ("requeue", "chain", "none")
 ALLOCATION = {"nodes": 1, "tasks_per_node": 4}
-"""What `submit` asks for, and `plan` assumes, unless the [slurm] table says otherwise."""
+"""`submit` asks for this, and `plan` assumes it, unless the [slurm] table says otherwise."""
 PINNED = "EXTFORGE_PATH_"
 """`submit` keeps the value of a path's $NAME under this prefix, for all the runs of its job."""
 _PLACEHOLDER = "{module}"
 _MAX_BYTES = 1 << 20
 
-KeyReader = Callable[[Any], Any]
+_ValueReader = Callable[[Any], Any]
 
 
 def _suggestion(word: str, choices: Sequence[str]) -> str:
@@ -57,12 +57,12 @@ def _choice(choices: Sequence[str], value: Any) -> str:
     return word
 
 
-def _list(read: KeyReader, value: Any) -> list[Any]:
+def _list(read: _ValueReader, value: Any) -> list[Any]:
     return [read(item) for item in (value if isinstance(value, list) else [value])]
 
 
 def _word(value: Any) -> str:
-    """For an #SBATCH line, which has no quoting to rely on. An account may be a number."""
+    """Read a word for an #SBATCH line, which has no quoting. An account may be a number."""
     word = _text(str(value) if type(value) is int else value)
     if not re.fullmatch(r"[\w.,:@+/-]+", word):
         raise ValueError(f"{value!r} may hold only letters, digits and . , : @ + / - _")
@@ -82,7 +82,7 @@ def _flag(value: Any) -> bool:
 
 
 def _rows(lengths: range, example: str, value: Any) -> list[list[str]]:
-    """One row needs no outer brackets."""
+    """Read a list of lists of text. One row needs no outer brackets."""
     rows = value if isinstance(value, list) and value and isinstance(value[0], list) else [value]
     if not all(isinstance(row, list) and len(row) in lengths for row in rows):
         raise ValueError(f"{value!r} is not a list such as {example}")
@@ -100,7 +100,7 @@ def _run_option(option: RunOption, value: Any) -> Any:
 
 
 _positive = partial(_integer, least=1)
-_SLURM_KEYS: dict[str, KeyReader] = {
+_SLURM_KEYS: dict[str, _ValueReader] = {
     "account": _word,
     "partition": _word,
     "qos": _word,
@@ -114,7 +114,7 @@ _SLURM_KEYS: dict[str, KeyReader] = {
     "sbatch": partial(_list, _sbatch_line),
     "setup": partial(_list, _text),
 }
-_STRUCTURE_KEYS: dict[str, KeyReader] = {
+_STRUCTURE_KEYS: dict[str, _ValueReader] = {
     "products": partial(_list, _text),
     "massey": partial(_rows, range(2, 4), '[["h3", "h0^4"], ["h0", "h1", "h0"]]'),
     "maps": partial(_rows, range(2, 3), '[["target.zarr", "x0 -> x0"]]'),
@@ -122,7 +122,7 @@ _STRUCTURE_KEYS: dict[str, KeyReader] = {
     "unit": _text,
     "chart": partial(_list, _chart_format),
 }
-_KEYS: dict[str, KeyReader] = {
+_KEYS: dict[str, _ValueReader] = {
     "module": partial(_list, _text),
     "over": _text,
     "store": _text,
@@ -138,28 +138,31 @@ _KEYS: dict[str, KeyReader] = {
 
 @dataclass(frozen=True)
 class JobFile:
+    """A job file lists modules to resolve, the stages to run on each, and an allocation."""
+
     path: Path
     jobs: list[ResolveRequest]
-    """One for each module."""
+    """There is one for each module, and all have the same settings."""
     stages: list[str]
     slurm: dict[str, Any]
     structure: dict[str, Any]
-    """What the stages for products, brackets, maps and charts are to do."""
+    """These keys say what the stages for products, brackets, maps and charts are to do."""
     overwrite: bool
     variables: dict[str, str]
-    """The environment variables in its paths, with their values."""
+    """These are the environment variables in its paths, with their values."""
 
     def located(self, path: str) -> Path:
+        """Return a path from the file, counted from the file's own folder."""
         return _located(self.path.parent, path)
 
     @property
     def multipliers(self) -> list[str] | None:
-        """The classes that the products stage multiplies by, or None for all."""
+        """List the classes that the products stage multiplies by, or return None for all."""
         words: list[str] = self.structure.get("products", [])
         return None if [word.lower() for word in words] == ["all"] else words
 
     def chosen(self, index: int | None) -> list[ResolveRequest]:
-        """That of this index, or of this task of a SLURM array, or else all."""
+        """Return the job of this index, or of this task of a SLURM array, or else all jobs."""
         task = os.environ.get("SLURM_ARRAY_TASK_ID", "")
         if index is None and not (task.isdecimal() and len(self.jobs) > 1):
             return self.jobs
@@ -202,7 +205,7 @@ def _expand_paths(values: dict[str, Any]) -> dict[str, str]:
 
 
 def _read_table(
-    table: Mapping[str, Any], readers: Mapping[str, KeyReader], prefix: str
+    table: Mapping[str, Any], readers: Mapping[str, _ValueReader], prefix: str
 ) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for given, value in table.items():
@@ -246,7 +249,7 @@ def _jobs(values: dict[str, Any], folder: Path) -> list[ResolveRequest]:
 
 
 def read_job_file(path: Path) -> JobFile:
-    """Paths in it count from its own folder."""
+    """Read a job file and check its keys. Paths in it count from its own folder."""
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_BYTES + 1)

@@ -1,4 +1,4 @@
-"""Comparing the memory that a plan predicts with what a job gives each rank."""
+"""This module compares the memory that a plan predicts with what a job gives each rank."""
 
 import re
 from typing import Any
@@ -11,11 +11,12 @@ _OWN_LAYOUT = re.compile(r"(?:^|\s)(?:--mem|--ntasks|--nodes|-[nN])")
 
 
 def ranks_of(job_file: JobFile) -> int:
+    """Count the ranks that a job file asks SLURM for."""
     return int(job_file.slurm["nodes"] * job_file.slurm["tasks_per_node"])
 
 
 def share_of(job_file: JobFile, job: ResolveRequest) -> int | None:
-    """The bytes for each rank, or None if the job file does not tell them."""
+    """Return the bytes for each rank, or None if the job file does not tell them."""
     slurm, cap = job_file.slurm, job.settings.memory
     if any(map(_OWN_LAYOUT.search, slurm.get("sbatch", []))):
         return None
@@ -40,7 +41,7 @@ def _remedy(job_file: JobFile, job: ResolveRequest, needed: int) -> str:
 
 
 def memory_verdict(job_file: JobFile, job: ResolveRequest, plan: dict[str, Any]) -> dict[str, Any]:
-    """The share, whether the resolution fits in it (None if that is open), and what to change."""
+    """Return the share, whether the resolution fits in it (None if open), and what to change."""
     share, most, least = share_of(job_file, job), plan["memory_bytes"], plan["least_memory_bytes"]
     is_idle = not plan["bidegrees_left"] or "resolve" not in job_file.stages
     fits, advice = None, None

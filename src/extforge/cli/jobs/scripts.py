@@ -1,7 +1,8 @@
-"""Filling in the batch scripts, and deciding whether a job that has ended should go on."""
+"""This module fills in the batch scripts, and decides whether a job that has ended goes on."""
 
 import hashlib
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -21,9 +22,9 @@ from extforge.units import slurm_duration
 _TEMPLATES = {"requeue": "requeue", "chain": "chain", "none": "single-node"}
 _DEFAULT_RESTARTS = 100
 _LONGEST_WARNING = 120
-_STOPPED, _FIRST_SIGNAL_CODE = 75, 128
+_FIRST_SIGNAL_CODE = 128
 _PATIENCE_SECONDS = 900
-"""Long enough for a controller to be restarted. The nodes are idle meanwhile."""
+"""This is long enough for a controller to be restarted. The nodes are idle meanwhile."""
 _SETUP = """\
 setup_failed() {{
     ((BASH_SUBSHELL)) && return
@@ -66,7 +67,7 @@ def _directives(job_file: JobFile) -> dict[str, Any]:
 
 
 def _setup_script(lines: list[str]) -> str:
-    """Shell code that runs these lines, and ends the job at the first that fails."""
+    """Return shell code that runs these lines, and ends the job at the first that fails."""
     commands, is_whole = list[str](), True
     for line in lines:
         # A command such as `if` may go on over several lines.
@@ -85,6 +86,7 @@ def _setup_script(lines: list[str]) -> str:
 
 
 def batch_script(job_file: JobFile) -> str:
+    """Return the script that `submit` gives to sbatch, from one of the templates in slurm/."""
     slurm = job_file.slurm
     how, is_array = slurm.get("continue_by", "requeue"), len(job_file.jobs) > 1
     name = "array" if is_array and how == "requeue" else _TEMPLATES[how]
@@ -110,7 +112,7 @@ def batch_script(job_file: JobFile) -> str:
 
 
 def progress_mark(job_file: JobFile) -> str:
-    """Changes whenever these jobs' stores gain anything but a log, half a bidegree included."""
+    """Return a hash that changes when the stores gain anything but a log, even half a bidegree."""
     contents, jobs, unit = [], job_file.chosen(None), job_file.structure.get("unit")
     others = [job_file.located(unit)] if unit else []
     stores = [job.store for job in jobs if job.store is not None]
@@ -129,7 +131,7 @@ def progress_mark(job_file: JobFile) -> str:
 
 
 def _job_facts() -> dict[str, str]:
-    """What the controller says of this job. It includes the JobState."""
+    """Return what the controller says of this job, which includes the JobState."""
     try:
         if (job := slurm_job_id()) is None:
             raise NoAnswer("SLURM_JOB_ID is not set")
@@ -144,8 +146,8 @@ def _job_facts() -> dict[str, str]:
 
 
 def why_not_continue(job_file: JobFile, code: int, mark: str, restarts_left: int) -> str | None:
-    """Called by a batch script after its run has ended with this code. None means: go on."""
-    if code != _STOPPED and code <= _FIRST_SIGNAL_CODE:
+    """Say why a job whose run ended with this code should stop, or return None to go on."""
+    if code != os.EX_TEMPFAIL and code <= _FIRST_SIGNAL_CODE:
         return "the job is done" if code == 0 else f"the run failed, with exit code {code}"
     # Ranks cannot tell scancel from a time limit, as both send SIGTERM. The controller can.
     facts = _job_facts()

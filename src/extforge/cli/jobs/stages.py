@@ -21,12 +21,12 @@ OUTPUT_KINDS = {
     "d2": destinations.D2,
     "chart": destinations.CHART,
 }
-"""The stages that write files, each with the kind of its files."""
+"""These stages write files, each of its own kind."""
 _PERMISSION = "set overwrite = true in the job file"
 
 
 def inputs_of(job_file: JobFile, jobs: Sequence[ResolveRequest]) -> Inputs:
-    """Every file and store that these modules of the job read."""
+    """Return every file and store that these modules of the job read."""
     asked = job_file.structure
     named = [asked.get("unit"), *(text for row in asked.get("maps", []) for text in row)]
     return Inputs(
@@ -40,7 +40,7 @@ def inputs_of(job_file: JobFile, jobs: Sequence[ResolveRequest]) -> Inputs:
 def outputs_of(
     stage: str, job: ResolveRequest, job_file: JobFile, inputs: Inputs
 ) -> list[Destination]:
-    """The files of a stage. They lie beside the store, and are named after it."""
+    """List the files of a stage. They lie beside the store, and are named after it."""
     asked, store = job_file.structure, job.store
     assert store is not None
     if stage == "chart":
