@@ -112,7 +112,7 @@ def compare(case, path, repeats, clock):
         "plain": (partial(write_plain, path, case), partial(read_plain, path, case)),
         "ours": (partial(case.write, path), partial(case.read, path)),
     }
-    # This first round, which is not timed, also loads the kernels.
+    # This first round, which is not timed, checks what is read back.
     case.write(path)
     for found, expected in zip(case.read(path), case.arrays, strict=True):
         assert np.array_equal(found.view("u1"), expected.view("u1"))

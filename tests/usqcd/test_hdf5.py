@@ -132,9 +132,7 @@ def test_unusual_layouts_are_converted(path):
         assert reader.read("one").value == values[0, 0]
 
 
-def test_the_vector_hash_equals_the_plain_one(monkeypatch):
-    """For every length of padding, and boxes that leave lanes empty."""
-    monkeypatch.setattr(checksums, "_FEW_SITES", 0)
+def test_the_checksums_of_pieces_combine_to_that_of_the_lattice():
     random = np.random.default_rng(1)
     for colours in range(1, 19):
         extents = tuple(random.integers(1, 5, colours % 4 + 1).tolist())
@@ -150,15 +148,20 @@ def test_the_vector_hash_equals_the_plain_one(monkeypatch):
             assert checksums.combined(digests) == plain.checksum(sites, len(extents), legacy)
 
 
+@pytest.fixture(scope="module")
+def large_field():
+    values = plain.sample("LatticeReal", (130, 300, 5)).T
+    return values, plain.checksum(values, 3).hex()
+
+
 @pytest.mark.parametrize("chunk", ["contiguous", "natural", (3, 200, 70), (2, 5, 9)])
-def test_objects_of_many_pieces(path, chunk):
-    lattice, vector = Lattice((5, 300, 130)), np.arange(-(10**6), 10**5)
-    values = plain.sample("LatticeReal", lattice.extents[::-1]).T
+def test_objects_of_many_pieces(path, chunk, large_field):
+    values, expected = large_field
+    lattice, vector = Lattice(values.shape), np.arange(-(10**6), 10**5)
     with Writer(path, method="phdf5", chunk=chunk) as writer:
         digest = writer.write("field", values, lattice=lattice)
         writer.write("vector", vector)
-    sites = np.ascontiguousarray(values).reshape(-1, 1)
-    assert digest == checksums._xor_each_site(lattice.part, sites).hex()
+    assert digest == expected
     with Reader(path) as reader, h5py.File(path) as file:
         assert np.array_equal(reader.read("field", lattice=lattice).value, values)
         assert np.array_equal(reader.read("vector").value, vector)

@@ -2,10 +2,8 @@
 
 import hashlib
 import operator
-import struct
 from collections.abc import Iterable
 from functools import reduce
-from itertools import product
 
 import numpy as np
 
@@ -15,9 +13,6 @@ from extforge.usqcd.lattice import Box
 DIGEST_BYTES = 32
 
 _ENCODED_SCALARS = 1 << 15
-_FEW_SITES = 1 << 16
-"""A lattice of so few is hashed before Numba could be imported."""
-_LARGE_SITE_BYTES = 1 << 14
 
 
 def _encoded(scalars: Array, is_legacy: bool) -> Array:
@@ -28,13 +23,14 @@ def _encoded(scalars: Array, is_legacy: bool) -> Array:
     return scalars.astype(scalars.dtype.newbyteorder("<"), copy=False)
 
 
-def _xor_each_site(box: Box, sites: Array) -> bytes:
-    prefix = struct.Struct(f"<{len(box.shape) + 1}q")
-    places = product(*map(range, box.start, box.stop))
-    return combined(
-        hashlib.sha256(prefix.pack(len(place), *place) + site.tobytes()).digest()
-        for place, site in zip(places, sites, strict=True)
-    )
+def _xor_site_digests(box: Box, sites: Array) -> bytes:
+    """Return the XOR, over a box, of SHA-256(number of axes, coordinates, the site's row)."""
+    heads = np.full((box.volume, 1 + len(box.shape)), len(box.shape), "<i8")
+    heads[:, 1:] = np.indices(box.shape).reshape(-1, box.volume).T + box.start
+    digests = bytearray()
+    for message in np.hstack([heads.view(np.uint8), sites.view(np.uint8)]):
+        digests += hashlib.sha256(message).digest()
+    return bytes(np.bitwise_xor.reduce(np.frombuffer(digests, np.uint64).reshape(box.volume, -1)))
 
 
 def combined(digests: Iterable[bytes]) -> bytes:
@@ -51,7 +47,6 @@ class Checksum:
 
     def __init__(self, form: Form, box: Box, is_legacy: bool = False) -> None:
         self._is_lattice, self._is_legacy = form.is_lattice, is_legacy
-        self._is_plain = box.volume <= _FEW_SITES or form.size >= _LARGE_SITE_BYTES
         self._serial, self._sites = hashlib.sha256(), bytes(DIGEST_BYTES)
 
     def add(self, piece: Box, scalars: Array) -> None:
@@ -62,13 +57,7 @@ class Checksum:
                 self._serial.update(_encoded(part, self._is_legacy).data)
             return
         sites = _encoded(scalars, self._is_legacy).reshape(piece.volume, -1)
-        if self._is_plain:
-            digest = _xor_each_site(piece, sites)
-        else:
-            from extforge.usqcd.lanes import xor_site_digests
-
-            digest = xor_site_digests(piece, sites)
-        self._sites = combined([self._sites, digest])
+        self._sites = combined([self._sites, _xor_site_digests(piece, sites)])
 
     def digest(self) -> bytes:
         return self._sites if self._is_lattice else self._serial.digest()
