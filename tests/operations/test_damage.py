@@ -14,6 +14,7 @@ from support import EXTFORGE, contents, refusal, run
 import extforge
 from extforge import DamageError, ExtforgeError
 from extforge.compute.resolving import ResolutionWorker
+from extforge.degrees import Bidegree
 from extforge.records.payloads import Payloads
 from extforge.resolution import rules
 from extforge.resolution.generators import Generators
@@ -99,7 +100,7 @@ def test_resolve_heals_metadata_and_streams_and_points_to_repair_for_records(sma
 def test_verify_and_repair_on_ranks_compute_only_what_is_damaged(small_store, monkeypatch):
     digest, payload = (
         extforge.load(small_store).digest(),
-        open_snapshot(small_store).get(PAYLOADS.key(14, 4)),
+        open_snapshot(small_store).get(PAYLOADS.key(Bidegree(n=14, s=4))),
     )
     data = (small_store / SHARD).read_bytes()
     assert data.count(payload) == 1
@@ -138,8 +139,11 @@ def test_with_no_checkpoint_nothing_is_trusted_or_touched(small_store):
 def replace_record(store, n, s, change):
     """Through the service, so that every checksum is right."""
     with open_service(store) as service:
-        length, vectors = PAYLOADS.decode(s, service.get(PAYLOADS.key(n, s)))
-        service.put(PAYLOADS.key(n, s), PAYLOADS.encode(s, Generators(*change(length, vectors))))
+        length, vectors = PAYLOADS.decode(s, service.get(PAYLOADS.key(Bidegree(n=n, s=s))))
+        service.put(
+            PAYLOADS.key(Bidegree(n=n, s=s)),
+            PAYLOADS.encode(s, Generators(*change(length, vectors))),
+        )
 
 
 @pytest.mark.parametrize(
