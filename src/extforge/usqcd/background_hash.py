@@ -1,4 +1,4 @@
-"""Hashing on a second thread, while the first one reads or writes."""
+"""This module hashes on a second thread, while the first one reads or writes."""
 
 from collections import deque
 from collections.abc import Callable
@@ -10,14 +10,15 @@ _LEAST_BYTES = 1 << 22
 _MOST_WAITING = 8
 
 
-class Overlap:
-    """Does the jobs for an object of `size` bytes in order, and all by the end of its block."""
+class BackgroundHasher:
+    """A background hasher runs the jobs for an object of `size` bytes, and awaits them on exit."""
 
     def __init__(self, size: int) -> None:
         self._pool = ThreadPoolExecutor(1) if size >= _LEAST_BYTES else None
         self._jobs: deque[Future[None]] = deque()
 
-    def do(self, work: Callable[[], None]) -> None:
+    def submit(self, work: Callable[[], None]) -> None:
+        """Run `work` after the jobs that were submitted before it."""
         if self._pool is None:
             work()
             return

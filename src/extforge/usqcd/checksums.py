@@ -1,4 +1,4 @@
-"""The convention's checksum. It is over a little-endian encoding, and not the stored bytes."""
+"""This module computes the convention's checksum, a SHA-256 of the little-endian value."""
 
 import hashlib
 import operator
@@ -34,23 +34,24 @@ def _xor_site_digests(box: Box, sites: Array) -> bytes:
 
 
 def combined(digests: Iterable[bytes]) -> bytes:
+    """Return the XOR of digests, which joins the checksums of the parts of a lattice."""
     return reduce(operator.xor, map(int.from_bytes, digests), 0).to_bytes(DIGEST_BYTES)
 
 
 def has_legacy_checksum(form: Form) -> bool:
-    """Until December 2014 a single-precision real was hashed with four zero bytes after it."""
+    """Tell whether it has floats, which until December 2014 were hashed with 4 zero bytes more."""
     return form.scalar == np.float32
 
 
 class Checksum:
-    """Of a serial object, or of the sites in one box of a lattice, taken a piece at a time."""
+    """A checksum covers a serial object or one box of a lattice, and is taken a piece at a time."""
 
     def __init__(self, form: Form, box: Box, is_legacy: bool = False) -> None:
         self._is_lattice, self._is_legacy = form.is_lattice, is_legacy
         self._serial, self._sites = hashlib.sha256(), bytes(DIGEST_BYTES)
 
     def add(self, piece: Box, scalars: Array) -> None:
-        """A serial object's scalars must come in order."""
+        """Hash the scalars of one piece. Those of a serial object must come in order."""
         if not self._is_lattice:
             for start in range(0, len(scalars), _ENCODED_SCALARS):
                 part = scalars[start : start + _ENCODED_SCALARS]
@@ -60,10 +61,12 @@ class Checksum:
         self._sites = combined([self._sites, _xor_site_digests(piece, sites)])
 
     def digest(self) -> bytes:
+        """Return the checksum of all the pieces so far."""
         return self._sites if self._is_lattice else self._serial.digest()
 
 
 def checksum(form: Form, box: Box, values: Array, is_legacy: bool = False) -> bytes:
+    """Return the checksum of the values in a box."""
     total = Checksum(form, box, is_legacy)
     for piece in box.pieces(form.size):
         total.add(piece, form.scalars(values[piece.within(box)]))

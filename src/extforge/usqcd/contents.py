@@ -1,4 +1,4 @@
-"""Asking the HDF5 library about a file. The answers are plain data."""
+"""This module asks the HDF5 library about a file, and gives its answers as plain data."""
 
 import math
 import os
@@ -11,7 +11,7 @@ from h5py import h5a, h5d, h5f, h5g, h5i, h5l, h5o, h5p, h5s, h5t
 
 from extforge.usqcd.checksums import DIGEST_BYTES
 from extforge.usqcd.datatypes import datatype_of, structure_of
-from extforge.usqcd.entries import DATASET, DATATYPE, GROUP, KIND, SHA256, TIME, Entry
+from extforge.usqcd.entries import DATASET, DATATYPE, GROUP, KIND, SHA256, TIME, ObjectInfo
 from extforge.usqcd.kinds import Array, Form, Refusal, Shape
 from extforge.usqcd.lattice import Box
 from extforge.usqcd.library import (
@@ -23,7 +23,7 @@ from extforge.usqcd.library import (
     refusing,
     selection,
 )
-from extforge.usqcd.options import Options
+from extforge.usqcd.options import Hdf5Options
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _NATIVE = "<" if sys.byteorder == "little" else ">"
 _MAX_ATTRIBUTE_BYTES = 256
 _MAX_INFLATION = 1032
-"""That of deflate."""
+"""Deflate cannot compress by a greater ratio than this."""
 _EXPECTED = {
     KIND: "one short string",
     TIME: "one 64-bit integer",
@@ -62,8 +62,10 @@ def _attribute(dataset: Any, name: str) -> Any:
 
 
 class Contents:
+    """The contents of a file are what the library reads from it, in the sandbox or with MPI-IO."""
+
     @refusing()
-    def __init__(self, path: str, options: Options, comm: "Intracomm | None" = None) -> None:
+    def __init__(self, path: str, options: Hdf5Options, comm: "Intracomm | None" = None) -> None:
         access = access_properties(options, comm)
         # A lock would shut out a writer, and some cluster file systems have none.
         access.set_file_locking(False, True)
@@ -73,6 +75,7 @@ class Contents:
         self._last: tuple[str | None, Any] = None, None
 
     def close(self) -> None:
+        """Close the file and every object in it."""
         h5py.File(self._file).close()
 
     @refusing()
@@ -85,15 +88,16 @@ class Contents:
             self._last = path, locate(self._root, path)
         return self._last[1]
 
-    def describe(self, path: str) -> Entry | None:
+    def describe(self, path: str) -> ObjectInfo | None:
+        """Return what the file says of the object at a path, or None if there is none."""
         found = self.visit(path)
         if not isinstance(found, h5d.DatasetID):
             category = GROUP if isinstance(found, h5g.GroupID) else DATATYPE
-            return None if found is None else Entry(category, {})
+            return None if found is None else ObjectInfo(category, {})
         names = (name for name in _EXPECTED if h5a.exists(found, name.encode()))
         attributes = {name: _attribute(found, name) for name in names}
         datatype = found.get_type()
-        entry = Entry(DATASET, attributes, structure_of(datatype))
+        entry = ObjectInfo(DATASET, attributes, structure_of(datatype))
         creation = found.get_create_plist()
         layout, outside = creation.get_layout(), "its data is in other files, which are never read"
         # Even the extents of a virtual dataset would open those.
@@ -115,7 +119,7 @@ class Contents:
             return self._chunked(path, entry, creation.get_chunk(), inflation > 1)
         return entry._replace(offset=found.get_offset())
 
-    def _chunked(self, path: str, entry: Entry, chunk: Shape, is_filtered: bool) -> Entry:
+    def _chunked(self, path: str, entry: ObjectInfo, chunk: Shape, is_filtered: bool) -> ObjectInfo:
         dataset = self.visit(path)
         count = math.prod(-(-a // b) for a, b in zip(entry.extents, chunk, strict=True))
         if (found := dataset.get_num_chunks()) != count:
@@ -130,6 +134,7 @@ class Contents:
         return entry._replace(chunk=chunk)
 
     def type_name(self, path: str) -> str | None:
+        """Return the name of a dataset's committed type, `real` for a big-endian float, or None."""
         datatype = self.visit(path).get_type()
         if datatype.get_class() == h5t.FLOAT and datatype.get_order() == h5t.ORDER_BE:
             return "real"
@@ -137,7 +142,7 @@ class Contents:
         return name.decode(errors="surrogateescape") if name else None
 
     def links(self, path: str) -> dict[str, int | None]:
-        """A group's names in order, each with its object's address if the link is a hard one."""
+        """Return a group's names in order, each with its object's address if its link is hard."""
         group, links = self.visit(path), dict[bytes, int | None]()
         if not isinstance(group, h5g.GroupID):
             raise Refusal("there is no such group")
@@ -149,15 +154,16 @@ class Contents:
         return {name.decode(errors="surrogateescape"): links[name] for name in sorted(links)}
 
     def root_address(self) -> int:
+        """Return the address of the root group in the file."""
         return int(h5o.get_info(self.visit("/")).addr)
 
     def has_checksums(self) -> bool:
-        """Whether its metadata is in a format with them."""
+        """Tell whether the file's metadata is in a format that has checksums."""
         return bool(self._file.get_create_plist().get_version()[0] >= 2)
 
     @refusing()
     def read(self, path: str, form: Form, box: Box) -> Array:
-        """The scalars in a box."""
+        """Return the scalars in a box of a dataset, in this machine's byte order."""
         dataset = self.visit(path)
         scalars = np.empty(box.volume * form.size // form.width, form.scalar)
         datatype = dataset.get_type() if form.leaf == "string" else datatype_of(form, _NATIVE)

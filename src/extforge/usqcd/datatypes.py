@@ -1,10 +1,10 @@
-"""Forms as HDF5 datatypes, and the structure of a datatype that a file holds."""
+"""This module turns a form into an HDF5 datatype, and takes a stored datatype apart."""
 
 from typing import Any
 
 from h5py import h5t
 
-from extforge.usqcd.entries import Structure
+from extforge.usqcd.entries import TypeStructure
 from extforge.usqcd.kinds import Form, Nesting
 
 _PARTS = (b"r", b"i")
@@ -33,12 +33,13 @@ def _nested(datatype: Any, nesting: Nesting) -> Any:
 
 
 def datatype_of(form: Form, order: str = ">") -> Any:
+    """Return the HDF5 datatype of a form, in a byte order."""
     width = form.size if form.leaf == "string" else form.width
     return _nested(_leaf_type(form.leaf, width, order), form.nesting)
 
 
 def committed_types(form: Form) -> dict[str, Form]:
-    """The names of the types that a form is built from, and last of its own, if it has one."""
+    """Return by name the types that a file commits for a form: its parts first, its own last."""
     kind, types = form.kind.removeprefix("Lattice"), dict[str, Form]()
     if kind in _BUILT_FROM:
         types = committed_types(Form(_BUILT_FROM[kind], form.width, form.nesting[-1]))
@@ -66,7 +67,8 @@ def _leaf_of(datatype: Any) -> tuple[str, int]:
     return f"{_CLASSES.get(family, 'foreign type')} of {size} bytes", size
 
 
-def structure_of(datatype: Any) -> Structure:
+def structure_of(datatype: Any) -> TypeStructure:
+    """Return the array extents and the innermost type of an HDF5 datatype."""
     nesting: list[tuple[int, ...]] = []
     while datatype.get_class() == h5t.ARRAY:
         nesting.append(datatype.get_array_dims())
@@ -75,4 +77,4 @@ def structure_of(datatype: Any) -> Structure:
     order = ">" if leaf == "string" else None
     if leaf in ("int", "real", "complex"):
         order = next((sign for sign in "><" if datatype == _leaf_type(leaf, width, sign)), None)
-    return Structure(leaf, width, tuple(nesting), order)
+    return TypeStructure(leaf, width, tuple(nesting), order)

@@ -1,4 +1,4 @@
-"""What a file says of an object, as plain data, and the convention's checks of that."""
+"""This module holds what a file says of an object, and checks that against the convention."""
 
 from typing import Any, NamedTuple
 
@@ -17,29 +17,32 @@ KIND, TIME, SHA256 = ".kind", ".time", ".sha256"
 GROUP, DATATYPE, DATASET = "Group", "DataType", "DataSet"
 
 
-class Structure(NamedTuple):
-    """Of a datatype."""
+class TypeStructure(NamedTuple):
+    """A type's structure is its nested arrays, and the leaf type of `width` bytes within them."""
 
     leaf: str
     width: int
     nesting: Nesting
     order: str | None
-    """`<` or `>` if its bytes are plain numbers in that order, and need no conversion."""
+    """It is `<` or `>` if the bytes are plain numbers in that order, which need no conversion."""
 
 
-class Entry(NamedTuple):
+class ObjectInfo(NamedTuple):
+    """An object's info describes a group, a committed type or a dataset, as plain data."""
+
     category: str
     attributes: dict[str, Any]
-    """Those of the convention's three that it has. A malformed one is a `Refusal`."""
-    structure: Structure = Structure("", 0, (), None)
+    """These are those of the convention's three that it has. A malformed one is a `Refusal`."""
+    structure: TypeStructure = TypeStructure("", 0, (), None)
     extents: Shape = ()
     chunk: Shape | None = None
     offset: int | None = None
-    """Where the data begins, if it lies in one run."""
+    """The data begins at this byte of the file, if it lies in one run."""
     obstacle: str | None = None
-    """Why the data cannot be read."""
+    """This says why the data cannot be read, if it cannot."""
 
     def attribute(self, name: str) -> Any:
+        """Return an attribute, or None if it is absent. Raise `Refusal` if it is malformed."""
         value = self.attributes.get(name)
         if isinstance(value, Refusal):
             raise value
@@ -47,11 +50,12 @@ class Entry(NamedTuple):
 
     @property
     def kind(self) -> str:
+        """The kind is the one that the attribute names, or else the object's category."""
         stored = self.attribute(KIND)
         return self.category if stored is None else check_kind(stored)
 
     def form(self, kind: str | None) -> Form:
-        """That in which it is read: as `kind`, or else as its own."""
+        """Return the form in which a dataset is read as `kind`, by default its own, or refuse."""
         if self.category != DATASET:
             raise Refusal(f"it is a {self.category}, and not a dataset")
         if kind is None and KIND not in self.attributes:

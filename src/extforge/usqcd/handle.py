@@ -1,4 +1,4 @@
-"""What readers and writers share: the current group, and keeping the ranks in step."""
+"""This module has what readers and writers share: the current group, and ranks kept in step."""
 
 import os
 import posixpath
@@ -11,17 +11,20 @@ from typing import Self
 from extforge.errors import ExtforgeError, FormatError, RankError
 from extforge.mpi.world import World
 from extforge.usqcd.kinds import Refusal
-from extforge.usqcd.options import Options
+from extforge.usqcd.options import Hdf5Options
 
 _CLOSE = "close()"
 
 
 def spell_object(name: str) -> str:
+    """Return an object's name as a message gives it."""
     return f"object {name if name.isprintable() else ascii(name):.300}"
 
 
 class Handle(ABC):
-    def __init__(self, path: str | os.PathLike[str], options: Options, world: World) -> None:
+    """A handle is an open file with a current group, on which all ranks make the same calls."""
+
+    def __init__(self, path: str | os.PathLike[str], options: Hdf5Options, world: World) -> None:
         self.path, self._options, self._world = Path(path), options, world
         self._group, self._is_open = "/", True
         if world.rank == 0:
@@ -29,11 +32,11 @@ class Handle(ABC):
 
     @abstractmethod
     def _is_group(self, name: str) -> bool:
-        """Collective."""
+        """Tell all ranks whether an absolute path is that of a group."""
 
     @abstractmethod
     def _release(self) -> None:
-        """Collective."""
+        """Close the file on all ranks."""
 
     @contextmanager
     def _explained(self, name: str | None) -> Iterator[None]:
@@ -43,7 +46,7 @@ class Handle(ABC):
             raise FormatError(self.path, name and spell_object(name), str(refusal)) from refusal
 
     def _agree(self, operation: str, *arguments: object) -> None:
-        """Every call begins with this, so that no rank waits for one that does something else."""
+        """Raise unless all ranks make this call, so that none waits for one that is elsewhere."""
         if not self._is_open:
             raise ExtforgeError(f"{self.path} is closed")
         if self._world.size == 1:
@@ -69,11 +72,11 @@ class Handle(ABC):
         raise ExtforgeError(f"{path!r:.80} is no path in an HDF5 file")
 
     def cwd(self) -> str:
-        """The current group, at which relative paths begin."""
+        """Return the current group, at which relative paths begin."""
         return self._group
 
     def chpath(self, path: str) -> None:
-        """Make an existing group the current one."""
+        """Make the group at `path` the current one. Raise `FormatError` if there is none."""
         self._agree("chpath", path)
         name = self._absolute(path)
         if not self._is_group(name):
@@ -81,6 +84,7 @@ class Handle(ABC):
         self._group = name
 
     def close(self) -> None:
+        """Close the file, if it is open. A writer first puts everything on the disk."""
         if self._is_open:
             self._agree("close")
             self._is_open = False

@@ -1,4 +1,7 @@
-"""The convention's kinds of object, and the form that a value takes as one."""
+"""This module has the convention's kinds of object, and the form that a value takes as one.
+
+A lattice object has a value at each site of a grid. A serial object is a single value.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -11,19 +14,20 @@ from extforge.errors import ExtforgeError
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 Nesting = tuple[Shape, ...]
-"""The extents of nested array types, outermost first."""
+"""A nesting lists the extents of nested array types, outermost first."""
 
 MAX_ELEMENT_BYTES = (1 << 31) - 1
-"""NumPy's limit on a type. A vector or matrix is a single element."""
+"""This is NumPy's limit on a type. A vector or matrix is a single element."""
 
 
 class Refusal(ExtforgeError):
-    """A cause, to which a reader or writer adds the file and the object."""
+    """A refusal is the cause of an error, to which a reader or writer adds the file and object."""
 
 
 class Kind(NamedTuple):
+    """A kind is a pattern of nested arrays around a leaf: `string`, `int`, `real` or `complex`."""
+
     leaf: str
-    """`string`, `int`, `real` or `complex`."""
     nesting: tuple[tuple[int | str, ...], ...] = ()
     """A letter stands for any extent, and for the same one wherever it occurs."""
 
@@ -55,51 +59,57 @@ _WIDENING = ("int", "real", "complex")
 
 
 def spell_type(leaf: str, nesting: tuple[tuple[int | str, ...], ...]) -> str:
+    """Return a type in words, such as `array [3, 3] of complex`."""
     return "".join(f"array [{', '.join(map(str, level))}] of " for level in nesting) + leaf
 
 
 class Form(NamedTuple):
-    """The type of a serial value, or of one site's."""
+    """A form is a kind with its precision and extents: the type of a serial value or of a site."""
 
     kind: str
     width: int
-    """The bytes of an int, a real or either part of a complex number; 1 for a string."""
+    """An int, a real or either part of a complex number has this many bytes; a string has 1."""
     shape: Shape
-    """That of the numbers in it, or of a string's bytes."""
+    """This is the shape of the numbers in it, or of a string's bytes."""
 
     @property
     def leaf(self) -> str:
+        """The leaf is the type within all the arrays."""
         return KINDS[self.kind].leaf
 
     @property
     def is_lattice(self) -> bool:
+        """A lattice form is the type of one site, and any other that of a whole object."""
         return self.kind in LATTICE_KINDS
 
     @property
     def nesting(self) -> Nesting:
+        """The nesting is the shape, grouped into the kind's array types."""
         extents = iter(self.shape)
         return tuple(tuple(next(extents) for _ in level) for level in KINDS[self.kind].nesting)
 
     @property
     def scalar(self) -> np.dtype[Any]:
-        """In this machine's byte order. A complex number is two of these."""
+        """The scalar type is in this machine's byte order. A complex number is two scalars."""
         return np.dtype({"string": "u", "int": "i"}.get(self.leaf, "f") + str(self.width))
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The dtype is that of the arrays that a reader gives."""
         return np.dtype(f"c{2 * self.width}") if self.leaf == "complex" else self.scalar
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """The size is the number of bytes in one value."""
         return self.dtype.itemsize * math.prod(self.shape)
 
     def scalars(self, values: Array) -> Array:
-        """Values of this form as one row of scalars, copied only if they are scattered."""
+        """Return values of this form as one row of scalars, copied only if they are scattered."""
         return np.ascontiguousarray(values).reshape(-1).view(self.scalar)
 
 
 def check_kind(kind: object) -> str:
+    """Return `kind` if the convention has a kind of that name, and refuse otherwise."""
     if not isinstance(kind, str) or kind not in KINDS:
         raise Refusal(f"{kind!r:.60} is no kind of the USQCD convention")
     return kind
@@ -112,7 +122,7 @@ def _fits(kind: Kind, shape: Shape) -> bool:
 
 
 def stored_form(kind: str, leaf: str, width: int, nesting: Nesting) -> Form:
-    """That of a datatype with this structure, which must be the kind's."""
+    """Return the form of a datatype with this structure. Refuse unless it fits the kind."""
     numbers = tuple(extent for level in nesting for extent in level)
     form = Form(kind, 1, (width,)) if leaf == "string" else Form(kind, width, numbers)
     if leaf != form.leaf or not _fits(KINDS[kind], numbers) or nesting != form.nesting:
@@ -164,7 +174,7 @@ def _numbers(value: object, kind: str | None, width: int, box: Shape | None) -> 
 
 
 def form_of(value: object, kind: str | None, width: int, box: Shape | None) -> tuple[Form, Array]:
-    """A value's form, and the value as an array of it. `box` is None for a serial one."""
+    """Return a value's form, and the value as an array of it. `box` is None for a serial value."""
     if kind is not None and (check_kind(kind) in LATTICE_KINDS) != (box is not None):
         raise Refusal(f"a {kind} {'needs a' if box is None else 'takes no'} `lattice`")
     if isinstance(value, str) and kind in (None, "String") and box is None:
@@ -181,7 +191,7 @@ def form_of(value: object, kind: str | None, width: int, box: Shape | None) -> t
 
 
 def value_of(form: Form, values: Array) -> Any:
-    """What a reader gives: text, a Python number, or the array."""
+    """Return what a reader gives for these values: text, a Python number, or the array."""
     if form.leaf == "string":
         return values.tobytes().partition(b"\0")[0].decode(errors="surrogateescape")
     return values if values.ndim else values.item()

@@ -1,4 +1,4 @@
-"""Boxes of sites, and the lattice that is split into one for each rank."""
+"""This module splits a lattice of sites into boxes, one for each rank."""
 
 import math
 import operator
@@ -25,33 +25,38 @@ _MAX_AXES = 32
 
 
 def world_of(comm: Ranks) -> World:
+    """Return the ranks of a communicator, by default those that a launcher started."""
     return comm if isinstance(comm, World) else World.of(comm)
 
 
 class Box(NamedTuple):
-    """With no axes, it is the one place of a serial object."""
+    """A box is a rectangular block of sites. With no axes, it stands for a serial object."""
 
     start: Shape
     shape: Shape
 
     @staticmethod
     def whole(extents: Shape) -> "Box":
+        """Return the box of all sites of a lattice."""
         return Box((0,) * len(extents), extents)
 
     @property
     def volume(self) -> int:
+        """The volume is the number of sites."""
         return math.prod(self.shape)
 
     def within(self, outer: "Box") -> tuple[slice, ...]:
+        """Return the slices that pick this box out of an array of the sites of `outer`."""
         ends = (map(operator.sub, end, outer.start) for end in (self.start, self.stop))
         return tuple(map(slice, *ends))
 
     @property
     def stop(self) -> Shape:
+        """The stop is one past the last coordinate on each axis."""
         return tuple(map(operator.add, self.start, self.shape))
 
     def _cut(self, steps: Sequence[int], origin: Shape) -> Iterator["Box"]:
-        """Its parts in the cells of a grid that has a corner at `origin`, in C order."""
+        """Yield its parts in the cells of a grid that has a corner at `origin`, in C order."""
         axes = [
             [(max(a, cut), min(b, cut + step)) for cut in range(a - (a - zero) % step, b, step)]
             for a, b, step, zero in zip(self.start, self.stop, steps, origin, strict=True)
@@ -62,7 +67,7 @@ class Box(NamedTuple):
     def pieces(
         self, site_bytes: int, chunk: Shape | None = None, limit: int = PIECE_BYTES
     ) -> Iterator["Box"]:
-        """Boxes of at most `limit` bytes, or one site: in C order, or a large chunk at a time."""
+        """Cut it into boxes of at most `limit` bytes or one site, in C order or by large chunks."""
         if not self.volume:
             return
         by_chunk = chunk and site_bytes * math.prod(chunk) >= limit // 16
@@ -74,7 +79,7 @@ class Box(NamedTuple):
             yield from tile._cut(steps, tile.start)
 
     def run_in(self, extents: Shape) -> int | None:
-        """The number of its first site in C order, if the others follow it without a gap."""
+        """Return the number of its first site in C order, or None if its sites have gaps there."""
         first = last = 0
         for start, length, extent in zip(self.start, self.shape, extents, strict=True):
             first, last = first * extent + start, last * extent + start + length - 1
@@ -82,6 +87,7 @@ class Box(NamedTuple):
 
 
 def positive_extents(what: str, given: object) -> Shape:
+    """Return a user's list of extents as a tuple, or raise an error that calls it `what`."""
     try:
         extents = tuple(map(operator.index, given))  # type: ignore[call-overload]
     except TypeError:
@@ -115,10 +121,20 @@ def _sliced_box(extents: Shape, slices: Sequence[slice]) -> Box:
 
 
 class Lattice:
-    """The extents of a lattice, and this rank's box of it. Making one is collective.
+    """A lattice is a grid of sites, split into one box for each rank. All ranks make it together.
 
-    `grid` gives the number of ranks along each axis, and by default the first axis has them all.
-    Or each rank names its own `box`, as slices; together they must cover every site once.
+    Args:
+        extents: The number of sites along each of 1 to 32 axes.
+        grid: The number of ranks along each axis. By default the first axis has them all.
+        box: This rank's sites as slices, in place of a `grid`. They may be empty.
+        comm: An mpi4py communicator. By default it is the ranks that a launcher started.
+
+    Raises:
+        ExtforgeError: An argument is malformed, or the boxes do not cover each site just once.
+
+    Example:
+        >>> Lattice((8, 16)).shape  # on one rank; on two it is (4, 16)
+        (8, 16)
     """
 
     def __init__(
@@ -163,10 +179,10 @@ class Lattice:
 
     @property
     def box(self) -> tuple[slice, ...]:
-        """This rank's sites, as an index into an array of the whole lattice."""
+        """The box is this rank's sites, as an index into an array of the whole lattice."""
         return self.part.within(Box.whole(self.extents))
 
     @property
     def shape(self) -> Shape:
-        """That of this rank's box."""
+        """The shape is the number of this rank's sites along each axis."""
         return self.part.shape

@@ -1,4 +1,4 @@
-"""What reading and writing share of the HDF5 library: file properties, paths and selections."""
+"""This module has the calls into the HDF5 library that both reading and writing make."""
 
 import errno
 import os
@@ -12,7 +12,7 @@ from h5py import h5f, h5g, h5l, h5o, h5p, h5s
 
 from extforge.usqcd.kinds import Refusal
 from extforge.usqcd.lattice import Box
-from extforge.usqcd.options import Options
+from extforge.usqcd.options import Hdf5Options
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -22,15 +22,16 @@ CHUNK_CACHE_SLOTS = 10007
 
 _MAX_SOFT_LINKS = 16
 _LIBRARY_ERRORS = (OSError, RuntimeError, ValueError, KeyError, TypeError, OverflowError)
-"""h5py has no class of its own."""
+"""h5py raises these, as it has no error class of its own."""
 
 
 def has_mpi() -> bool:
+    """Tell whether h5py was built for MPI-IO."""
     return bool(h5py.get_config().mpi)
 
 
 def _cause(error: BaseException) -> str:
-    """The part of the library's message that a user can act on."""
+    """Return the part of the library's message that a user can act on."""
     text = " ".join(str(error.args[-1] if error.args else error).split())
     system = re.search(r"errno = (\d+)", text)
     if "unable to lock file" in text:
@@ -50,15 +51,15 @@ def _cause(error: BaseException) -> str:
 
 @contextmanager
 def refusing() -> Iterator[None]:
-    """Gives the library's errors as causes."""
+    """Turn the library's errors into a `Refusal`."""
     try:
         yield
     except _LIBRARY_ERRORS as error:
         raise Refusal(_cause(error)) from error
 
 
-def access_properties(options: Options, comm: "Intracomm | None") -> Any:
-    """With a communicator, those of MPI-IO."""
+def access_properties(options: Hdf5Options, comm: "Intracomm | None") -> Any:
+    """Return the properties with which a file is opened: those of MPI-IO, given a communicator."""
     access = h5p.create(h5p.FILE_ACCESS)
     # The oldest format whose metadata has checksums. A later one would mark the file as open, and
     # refuse it after a killed job.
@@ -75,11 +76,12 @@ def access_properties(options: Options, comm: "Intracomm | None") -> Any:
 
 
 def encoded(name: str) -> bytes:
+    """Return an object's name as the library takes it."""
     return name.encode(errors="surrogateescape")
 
 
 def locate(root: Any, path: str) -> Any:
-    """The object at an absolute path, or None. Links are followed only inside the file."""
+    """Return the object at an absolute path, or None. Links are followed only inside the file."""
     here = root
     names, followed = encoded(path).split(b"/")[::-1], 0
     while names:
@@ -102,7 +104,7 @@ def locate(root: Any, path: str) -> Any:
 
 
 def selection(dataset: Any, box: Box | None) -> tuple[Any, Any]:
-    """The dataspaces in memory and in the file, for a box or for nothing."""
+    """Return the dataspaces in memory and in the file that select a box, or nothing for None."""
     memory, stored = (
         h5s.create_simple(box.shape if box and box.shape else (1,)),
         dataset.get_space(),

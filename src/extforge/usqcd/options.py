@@ -1,4 +1,4 @@
-"""The options of a reader or writer, under the convention's own names."""
+"""This module checks the options of a reader or writer, which have the convention's names."""
 
 import logging
 from collections.abc import Mapping
@@ -47,7 +47,9 @@ def _checked(name: str, value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Options:
+class Hdf5Options:
+    """The options say how a file is read and written. docs/hdf5.md describes each."""
+
     method: str = "posix"
     precision: str = "double"
     chunk: str | Shape = "contiguous"
@@ -60,33 +62,41 @@ class Options:
     gpfsHints: int | None = None
 
     @staticmethod
-    def of_file(given: Mapping[str, Any]) -> "Options":
-        options = Options()._with(given, tuple(field.name for field in fields(Options)), "a file")
+    def of_file(given: Mapping[str, Any]) -> "Hdf5Options":
+        """Check the options that a file is opened with, and fill in the defaults."""
+        options = Hdf5Options()._with(
+            given, tuple(field.name for field in fields(Hdf5Options)), "a file"
+        )
         if options.threshold is not None and options.alignment is None:
             raise ExtforgeError("the option threshold needs the option alignment")
         return options
 
-    def of_call(self, given: Mapping[str, Any]) -> "Options":
+    def of_call(self, given: Mapping[str, Any]) -> "Hdf5Options":
+        """Return these options with the changes that one read or write asks for."""
         return self._with(given, _OF_A_CALL, "one call") if given else self
 
-    def _with(self, given: Mapping[str, Any], names: tuple[str, ...], owner: str) -> "Options":
+    def _with(self, given: Mapping[str, Any], names: tuple[str, ...], owner: str) -> "Hdf5Options":
         for name in given.keys() - names:
             raise ExtforgeError(f"{name} is no option of {owner}; those are {', '.join(names)}")
         return replace(self, **{name: _checked(name, value) for name, value in given.items()})
 
     def announce(self) -> None:
+        """Warn of an option that has no effect."""
         if self.gpfsHints is not None:
             _log.warning("gpfsHints has no effect: HDF5 no longer has the driver that took them")
 
     @property
     def is_parallel(self) -> bool:
+        """A parallel method is one in which all ranks take part."""
         return self.method != "posix"
 
     @property
     def width(self) -> int:
+        """The width is the number of bytes in a stored real."""
         return 8 if self.precision == "double" else 4
 
     def chunk_of(self, lattice: Lattice) -> Shape | None:
+        """Return the extents of a lattice's chunks, or None if it is stored in one run."""
         extents = lattice.extents
         if self.chunk == "natural":
             return tuple(max(1, a // b) for a, b in zip(extents, lattice.grid, strict=True))

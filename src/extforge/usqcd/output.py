@@ -1,4 +1,4 @@
-"""Changing a file through the HDF5 library. With MPI-IO, every rank makes the same changes."""
+"""This module changes a file through the HDF5 library."""
 
 import ctypes
 import fcntl
@@ -19,7 +19,7 @@ from extforge.usqcd.entries import KIND, SHA256, TIME
 from extforge.usqcd.kinds import Array, Form, Refusal, Shape
 from extforge.usqcd.lattice import Box
 from extforge.usqcd.library import access_properties, encoded, locate, selection
-from extforge.usqcd.options import Options
+from extforge.usqcd.options import Hdf5Options
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -28,7 +28,7 @@ _OFF = 0
 _OPEN_TYPES = 16
 
 
-def _creation_properties(options: Options) -> Any:
+def _creation_properties(options: Hdf5Options) -> Any:
     creation = h5p.create(h5p.FILE_CREATE)
     creation.set_obj_track_times(False)
     if options.istoreK is not None:
@@ -46,7 +46,7 @@ def _defer_metadata(access: Any) -> None:
 
 
 def _has_locks(path: Path) -> bool:
-    """Whether the file system can lock this file.
+    """Tell whether the file system can lock this file.
 
     HDF5 forgives only ENOSYS. NFS without its lock daemon gives ENOLCK, and Cray DVS gives 524.
     """
@@ -66,8 +66,10 @@ def _attach(dataset: Any, name: str, datatype: Any, data: bytes) -> None:
 
 
 class Output:
+    """An output is a file that is open for writing. With MPI-IO all ranks make the same changes."""
+
     def __init__(
-        self, path: Path, is_new: bool, options: Options, comm: "Intracomm | None"
+        self, path: Path, is_new: bool, options: Hdf5Options, comm: "Intracomm | None"
     ) -> None:
         access, self._is_shared = access_properties(options, comm), comm is not None
         if not self._is_shared and not _has_locks(path):
@@ -83,16 +85,17 @@ class Output:
         self._datatype = lru_cache(_OPEN_TYPES)(self._committed)
 
     def is_group(self, name: str) -> bool:
+        """Tell whether an absolute path leads to a group."""
         return isinstance(locate(self._root, name), h5g.GroupID)
 
     def _is_taken(self, name: str) -> bool:
-        """Also by a link that leads nowhere."""
+        """Tell whether a name is in use, if only by a link that leads nowhere."""
         parent, leaf = posixpath.split(name)
         group = locate(self._root, parent)
         return not leaf or (isinstance(group, h5g.GroupID) and group.links.exists(encoded(leaf)))
 
     def missing_groups(self, name: str) -> list[str]:
-        """Those that must be made for this one to exist, outermost first."""
+        """Return the groups that must be made for this one to exist, outermost first."""
         missing = []
         while not self._is_taken(name):
             missing.append(name)
@@ -102,17 +105,20 @@ class Output:
         return missing[::-1]
 
     def check_free(self, name: str) -> None:
+        """Refuse unless a new object can have this name."""
         if self._is_taken(name):
             raise Refusal("it exists already")
         self.missing_groups(posixpath.dirname(name))
 
     def make_groups(self, name: str) -> None:
+        """Make a group, and those above it that are missing."""
         for missing in self.missing_groups(name):
             creation = h5p.create(h5p.GROUP_CREATE)
             creation.set_obj_track_times(False)
             h5g.create(self.file, encoded(missing), gcpl=creation).close()
 
     def remove(self, name: str) -> None:
+        """Unlink an object or a group, if there is one."""
         if name == "/":
             raise Refusal("the root group cannot be removed")
         if self._is_taken(name):
@@ -120,7 +126,7 @@ class Output:
             self._root.unlink(encoded(name))
 
     def _committed(self, form: Form) -> Any:
-        """The committed one, unless something else has its name."""
+        """Return a form's datatype, committed at the root unless something else has its name."""
         datatype = datatype_of(form)
         for name, part in committed_types(form).items():
             datatype = datatype_of(part)
@@ -131,6 +137,7 @@ class Output:
         return datatype
 
     def create(self, name: str, form: Form, extents: Shape, chunk: Shape | None) -> Any:
+        """Make and return a dataset that has no values or attributes yet."""
         self.make_groups(posixpath.dirname(name))
         creation = h5p.create(h5p.DATASET_CREATE)
         creation.set_obj_track_times(False)
@@ -151,6 +158,7 @@ class Output:
         dataset.write(*selection(dataset, piece), stored, dataset.get_type(), transfer)
 
     def finish(self, dataset: Any, kind: str, time: int, digest: bytes) -> None:
+        """Give a dataset the convention's three attributes, and close it."""
         text = kind.encode() + b"\0"
         _attach(dataset, KIND, datatype_of(Form("String", 1, (len(text),))), text)
         _attach(dataset, SHA256, h5t.array_create(h5t.STD_U8BE, (DIGEST_BYTES,)), digest)
@@ -165,13 +173,15 @@ class Output:
 
     @property
     def end(self) -> int | None:
+        """The end is the number of bytes that the library has used. MPI-IO does not tell it."""
         return None if self._is_shared else int(self.file.get_filesize())
 
     def flush(self) -> None:
-        """To the disk. MPI-IO's flush does that by itself."""
+        """Put all that was written on the disk. MPI-IO's flush syncs by itself."""
         h5f.flush(self.file, h5f.SCOPE_GLOBAL)
         if not self._is_shared:
             sync_descriptor(self.file.get_vfd_handle())
 
     def close(self) -> None:
+        """Close the file and every object in it."""
         h5py.File(self.file).close()

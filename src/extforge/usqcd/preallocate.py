@@ -1,6 +1,6 @@
-"""Claiming disk space ahead of the HDF5 library.
+"""This module claims disk space ahead of the HDF5 library.
 
-It writes its metadata late. If the disk is full by then, it ruins the file and crashes.
+The library writes its metadata late. If the disk is full by then, it ruins the file and crashes.
 A collective write that meets a full disk never returns.
 """
 
@@ -11,7 +11,7 @@ import os
 from typing import BinaryIO
 
 from extforge.usqcd.kinds import Shape
-from extforge.usqcd.options import Options
+from extforge.usqcd.options import Hdf5Options
 
 _METADATA_BYTES = 1 << 17
 _ALLOCATIONS = 16
@@ -22,7 +22,10 @@ _USUAL_ISTORE_K = 32
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def data_room(site_bytes: int, extents: Shape, chunk: Shape | None, options: Options) -> int:
+def dataset_bytes(
+    site_bytes: int, extents: Shape, chunk: Shape | None, options: Hdf5Options
+) -> int:
+    """Return a bound on the bytes that a dataset takes, with its padding and chunk index."""
     if chunk is None:
         return site_bytes * math.prod(extents)
     count = math.prod(-(-a // b) for a, b in zip(extents, chunk, strict=True))
@@ -31,22 +34,22 @@ def data_room(site_bytes: int, extents: Shape, chunk: Shape | None, options: Opt
 
 
 def _allocate(descriptor: int, start: int, length: int) -> None:
-    """Where the system can. `os.posix_fallocate` would elsewhere write to every block."""
+    """Reserve blocks if the system can. `os.posix_fallocate` would otherwise write to each one."""
     fallocate = getattr(_LIBC, "fallocate64", None)
     failed = fallocate and fallocate(descriptor, 0, ctypes.c_int64(start), ctypes.c_int64(length))
     if failed and (number := ctypes.get_errno()) in _NO_ROOM:
         raise OSError(number, os.strerror(number))
 
 
-class Room:
-    """An `end` is that of what the library has used. With MPI-IO it does not tell, and is None."""
+class Preallocator:
+    """A preallocator keeps blocks reserved past `Output.end`, or past an estimate of that."""
 
-    def __init__(self, file: BinaryIO, options: Options) -> None:
+    def __init__(self, file: BinaryIO, options: Hdf5Options) -> None:
         self.file, self._padding = file, options.alignment or 0
         self._claimed = self._likely_end = file.seek(0, os.SEEK_END)
 
     def claim(self, end: int | None, data_bytes: int = 0) -> None:
-        """For one call."""
+        """Reserve space for the data and the metadata of one call, or raise `OSError`."""
         start = self._likely_end if end is None else end
         spare = _METADATA_BYTES + _ALLOCATIONS * self._padding
         if start + data_bytes + spare > self._claimed:
@@ -60,7 +63,7 @@ class Room:
         self._likely_end = start + data_bytes + _USUAL_METADATA_BYTES + 2 * self._padding
 
     def release(self, end: int | None) -> None:
-        """After a flush. With MPI-IO, that has cut the file to its end."""
+        """Give back the unused space after a flush. With MPI-IO, the flush has done that."""
         if end is not None:
             self.file.truncate(end)
         self._claimed = self._likely_end = self.file.seek(0, os.SEEK_END)

@@ -1,4 +1,4 @@
-"""Reading a file's structure in another process, as damage can crash or hang the HDF5 library."""
+"""This module has another process parse files, as damage can crash or hang the HDF5 library."""
 
 import os
 import posixpath
@@ -18,9 +18,9 @@ from typing import Any
 
 from extforge.errors import ExtforgeError
 from extforge.stopping import STOP_SIGNALS
-from extforge.usqcd.entries import GROUP, Entry
+from extforge.usqcd.entries import GROUP, ObjectInfo
 from extforge.usqcd.kinds import Array, Refusal
-from extforge.usqcd.options import Options
+from extforge.usqcd.options import Hdf5Options
 
 _ENVIRONMENT = {
     "HDF5_PLUGIN_PRELOAD": "::",
@@ -32,6 +32,8 @@ _SERVER = "extforge.usqcd.sandbox_server"
 
 
 class _Server:
+    """The server is the process that runs `sandbox_server`. A program starts at most one."""
+
     def __init__(self) -> None:
         self.requests, theirs = socket.socketpair()
         search = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
@@ -69,10 +71,10 @@ def _end(requests: socket.socket, process: "subprocess.Popen[bytes]") -> None:
 _server = cache(_Server)
 
 
-class Isolated:
-    """A file whose `Contents` are in another process. After a crash it gets a new one."""
+class SandboxedFile:
+    """A sandboxed file has its `Contents` in another process, and gets a new one after a crash."""
 
-    def __init__(self, path: Path, options: Options) -> None:
+    def __init__(self, path: Path, options: Hdf5Options) -> None:
         self._path, self._options = path.absolute(), options
         try:
             status = path.stat()
@@ -85,8 +87,8 @@ class Isolated:
         self._connection: Connection | None = None
         self._lock = threading.Lock()
 
-    def ask(self, question: str, *arguments: Any) -> Any:
-        """Call a method of `Contents`."""
+    def call(self, method: str, *arguments: Any) -> Any:
+        """Call a method of `Contents` in the other process, and return its result."""
         with self._lock:
             try:
                 if self._connection is None:
@@ -94,10 +96,10 @@ class Isolated:
                         _server.cache_clear()
                     self._connection = _server().connect()
                     self._connection.send((str(self._path), self.size, self._options))
-                self._connection.send((question, arguments))
+                self._connection.send((method, arguments))
                 outcome = self._connection.recv()
             except BaseException as error:
-                # Also after an interrupt, which would leave an answer for the next question.
+                # Also after an interrupt, which would leave an answer for the next method.
                 self._disconnect()
                 if not isinstance(error, EOFError | OSError):
                     raise
@@ -109,30 +111,31 @@ class Isolated:
             raise outcome
         return outcome
 
-    def read_into(self, room: Array, offset: int) -> None:
+    def read_into(self, buffer: Array, offset: int) -> None:
+        """Fill a buffer with the file's bytes from an offset on, in this process."""
         try:
-            count = os.preadv(self._file.fileno(), [room.data], min(offset, self.size))
+            count = os.preadv(self._file.fileno(), [buffer.data], min(offset, self.size))
         except OSError as error:
             raise Refusal(f"offset {offset} cannot be read: {error.strerror}") from error
-        if count < room.nbytes:
+        if count < buffer.nbytes:
             raise Refusal(f"its data at offset {offset} goes past the end of the file")
 
     def walk(
         self, explained: Callable[[str], AbstractContextManager[None]]
-    ) -> Iterator[tuple[str, Entry | None]]:
-        """Each path, with None for a soft or external link. A group is entered only once."""
+    ) -> Iterator[tuple[str, ObjectInfo | None]]:
+        """Yield each path with its info, or None for a soft or external link. No group repeats."""
         with explained("/"):
-            waiting: list[tuple[str, int | None]] = [("/", self.ask("root_address"))]
+            waiting: list[tuple[str, int | None]] = [("/", self.call("root_address"))]
         entered = set[int | None]()
         while waiting:
             path, address = waiting.pop()
             with explained(path):
-                entry = None if address is None else self.ask("describe", path)
+                entry = None if address is None else self.call("describe", path)
                 if entry is None and address is not None:
                     raise Refusal("its group lists it, but it cannot be found")
                 if entry is not None and entry.category == GROUP and address not in entered:
                     entered.add(address)
-                    for name, child in reversed(self.ask("links", path).items()):
+                    for name, child in reversed(self.call("links", path).items()):
                         if name in ("", ".") or "/" in name:
                             raise Refusal(f"it lists {name!r:.60}, which is no name")
                         waiting.append((posixpath.join(path, name), child))
@@ -144,5 +147,6 @@ class Isolated:
         self._connection = None
 
     def close(self) -> None:
+        """Close the file, which ends its process."""
         self._disconnect()
         self._file.close()

@@ -1,4 +1,4 @@
-"""The program in which the HDF5 library reads files, with one forked process for each.
+"""This program runs the HDF5 library on files, with one forked process for each.
 
 Its standard input is a socket, on which it is sent one end of a new connection for each file.
 """
@@ -35,13 +35,13 @@ def _answer(connection: Connection) -> None:
     _lower_limit(resource.RLIMIT_CORE, 0)
     contents = None
     while True:
-        question, arguments = connection.recv()
+        method, arguments = connection.recv()
         # It counts processor time, so a slow disk is no cause, and its signal ends the process.
         signal.setitimer(signal.ITIMER_PROF, _LEAST_SECONDS + size / _BYTES_A_SECOND)
         try:
             with refusing():
                 contents = contents or Contents(path, options)
-                outcome = getattr(contents, question)(*arguments)
+                outcome = getattr(contents, method)(*arguments)
         except Refusal as refusal:
             outcome = refusal
         except MemoryError:
@@ -50,6 +50,7 @@ def _answer(connection: Connection) -> None:
 
 
 def main() -> None:
+    """Fork a process for each connection that arrives, until the standard input closes."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     requests = socket.socket(fileno=0)
     while descriptors := socket.recv_fds(requests, 1, 1)[1]:

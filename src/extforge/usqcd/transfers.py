@@ -1,4 +1,4 @@
-"""Bringing each rank's values into a dataset: by itself, or through the one rank that writes."""
+"""This module brings each rank's values into a dataset, directly or through rank 0."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -13,27 +13,30 @@ from extforge.usqcd.checksums import DIGEST_BYTES, checksum
 from extforge.usqcd.kinds import Array, Form, Shape
 from extforge.usqcd.lattice import PIECE_BYTES, Box
 
-Put = Callable[[Box | None, Array], None]
-"""Writes a piece, or takes part in a collective write with none."""
+WritePiece = Callable[[Box | None, Array], None]
+"""It writes a piece, or with None takes part in a collective write without one."""
 
 _COLLECTIVE_BYTES = 1 << 25
-"""Large enough for MPI-IO to merge the ranks' scattered runs."""
+"""A piece of this size is large enough for MPI-IO to merge the ranks' scattered runs."""
 
 
 class Transfer(NamedTuple):
+    """A transfer is one object's values on their way from the ranks to the file."""
+
     form: Form
     chunk: Shape | None
     parts: list[Box | None]
-    """Each rank's box. Of a serial object, only rank 0 has one."""
+    """Each rank has a box, except that of a serial object only rank 0 has one."""
     values: Array | None
     world: World
 
     @property
     def size(self) -> int:
+        """The size is the number of bytes that this rank has."""
         return 0 if self.values is None else self.values.nbytes
 
     def checksum(self) -> bytes:
-        """This rank's share, of which the XOR is the object's."""
+        """Return this rank's share of the checksum. The XOR of the shares is the object's."""
         if (box := self.parts[self.world.rank]) is None or self.values is None:
             return bytes(DIGEST_BYTES)
         return checksum(self.form, box, self.values)
@@ -49,7 +52,7 @@ class Transfer(NamedTuple):
         return self.form.scalars(self.values[piece.within(box)]).astype(order, copy=False)
 
     def in_place(self, descriptor: int, offset: int) -> None:
-        """Of a serial object. The library takes its one element only whole, in a full-size copy."""
+        """Write a serial object past the library, which would take it only in a full-size copy."""
         assert self.values is not None
         scalars, step = self.form.scalars(self.values), PIECE_BYTES // self.form.width
         for start in range(0, len(scalars), step):
@@ -58,20 +61,21 @@ class Transfer(NamedTuple):
                 written = os.pwrite(descriptor, rest.data, offset)
                 rest, offset = rest[written:], offset + written
 
-    def directly(self, put: Put) -> None:
+    def directly(self, put: WritePiece) -> None:
+        """Write this rank's pieces by itself."""
         for piece in self._pieces(self.world.rank):
             put(piece, self._stored(piece))
 
-    def collectively(self, put: Put) -> None:
-        """Every rank makes as many calls as the busiest, also after an error."""
+    def collectively(self, put: WritePiece) -> None:
+        """Write with MPI-IO. Every rank makes as many calls as the busiest, also after an error."""
         pieces = [*self._pieces(self.world.rank, _COLLECTIVE_BYTES)]
         rounds, errors = max(self.world.gather(lambda: len(pieces))), _FirstError()
         for piece in islice(chain(pieces, repeat(None)), rounds):
             errors.attempt(partial(put, piece, self._stored(piece)), even_after_error=True)
         errors.report()
 
-    def routed(self, put: Put) -> None:
-        """The ranks send in turn. After an error rank 0 still receives, so that none waits."""
+    def routed(self, put: WritePiece) -> None:
+        """Send the pieces to rank 0 in turn. It still receives after an error, so none waits."""
         assert self.world.comm is not None
         comm, errors = self.world.comm.Dup(), _FirstError()
         if comm.rank == 0:
@@ -90,6 +94,8 @@ class Transfer(NamedTuple):
 
 
 class _FirstError:
+    """This holds back the first error until the ranks have finished their exchange."""
+
     def __init__(self) -> None:
         self._error: Exception | None = None
 

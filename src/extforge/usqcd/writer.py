@@ -1,4 +1,4 @@
-"""Writing objects, from one rank or from all."""
+"""This module writes objects, from one rank or from all."""
 
 import os
 import time
@@ -8,16 +8,16 @@ from functools import partial
 from typing import Any, BinaryIO, TypeVar
 
 from extforge.errors import ExtforgeError
-from extforge.usqcd.background_hash import Overlap
+from extforge.usqcd.background_hash import BackgroundHasher
 from extforge.usqcd.checksums import combined
 from extforge.usqcd.handle import Handle, spell_object
 from extforge.usqcd.kinds import Array, Form, Refusal, Shape, form_of
 from extforge.usqcd.lattice import Box, Lattice, Ranks, world_of
 from extforge.usqcd.library import has_mpi, refusing
-from extforge.usqcd.options import Options
+from extforge.usqcd.options import Hdf5Options
 from extforge.usqcd.output import Output
-from extforge.usqcd.preallocate import Room, data_room
-from extforge.usqcd.sandbox_client import Isolated
+from extforge.usqcd.preallocate import Preallocator, dataset_bytes
+from extforge.usqcd.sandbox_client import SandboxedFile
 from extforge.usqcd.transfers import Transfer
 
 Result = TypeVar("Result")
@@ -26,17 +26,32 @@ _MAX_CHUNK_BYTES = (1 << 32) - 1
 
 
 class WriteError(ExtforgeError):
-    """It keeps its cause apart, for a caller that knows the file by another name."""
+    """A write error keeps its place and cause apart, for a caller that names the file otherwise."""
 
     def __str__(self) -> str:
         return "cannot write {}: {}".format(*self.args)
 
 
 class Writer(Handle):
-    """An HDF5 file in the USQCD conventions, opened for update or created. Calls are collective."""
+    """A writer is an HDF5 file in the USQCD conventions, open for update. All ranks make each call.
+
+    Args:
+        path: The file. It is created if it does not exist, and is never truncated.
+        comm: An mpi4py communicator. By default it is the ranks that a launcher started.
+        **options: Lattice objects need `method="phdf5"`. `precision="float"` stores reals in 4
+            bytes. docs/hdf5.md lists the others.
+
+    Raises:
+        FormatError: The file exists, and is damaged or not HDF5.
+        ExtforgeError: The file cannot be written, an option is bad, or the ranks' calls differ.
+
+    Example:
+        >>> with Writer("field.h5") as file:
+        ...     checksum = file.write("run/beta", 6.0)
+    """
 
     def __init__(self, path: str | os.PathLike[str], *, comm: Ranks = None, **options: Any) -> None:
-        super().__init__(path, Options.of_file(options), world := world_of(comm))
+        super().__init__(path, Hdf5Options.of_file(options), world := world_of(comm))
         self._is_shared = self._options.is_parallel and world.size > 1 and has_mpi()
         self._output: Output | None = None
         self._cleanup = ExitStack()
@@ -67,17 +82,17 @@ class Writer(Handle):
             return os.fdopen(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666), "r+b", 0)
 
     def _prepare(self) -> bool:
-        """Whether the file is new. Any damage to an old one is first met in isolation."""
-        self._room = Room(self._cleanup.enter_context(self._plain_file()), self._options)
+        """Tell whether the file is new. Any damage to an old one is first met in the sandbox."""
+        self._space = Preallocator(self._cleanup.enter_context(self._plain_file()), self._options)
         if not self.path.stat().st_size:
             with self._writing(None):
-                self._room.claim(0)
-                self._room.release(0)
+                self._space.claim(0)
+                self._space.release(0)
             return True
         with self._explained(None):
-            file = Isolated(self.path, self._options)
+            file = SandboxedFile(self.path, self._options)
             try:
-                if not file.ask("has_checksums"):
+                if not file.call("has_checksums"):
                     for _ in file.walk(self._explained):
                         pass
             finally:
@@ -91,7 +106,7 @@ class Writer(Handle):
                 self._output = Output(self.path, is_new, self._options, comm)
 
     def _in_file(self, name: str | None, work: Callable[[Output], Result]) -> Result | None:
-        """Collective. Does the work where the file is open, and gives rank 0's result."""
+        """Do the work on each rank that has the file open, and give all ranks rank 0's result."""
 
         def attempt() -> Result | None:
             with self._writing(name):
@@ -111,14 +126,14 @@ class Writer(Handle):
             self._flush()
 
     def _claim(self, name: str, data_bytes: int = 0) -> None:
-        self._on_root(name, lambda output: self._room.claim(output.end, data_bytes))
+        self._on_root(name, lambda output: self._space.claim(output.end, data_bytes))
 
     def _flush(self) -> None:
         self._in_file(None, Output.flush)
-        self._on_root(None, lambda output: self._room.release(output.end))
+        self._on_root(None, lambda output: self._space.release(output.end))
 
     def mkpath(self, path: str) -> None:
-        """Make a group, and those above it."""
+        """Make a group and those above it. Raise `ExtforgeError` if an object is in the way."""
         self._agree("mkpath", path)
         name = self._absolute(path)
         self._claim(name)
@@ -135,7 +150,7 @@ class Writer(Handle):
         self._agree("flush")
         self._flush()
 
-    def _chunk(self, lattice: Lattice | None, options: Options, form: Form) -> Shape | None:
+    def _chunk(self, lattice: Lattice | None, options: Hdf5Options, form: Form) -> Shape | None:
         chunk = options.chunk_of(lattice) if lattice else None
         if chunk and Box.whole(chunk).volume * form.size > _MAX_CHUNK_BYTES:
             raise Refusal(f"a chunk of {chunk} sites is over HDF5's limit of 4 GiB")
@@ -161,7 +176,18 @@ class Writer(Handle):
         lattice: Lattice | None = None,
         **options: Any,
     ) -> str:
-        """Write rank 0's value, or each rank's box of a lattice. Returns the checksum in hex."""
+        """Write rank 0's value, or each rank's box of a lattice, and return the checksum in hex.
+
+        Args:
+            path: The new object, from the root or the current group. Missing groups are made.
+            value: A string, a number or an array. For a lattice, the box's axes come first.
+            kind: The convention's name for its type, needed for the Color and Dirac kinds.
+            lattice: The split among the ranks, which makes it a lattice object.
+            **options: `precision`, `chunk` or `transfer`, for this call alone.
+
+        Raises:
+            ExtforgeError: The name is taken, the value does not fit the kind, or the disk is full.
+        """
         self._agree("write", path, kind, getattr(lattice, "extents", None), options)
         name, chosen, world = self._absolute(path), self._options.of_call(options), self._world
         values: Array | None = None
@@ -181,7 +207,7 @@ class Writer(Handle):
             with self._writing(name):
                 raise Refusal(f"the ranks give different values: {form} and {others[0][0]}")
         extents = lattice.extents if lattice else ()
-        self._claim(name, data_room(form.size, extents, chunk, chosen))
+        self._claim(name, dataset_bytes(form.size, extents, chunk, chosen))
         transfer = Transfer(form, chunk, self._parts(lattice), values, world)
         return self._store(name, transfer, extents, chosen.transfer == "collective").hex()
 
@@ -193,7 +219,7 @@ class Writer(Handle):
         elif transfer.form.is_lattice:
             transfer.routed(partial(Output.put, dataset))
         elif dataset is not None:
-            transfer.in_place(self._room.file.fileno(), dataset.get_offset())
+            transfer.in_place(self._space.file.fileno(), dataset.get_offset())
 
     def _store(self, name: str, transfer: Transfer, extents: Shape, is_collective: bool) -> bytes:
         form, dataset = transfer.form, None
@@ -204,8 +230,8 @@ class Writer(Handle):
 
         def fill() -> tuple[bytes, int]:
             digests = list[bytes]()
-            with Overlap(transfer.size) as overlap:
-                overlap.do(lambda: digests.append(transfer.checksum()))
+            with BackgroundHasher(transfer.size) as hasher:
+                hasher.submit(lambda: digests.append(transfer.checksum()))
                 with self._writing(name):
                     self._move(dataset, transfer, is_collective)
             return digests[0], time.time_ns() // 1000

@@ -20,7 +20,7 @@ from extforge.usqcd.lattice import ALONE, Lattice
 from extforge.usqcd.writer import WriteError, Writer
 
 
-class _Archiving:
+class _ArchiveWriter:
     """The serial objects, on one rank."""
 
     def __init__(self, job: Export, writer: Writer) -> None:
@@ -104,7 +104,7 @@ def _left_out(saved: SavedResolution) -> Iterator[str]:
 
 def _write_serial_objects(job: Export, dimensions_digest: str) -> list[str]:
     with Writer(job.path, comm=ALONE) as writer:
-        archiving = _Archiving(job, writer)
+        archiving = _ArchiveWriter(job, writer)
         archiving.write(dimensions_digest)
     return [*archiving.skipped, *_left_out(job.saved)]
 

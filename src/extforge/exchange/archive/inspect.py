@@ -6,11 +6,11 @@ from typing import Any
 
 from extforge.errors import FormatError
 from extforge.progress import ProgressCallback
-from extforge.usqcd.entries import DATASET, SHA256, TIME, Entry
+from extforge.usqcd.entries import DATASET, SHA256, TIME, ObjectInfo
 from extforge.usqcd.handle import spell_object
 from extforge.usqcd.kinds import spell_type
 from extforge.usqcd.lattice import ALONE, Box
-from extforge.usqcd.reader import Found, Reader, check_time
+from extforge.usqcd.reader import Reader, ReadPlan, check_time
 
 _OTHERS_NAMED = 3
 
@@ -22,7 +22,7 @@ def _spell_time(microseconds: int) -> str:
         return str(microseconds)
 
 
-def _row(name: str, entry: Entry | None) -> dict[str, Any]:
+def _row(name: str, entry: ObjectInfo | None) -> dict[str, Any]:
     row = {"path": name, "kind": entry.kind if entry else "Link"}
     row |= dict.fromkeys(("geometry", "type", "time", "sha256"), "")
     if entry is not None and entry.category == DATASET:
@@ -37,7 +37,7 @@ def _row(name: str, entry: Entry | None) -> dict[str, Any]:
     return row
 
 
-class Survey(Reader):
+class Inspector(Reader):
     def __init__(self, path: Path, advance: ProgressCallback) -> None:
         super().__init__(path)
         self.size, self._advance, self._done = self._file.size, advance, 0
@@ -46,12 +46,12 @@ class Survey(Reader):
         self._done += read
         self._advance(min(self._done, self.size), self.size)
 
-    def _verify(self, name: str, entry: Entry) -> None:
+    def _verify(self, name: str, entry: ObjectInfo) -> None:
         with self._explained(name):
             form = entry.form(None)
             check_time(entry, True)
         self._status(
-            Found(name, entry, form, Box.whole(entry.extents)), ALONE, None, True, self._count
+            ReadPlan(name, entry, form, Box.whole(entry.extents)), ALONE, None, True, self._count
         )
 
     def rows(self) -> list[dict[str, Any]]:

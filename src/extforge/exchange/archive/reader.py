@@ -12,7 +12,7 @@ import numpy as np
 from extforge.arrays import Bytes, Indices
 from extforge.errors import ExtforgeError, FormatError, StoreError
 from extforge.exchange.archive import layout
-from extforge.exchange.archive.tables import Row, Tables
+from extforge.exchange.archive.tables import IndexRow, Tables
 from extforge.linalg.packing import packed_words, unpack
 from extforge.modules.spec import BASES, MAX_PRIME, ModuleSpec
 from extforge.resolution.generators import Generators
@@ -42,7 +42,7 @@ _FIELDS = {
 }
 
 
-class Opened:
+class CheckedArchive:
     """An archive whose every object is checked against the manifest as it is read."""
 
     def __init__(self, reader: Reader) -> None:
@@ -117,13 +117,13 @@ class Opened:
             raise self.error(layout.DIMENSIONS, f"it has {table.ndim} axes, and not 2")
         return table
 
-    def row(self, group: str, n: int, s: int, idx: int = 0) -> Row:
+    def row(self, group: str, n: int, s: int, idx: int = 0) -> IndexRow:
         if (row := self.tables.places(group).get((n, s, idx))) is None:
             place = f"(n, s, idx) = ({n}, {s}, {idx})" if idx else f"(n, s) = ({n}, {s})"
             raise ExtforgeError(f"{self._reader.path} has nothing in {group} at {place}")
         return row
 
-    def vectors(self, group: str, row: Row, words_each: int) -> Indices:
+    def vectors(self, group: str, row: IndexRow, words_each: int) -> Indices:
         if row.words != row.count_ * words_each:
             cause = f"{row.words} words are not {row.count_} vectors of length {row.length}"
             raise self.error(f"{group}/index", f"at (n, s) = ({row.n}, {row.s}), {cause}")
@@ -134,7 +134,7 @@ class Opened:
         words = self.vectors(layout.DIFFERENTIALS, row, 2 * packed_words(self.prime, row.length))
         return Generators(row.length, words.view("<u8").astype(np.uint64, copy=False))
 
-    def map_rows(self) -> Iterator[tuple[RecordKey, str, Row]]:
+    def map_rows(self) -> Iterator[tuple[RecordKey, str, IndexRow]]:
         """Each record's key, group and row."""
         for array in self.manifest["maps"]:
             (prefix, _, kind), group = array.rpartition("/"), layout.group_of(array)
@@ -156,18 +156,18 @@ class Archive:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._reader = Reader(Path(path))
         try:
-            self._opened = opened = Opened(self._reader)
+            self._archive = archive = CheckedArchive(self._reader)
         except BaseException:
             self.close()
             raise
-        self.module: dict[str, Any] = opened.spec.fields
-        self.digest: str = opened.manifest["digest"]
-        self.maps: list[str] = [layout.group_of(array)[1:] for array in opened.manifest["maps"]]
-        self.matrices: dict[str, Any] = opened.manifest["matrices"]
+        self.module: dict[str, Any] = archive.spec.fields
+        self.digest: str = archive.manifest["digest"]
+        self.maps: list[str] = [layout.group_of(array)[1:] for array in archive.manifest["maps"]]
+        self.matrices: dict[str, Any] = archive.manifest["matrices"]
 
     def dimension(self, n: int, s: int) -> int:
         """dim Ext. Outside the computed range it raises."""
-        table, column = self._opened.dimensions, n - self._opened.manifest["bottom"]
+        table, column = self._archive.dimensions, n - self._archive.manifest["bottom"]
         if column < 0 or s < 0:
             return 0
         if column >= len(table) or s >= table.shape[1] or table[column, s] == layout.UNKNOWN:
@@ -176,17 +176,17 @@ class Archive:
 
     def differential(self, n: int, s: int) -> Bytes:
         """A row for each generator, with its image's coordinates."""
-        length, vectors = self._opened.generators(n, s)
-        return unpack(self._opened.prime, vectors, length)
+        length, vectors = self._archive.generators(n, s)
+        return unpack(self._archive.prime, vectors, length)
 
     def record(self, map: str, n: int, s: int, idx: int = 0) -> Indices:
         """The words of a record of one of `maps`."""
-        return self._opened.tables.words(f"/{map}", self._opened.row(f"/{map}", n, s, idx))
+        return self._archive.tables.words(f"/{map}", self._archive.row(f"/{map}", n, s, idx))
 
     def matrix(self, name: str, n: int, s: int) -> Bytes:
         """Of one of `matrices`. Row i is the image of class i at (n, s)."""
-        row = self._opened.row(group := f"{layout.MATRICES}/{name}", n, s)
-        return self._opened.vectors(group, row, row.length).astype(np.uint8)
+        row = self._archive.row(group := f"{layout.MATRICES}/{name}", n, s)
+        return self._archive.vectors(group, row, row.length).astype(np.uint8)
 
     def close(self) -> None:
         self._reader.close()

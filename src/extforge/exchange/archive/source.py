@@ -5,9 +5,9 @@ from pathlib import Path
 
 from extforge.degrees import Bidegree
 from extforge.exchange.archive import layout
-from extforge.exchange.archive.inspect import Survey
-from extforge.exchange.archive.reader import Opened
-from extforge.exchange.archive.tables import Row
+from extforge.exchange.archive.inspect import Inspector
+from extforge.exchange.archive.reader import CheckedArchive
+from extforge.exchange.archive.tables import IndexRow
 from extforge.exchange.base import Export, Facts, MapRecord, Place, Source
 from extforge.progress import ProgressCallback
 from extforge.resolution.generators import Generators
@@ -19,29 +19,29 @@ from extforge.usqcd.reader import Reader
 class _ArchiveSource(Source):
     def __init__(self, reader: Reader) -> None:
         super().__init__(reader.path)
-        self._reader, self._opened = reader, Opened(reader)
-        manifest = self._opened.manifest
-        self.spec, self.algebra_magic = self._opened.spec, manifest["attributes"]["algebra_magic"]
+        self._reader, self._archive = reader, CheckedArchive(reader)
+        manifest = self._archive.manifest
+        self.spec, self.algebra_magic = self._archive.spec, manifest["attributes"]["algebra_magic"]
         self.notes, self.digest = manifest["notes"], manifest["digest"]
 
-    def _place(self, group: str, row: Row) -> Place:
+    def _place(self, group: str, row: IndexRow) -> Place:
         return Place(self.path, spell_object(f"{group}/{row.block if row.words else 'index'}"))
 
     def bidegrees(self) -> Collection[Bidegree]:
-        return {Bidegree(n=n, s=s) for n, s, _ in self._opened.tables.places(layout.DIFFERENTIALS)}
+        return {Bidegree(n=n, s=s) for n, s, _ in self._archive.tables.places(layout.DIFFERENTIALS)}
 
     def generators(self, at: Bidegree) -> Generators:
-        return self._opened.generators(at.n, at.s)
+        return self._archive.generators(at.n, at.s)
 
     def place(self, at: Bidegree) -> Place:
-        row = self._opened.tables.places(layout.DIFFERENTIALS).get((at.n, at.s, 0))
+        row = self._archive.tables.places(layout.DIFFERENTIALS).get((at.n, at.s, 0))
         if row is None:
             return Place(self.path, spell_object(f"{layout.DIFFERENTIALS}/index"))
         return self._place(layout.DIFFERENTIALS, row)
 
     def map_records(self) -> Iterator[MapRecord]:
-        for key, group, row in self._opened.map_rows():
-            payload = self._opened.tables.words(group, row).tobytes()
+        for key, group, row in self._archive.map_rows():
+            payload = self._archive.tables.words(group, row).tobytes()
             yield MapRecord(key, payload, self._place(group, row))
 
     def close(self) -> None:
@@ -57,29 +57,29 @@ def open_source(path: Path) -> Source:
         raise
 
 
-def _archive_facts(opened: Opened, digests: dict[str, str]) -> Facts:
-    manifest = opened.manifest
+def _archive_facts(archive: CheckedArchive, digests: dict[str, str]) -> Facts:
+    manifest = archive.manifest
     for name in manifest["sha256"]:
-        opened.check_listed(name, digests.get(name))
+        archive.check_listed(name, digests.get(name))
     return {
         "archive_version": manifest[layout.VERSION_KEY],
-        "module": opened.spec.name,
-        "prime": opened.prime,
-        "bidegrees": len(opened.tables.places(layout.DIFFERENTIALS)),
+        "module": archive.spec.name,
+        "prime": archive.prime,
+        "bidegrees": len(archive.tables.places(layout.DIFFERENTIALS)),
         "maps": len(manifest["maps"]),
         "digest": manifest["digest"],
     }
 
 
 def inspect(path: Path, advance: ProgressCallback) -> Facts:
-    with Survey(path, advance) as survey:
-        rows = survey.rows()
-        facts: Facts = {"format": "hdf5", "bytes": survey.size}
+    with Inspector(path, advance) as inspector:
+        rows = inspector.rows()
+        facts: Facts = {"format": "hdf5", "bytes": inspector.size}
         digests = {row["path"]: row["sha256"] for row in rows if row["sha256"]}
         if digests.keys() >= {layout.MANIFEST} and layout.VERSION_KEY in str(
-            survey.read(layout.MANIFEST).value
+            inspector.read(layout.MANIFEST).value
         ):
-            facts |= _archive_facts(Opened(survey), digests)
+            facts |= _archive_facts(CheckedArchive(inspector), digests)
     plain = sum(row["kind"] == DATASET for row in rows)
     objects = [row for row in rows if row["kind"] != DATATYPE]
     return facts | {

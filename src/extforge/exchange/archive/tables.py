@@ -19,7 +19,7 @@ _BLOCK_WORDS = 1 << 18
 _CACHED_BLOCKS = 48
 
 
-class Row(NamedTuple):
+class IndexRow(NamedTuple):
     """Of an index. The record is `words` words of a block, from `offset` on."""
 
     n: int
@@ -49,7 +49,9 @@ class TableWriter:
         words = len(data) // 4
         if len(self._waiting) // 4 + words > _BLOCK_WORDS:
             self._close_block()
-        self._index.extend(Row(n, s, idx, *shape, self._blocks, len(self._waiting) // 4, words))
+        self._index.extend(
+            IndexRow(n, s, idx, *shape, self._blocks, len(self._waiting) // 4, words)
+        )
         self._waiting += data
 
     def close(self) -> None:
@@ -69,18 +71,18 @@ class Tables:
         self._small_block = lru_cache(_CACHED_BLOCKS)(read)
         self.places = lru_cache(4)(self._places)
 
-    def rows(self, group: str) -> Iterator[Row]:
+    def rows(self, group: str) -> Iterator[IndexRow]:
         index = self._read(name := f"{group}/index")
         if index is None:
             return
-        if len(index) % len(Row._fields):
-            raise self._error(name, f"it is not made of rows of {len(Row._fields)} numbers")
-        if (index := index.reshape(-1, len(Row._fields)))[:, 1:].min() < 0:
+        if len(index) % len(IndexRow._fields):
+            raise self._error(name, f"it is not made of rows of {len(IndexRow._fields)} numbers")
+        if (index := index.reshape(-1, len(IndexRow._fields)))[:, 1:].min() < 0:
             raise self._error(name, "it has a negative number that is not a stem")
         for row in index:
-            yield Row._make(row.tolist())
+            yield IndexRow._make(row.tolist())
 
-    def _places(self, group: str) -> dict[tuple[int, int, int], Row]:
+    def _places(self, group: str) -> dict[tuple[int, int, int], IndexRow]:
         places = {}
         for row in self.rows(group):
             if (place := (row.n, row.s, row.idx)) in places:
@@ -88,7 +90,7 @@ class Tables:
             places[place] = row
         return places
 
-    def words(self, group: str, row: Row) -> Indices:
+    def words(self, group: str, row: IndexRow) -> Indices:
         if not row.words:
             return np.zeros(0, "<u4")
         read = self._read if row.words > _BLOCK_WORDS else self._small_block
