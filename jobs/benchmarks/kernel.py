@@ -15,13 +15,12 @@ from extforge.algebra import horner_plan as words
 from extforge.algebra.binary.planes import BATCH, PLANE
 from extforge.algebra.profiles import quotient_gap
 from extforge.algebra.steenrod import Batch
-from extforge.compute.context import counted_resolution, load_differentials
-from extforge.compute.memory import MemoryCap
+from extforge.compute.context import RankContext
 from extforge.linalg.binary.bits import add_row
 from extforge.records.saved import SavedResolution
 from extforge.resolution.correction import Correction
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
-from extforge.schedule.placement import assign
+from extforge.schedule.placement import Coverage
 from extforge.store.snapshot import open_snapshot
 
 CACHES = {"16 kB": 1 << 14, "256 kB": 1 << 18, "8 MB": 1 << 23, "512 MB": 1 << 29}
@@ -61,10 +60,11 @@ def needed_bytes(algebra, letters, f, target, x, degrees):
 
 def horner_rate(saved, n, s):
     """Of the images of the block that ends at (n, s)."""
-    done = assign(saved.module, [min(end, n + 1) for end in saved.ends[: s + 1]], saved.counts)
-    resolution, totals, image = counted_resolution(done), np.zeros(2), Batch.image
+    done = Coverage.of(saved.module, [min(end, n + 1) for end in saved.ends[: s + 1]], saved.counts)
+    context = RankContext(saved, done, None)
+    resolution, totals, image = context.resolution, np.zeros(2), Batch.image
     for row in (s - 1, s):
-        load_differentials(resolution, MemoryCap(None), saved, done, row)
+        context.load(row)
     b = SubalgebraChoice(resolution).subalgebra(s, n + s)
     reduce = cache(lambda t: resolution.reduce(s - 1, t, b))
     inverse = cache(lambda t: resolution.quasi_inverse(s - 1, t, b, reduce(t)))

@@ -10,14 +10,13 @@ import pytest
 import extforge
 from extforge.algebra.profiles import profile_of
 from extforge.compute import resolving as worker
-from extforge.compute.context import counted_resolution, load_differentials
-from extforge.compute.memory import MemoryCap
+from extforge.compute.context import RankContext
 from extforge.degrees import Bidegree
 from extforge.records.partial_state import state_key
 from extforge.records.saved import SavedResolution
 from extforge.resolution.correction import Correction
 from extforge.schedule import cost_model as forecast
-from extforge.schedule.placement import assign
+from extforge.schedule.placement import Coverage
 from extforge.service import BidegreeKind, open_service, open_snapshot
 
 CASES = [
@@ -97,11 +96,11 @@ def test_a_half_done_bidegree_in_an_older_layout_is_done_again(tmp_path, monkeyp
 
 def loaded(store, cache_bytes):
     saved = SavedResolution(open_snapshot(store))
-    done = assign(saved.module, saved.ends, saved.counts)
-    resolution = counted_resolution(done)
+    context = RankContext(saved, Coverage.of(saved.module, saved.ends, saved.counts), None)
+    resolution = context.resolution
     resolution.algebra.cache_bytes = cache_bytes
     for s in range(len(saved.ends)):
-        load_differentials(resolution, MemoryCap(None), saved, done, s)
+        context.load(s)
     return resolution
 
 

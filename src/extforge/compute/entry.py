@@ -1,4 +1,4 @@
-"""Running a stage on this rank. Only this part of a run imports the kernels."""
+"""This module runs a stage on this rank. Only this part of a run imports the kernels."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ from extforge.schedule.wavefront import ResolutionStage
 from extforge.service.service import Service
 from extforge.store.keys import StreamKey
 
-Report = Callable[[Progress], None] | None
+Reporter = Callable[[Progress], None] | None
 
 _LEAST_LOG_INTERVAL = 2.0
 _LIGHT_SAVE_BYTES = 1 << 22
@@ -30,9 +30,9 @@ _LIGHT_SAVE_BYTES = 1 << 22
 
 @contextmanager
 def _scheduling(
-    service: Service, settings: Settings, report: Report, run: int
+    service: Service, settings: Settings, report: Reporter, run: int
 ) -> Iterator[Scheduler]:
-    """Ends quietly at a stop, and keeps this rank's log in the store."""
+    """Give a scheduler that ends quietly at a stop, and keep this rank's log in the store."""
     logged = time.monotonic()
 
     def save_log() -> None:
@@ -72,9 +72,9 @@ def _wedge_stage(
 
 
 def compute(
-    service: Service, placement: Placement, settings: Settings, report: Report
+    service: Service, placement: Placement, settings: Settings, report: Reporter
 ) -> ExtforgeError | None:
-    """Returns why this rank gave up, if it did."""
+    """Resolve what is missing, and return why this rank gave up, if it did."""
     with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
         _prepare_kernels(placement.module.prime, scheduler)
         if wedge := _wedge_stage(service, placement, settings, scheduler):
@@ -90,8 +90,9 @@ def compute(
 
 
 def write_streams(
-    service: Service, done: Placement, keys: list[StreamKey], settings: Settings, report: Report
+    service: Service, done: Placement, keys: list[StreamKey], settings: Settings, report: Reporter
 ) -> ExtforgeError | None:
+    """Write these quasi-inverses, and return why this rank gave up, if it did."""
     with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
         _prepare_kernels(done.module.prime, scheduler)
         scheduler.run(StreamStage(done, settings, service, scheduler, keys))
@@ -99,8 +100,9 @@ def write_streams(
 
 
 def compute_maps(
-    service: Service, pieces: list[MapTask], settings: Settings, report: Report
+    service: Service, pieces: list[MapTask], settings: Settings, report: Reporter
 ) -> ExtforgeError | None:
+    """Compute these values of maps, and return why this rank gave up, if it did."""
     with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
         f, _, _ = pieces[0]
         is_secondary = any(g.kind in (MapKind.COMPOSITE, MapKind.SECONDARY) for g, _, _ in pieces)

@@ -1,25 +1,23 @@
-"""The tasks that write the quasi-inverses of a finished range. None depends on another."""
+"""This module writes the quasi-inverses of a finished range. None depends on another."""
 
 import logging
-import math
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
-from extforge.algebra.profiles import profile_from_key
-from extforge.compute.context import capped_reduce, capped_resolution, load_differentials
-from extforge.compute.inverse_cache import QuasiInverseCache, SavingPolicy, write_quasi_inverse
-from extforge.compute.memory import MemoryCap
+from extforge.algebra.profiles import Profile, profile_from_key
+from extforge.compute.context import RankContext
+from extforge.compute.inverse_cache import Streams, write_quasi_inverse
 from extforge.compute.settings import Settings
-from extforge.degrees import Bidegree
 from extforge.records.run_log import Activity
 from extforge.records.saved import SavedResolution
 from extforge.resolution.full_inverse import full_lifts, signature_numbers
-from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.schedule.loop import Scheduler
-from extforge.schedule.placement import Placement
+from extforge.schedule.placement import Coverage
 from extforge.service.service import Service
 from extforge.store.keys import StreamKey, StreamKind
-from extforge.store.streams import Pivot, Signature
+from extforge.store.streams import Command, Fix, Pivot, Signature
 from extforge.units import size_text
 
 _PIVOT_OVERHEAD = 16
@@ -27,27 +25,55 @@ _METADATA_BYTES = 1000
 _log = logging.getLogger("extforge")
 
 
+def full_inverse(
+    context: RankContext, s: int, t: int, profile: Profile, lacks_generators: bool = False
+) -> tuple[dict[str, Any], Iterator[Command]]:
+    """Return the attributes and the commands of the `nassau_qi` at (s, t), modulo a subalgebra.
+
+    If the generators of (s, t) are not known yet, a command Fix says so.
+    """
+    resolution = context.resolution
+    context.cap.announce(resolution.apply_bytes(s, t), "products", context.place(s, t))
+    numbers = signature_numbers(resolution.algebra.basis, resolution.counts(s), t, profile)
+
+    def commands() -> Iterator[Command]:
+        signature = (0,) * len(profile.key)
+        # It belongs after the pivots of signature zero.
+        owed: list[Command] = [Fix()] * lacks_generators
+        of_quotient = partial(context.inverses(s).quasi_inverse, profile=profile)
+        for lift in full_lifts(resolution, s, t, profile, of_quotient):
+            if lift.signature != signature:
+                yield from [*owed, Signature(signature := lift.signature)]
+                owed = []
+            yield Pivot(lift.column, lift.source.tobytes(), lift.image.tobytes())
+        yield from owed
+
+    return {
+        "target_dim": resolution.decomposables(s - 1, t),
+        "zero_mask_dim": int((numbers == 0).sum()),
+        "subalgebra_profile": profile.key,
+    }, commands()
+
+
 class StreamStage:
-    """Filtration s lives on rank s mod size."""
+    """This stage writes streams, with filtration s on rank s mod size."""
 
     done = True
 
     def __init__(
         self,
-        placement: Placement,
+        coverage: Coverage,
         settings: Settings,
         service: Service,
         scheduler: Scheduler,
         keys: list[StreamKey],
     ) -> None:
-        self._placement, self._scheduler, self._service = placement, scheduler, service
-        self._bottom = placement.module.bottom
-        self._sections: list[QuasiInverseCache] = []
-        self._cap = MemoryCap(
-            settings.memory, lambda: [held.evict for held in self._sections], scheduler
-        )
-        self._resolution = capped_resolution(placement, 0, self._cap)
-        self._chooser = SubalgebraChoice(self._resolution, scheduler.pause)
+        self._scheduler, self._service, self._bottom = scheduler, service, coverage.module.bottom
+        saved = SavedResolution(service.snapshot)
+        self._context = RankContext(saved, coverage, settings.memory, scheduler)
+        self._resolution = self._context.resolution
+        save = partial(write_quasi_inverse, service, self._resolution.field)
+        self._context.streams = Streams(lambda: service.snapshot, save)
         self._sizes = {key: self._estimated_bytes(key) for key in keys}
         scheduler.meter.expect(0, list(self._sizes.values()))
         full = [size for key, size in self._sizes.items() if key.kind is StreamKind.NASSAU_QI]
@@ -64,14 +90,17 @@ class StreamStage:
                 scheduler.post(s, partial(self._write_filtration, s, own))
 
     def receive(self, message: object) -> None:
+        """Refuse a message, as this stage sends none."""
         raise TypeError(f"no message is expected, but {message!r} came")
 
     def _degree(self, key: StreamKey) -> int:
         return key.n - self._bottom + key.s
 
     def _estimated_bytes(self, key: StreamKey) -> float:
-        """A command for each pivot. Exactness makes the rank nearly dim F_(s−1)·r / (1 + r),
-        where r is the ratio of dim F_s to dim F_(s−1)."""
+        """Estimate a stream, which has a command for each pivot.
+
+        Exactness makes the rank nearly dim F_(s−1)·r / (1 + r), where r is dim F_s / dim F_(s−1).
+        """
         s, t = key.s, self._degree(key)
         source, target = (self._resolution.decomposables(row, t) for row in (s, s - 1))
         order = self._resolution.rules.largest_bounded(s, t).order
@@ -79,50 +108,22 @@ class StreamStage:
         return float(_METADATA_BYTES + rank * (_PIVOT_OVERHEAD + (target + source / order) / 8))
 
     def _write_filtration(self, s: int, keys: list[StreamKey]) -> None:
-        load_differentials(
-            self._resolution,
-            self._cap,
-            SavedResolution(self._service.snapshot),
-            self._placement,
-            s,
-        )
-        policy = SavingPolicy(self._bottom, math.inf)
-        reduce = partial(capped_reduce, self._resolution, self._cap, s)
-        sections = QuasiInverseCache(
-            self._resolution, s, self._service.stream, self._service, policy, reduce
-        )
-        self._sections = [sections]
+        context, field = self._context, self._resolution.field
+        context.load(s)
         for key in keys:
             t = self._degree(key)
             self._scheduler.watch.switch(Activity.MULTIPLY)
             if key.kind is StreamKind.NASSAU_QI:
-                self._write_full(key, t, sections)
+                attributes, commands = full_inverse(context, s, t, context.choice.subalgebra(s, t))
+                with self._service.write_commands(key, **attributes) as writer:
+                    for command in commands:
+                        writer.append(command)
+                        self._scheduler.pause()
             else:
-                profile = profile_from_key(self._resolution.field.prime, key.profile)
-                write_quasi_inverse(
-                    self._service, self._resolution.field, key, sections.quasi_inverse(t, profile)
-                )
-            sections.release(t, t)
+                profile = profile_from_key(field.prime, key.profile)
+                inverse = context.inverses(s).quasi_inverse(t, profile)
+                write_quasi_inverse(self._service, field, key, inverse)
+            context.release(s, t)
             self._scheduler.meter.count(1, self._sizes[key])
             self._scheduler.pause()
-        self._resolution.forget_differentials(s)
-
-    def _write_full(self, key: StreamKey, t: int, sections: QuasiInverseCache) -> None:
-        resolution, s = self._resolution, key.s
-        profile = self._chooser.subalgebra(s, t)
-        self._cap.announce(resolution.apply_bytes(s, t), "products", Bidegree(n=key.n, s=s))
-        numbers = signature_numbers(resolution.algebra.basis, resolution.counts(s), t, profile)
-        with self._service.write_commands(
-            key,
-            target_dim=resolution.decomposables(s - 1, t),
-            zero_mask_dim=int((numbers == 0).sum()),
-            subalgebra_profile=profile.key,
-        ) as writer:
-            signature = (0,) * len(profile.key)
-            for lift in full_lifts(
-                resolution, s, t, profile, partial(sections.quasi_inverse, profile=profile)
-            ):
-                if lift.signature != signature:
-                    writer.append(Signature(signature := lift.signature))
-                writer.append(Pivot(lift.column, lift.source.tobytes(), lift.image.tobytes()))
-                self._scheduler.pause()
+        context.forget(s)

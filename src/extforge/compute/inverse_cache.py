@@ -1,6 +1,7 @@
-"""The quotient's eliminations in one filtration: in memory while needed, and saved if large."""
+"""This module keeps a filtration's eliminations in memory while needed, and saves large ones."""
 
 import logging
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from extforge.linalg.field import Field
 from extforge.resolution.partial import PartialResolution
 from extforge.service.service import Service
 from extforge.store.keys import StreamKey, StreamKind
-from extforge.store.snapshot import Stream
+from extforge.store.snapshot import Snapshot
 from extforge.store.streams import vector_bytes
 
 _ROWS_AT_A_TIME = 1024
@@ -25,62 +26,62 @@ _log = logging.getLogger("extforge")
 def write_quasi_inverse(
     service: Service, field: Field, key: StreamKey, inverse: QuasiInverse
 ) -> None:
+    """Write a quasi-inverse of the quotient as a stream."""
     with service.write_rows(key, source_dim=inverse.source_dim, pivots=inverse.pivots) as writer:
         for first in range(0, len(inverse.rows), _ROWS_AT_A_TIME):
             rows = inverse.rows[first : first + _ROWS_AT_A_TIME]
             writer.append(field.to_packed(rows, inverse.source_dim).view(np.uint8))
 
 
-class SavingPolicy(NamedTuple):
-    bottom: int
-    """The true degree of degree 0."""
-    min_bytes: float
+class Streams(NamedTuple):
+    """These are a store's saved quasi-inverses: where to read them, and how to add to them."""
+
+    snapshot: Callable[[], Snapshot | None] = lambda: None
+    save: Callable[[StreamKey, QuasiInverse], None] | None = None
+    min_bytes: float = math.inf
     """Smaller quasi-inverses are not saved."""
 
 
 class QuasiInverseCache:
-    """For the maps out of F_s. With no service, nothing is saved."""
+    """The cache holds eliminations and quasi-inverses of d: Q_s → Q_(s−1), by degree and B.
+
+    Each is read or computed at first use. An entry may be evicted at any moment.
+    """
 
     def __init__(
         self,
         resolution: PartialResolution,
         s: int,
-        streams: Callable[[StreamKey], Stream | None],
-        service: Service | None,
-        policy: SavingPolicy,
         reduce: Callable[[int, Profile, Flags | None], Echelon],
+        streams: Streams,
     ) -> None:
-        self._resolution, self._s, self._service, self._policy = resolution, s, service, policy
-        self._streams, self._reduce = streams, reduce
+        self._resolution, self._s, self._reduce, self._streams = resolution, s, reduce, streams
         self._written: set[StreamKey] = set()
         self._echelons: dict[tuple[int, Profile], Echelon] = {}
         self._inverses: dict[tuple[int, Profile], QuasiInverse] = {}
 
     def echelon(self, t: int, profile: Profile, columns: Flags | None = None) -> Echelon:
-        """`columns` spares work, as in `PartialResolution.reduce`."""
-        if (t, profile) not in self._echelons:
-            self._echelons[t, profile] = self._reduce(t, profile, columns)
-        return self._echelons[t, profile]
+        """Return the elimination in degree t. `columns` is as in `PartialResolution.reduce`."""
+        if (reduced := self._echelons.get((t, profile))) is None:
+            reduced = self._echelons[t, profile] = self._reduce(t, profile, columns)
+        return reduced
 
     def cycle_ends(self, t: int, profile: Profile) -> Flags | None:
-        """Only if they are at hand."""
+        """Flag the rows in degree t that depend on earlier ones, or None if not yet eliminated."""
         reduced = self._echelons.get((t, profile))
         return None if reduced is None else reduced.cycle_ends
 
     def quasi_inverse(self, t: int, profile: Profile) -> QuasiInverse:
-        """The generators of (s, t) must be known."""
-        if (t, profile) not in self._inverses:
-            key = StreamKey(
-                StreamKind.QUOTIENT_QI, self._policy.bottom + t - self._s, self._s, profile.key
-            )
-            inverse = self._load(key)
-            if inverse is None:
-                inverse = self._resolution.quasi_inverse(
-                    self._s, t, profile, self.echelon(t, profile)
-                )
+        """Return the quasi-inverse in degree t, whose generators must be known."""
+        if (inverse := self._inverses.get((t, profile))) is None:
+            n = self._resolution.module.bottom + t - self._s
+            key = StreamKey(StreamKind.QUOTIENT_QI, n, self._s, profile.key)
+            if (inverse := self._load(key)) is None:
+                reduced = self.echelon(t, profile)
+                inverse = self._resolution.quasi_inverse(self._s, t, profile, reduced)
                 self._save(key, inverse)
             self._inverses[t, profile] = inverse
-        return self._inverses[t, profile]
+        return inverse
 
     def release(self, used_through: int, known_through: int) -> None:
         """Drop what the next filtration no longer needs, now that it is done through one degree.
@@ -88,7 +89,7 @@ class QuasiInverseCache:
         A large elimination shrinks to its quasi-inverse once its own generators are known.
         """
         # Packed for the store, a row at an odd prime takes up to twice its bytes here.
-        small = min(_SMALL_BYTES, self._policy.min_bytes / 4)
+        small = min(_SMALL_BYTES, self._streams.min_bytes / 4)
         for (t, profile), reduced in list(self._echelons.items()):
             if t <= min(used_through, known_through):
                 has_use = self._s > 0 and not profile.is_trivial
@@ -99,7 +100,7 @@ class QuasiInverseCache:
                 self._echelons.pop((t, profile), None)
         for t, profile in list(self._inverses):
             if t + top_degree(profile) <= used_through:
-                del self._inverses[t, profile]
+                self._inverses.pop((t, profile), None)
 
     def evict(self) -> None:
         """Drop everything. It is read or computed again when it is needed."""
@@ -107,8 +108,8 @@ class QuasiInverseCache:
         self._inverses.clear()
 
     def _load(self, key: StreamKey) -> QuasiInverse | None:
-        stream = self._streams(key)
-        if stream is None:
+        snapshot = self._streams.snapshot()
+        if snapshot is None or (stream := snapshot.stream(key)) is None:
             return None
         source_dim, first = stream.attributes["source_dim"], 0
         field = self._resolution.field
@@ -123,14 +124,11 @@ class QuasiInverseCache:
             return None
 
     def _save(self, key: StreamKey, inverse: QuasiInverse) -> None:
-        if self._service is None:
+        snapshot, save = self._streams.snapshot(), self._streams.save
+        if snapshot is None or save is None or key in self._written:
             return
-        is_listed = key.path in self._service.snapshot.checkpoint.streams
-        field = self._resolution.field
-        is_large = (
-            len(inverse.rows) * vector_bytes(inverse.source_dim, field.prime)
-            > self._policy.min_bytes
-        )
-        if (is_listed or is_large) and key not in self._written:
+        size = len(inverse.rows) * vector_bytes(inverse.source_dim, self._resolution.field.prime)
+        # One that is listed could not be read, and is replaced.
+        if size > self._streams.min_bytes or key.path in snapshot.checkpoint.streams:
             self._written.add(key)
-            write_quasi_inverse(self._service, field, key, inverse)
+            save(key, inverse)

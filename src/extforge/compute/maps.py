@@ -17,15 +17,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.profiles import Profile
-from extforge.arrays import Bytes, Flags
-from extforge.compute.context import capped_reduce, capped_resolution, load_differentials
-from extforge.compute.inverse_cache import QuasiInverseCache, SavingPolicy
-from extforge.compute.memory import MemoryCap
+from extforge.arrays import Bytes
+from extforge.compute.context import RankContext
 from extforge.compute.settings import Settings
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
-from extforge.linalg.echelon import Echelon, QuasiInverse
+from extforge.linalg.echelon import QuasiInverse
 from extforge.linalg.packing import pack
 from extforge.maps.base import Map, MapKind, composite_parts, part_drop
 from extforge.maps.evaluation import KEPT_VALUE_BYTES, Evaluator, Values
@@ -38,9 +35,8 @@ from extforge.records.map_values import (
 )
 from extforge.records.run_log import Activity
 from extforge.resolution.lifting import NoPreimage, lift
-from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.schedule.loop import Scheduler
-from extforge.schedule.placement import assign
+from extforge.schedule.placement import Coverage
 from extforge.service.service import Service
 
 _TURN_SECONDS = 0.02
@@ -73,7 +69,7 @@ class MapStage:
         assert isinstance(target, StoredView)
         self._source, self._target = source, target
         counts = {place: target.count(place.s, place.t) for place in target.region.bidegrees()}
-        self._done = assign(target.module, target.region.widths, counts)
+        coverage = Coverage.of(target.module, target.region.widths, counts)
         self._service, self._scheduler = service, scheduler
         self._is_recursive = pieces[0][0].kind is not MapKind.COMPOSITE
         batches: dict[int, dict[int, list[MapTask]]] = defaultdict(lambda: defaultdict(list))
@@ -90,13 +86,15 @@ class MapStage:
         self._ready = {row: -math.inf if self._waits(row) else math.inf for row in self._queues}
         self._posted: set[int] = set()
         self._received: dict[int, list[Address]] = defaultdict(list)
-        self._spaces: dict[int, tuple[Evaluator, QuasiInverseCache]] = {}
-        self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
-        self._resolution = capped_resolution(self._done, 0, self._cap, source.top - 2)
-        self._chooser = SubalgebraChoice(self._resolution, scheduler.pause)
+        self._evaluators: dict[int, Evaluator] = {}
+        self._context = context = RankContext(
+            target.saved, coverage, settings.memory, scheduler, least_stem=source.top - 2
+        )
+        self._cap, self._resolution = context.cap, context.resolution
         self._values = Values(self._resolution.algebra, self._cap.share(KEPT_VALUE_BYTES))
         self._batch_bytes = self._cap.share(_BATCH_BYTES)
         source.cache_bytes = self._cap.share(source.cache_bytes)
+        self._cap.evictors.append(self._evictors)
         for row in self._queues:
             self._wake(row)
 
@@ -108,9 +106,11 @@ class MapStage:
         return self._is_recursive and row - 1 in self._rows
 
     def _evictors(self) -> list[Callable[[], None]]:
-        held = [cache for space in self._spaces.values() for cache in space]
-        values = [self._values.evict] if held else []
-        return [self._source.evict, *values, *(cache.evict for cache in held)]
+        return [
+            self._source.evict,
+            self._values.evict,
+            *(e.evict for e in self._evaluators.values()),
+        ]
 
     @property
     def done(self) -> bool:
@@ -152,8 +152,8 @@ class MapStage:
         if queue:
             self._wake(row)
         else:
-            del self._queues[row], self._spaces[row]
-            self._resolution.forget_differentials(row)
+            del self._queues[row], self._evaluators[row]
+            self._context.forget(row)
             for address in self._received.pop(row, []):
                 del self._source.fresh[address]
 
@@ -180,29 +180,17 @@ class MapStage:
         """For the inner values of a piece's terms, which are read one term at a time."""
         return max((self._value_bytes(term.inner, s, t) for term in f.terms), default=0)
 
-    def _space(self, row: int) -> tuple[Evaluator, QuasiInverseCache]:
-        if row not in self._spaces:
+    def _evaluator(self, row: int) -> Evaluator:
+        if row not in self._evaluators:
             if self._is_recursive:
-                load_differentials(self._resolution, self._cap, self._target.saved, self._done, row)
-            policy = SavingPolicy(self._target.bottom, math.inf)
-            streams = self._target.saved.snapshot.stream
-            self._spaces[row] = (
-                Evaluator(self._resolution.algebra, self._values, self._scheduler.pause),
-                QuasiInverseCache(
-                    self._resolution, row, streams, None, policy, partial(self._reduce, row)
-                ),
-            )
-        return self._spaces[row]
-
-    def _reduce(self, s: int, t: int, profile: Profile, columns: Flags | None) -> Echelon:
-        before = self._scheduler.watch.switch(Activity.ELIMINATE)
-        reduced = capped_reduce(self._resolution, self._cap, s, t, profile, columns)
-        self._scheduler.watch.switch(*before)
-        return reduced
+                self._context.load(row)
+            algebra = self._resolution.algebra
+            self._evaluators[row] = Evaluator(algebra, self._values, self._scheduler.pause)
+        return self._evaluators[row]
 
     def _compute(self, row: int, degree: int, pieces: list[MapTask]) -> Iterable[Iterable[bytes]]:
         """The payloads of each piece."""
-        evaluator, _ = self._space(row)
+        evaluator = self._evaluator(row)
         self._scheduler.watch.switch(Activity.MULTIPLY)
         t = degree - self._target.bottom
         needed = self._resolution.apply_bytes(row, t + 1) + max(starmap(self._input_bytes, pieces))
@@ -225,13 +213,13 @@ class MapStage:
         return np.concatenate(values)
 
     def _lifted(self, row: int, t: int, pieces: list[MapTask]) -> Bytes:
-        (evaluator, sections), profile = self._space(row), self._chooser.for_lift(row, t)
+        evaluator, profile = self._evaluator(row), self._context.choice.for_lift(row, t)
         boundaries = [evaluator.boundary(*piece) for piece in pieces]
         self._scheduler.watch.switch(Activity.SOLVE)
 
         def quasi_inverse(degree: int) -> QuasiInverse:
             self._scheduler.pause()
-            return sections.quasi_inverse(degree, profile)
+            return self._context.inverses(row).quasi_inverse(degree, profile)
 
         try:
             lifts = lift(
@@ -249,5 +237,5 @@ class MapStage:
                 self._scheduler.give_up(ExtforgeError(reason))
             raise
         if not self._queues[row] or self._queues[row][0][0] > t + self._target.bottom:
-            sections.release(t, t)
+            self._context.release(row, t)
         return lifts

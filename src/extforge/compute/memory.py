@@ -1,4 +1,4 @@
-"""Keeping a rank under its memory cap.
+"""This module keeps a rank under its memory cap.
 
 Large allocations are announced, so that caches go, or the run stops, before they are made. All
 other growth is caught by `MemoryCap.check`, which also sees a peak that has already passed.
@@ -51,10 +51,12 @@ def _interrupt(thread: int) -> None:
 
 
 class MemoryCap:
-    """`evictors` lists, cheapest first, functions that each drop a cache.
+    """A cap is the most memory that a rank may take, with the caches that it can drop to keep to
+    it.
 
-    What does not fit raises ExtforgeError. With a scheduler it ends the run on every rank instead,
-    and each of the scheduler's pauses checks the cap.
+    Each of `evictors` lists, cheapest first, functions that drop a cache. The last one added is
+    asked first. What does not fit raises ExtforgeError. With a scheduler it ends the run on every
+    rank instead, and each of the scheduler's pauses checks the cap.
     """
 
     def __init__(
@@ -64,7 +66,7 @@ class MemoryCap:
         scheduler: Scheduler | None = None,
     ) -> None:
         self._limit = limit or 0
-        self._evictors, self._scheduler, self._process = evictors, scheduler, psutil.Process()
+        self.evictors, self._scheduler, self._process = [evictors], scheduler, psutil.Process()
         # A program that calls us may have been larger before.
         self._allowed_peak = max(self._limit, _peak_bytes())
         self._checked = 0.0
@@ -87,14 +89,14 @@ class MemoryCap:
         self._scheduler.give_up(self._refusal(wanted, what))
 
     def share(self, wanted: int) -> int:
-        """How much a cache may take that grows unannounced."""
+        """Return how much a cache may take that grows unannounced."""
         return min(wanted, self._limit // _CACHE_SHARES or wanted)
 
     def make_room(self, needed: int) -> bool:
-        """Whether this many more bytes fit, once as much as is necessary has been evicted."""
+        """Evict as much as is necessary, and tell whether this many more bytes then fit."""
         if not self._limit or self._wanted(needed) <= self._limit:
             return True
-        for evict in [lambda: None, *self._evictors()]:
+        for evict in [lambda: None, *(e for listed in reversed(self.evictors) for e in listed())]:
             evict()
             _return_freed_memory()
             if self._wanted(needed) <= self._limit:
@@ -102,6 +104,7 @@ class MemoryCap:
         return False
 
     def require(self, needed: int, what: str) -> None:
+        """Make room for this many more bytes, or refuse to go on with `what`."""
         if not self.make_room(needed):
             self._refuse(self._wanted(needed), what)
 
@@ -117,7 +120,7 @@ class MemoryCap:
             self._refuse(peak + _HEADROOM, what)
 
     def announce(self, needed: int, what: str, place: Bidegree) -> None:
-        """As `require`, for work at (n, s), unless it is too small to matter."""
+        """Require room for work at a bidegree, unless it is too small to matter."""
         if needed > _UNANNOUNCED_BYTES:
             self.require(needed, f"the {what} at {place}")
 

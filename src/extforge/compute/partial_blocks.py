@@ -1,4 +1,4 @@
-"""The saved states of searches that are under way, each under its block's first bidegree."""
+"""This module saves the states of corrections that are under way."""
 
 from extforge.degrees import Bidegree
 from extforge.records.partial_state import decode_state, encode_state, state_key
@@ -9,23 +9,26 @@ from extforge.store.shards import MAX_RECORD_BYTES
 
 
 class PartialBlocks:
+    """These are a store's half-done blocks, each saved under its first bidegree."""
+
     def __init__(self, service: Service) -> None:
         self._service, self._at_start = service, service.snapshot
         keys = self._at_start.keys(BidegreeKind.PARTIAL_DIFFERENTIAL)
         self._places = {Bidegree(n=key.n, s=key.s) for key in keys}
 
     def left_at(self, place: Bidegree) -> CorrectionState | None:
-        """By an earlier run, if this release can go on from it."""
+        """Return the state that an earlier run left, if this release can go on from it."""
         payload = self._at_start.get(state_key(place)) if place in self._places else None
         return None if payload is None else decode_state(payload)
 
     def save(self, place: Bidegree, state: CorrectionState) -> None:
-        """One that is too large for a record is not saved."""
+        """Save a state, unless it is too large for a record."""
         if len(payload := encode_state(state)) <= MAX_RECORD_BYTES:
             self._service.put(state_key(place), payload)
             self._places.add(place)
 
     def drop(self, place: Bidegree) -> None:
+        """Delete the state of a block that is done, if it has one."""
         if place in self._places:
             self._places.remove(place)
             self._service.delete(state_key(place))

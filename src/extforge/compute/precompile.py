@@ -1,4 +1,4 @@
-"""Compiling a prime's kernels before the work begins: for "resolving", "maps" or "secondary"."""
+"""This module compiles a prime's kernels ahead of "resolving", "maps" or "secondary" work."""
 
 import logging
 from collections.abc import Callable
@@ -69,7 +69,7 @@ def _exercise_maps(resolution: PartialResolution, is_secondary: bool) -> None:
 
 
 def fill_cache(prime: int, pause: Callable[[], None], purpose: str = "resolving") -> None:
-    """For one rank to call before the others load, so that only that one compiles."""
+    """Compile what the cache lacks. One rank calls this before the others load."""
     folder, marker = cache_folder(), f"{purpose}-{'binary' if prime == 2 else 'odd'}"
     if folder is None:
         _log.warning(

@@ -1,4 +1,4 @@
-"""Progress and stopping, for work that is no stage of the scheduler."""
+"""This module reports progress and notices stops, for work outside the scheduler."""
 
 import time
 from collections.abc import Callable
@@ -13,9 +13,9 @@ _SECONDS_BEFORE_A_FORECAST = 2
 
 
 class ProgressReporter:
-    """`loss` says what a stop means. Only rank 0 should be given a `report`.
+    """A reporter tells a callback how far a call is, and stops the call when it must.
 
-    Each pause also checks that the rank keeps within `memory` bytes.
+    `loss` says what a stop means. Only rank 0 should be given a `report`.
     """
 
     def __init__(
@@ -30,12 +30,13 @@ class ProgressReporter:
         self._began = self._next_report = time.monotonic()
 
     def pause(self) -> None:
+        """Raise if a stop was asked for, or if the rank has passed `memory` bytes."""
         if self._stop.made:
             raise Stopped(f"stopped; {self._loss}")
         self._cap.check("the data that it holds")
 
     def phase(self, start: float = 0.0, end: float = 1.0) -> ProgressCallback:
-        """For the part of the work between these fractions."""
+        """Return a callback for the part of the work between these fractions."""
 
         def advance(done: int, total: int) -> None:
             self.pause()

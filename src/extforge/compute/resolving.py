@@ -1,28 +1,24 @@
-"""The mathematics of one rank, with the store and the memory cap that it works under."""
+"""This module does the mathematics of resolving on one rank, and saves the results."""
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
 from extforge.algebra.profiles import Profile
 from extforge.algebra.steenrod import BatchSegment
 from extforge.arrays import Flags, Ints, Rows
-from extforge.compute.context import capped_reduce, capped_resolution, load_differentials
-from extforge.compute.inverse_cache import QuasiInverseCache, SavingPolicy
-from extforge.compute.memory import MemoryCap
+from extforge.compute.context import RankContext
+from extforge.compute.inverse_cache import Streams, write_quasi_inverse
 from extforge.compute.partial_blocks import PartialBlocks
 from extforge.compute.settings import Settings
-from extforge.degrees import Bidegree
 from extforge.errors import Irreproducible
-from extforge.linalg.echelon import Echelon, QuasiInverse
+from extforge.linalg.echelon import QuasiInverse
 from extforge.records.payloads import generator_count
 from extforge.records.run_log import Activity
 from extforge.records.saved import SavedResolution
 from extforge.resolution.correction import Correction, Slice, run_slice
 from extforge.resolution.generators import CorrectionState, Generators
-from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.schedule.cost_model import is_light, ranks_worth
 from extforge.schedule.loop import Scheduler
 from extforge.schedule.messages import Sized
@@ -35,7 +31,7 @@ _SWEEP_SECONDS = 0.01
 
 @dataclass
 class _Block:
-    """The cycles of some consecutive degrees, from `first` on."""
+    """A block holds the cycles of some consecutive degrees, from `first` on."""
 
     profile: Profile
     first: int
@@ -47,6 +43,8 @@ class _Block:
 
 @dataclass
 class _Running:
+    """This is a block's correction that is under way."""
+
     t: int
     search: Correction
     is_long: bool
@@ -56,62 +54,33 @@ class _Running:
 
 
 class ResolutionWorker:
-    """See `messages.Worker`."""
+    """This worker resolves with the real kernels. `Worker` describes its methods."""
 
     def __init__(
         self, placement: Placement, settings: Settings, service: Service, scheduler: Scheduler
     ) -> None:
         self._placement, self._service, self._scheduler = placement, service, scheduler
         self._interval, self._watch = settings.checkpoint_every, scheduler.watch
-        self._bottom, self._saved = placement.module.bottom, SavedResolution(service.snapshot)
-        self._sections: dict[int, QuasiInverseCache] = {}
-        self._loaded: set[int] = set()
+        self._saved = SavedResolution(service.snapshot)
         self._damaged = self._saved.bidegrees - placement.sound.keys()
-        self._half_done = PartialBlocks(service)
+        self._partial_blocks = PartialBlocks(service)
         self._blocks: dict[int, _Block] = {}
         self._running: dict[int, _Running] = {}
-        self._policy = SavingPolicy(
-            self._bottom, math.inf if settings.qi == "none" else settings.qi_min_bytes
-        )
-        self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
         lowest = placement.lowest_filtration(service.rank)
-        self._resolution = capped_resolution(placement, lowest, self._cap)
-        self._chooser, self._payloads = (
-            SubalgebraChoice(self._resolution, scheduler.pause),
-            self._saved.payloads,
+        context = RankContext(self._saved, placement, settings.memory, scheduler, lowest=lowest)
+        context.streams = Streams(
+            lambda: service.snapshot,
+            partial(write_quasi_inverse, service, context.resolution.field),
+            math.inf if settings.qi == "none" else settings.qi_min_bytes,
         )
-
-    def _evictors(self) -> list[Callable[[], None]]:
-        """Those of the filtrations that are not in the middle of a search come first."""
-        order = sorted(self._sections, key=lambda s: s + 1 in self._running)
-        return [self._sections[s].evict for s in order]
-
-    def _place(self, s: int, t: int) -> Bidegree:
-        return Bidegree.at(s=s, t=self._bottom + t)
+        self._context, self._cap, self._resolution = context, context.cap, context.resolution
+        self._place, self._payloads = context.place, self._saved.payloads
 
     def _worth(self, s: int, t: int) -> int:
         return ranks_worth(self._resolution.decomposables(s - 1, t))
 
-    def _sections_of(self, s: int) -> QuasiInverseCache:
-        if s not in self._sections:
-            reduce = partial(self._reduce, s)
-            self._sections[s] = QuasiInverseCache(
-                self._resolution, s, self._service.stream, self._service, self._policy, reduce
-            )
-        return self._sections[s]
-
-    def _reduce(self, s: int, t: int, profile: Profile, columns: Flags | None) -> Echelon:
-        before = self._watch.switch(Activity.ELIMINATE, s, t)
-        reduced = capped_reduce(self._resolution, self._cap, s, t, profile, columns)
-        self._watch.switch(*before)
-        return reduced
-
     def load(self, s: int) -> None:
-        if s in self._loaded:
-            return
-        self._loaded.add(s)
-        load_differentials(self._resolution, self._cap, self._saved, self._placement, s)
-        self._cap.require(0, f"the differentials of filtration {s}")
+        self._context.load(s)
         self._scheduler.pause()
 
     def learn(self, s: int, t: int, record: bytes) -> None:
@@ -143,7 +112,7 @@ class ResolutionWorker:
 
     def subalgebra(self, s: int, t: int) -> Profile:
         self._watch.switch(Activity.SOLVE, s, t)
-        return self._chooser.subalgebra(s, t)
+        return self._context.choice.subalgebra(s, t)
 
     def sweep(self, s: int, degrees: range, unbegun: int) -> tuple[list[Sized], int | None]:
         records, deadline = list[Sized](), time.monotonic() + _SWEEP_SECONDS
@@ -177,12 +146,12 @@ class ResolutionWorker:
         return is_light(dimension, quotient, is_shared)
 
     def _own_pivots(self, s: int, t: int, profile: Profile) -> Ints:
-        """Without asking the next filtration. If that is on this rank, it keeps the elimination."""
+        """Find the pivots without asking the next filtration, which shares them if it is here."""
         self.load(s)
-        cycle_ends = self._sections_of(s - 1).echelon(t, profile).cycle_ends
+        cycle_ends = self._context.inverses(s - 1).echelon(t, profile).cycle_ends
         if self._placement.shares_leader(s):
-            return self._sections_of(s).echelon(t, profile, cycle_ends).image_pivots
-        return self._reduce(s, t, profile, cycle_ends).image_pivots
+            return self._context.inverses(s).echelon(t, profile, cycle_ends).image_pivots
+        return self._context.reduce(s, t, profile, cycle_ends).image_pivots
 
     def _search_alone(self, s: int) -> list[Sized]:
         resolution, block = self._resolution, self._blocks.pop(s)
@@ -190,7 +159,7 @@ class ResolutionWorker:
             return [self._save(s, block.first, resolution.no_generators(s, block.first))]
         if not block.profile.is_trivial:
             self._watch.switch(Activity.MULTIPLY, s, block.first)
-        inverses = partial(self._sections_of(s - 1).quasi_inverse, profile=block.profile)
+        inverses = partial(self._context.inverses(s - 1).quasi_inverse, profile=block.profile)
         size = resolution.algebra.backend.batch
         found = Correction(resolution, s, block.profile, block.cycles, inverses, size).complete()
         for t, new in found.items():
@@ -203,25 +172,25 @@ class ResolutionWorker:
         if place in self._damaged and self._saved.snapshot.fingerprint(key) != fingerprint(payload):
             self._scheduler.give_up(Irreproducible(place))
         self._service.put(key, payload)
-        self._half_done.drop(place)
+        self._partial_blocks.drop(place)
         return Sized(payload, len(payload))
 
     def cycle_ends(self, s: int, t: int, profile: Profile) -> Flags | None:
-        return self._sections_of(s).cycle_ends(t, profile)
+        return self._context.inverses(s).cycle_ends(t, profile)
 
     def pivots(self, s: int, t: int, profile: Profile, cycle_ends: Flags | None) -> Sized:
-        columns = self._sections_of(s).echelon(t, profile, cycle_ends).image_pivots
+        columns = self._context.inverses(s).echelon(t, profile, cycle_ends).image_pivots
         return Sized(columns, columns.nbytes)
 
     def gather(self, s: int, t: int, profile: Profile, pivots: Ints) -> int:
-        if s not in self._blocks and (state := self._half_done.left_at(self._place(s, t))):
+        if s not in self._blocks and (state := self._partial_blocks.left_at(self._place(s, t))):
             end = self._placement.clipped(s, t, state.last_degree + 1)
             self._blocks[s] = _Block(profile, t, end)
         return self._add_to_block(s, t, profile, pivots)
 
     def _add_to_block(self, s: int, t: int, profile: Profile, pivots: Ints) -> int:
         self._watch.switch(Activity.SOLVE, s, t)
-        cycles = self._sections_of(s - 1).echelon(t, profile).homology(pivots)
+        cycles = self._context.inverses(s - 1).echelon(t, profile).homology(pivots)
         if s not in self._blocks:
             end = self._placement.block_end(s, t, profile) if len(cycles) else t + 1
             self._blocks[s] = _Block(profile, t, end)
@@ -233,7 +202,7 @@ class ResolutionWorker:
         return t + 1 if is_full else block.end
 
     def begin(self, s: int) -> int:
-        block, sections = self._blocks.pop(s), self._sections_of(s - 1)
+        block, inverses = self._blocks.pop(s), self._context.inverses(s - 1)
         profile, first, last = block.profile, block.first, max(block.cycles)
         self._watch.switch(Activity.SOLVE, s, first)
         size = min(self._resolution.algebra.backend.batch, block.size)
@@ -244,17 +213,17 @@ class ResolutionWorker:
         def quasi_inverse(degree: int) -> QuasiInverse:
             if worth:
                 self._scheduler.pause()
-            return sections.quasi_inverse(degree, profile)
+            return inverses.quasi_inverse(degree, profile)
 
         search = Correction(self._resolution, s, profile, block.cycles, quasi_inverse, size)
-        state = self._half_done.left_at(self._place(s, first)) if worth else None
+        state = self._partial_blocks.left_at(self._place(s, first)) if worth else None
         if state is not None and state.last_degree == last:
             search.restore(state)
         self._running[s] = _Running(first, search, worth > 0, time.monotonic())
         return worth
 
     def _fitting_batch(self, s: int, t: int, profile: Profile, size: int) -> int:
-        """The result is the same for any size; a smaller one is slower, and takes less memory."""
+        """Return the largest batch that fits in memory. Every size gives the same result."""
         b, top = self._resolution.algebra.subalgebra(profile), t - s + 1
         if needed := b.expansion_bytes(top):
             self._cap.require(needed, f"the tables for {self._place(s, t)}")
@@ -293,7 +262,7 @@ class ResolutionWorker:
     def _save_state(self, s: int) -> None:
         running = self._running[s]
         if running.state is not None:
-            self._half_done.save(self._place(s, running.t), running.state)
+            self._partial_blocks.save(self._place(s, running.t), running.state)
             running.state, running.saved_at = None, time.monotonic()
 
     def suspend(self) -> None:
@@ -302,9 +271,7 @@ class ResolutionWorker:
             self._save_state(s)
 
     def release(self, s: int, used_through: int, known_through: int) -> None:
-        if s in self._sections:
-            self._sections[s].release(used_through, known_through)
+        self._context.inverses(s).release(used_through, known_through)
 
     def forget(self, s: int) -> None:
-        self._sections.pop(s, None)
-        self._resolution.forget_differentials(s)
+        self._context.forget(s)

@@ -1,4 +1,4 @@
-"""When a module is worked on a summand at a time, and reading a saved resolution that way."""
+"""This module decides when a module is worked on a summand at a time."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from extforge.degrees import Bidegree
 from extforge.modules.finite import FiniteModule
 from extforge.records.saved import SavedResolution
 from extforge.resolution.summands import connected_classes
-from extforge.schedule.placement import Placement
+from extforge.schedule.placement import Coverage
 from extforge.store.shards import SIDE
 
 _FEWEST_SUMMANDS = 4
@@ -18,7 +18,7 @@ _CLASSES_AT_THE_BOTTOM = {True: 700, False: 400}
 
 
 def _best_size(module: FiniteModule, top: int) -> int:
-    """In classes. Smaller summands are joined, since they would leave the kernels' batches empty.
+    """Return the number of classes to which small summands are joined, to fill the batches.
 
     This is a fit to the times of wedges of spheres, to stems 8 to 70 at p = 2 and 100 at p = 3.
     """
@@ -27,9 +27,9 @@ def _best_size(module: FiniteModule, top: int) -> int:
     return max(_FEWEST_CLASSES, int(size))
 
 
-def summands_for(placement: Placement, ranks: int) -> list[list[int]] | None:
-    """The classes of each, or None if the module is better taken whole."""
-    module, top = placement.module, max(placement.ends) + 1
+def summands_for(coverage: Coverage, ranks: int) -> list[list[int]] | None:
+    """Return the classes of each summand, or None if the module is better taken whole."""
+    module, top = coverage.module, max(coverage.ends) + 1
     if not isinstance(module, FiniteModule) or len(module.degrees) < _FEWEST_SUMMANDS:
         return None
     size, summands = _best_size(module, top), [list[int]()]
@@ -44,14 +44,14 @@ def summands_for(placement: Placement, ranks: int) -> list[list[int]] | None:
     return list(map(sorted, summands))
 
 
-def occupied_in_order(saved: SavedResolution, placement: Placement) -> Iterator[tuple[int, int]]:
-    """The (s, t) that are done and have generators: a shard at a time, after all they depend on."""
-    bottom = placement.module.bottom
+def occupied_in_order(saved: SavedResolution, coverage: Coverage) -> Iterator[tuple[int, int]]:
+    """Yield each done (s, t) with generators: a shard at a time, after all that it needs."""
+    bottom = coverage.module.bottom
     offset = bottom + saved.snapshot.checkpoint.stem_offset
     places = (
         (s > 0, s // SIDE, (stem + offset) // SIDE, s, stem)
-        for s, start in enumerate(placement.starts)
+        for s, start in enumerate(coverage.starts)
         for stem in range(start)
-        if placement.sound[Bidegree(n=bottom + stem, s=s)]
+        if coverage.sound[Bidegree(n=bottom + stem, s=s)]
     )
     return ((s, stem + s) for *_, s, stem in sorted(places))

@@ -1,21 +1,17 @@
-"""Resolving a wide direct sum, such as a wedge's cohomology, a summand at a time.
+"""This module resolves a wide direct sum, such as a wedge's cohomology, a summand at a time.
 
 The summands are dealt to the ranks, and go through one degree t together. Rank 0 then merges and
 saves their generators, and chooses the subalgebras for the next degree. See `resolution.summands`.
 """
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from extforge.algebra.profiles import Profile
-from extforge.compute.context import capped_reduce, capped_resolution
-from extforge.compute.inverse_cache import QuasiInverseCache, SavingPolicy
-from extforge.compute.memory import MemoryCap
+from extforge.compute.context import RankContext
 from extforge.compute.settings import Settings
 from extforge.compute.splitting import occupied_in_order
 from extforge.degrees import Bidegree
@@ -24,8 +20,6 @@ from extforge.modules.finite import FiniteModule
 from extforge.records.run_log import Activity
 from extforge.records.saved import SavedResolution
 from extforge.resolution.correction import Correction, run_slice
-from extforge.resolution.partial import PartialResolution
-from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.resolution.summands import Interleaving, Share, submodules
 from extforge.schedule.loop import Scheduler
 from extforge.schedule.placement import Placement
@@ -35,41 +29,29 @@ from extforge.store.shards import Shard, locate
 _RECORD_COPIES = 3
 
 
-class Degree(NamedTuple):
-    """From rank 0: the subalgebra for each filtration that may have generators in degree t."""
+class NextDegree(NamedTuple):
+    """Rank 0 sends this to begin degree t, with the B of each filtration that has work."""
 
     t: int
     profiles: dict[int, Profile]
 
 
 class Shares(NamedTuple):
-    """To rank 0: a summand's generators in the current degree, by filtration."""
+    """This brings rank 0 a summand's generators in the current degree, by filtration."""
 
     summand: int
     shares: dict[int, Share]
 
 
 class Finished:
-    """From rank 0: there is no further degree."""
+    """Rank 0 sends this when there is no further degree."""
 
 
-class _Summand:
-    def __init__(self, resolution: PartialResolution, cap: MemoryCap, scheduler: Scheduler) -> None:
-        self.resolution, self._cap, self._scheduler = resolution, cap, scheduler
-        self._sections: dict[int, QuasiInverseCache] = {}
+class _SummandWorker:
+    """This worker resolves one summand, a degree at a time."""
 
-    def _sections_of(self, s: int) -> QuasiInverseCache:
-        if s not in self._sections:
-            policy = SavingPolicy(self.resolution.module.bottom, math.inf)
-            reduce = partial(capped_reduce, self.resolution, self._cap, s)
-            self._sections[s] = QuasiInverseCache(
-                self.resolution, s, lambda _: None, None, policy, reduce
-            )
-        return self._sections[s]
-
-    def evict(self) -> None:
-        for sections in self._sections.values():
-            sections.evict()
+    def __init__(self, context: RankContext, scheduler: Scheduler) -> None:
+        self.resolution, self._context, self._scheduler = context.resolution, context, scheduler
 
     def advance(self, t: int, profiles: dict[int, Profile], ends: list[int]) -> dict[int, Share]:
         shares = {}
@@ -78,11 +60,9 @@ class _Summand:
             if share := self._search(s, t, profile) if s else self._module_generators(t):
                 self.resolution.add_generators(s, t, share.generators)
                 shares[s] = share
-        for s, sections in list(self._sections.items()):
-            if s + 1 < len(ends) and t < s + ends[s + 1]:
-                sections.release(t, t)
-            else:
-                del self._sections[s]
+        for s in range(min(t + 1, len(ends))):
+            is_needed = s + 1 < len(ends) and t < s + ends[s + 1]
+            self._context.release(s, t if is_needed else None)
         return shares
 
     def _module_generators(self, t: int) -> Share | None:
@@ -95,29 +75,29 @@ class _Summand:
         if not resolution.quotient_dimension(s - 1, t, profile):
             return None
         switch(Activity.ELIMINATE, s, t)
-        outgoing = self._sections_of(s - 1).echelon(t, profile)
-        pivots = self._sections_of(s).echelon(t, profile, outgoing.cycle_ends).image_pivots
+        outgoing = self._context.inverses(s - 1).echelon(t, profile)
+        pivots = self._context.inverses(s).echelon(t, profile, outgoing.cycle_ends).image_pivots
         cycles = outgoing.homology(pivots)
         if not len(cycles):
             return None
         switch(Activity.MULTIPLY, s, t)
-        inverses = partial(self._sections_of(s - 1).quasi_inverse, profile=profile)
+        inverses = partial(self._context.inverses(s - 1).quasi_inverse, profile=profile)
         size = min(resolution.algebra.backend.batch, len(cycles))
         search = Correction(resolution, s, profile, {t: cycles}, inverses, size)
         if not profile.is_trivial:
             b = resolution.algebra.subalgebra(profile)
             place = Bidegree.at(s=s, t=resolution.module.bottom + t)
-            self._cap.announce(b.expansion_bytes(t - s + 1), "tables", place)
+            self._context.cap.announce(b.expansion_bytes(t - s + 1), "tables", place)
             needed = b.product_bytes(size, t - s + 2)
             while slices := search.advance(1):
                 self._scheduler.pause()
                 work = partial(run_slice, resolution, slices[0])
-                search.absorb(self._cap.run(needed, "products", place, work))
+                search.absorb(self._context.cap.run(needed, "products", place, work))
         return Share(np.flatnonzero(outgoing.homology_ends(pivots)), search.new[t])
 
 
 class WedgeStage:
-    """Summand i lives on rank i mod size."""
+    """This stage resolves a direct sum, with summand i on rank i mod size."""
 
     def __init__(
         self,
@@ -131,30 +111,26 @@ class WedgeStage:
         assert isinstance(module, FiniteModule)
         self._placement, self._service, self._scheduler = placement, service, scheduler
         self._saved, self._count = SavedResolution(service.opening), len(summands)
-        self._own: dict[int, _Summand] = {}
-        self._cap = MemoryCap(settings.memory, self._evictors, scheduler)
-        self._whole = capped_resolution(placement, 0, self._cap)
+        self._own: dict[int, _SummandWorker] = {}
+        context = RankContext(self._saved, placement, settings.memory, scheduler)
+        self._cap, self._whole, self._choice = context.cap, context.resolution, context.choice
         self._interleaving = Interleaving(self._whole, module, summands)
-        self._chooser = SubalgebraChoice(self._whole)
         for i, classes in enumerate(submodules(module, summands)):
             if i % service.size == service.rank:
-                self._own[i] = _Summand(self._whole.of_summand(classes), self._cap, scheduler)
+                self._own[i] = _SummandWorker(context.of_summand(classes), scheduler)
         self._filtrations: dict[int, list[int]] = defaultdict(list)
         """Those that have work in each degree."""
         for s, (start, end) in enumerate(zip(placement.starts, placement.ends, strict=True)):
             for stem in range(start, end):
                 self._filtrations[stem + s].append(s)
         self._degrees = iter(sorted(self._filtrations))
-        self._degree = Degree(0, {})
+        self._degree = NextDegree(0, {})
         self._shares: dict[int, dict[int, Share]] = {}
         self._shard_bytes: Counter[Shard] = Counter()
         self.done = False
 
-    def _evictors(self) -> list[Callable[[], None]]:
-        return [summand.evict for summand in self._own.values()]
-
     def start(self) -> bool:
-        """False, on every rank, if what is saved cannot be gone on from by summands."""
+        """Load what is saved and begin, or return False, on every rank, if it cannot be split."""
         placement, bottom = self._placement, self._placement.module.bottom
         saved = self._saved.bidegrees
         to_do = (
@@ -197,21 +173,22 @@ class WedgeStage:
 
     def _begin_degree(self) -> None:
         whole = self._whole
-        message: Degree | Finished = Finished()
+        message: NextDegree | Finished = Finished()
         if (t := next(self._degrees, None)) is not None:
             profiles = {
-                s: self._chooser.subalgebra(s, t) if s else whole.trivial
+                s: self._choice.subalgebra(s, t) if s else whole.trivial
                 for s in self._filtrations[t]
                 if not whole.rules.must_vanish(s, t)
             }
-            message = self._degree = Degree(t, profiles)
+            message = self._degree = NextDegree(t, profiles)
         for rank in range(self._service.size):
             self._scheduler.send(rank, message)
 
-    def receive(self, message: Degree | Shares | Finished) -> None:
+    def receive(self, message: NextDegree | Shares | Finished) -> None:
+        """Take in a message, and post the work that it allows."""
         if isinstance(message, Finished):
             self.done = True
-        elif isinstance(message, Degree):
+        elif isinstance(message, NextDegree):
             for i in self._own:
                 self._scheduler.post(i, partial(self._advance, i, message))
         else:
@@ -219,7 +196,7 @@ class WedgeStage:
             if len(self._shares) == self._count:
                 self._scheduler.post(0, self._finish_degree)
 
-    def _advance(self, i: int, degree: Degree) -> None:
+    def _advance(self, i: int, degree: NextDegree) -> None:
         shares = self._own[i].advance(*degree, self._placement.ends)
         size = sum(share.generators.vectors.nbytes for share in shares.values())
         self._scheduler.send(0, Shares(i, shares), size)

@@ -17,7 +17,7 @@ from extforge.operations.resolve import ResolveRequest, examine
 from extforge.records.run_log import Activity, read_logs
 from extforge.records.saved import SavedResolution
 from extforge.schedule.cost_model import RATES, CostModel, Rates, table_bytes, widest_block
-from extforge.schedule.placement import Placement, assign
+from extforge.schedule.placement import Coverage, Placement, place_on_ranks
 from extforge.schedule.simulation import replay
 from extforge.store.shards import SIDE
 
@@ -129,9 +129,10 @@ def plan_job(job: ResolveRequest, ranks: int, rates: Rates = RATES) -> dict[str,
     if not 1 <= ranks <= MAX_RANKS:
         raise ExtforgeError(f"the number of ranks is {ranks}, but must be from 1 to {MAX_RANKS}")
     spec, region, found = examine(job)
-    placement = assign(
+    coverage = Coverage.of(
         build_module(spec), region.widths, {} if found is None else SavedResolution(found).counts
     )
+    placement = place_on_ranks(coverage, ranks)
     run = replay(placement, ranks, rates)
     size, files = _store_size(placement, job.settings)
     return {

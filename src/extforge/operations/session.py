@@ -14,7 +14,7 @@ from extforge.records.map_registry import UNIT_FOLDER
 from extforge.records.map_values import StoredView, array_of
 from extforge.records.saved import SavedResolution
 from extforge.records.unit import bound_to_unit
-from extforge.schedule.placement import Placement, assign
+from extforge.schedule.placement import Coverage, Placement, place_on_ranks
 from extforge.service.opening import Prepare, open_for_writing
 from extforge.service.service import Service
 from extforge.stopping import StopRequest
@@ -109,7 +109,9 @@ class WriteSession:
                 return None
             saved = SavedResolution(snapshot)
             counts = read_counts(world, saved, damage or ())
-            return world.from_root(lambda: assign(saved.module, ends, counts).placed(world.size))
+            return world.from_root(
+                lambda: place_on_ranks(Coverage.of(saved.module, ends, counts), world.size)
+            )
 
         opened = open_for_writing(world, self.store, prepare, self.stop, survey)
         with self.settings.serve(world, opened, self.stop, damage is not None) as service:

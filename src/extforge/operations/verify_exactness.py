@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from extforge.algebra.profiles import Profile
-from extforge.compute.context import capped_resolution, load_differentials, record_bytes
+from extforge.compute.context import RankContext
 from extforge.compute.memory import MemoryCap
 from extforge.compute.precompile import fill_cache, load_kernels
 from extforge.compute.splitting import occupied_in_order, summands_for
@@ -20,9 +20,8 @@ from extforge.records.saved import SavedResolution
 from extforge.resolution.checks import checking_subalgebra, fault, shape_fault
 from extforge.resolution.generators import Generators
 from extforge.resolution.partial import PartialResolution
-from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.resolution.summands import Interleaving, submodules
-from extforge.schedule.placement import assign
+from extforge.schedule.placement import Coverage
 from extforge.store.audit import Problem
 from extforge.store.shards import locate
 
@@ -50,18 +49,17 @@ def _misshapen(
     world: World,
     saved: SavedResolution,
     sound: dict[Bidegree, int],
-    cap: MemoryCap,
+    memory: int | None,
     pause: Callable[[], None],
 ) -> list[Problem]:
-    done = assign(saved.module, saved.ends, sound)
-    resolution, problems = capped_resolution(done, 0, cap), []
+    done = Coverage.of(saved.module, saved.ends, sound)
+    context, problems = RankContext(saved, done, memory), []
+    resolution, cap = context.resolution, context.cap
     for place in saved.listed(world.rank, world.size):
         s, stem = place.s, place.n - saved.module.bottom
         if s < len(done.starts) and 0 <= stem < done.starts[s]:
             pause()
-            cap.announce(
-                record_bytes(resolution, s, stem + s, sound[place]), "differentials", place
-            )
+            cap.announce(context.record_bytes(s, stem + s, sound[place]), "differentials", place)
             try:
                 what = shape_fault(resolution, s, stem + s, saved.generators(place))
             except DamageError as error:
@@ -75,7 +73,7 @@ def _checking_bytes(resolution: PartialResolution, s: int, t: int, profile: Prof
     """The steps of `fault` come one after another."""
     products = resolution.apply_bytes(s - 1, t) if resolution.count(s, t) else 0
     matrices = (resolution.reduce_bytes(row, t, profile) for row in (s - 1, s))
-    return record_bytes(resolution, s, t, resolution.count(s, t)) + max(products, *matrices)
+    return max(products, *matrices)
 
 
 class _Checker:
@@ -86,21 +84,20 @@ class _Checker:
         world: World,
         saved: SavedResolution,
         sound: dict[Bidegree, int],
-        cap: MemoryCap,
+        memory: int | None,
         pause: Callable[[], None],
     ) -> None:
-        self._world, self._saved, self._cap, self._pause = world, saved, cap, pause
-        self._done = assign(saved.module, saved.ends, sound)
-        self._whole = capped_resolution(self._done, 0, cap)
-        self._chooser = SubalgebraChoice(self._whole, pause)
+        self._world, self._saved, self._pause = world, saved, pause
+        self._done = Coverage.of(saved.module, saved.ends, sound)
+        self._context = context = RankContext(saved, self._done, memory, pause=pause)
+        self._whole, self._cap, self._place = context.resolution, context.cap, context.place
         self._tally = _Tally({}, set(), set())
-
-    def _place(self, s: int, t: int) -> Bidegree:
-        return Bidegree.at(s=s, t=self._saved.module.bottom + t)
 
     def _read(self, s: int, t: int) -> Generators:
         place, whole = self._place(s, t), self._whole
-        self._cap.announce(record_bytes(whole, s, t, whole.count(s, t)), "differentials", place)
+        self._cap.announce(
+            self._context.record_bytes(s, t, whole.count(s, t)), "differentials", place
+        )
         return self._saved.generators(place)
 
     def _check(
@@ -111,12 +108,14 @@ class _Checker:
             place, profile = self._place(s, t), resolution.trivial
             if s > 0 and not resolution.rules.must_vanish(s, t):
                 profile = checking_subalgebra(
-                    resolution, s, t, used := self._chooser.subalgebra(s, t)
+                    resolution, s, t, used := self._context.choice.subalgebra(s, t)
                 )
                 self._tally.eliminated.add(place)
                 if profile == used:
                     self._tally.with_same_subalgebra.add(place)
-                self._cap.announce(_checking_bytes(resolution, s, t, profile), "matrices", place)
+                needed = self._context.record_bytes(s, t, self._whole.count(s, t))
+                needed += _checking_bytes(resolution, s, t, profile)
+                self._cap.announce(needed, "matrices", place)
             if what := fault(resolution, s, t, generators(t), profile):
                 self._tally.faults[place] = what
                 # Everything further along was computed from this.
@@ -125,10 +124,10 @@ class _Checker:
     def _check_filtrations(self) -> None:
         for s in range(self._world.rank, len(self._done.starts), self._world.size):
             for row in (s - 1, s):
-                load_differentials(self._whole, self._cap, self._saved, self._done, row)
+                self._context.load(row)
             self._check(self._whole, s, partial(self._read, s))
             for row in (s - 1, s):
-                self._whole.forget_differentials(row)
+                self._context.forget(row)
 
     def _check_summands(self, summands: list[list[int]]) -> bool:
         """False, with nothing checked, if the resolution is not the sum of the summands' own."""
@@ -188,11 +187,11 @@ def check_deeply(
         pause()
         cap.check("the checks")
 
-    shares = world.gather(lambda: _misshapen(world, saved, sound, cap, pause_and_check))
+    shares = world.gather(lambda: _misshapen(world, saved, sound, memory, pause_and_check))
     problems = sorted((problem for share in shares for problem in share), key=str)
     misshapen = {Bidegree(n=key.n, s=key.s) for problem in problems for key in problem.records}
     sound = {place: count for place, count in sound.items() if place not in misshapen}
-    parts = world.gather(lambda: _Checker(world, saved, sound, cap, pause_and_check).tally())
+    parts = world.gather(lambda: _Checker(world, saved, sound, memory, pause_and_check).tally())
     faults = {place: what for part in parts for place, what in part.faults.items()}
     problems += [_problem(saved, place, what) for place, what in faults.items()]
     # A fault shows again in what was computed from it, so only the first ones are named.

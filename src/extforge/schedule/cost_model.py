@@ -1,4 +1,4 @@
-"""What each bidegree should cost, from a model of the number of generators.
+"""This module predicts what each bidegree costs, from a model of the number of generators.
 
 The sizes follow from those numbers exactly. The times are linear in a few operation counts, with
 rates that are fitted to a run log. Stems count from the module's bottom class.
@@ -22,17 +22,17 @@ _BATCH = {True: 64, False: 16}
 
 
 def widest_block(prime: int, ranks: int) -> int:
-    """In degrees. A wide block takes less work, but the next filtration waits for all of it."""
+    """Return the most degrees in a block. Wide ones take less work, but are waited for."""
     return max(1, min(_WIDEST_BLOCK, 2 * _WIDEST_BLOCK // ranks) * slot_degree(prime, 1))
 
 
 def ranks_worth(dimension: float) -> int:
-    """How many ranks a search in a free module of this dimension is worth; 0 if it is brief."""
+    """Return how many ranks a correction in this dimension is worth, or 0 if it is brief."""
     return 0 if dimension < _DIMENSION_FOR_A_RANK else 1 + int(dimension // _DIMENSION_FOR_A_RANK)
 
 
 def is_light(dimension: float, quotient: float, shares_rank: bool) -> bool:
-    """Whether a leader should do a bidegree alone, which takes fewer messages.
+    """Tell whether a leader should do a bidegree alone, which takes fewer messages.
 
     Unless the next filtration's leader is the same rank, they then both eliminate one matrix.
     """
@@ -40,12 +40,12 @@ def is_light(dimension: float, quotient: float, shares_rank: bool) -> bool:
 
 
 def table_bytes(algebra: Profile, top: int) -> int:
-    """Of the algebra's tables to this degree. A fit to their sizes at p = 2, degrees 140 to 260."""
+    """Estimate the algebra's tables to a degree, by a fit at p = 2 in degrees 140 to 260."""
     return int(14e6 * (dimensions(algebra, top).sum() / 124e3) ** 1.28)
 
 
 def coproduct_bytes(algebra: Profile, top: int) -> int:
-    """The same for the coproducts that a rank keeps at p = 2."""
+    """Estimate the coproducts that a rank keeps at p = 2, likewise."""
     fitted = 27e6 * (dimensions(algebra, top).sum() / 150e3) ** 1.75
     return int(min(_MOST_CACHED_BYTES, fitted)) * (algebra.prime == 2)
 
@@ -62,7 +62,7 @@ def _convolve(row: Floats, sizes: Floats, length: int) -> Floats:
 
 
 def sphere_counts(algebra: Profile, s: int, stems: int) -> Floats:
-    """The generators in each stem: a smooth fit to the sphere's table at p = 2 for t ≤ 140.
+    """Estimate the generators in each stem, by a fit to the sphere at p = 2 for t ≤ 140.
 
     It is stretched for odd primes, and has no hump of high dimensions over a finite algebra.
     """
@@ -77,7 +77,7 @@ def sphere_counts(algebra: Profile, s: int, stems: int) -> Floats:
 
 
 class Rates(NamedTuple):
-    """Seconds for each of the operation counts in a `RowForecast`."""
+    """Rates are the seconds for each of the operation counts in a `RowForecast`."""
 
     eliminate: tuple[float, ...]
     solve: tuple[float, ...]
@@ -93,7 +93,7 @@ ROUTING_SECONDS = 7e-5
 
 
 class RowForecast(NamedTuple):
-    """For one filtration s, by stem. The operation counts have a column for each rate."""
+    """A forecast has the sizes of a filtration s by stem, and a column of counts for each rate."""
 
     counts: Floats
     searched: Flags
@@ -116,6 +116,7 @@ class RowForecast(NamedTuple):
     multiply: Floats
 
     def seconds(self, rates: Rates) -> tuple[Floats, Floats, Floats]:
+        """Return the time of eliminating, of solving and of multiplying, in each stem."""
         return (
             self.eliminate @ rates.eliminate,
             self.solve @ rates.solve,
@@ -124,7 +125,7 @@ class RowForecast(NamedTuple):
 
 
 class CostModel:
-    """For one module, up to a number of stems, with blocks of at most so many degrees."""
+    """The model is of one module, up to a number of stems, with blocks up to a width."""
 
     def __init__(self, module: SteenrodModule, stems: int, widest: int) -> None:
         self._algebra, self._rules, length = module.profile, Rules(module, stems), stems + 2
@@ -142,12 +143,12 @@ class CostModel:
         self._batch = _BATCH[module.prime == 2]
 
     def expected_counts(self, s: int) -> Floats:
-        """As if each class were a sphere: for a finite module, an upper bound."""
+        """Estimate the generators as if each class were a sphere, which is an upper bound."""
         length = len(self._dims)
         return _convolve(sphere_counts(self._algebra, s, length), self._spheres, length)
 
     def row(self, s: int, counts: list[Floats]) -> RowForecast:
-        """`counts` has those of s − 2, s − 1 and s, by stem, two stems further than the result."""
+        """Forecast filtration s from the counts of s − 2, s − 1 and s, known two stems further."""
         lower, below, own = counts
         stems, rules = len(own) - 2, self._rules
 
@@ -187,6 +188,7 @@ class CostModel:
 
 
 def forecast(module: SteenrodModule, ends: list[int], widest: int) -> list[RowForecast]:
+    """Forecast every filtration of a range, which has `ends[s]` stems in filtration s."""
     model = CostModel(module, max(ends), widest)
     counts = [model.expected_counts(s) for s in range(-2, len(ends))]
     return [

@@ -1,4 +1,4 @@
-"""One rank's loop: take in messages, then run the most urgent task that is ready.
+"""This module has one rank's loop: take in messages, then run the most urgent ready task.
 
 There is no master. A stage's work is placed on the ranks beforehand, and its parts tell each other
 what they have found.
@@ -23,33 +23,45 @@ _WAIT_SECONDS = 0.1
 
 
 class Link(Protocol):
-    """What the scheduler needs of the writer service, which `simulation` stands in for."""
+    """A link is what the scheduler needs of the writer service, or of its model."""
 
     rank: int
     size: int
 
     @property
-    def stopping(self) -> bool: ...
-    def check(self) -> None: ...
-    def request_stop(self) -> None: ...
-    def send(self, rank: int, content: Any, size: int = 0) -> None: ...
-    def receive(self, timeout: float) -> list[Any]: ...
+    def stopping(self) -> bool:
+        """This is true once any rank has asked for a stop."""
+
+    def check(self) -> None:
+        """Raise if any rank has failed."""
+
+    def request_stop(self) -> None:
+        """Ask every rank to stop."""
+
+    def send(self, rank: int, content: Any, size: int = 0) -> None:
+        """Send a message of about `size` bytes. Those to one rank keep their order."""
+
+    def receive(self, timeout: float) -> list[Any]:
+        """Return the messages that have come, waiting a while for one."""
 
 
 class Stage(Protocol):
+    """A stage is one rank's part of a piece of collective work."""
+
     @property
     def done(self) -> bool:
-        """Whether nobody will ask anything more of this rank."""
+        """This is true once nobody will ask anything more of this rank."""
 
-    def receive(self, message: Any) -> None: ...
+    def receive(self, message: Any) -> None:
+        """Take in a message, and post the work that it allows."""
 
 
 class Cancelled(Exception):
-    """Unwinds a task when the run is ending."""
+    """This unwinds a task when the run is ending."""
 
 
 class Scheduler:
-    """`upkeep` is called a few times a second, between slices of work."""
+    """The scheduler runs one rank's tasks, and calls `upkeep` a few times a second."""
 
     def __init__(
         self, link: Link, meter: ProgressMeter, upkeep: Callable[[], None] = lambda: None
@@ -64,15 +76,16 @@ class Scheduler:
         self._inbox: deque[Any] = deque()
 
     def post(self, priority: float, task: Callable[[], None]) -> None:
-        """The lowest priority runs first."""
+        """Add a task that is ready. The lowest priority runs first."""
         heapq.heappush(self._ready, (priority, next(self._arrivals), task))
 
     def send(self, rank: int, message: Any, size: int = 0) -> None:
+        """Send a message to a rank's stage, and count its bytes."""
         self.watch.bytes_sent += size * (rank != self.link.rank)
         self.link.send(rank, message, size)
 
     def pause(self) -> None:
-        """A long task calls this between its slices. It does not return if the run is ending."""
+        """Report progress between the slices of a long task, or raise if the run is ending."""
         self.link.check()
         if self.link.stopping:
             raise Cancelled
@@ -138,7 +151,7 @@ class Scheduler:
         return True
 
     def run(self, stage: Stage) -> None:
-        """Until this rank's part is done. Raises Abandoned at a stop."""
+        """Run tasks until this rank's part is done. A stop raises Cancelled."""
         self.meter.start()
         while True:
             self.pause()

@@ -1,4 +1,4 @@
-"""How far a run is, and how long the rest should take."""
+"""This module measures how far a run is, and how long the rest should take."""
 
 import math
 import time
@@ -14,14 +14,14 @@ _MEMORY_FRACTION = 0.5
 
 
 class WorkDone(NamedTuple):
-    """To rank 0: what a rank has done since it last said."""
+    """This tells rank 0 what a rank has done since it last said."""
 
     bidegrees: int
     work: float
 
 
 class ProgressMeter:
-    """Every rank counts its bidegrees; rank 0 adds them up and reports."""
+    """Each rank counts its bidegrees on a meter, and rank 0 adds them up and reports."""
 
     def __init__(
         self,
@@ -35,25 +35,30 @@ class ProgressMeter:
         self._began = self._next_report = math.inf
 
     def expect(self, done: int, todo: list[float]) -> None:
-        """`todo` has the estimated work of each bidegree that is not `done`."""
+        """Set the number of bidegrees done, and the estimated work of each other one."""
         self._total, self._done = WorkDone(done + len(todo), sum(todo)), WorkDone(done, 0.0)
 
     def start(self) -> None:
+        """Start the clock."""
         self._began = self._next_report = time.monotonic()
 
     def count(self, bidegrees: int, work: float) -> None:
+        """Count what this rank has just done."""
         self._unsaid = WorkDone(self._unsaid.bidegrees + bidegrees, self._unsaid.work + work)
 
     def add(self, advance: WorkDone) -> None:
+        """Add what a rank has told rank 0."""
         self._done = WorkDone(
             self._done.bidegrees + advance.bidegrees, self._done.work + advance.work
         )
 
     @property
     def is_due(self) -> bool:
+        """This is true when it is time to `tick`."""
         return time.monotonic() >= self._next_report
 
     def tick(self) -> None:
+        """Send this rank's news to rank 0, which reports."""
         now = time.monotonic()
         self._next_report = now + _REPORT_SECONDS
         if self._unsaid.bidegrees:

@@ -1,7 +1,10 @@
-"""What a run has to compute, and on which ranks. Stems count from the module's bottom class."""
+"""This module says what a run has to compute, and on which ranks.
+
+Stems and degrees count from the module's bottom class.
+"""
 
 import heapq
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from itertools import accumulate
 
 from extforge.algebra.profiles import Profile, quotient_gap
@@ -15,30 +18,47 @@ _TEAMS_FOR_A_RANK = 3
 
 
 @dataclass(frozen=True)
-class Placement:
-    """Filtration s goes from stem `starts[s]` to just before stem `ends[s]`."""
+class Coverage:
+    """A coverage says what is done of a range: filtration s lacks `starts[s]` up to `ends[s]`."""
 
     module: SteenrodModule
     starts: list[int]
     ends: list[int]
     sound: dict[Bidegree, int]
-    """The dimension at each true (n, s) whose record can be used."""
-    work: list[list[float]] = field(default_factory=list)
+    """The dimension at each true bidegree whose record can be used."""
+
+    @staticmethod
+    def of(module: SteenrodModule, ends: list[int], sound: dict[Bidegree, int]) -> "Coverage":
+        """Return the coverage of these numbers of stems by some sound records."""
+        gaps = (
+            next((n for n in range(end) if Bidegree(n=module.bottom + n, s=s) not in sound), end)
+            for s, end in enumerate(ends)
+        )
+        # What lies beyond a gap, in its filtration or above, is gone through again after the gap.
+        return Coverage(module, list(accumulate(gaps, min)), ends, sound)
+
+
+@dataclass(frozen=True)
+class Placement(Coverage):
+    """A placement adds to a coverage the ranks that compute what is missing."""
+
+    work: list[list[float]]
     """The estimated seconds of each bidegree to do."""
-    teams: list[list[int]] = field(default_factory=list)
+    teams: list[list[int]]
     """For each filtration and the one above them, its leader's rank and then its helpers'."""
-    widest_block: int = 1
-    """In degrees."""
+    widest_block: int
+    """The most degrees in a block."""
 
     def forecast(self) -> list[RowForecast]:
+        """Return the expected sizes and costs of each filtration."""
         return forecast(self.module, self.ends, self.widest_block)
 
     def shares_leader(self, s: int) -> bool:
-        """Whether one rank leads both s and s + 1."""
+        """Tell whether one rank leads both s and s + 1."""
         return self.teams[s][0] == self.teams[s + 1][0]
 
     def block_end(self, s: int, t: int, profile: Profile) -> int:
-        """The degrees from t to just before this can be searched together.
+        """Return the degree before which a block that begins at t must end.
 
         None of their generators has a multiple in the quotient there. Blocks are counted from the
         filtration's end, so that its dearest is full.
@@ -47,17 +67,20 @@ class Placement:
         return self.clipped(s, t, t + 1 + (s + self.ends[s] - 1 - t) % width)
 
     def is_apart(self, s: int, first: int, t: int, profile: Profile) -> bool:
-        """Whether the quotient in degree t is known before the degrees from `first` on are."""
+        """Tell whether the quotient in degree t is known before the degrees from `first` on."""
         gap = quotient_gap(self.module.profile, profile, t - first + 1)
         return t < first + gap and t < self.clipped(s, first, t + 1)
 
     def lacks_gap(self, profile: Profile) -> bool:
-        """If so, the matrix out of (s − 1, t) has columns for the generators of degree t − 1, and
-        filtration s learns how many they are only when (s − 1, t) begins."""
+        """Tell whether the quotient has multiples of a generator in the very next degree.
+
+        If so, the matrix out of (s − 1, t) has columns for the generators of degree t − 1, and
+        filtration s learns how many they are only when (s − 1, t) begins.
+        """
         return quotient_gap(self.module.profile, profile, 2) == 1
 
     def clipped(self, s: int, t: int, end: int) -> int:
-        """The end of a run of degrees from t, cut to the range and before any saved record."""
+        """Cut a run of degrees from t to the range, and end it before any saved record."""
         end = min(end, s + self.ends[s])
         return next(
             (u for u in range(t, end) if Bidegree.at(s=s, t=self.module.bottom + u) in self.sound),
@@ -65,26 +88,28 @@ class Placement:
         )
 
     def lowest_filtration(self, rank: int) -> int:
-        """Of those whose maps this rank computes with."""
+        """Return the lowest filtration whose differentials a rank computes with."""
         led = (s for s, team in enumerate(self.teams) if rank in team)
         return min(max(0, next(led, len(self.ends)) - 1), len(self.ends) - 1)
 
-    def placed(self, ranks: int) -> "Placement":
-        """Call this on one rank only: rounding may differ between CPUs."""
-        blocked = replace(self, widest_block=widest_block(self.module.prime, ranks))
-        work, loads = [], [0.0] * (len(self.ends) + 1)
-        shareable = loads.copy()
-        for s, (row, start) in enumerate(zip(blocked.forecast(), self.starts, strict=True)):
-            eliminate, solve, multiply = (seconds[start:] for seconds in row.seconds(RATES))
-            work.append((eliminate + solve + multiply + ROUTING_SECONDS).tolist())
-            shareable[s] = multiply.sum()
-            loads[s] += (solve + ROUTING_SECONDS).sum()
-            loads[s + 1] += eliminate.sum()
-        return replace(blocked, work=work, teams=_teams(loads, shareable, ranks))
+
+def place_on_ranks(coverage: Coverage, ranks: int) -> Placement:
+    """Deal the filtrations to the ranks. Call it on one rank, as CPUs may round differently."""
+    module, starts, ends = coverage.module, coverage.starts, coverage.ends
+    widest, work, loads = widest_block(module.prime, ranks), [], [0.0] * (len(ends) + 1)
+    shareable = loads.copy()
+    for s, (row, start) in enumerate(zip(forecast(module, ends, widest), starts, strict=True)):
+        eliminate, solve, multiply = (seconds[start:] for seconds in row.seconds(RATES))
+        work.append((eliminate + solve + multiply + ROUTING_SECONDS).tolist())
+        shareable[s] = multiply.sum()
+        loads[s] += (solve + ROUTING_SECONDS).sum()
+        loads[s + 1] += eliminate.sum()
+    teams = _teams(loads, shareable, ranks)
+    return Placement(module, starts, ends, coverage.sound, work, teams, widest)
 
 
 def _teams(loads: list[float], shareable: list[float], ranks: int) -> list[list[int]]:
-    """The heaviest filtration first, each to the ranks that have least so far."""
+    """Deal the heaviest filtration first, each to the ranks that have least so far."""
     total = sum(loads) + sum(shareable) or 1
     teams: list[list[int]] = [[] for _ in loads]
     lightest = [(0.0, rank) for rank in range(ranks)]
@@ -99,13 +124,3 @@ def _teams(loads: list[float], shareable: list[float], ranks: int) -> list[list[
                 lightest, (load + shareable[s] / len(members) + loads[s] * (place == 0), rank)
             )
     return teams
-
-
-def assign(module: SteenrodModule, ends: list[int], sound: dict[Bidegree, int]) -> Placement:
-    bottom = module.bottom
-    gaps = (
-        next((n for n in range(end) if Bidegree(n=bottom + n, s=s) not in sound), end)
-        for s, end in enumerate(ends)
-    )
-    # What lies beyond a gap, in its filtration or above, is gone through again after the gap.
-    return Placement(module, list(accumulate(gaps, min)), ends, sound)

@@ -1,4 +1,4 @@
-"""Predicting a run, by replaying the real scheduler with a model in place of the kernels."""
+"""This module predicts a run, by replaying the real scheduler with a model of the kernels."""
 
 import heapq
 import itertools
@@ -35,6 +35,8 @@ _RESTING_BYTES = 200e6
 
 
 class Replay(NamedTuple):
+    """A replay gives the time and the memory of a predicted run."""
+
     seconds: float
     busy_seconds: float
     """Summed over the ranks, without start-up."""
@@ -43,8 +45,8 @@ class Replay(NamedTuple):
     peak_bytes: float
 
 
-class _Link:
-    """One rank's clock and mail."""
+class _ModelLink:
+    """This link is one rank's clock and mail."""
 
     stopping = False
 
@@ -55,7 +57,7 @@ class _Link:
         self._last_arrivals: dict[int, float] = {}
 
     def check(self) -> None:
-        """Nothing fails here."""
+        """Do nothing, as no rank fails here."""
 
     def request_stop(self) -> None:
         self.stopping = True
@@ -79,10 +81,10 @@ class _Link:
 
 
 class _Network:
-    """Always lets the rank act whose clock is earliest."""
+    """The network always lets the rank act whose clock is earliest."""
 
     def __init__(self, size: int) -> None:
-        self.links = [_Link(rank, size, self) for rank in range(size)]
+        self.links = [_ModelLink(rank, size, self) for rank in range(size)]
         self._order = itertools.count()
         self._due = [0.0] * size
         self._agenda = [(0.0, rank) for rank in range(size)]
@@ -110,10 +112,10 @@ class _Network:
 
 
 class _ModelWorker:
-    """See `messages.Worker`. Every bidegree takes its expected time."""
+    """This is a `Worker` for which every bidegree takes its expected time."""
 
     def __init__(
-        self, link: _Link, placement: Placement, rows: list[RowForecast], seconds: list[Any]
+        self, link: _ModelLink, placement: Placement, rows: list[RowForecast], seconds: list[Any]
     ) -> None:
         self._link, self._rows, self._seconds = link, rows, seconds
         self._placement = placement
@@ -228,7 +230,8 @@ class _ModelWorker:
 
 
 def replay(placement: Placement, ranks: int, rates: Rates) -> Replay:
-    placement, network = placement.placed(ranks), _Network(ranks)
+    """Predict the run of a placement on this many ranks."""
+    network = _Network(ranks)
     rows = placement.forecast()
     seconds = [[part.tolist() for part in row.seconds(rates)] for row in rows]
     workers = [_ModelWorker(link, placement, rows, seconds) for link in network.links]

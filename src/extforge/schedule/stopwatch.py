@@ -1,4 +1,4 @@
-"""Timing what a rank does, in bounded memory."""
+"""This module times what a rank does, in bounded memory."""
 
 import resource
 import sys
@@ -15,6 +15,8 @@ _FIRST_BIN_SECONDS = 0.02
 
 
 class Stopwatch:
+    """A stopwatch sums a rank's seconds by activity, both over time and by bidegree."""
+
     def __init__(self) -> None:
         self.bytes_sent = 0
         self._began_at, self._began = time.time(), time.monotonic()
@@ -25,7 +27,7 @@ class Stopwatch:
         self._tasks: dict[tuple[Activity, int, int], float] = defaultdict(float)
 
     def switch(self, activity: Activity, s: int = -1, t: int = -1) -> tuple[Activity, int, int]:
-        """From now on the rank does this, for (s, t) if given. Returns what it did before."""
+        """Begin an activity, for (s, t) if that is given, and return the one that ends."""
         now, before = time.monotonic() - self._began, self._current
         if before[1] >= 0:
             self._tasks[before] += now - self._since
@@ -46,6 +48,7 @@ class Stopwatch:
         self._bin_seconds *= 2
 
     def log(self, bytes_saved: int) -> RunLog:
+        """Return what has been timed so far."""
         self.switch(*self.switch(Activity.ROUTE))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
             1 if sys.platform == "darwin" else 1024

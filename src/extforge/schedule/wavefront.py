@@ -1,4 +1,4 @@
-"""Who tells whom what, in a resolution. Degrees count from the module's bottom class.
+"""This module says who tells whom what in a resolution. Degrees count from the bottom class.
 
 A filtration s has a leader, which talks only to the leaders of s ± 1 and to its own helpers. They
 hold the differentials of F_(s−1), which are all that its generators are computed from. The image
@@ -51,6 +51,8 @@ def _learn(worker: Worker, message: News) -> None:
 
 
 class ResolutionStage:
+    """This stage holds the leaders and helpers that live on one rank."""
+
     def __init__(self, placement: Placement, scheduler: Scheduler, worker: Worker) -> None:
         self.placement, self.scheduler, self.worker = placement, scheduler, worker
         scheduler.meter.expect(
@@ -68,35 +70,42 @@ class ResolutionStage:
                 role.advance()
 
     def degrees(self, s: int) -> range:
-        """The degrees t that filtration s has to do."""
+        """Return the degrees t that filtration s has to do."""
         if not 0 <= s < len(self.placement.ends):
             return range(s, s)
         return range(s + self.placement.starts[s], s + self.placement.ends[s])
 
     @property
     def done(self) -> bool:
+        """This is true once every role has retired."""
         return not self.roles
 
     def post(self, s: int, urgency: int, task: Callable[[], None]) -> None:
-        """Each filtration is kept nearer its end than the next, which waits for its blocks."""
+        """Post a task, so that each filtration stays nearer its end than the next."""
         self.scheduler.post(urgency - self.placement.ends[s], task)
 
     def tell_leader(self, message: Message, size: int = 0) -> None:
+        """Send a message to the leader of the filtration that it names."""
         self.scheduler.send(self.placement.teams[message.to][0], message, size)
 
     def receive(self, message: Message) -> None:
+        """Pass a message to the role that it is for."""
         self.roles[message.to].receive(message)
 
     def retire(self, s: int) -> None:
+        """End this rank's role in filtration s."""
         del self.roles[s]
         self.worker.forget(s - 1)
 
 
 class Helper:
+    """A helper computes slices of one filtration's corrections."""
+
     def __init__(self, stage: ResolutionStage, s: int) -> None:
         self._stage, self._s, self._loaded = stage, s, False
 
     def receive(self, message: Message) -> None:
+        """Take a slice, or retire."""
         if not isinstance(message, SliceRequest):
             self._stage.retire(self._s)
             return
@@ -113,6 +122,8 @@ class Helper:
 
 
 class Leader:
+    """A leader finds the generators of one filtration, in order."""
+
     def __init__(self, stage: ResolutionStage, s: int) -> None:
         self._stage, self._s, self._worker = stage, s, stage.worker
         own, below = stage.degrees(s), stage.degrees(s - 1)
@@ -129,6 +140,7 @@ class Leader:
         self._worth = self._slices_out = 0
 
     def receive(self, message: Message) -> None:
+        """Take in a message, and go on as far as it allows."""
         if isinstance(message, News):
             self._stalled = False
             _learn(self._worker, message)
