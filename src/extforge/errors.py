@@ -43,6 +43,10 @@ class FormatError(ExtforgeError):
         file: The file's path.
         within: A byte offset, a line or an object in it, or None for the whole file.
         cause: What is wrong there, in words.
+
+    >>> extforge.inspect_file(extforge.__file__)
+    Traceback (most recent call last):
+    extforge.errors.FormatError: ...__init__.py...
     """
 
     def __init__(self, file: str | os.PathLike[str], within: int | str | None, cause: str) -> None:
@@ -62,6 +66,10 @@ class Stopped(ExtforgeError):
     """A signal or the time limit ended a call after a checkpoint. The same call goes on from there.
 
     The signals are SIGINT, SIGTERM and SIGUSR1. A stopped export or import leaves nothing.
+
+    >>> extforge.resolve("S_2", stem=100, store="s.zarr", time_limit=1)
+    Traceback (most recent call last):
+    extforge.errors.Stopped: stopped...
     """
 
 

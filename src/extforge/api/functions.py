@@ -1,4 +1,4 @@
-"""Resolving and reading from Python."""
+"""This module has the public functions, which do in Python what the commands do."""
 
 import logging
 import operator
@@ -54,11 +54,34 @@ def resolve(
     comm: "Intracomm | None" = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> Resolution:
-    """Resolve a module, as `extforge resolve` does, and return the range that was asked for.
+    """Compute a minimal resolution, and return the range that was asked for.
 
-    Every rank of `comm`, by default MPI's COMM_WORLD, must make the same call. `progress` is
-    called on rank 0 a few times a second. A signal or the time limit raises `Stopped`, after a
-    checkpoint.
+    With a store, the same call resumes a run that was stopped, and a larger range extends it.
+
+    Args:
+        module: A built-in name, a path, a `Module` or a module file's dict; by default the store's.
+        over: A sub-Hopf algebra, as a name such as "A(2)" or a profile; by default the module's.
+        stem: The largest stem n = t − s. Give this or `max_t`.
+        max_t: The largest internal degree t.
+        max_s: The largest filtration; by default all, or with `stem` one past the vanishing line.
+        store: The folder to save in. With none, the result is only in memory.
+        checkpoint_every: The seconds between checkpoints, which is the most that a kill can lose.
+        qi: The quasi-inverses to save: "none", "compact", or "full" for those that sseq reads too.
+        qi_min_bytes: Only the compact quasi-inverses above this size are saved.
+        zstd_level: How hard to compress them, from 1 to 22.
+        time_limit: The seconds within which to stop. By default there is no limit, even in SLURM.
+        memory: The most bytes for each rank. By default there is no limit.
+        comm: The ranks that work, by default COMM_WORLD. Each makes this call, and gets the result.
+        progress: Called with a `Progress` on rank 0, a few times a second.
+
+    Raises:
+        ModuleError: The module cannot be read, is no module, or is not supported.
+        StoreError: The store cannot be opened or written.
+        Stopped: A signal or the time limit came first. The store has the work so far.
+        ExtforgeError: The range or an option is wrong.
+
+    >>> extforge.resolve("C2", stem=10, store="c2.zarr").dimension(8, 3)
+    1
     """
     stem, max_t, max_s = (
         None if bound is None else operator.index(bound) for bound in (stem, max_t, max_s)
@@ -73,7 +96,14 @@ def resolve(
 
 
 def load(store: str | os.PathLike[str]) -> Resolution:
-    """Read a store at its last checkpoint. It may be read-only, or in use by a job."""
+    """Read a store at its last checkpoint, as a `Resolution` of all its complete ranges.
+
+    The `store` may be read-only, or in use by a job. StoreError is raised if there is none.
+
+    >>> ext = extforge.resolve("S_2", stem=8, store="s.zarr")
+    >>> extforge.load("s.zarr").table() == ext.table()
+    True
+    """
     return Resolution(SavedResolution(open_snapshot(store)))
 
 
@@ -86,9 +116,24 @@ def verify(
     memory: int | None = None,
     comm: "Intracomm | None" = None,
 ) -> Verdict:
-    """Check a store, as `extforge verify` does. Every rank of `comm` must make the same call.
+    """Check every checksum of a store, and that nothing committed is missing.
 
-    After a repair, the verdict is that of the repaired store, and lists what was mended.
+    Damage is listed in the verdict, which after a repair is that of the repaired store.
+
+    Args:
+        store: The store's folder.
+        deep: Also check the mathematics.
+        repair: Compute again what is damaged.
+        force: Let a repair discard what depends on a record that it cannot reproduce.
+        memory, comm: As for `resolve`.
+
+    Raises:
+        StoreError: The store cannot be opened, or cannot be written for a repair.
+        ExtforgeError: `force` is given without `repair`.
+
+    >>> ext = extforge.resolve("S_2", stem=8, store="s.zarr")
+    >>> extforge.verify("s.zarr", deep=True).problems
+    []
     """
     if force and not repair:
         raise ExtforgeError("force applies only to a repair")
@@ -103,24 +148,37 @@ def verify(
         return []
 
     with stop_on_signals() as stop:
-        checkup = Maintenance(Checks(world, stop, memory), Path(store), deep, force)
-        verdict = checkup.repair() if repair else checkup.verify()
+        maintenance = Maintenance(Checks(world, stop, memory), Path(store), deep, force)
+        verdict = maintenance.repair() if repair else maintenance.verify()
     return replace(verdict, unfinished=world.from_root(unfinished))
 
 
 def prune(store: str | os.PathLike[str], *, comm: "Intracomm | None" = None) -> int:
-    """Drop the streams that extforge can compute again, and return how many bytes they took."""
+    """Drop a store's quasi-inverses, which can be computed again, and return the bytes freed.
+
+    `comm` is as for `resolve`. StoreError is raised if the `store` cannot be opened or written.
+
+    >>> ext = extforge.resolve("S_2", stem=8, store="s.zarr", qi_min_bytes=0)
+    >>> extforge.prune("s.zarr") > 0
+    True
+    """
     with stop_on_signals() as stop:
         return World.of(comm).from_root(lambda: prune_with_unit(Path(store), stop))
 
 
 @dataclass(frozen=True)
 class Imported:
+    """This is the result of `import_store`, which has an example.
+
+    Attributes:
+        resolution: The new store.
+        maps: A line for each array of another program's maps that was checked and kept.
+        skipped: A line for each kind of thing that was not brought, with the reason.
+    """
+
     resolution: Resolution
     maps: list[str]
-    """A line for each array of another program's maps that was checked and kept."""
     skipped: list[str]
-    """A line for each kind of thing that was not brought, with the reason."""
 
 
 def export_store(
@@ -134,14 +192,31 @@ def export_store(
     comm: "Intracomm | None" = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> list[str]:
-    """As `extforge export`. It is collective, and returns a line for each thing left out."""
+    """Write a store in an exchange format, and return a line for each thing left out.
+
+    Args:
+        store: The store's folder.
+        output: The file or folder to write.
+        format: One that `extforge export --help` lists; by default from .h5, .hdf5 or .bpat.
+        overwrite: Replace an output that exists.
+        quasi_inverses: For sseq, include the large quasi-inverses, which it needs for products.
+        memory, comm, progress: As for `resolve`.
+
+    Raises:
+        StoreError: The store cannot be read.
+        Stopped: A signal came first, and nothing was written.
+        ExtforgeError: The format is unknown, or the output cannot be written.
+
+    >>> ext = extforge.resolve("S_2", stem=8, store="s.zarr")
+    >>> left_out = extforge.export_store("s.zarr", "s.h5")
+    """
     world = World.of(comm)
     with stop_on_signals() as stop:
-        pace = ProgressReporter(
+        reporter = ProgressReporter(
             stop, progress if world.rank == 0 else None, f"{output} was not written", memory
         )
         skipped = export_to(
-            world, Path(store), Path(output), format, overwrite, quasi_inverses, pace
+            world, Path(store), Path(output), format, overwrite, quasi_inverses, reporter
         )
     if world.rank == 0:
         warn_if_unfinished(load(store))
@@ -159,23 +234,50 @@ def import_store(
     comm: "Intracomm | None" = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> Imported:
-    """As `extforge import`. Every rank of `comm` must make the same call."""
+    """Make a store from an HDF5 archive, a save of sseq or Bruner's files, and check it.
+
+    Args:
+        source: The file or folder to read.
+        store: The folder of the new store.
+        module, over: As for `resolve`, where the source does not record them.
+        overwrite: Replace a store that exists.
+        memory, comm, progress: As for `resolve`.
+
+    Raises:
+        FormatError: The source is truncated, corrupted or of no format that can be read.
+        Stopped: A signal came first, and nothing was imported.
+        ExtforgeError: The module is missing or does not agree, or the store cannot be written.
+
+    >>> ext = extforge.resolve("S_2", stem=8, store="s.zarr")
+    >>> left_out = extforge.export_store("s.zarr", "s.h5")
+    >>> extforge.import_store("s.h5", "copy.zarr").resolution.digest() == ext.digest()
+    True
+    """
     from extforge.exchange.importer import Import, import_source
 
     world, named = World.of(comm), None if module is None else as_source(module)
     job = Import(Path(source), Path(store), named, over, overwrite)
     with stop_on_signals() as stop:
-        pace = ProgressReporter(
+        reporter = ProgressReporter(
             stop, progress if world.rank == 0 else None, "nothing was imported", memory
         )
-        report = import_source(world, job, stop, pace)
+        report = import_source(world, job, stop, reporter)
     return Imported(world.from_root(lambda: load(store)), *report)
 
 
 def inspect_file(
     path: str | os.PathLike[str], *, progress: Callable[[Progress], None] | None = None
 ) -> dict[str, Any]:
-    """What `extforge inspect --json` prints. A damaged file raises FormatError."""
+    """Verify a file or folder in an exchange format, and return what `inspect --json` prints.
+
+    It reads `path` on the calling rank alone, and `progress` is as for `resolve`. A damaged file
+    raises FormatError.
+
+    >>> ext = extforge.resolve("S_2", stem=8, store="s.zarr")
+    >>> left_out = extforge.export_store("s.zarr", "s.h5")
+    >>> extforge.inspect_file("s.h5")["module"]
+    'S_2'
+    """
     with stop_on_signals() as stop:
         advance = ProgressReporter(stop, progress, f"{path} was not verified").phase()
         return dict(reader_of(format_of(Path(path))).inspect(Path(path), advance))

@@ -1,4 +1,4 @@
-"""Building modules in Python."""
+"""This module lets Python programs build modules over the Steenrod algebra."""
 
 import copy
 import operator
@@ -13,7 +13,15 @@ from extforge.modules.spec import FINITE, PRESENTED, PROJECTIVE, ModuleSpec
 
 
 class Module:
-    """A checked module, from anything that `resolve` takes. It never changes."""
+    """A module over the Steenrod algebra is checked when it is made, and never changes.
+
+    Its `source` is a built-in name, a path, or the dict that a module file holds. A name or path
+    may end in `[k]` for a shift, and `@adem` for that basis. Here and in every method, what is no
+    module, or is past a limit, raises ModuleError.
+
+    >>> extforge.Module("C2")
+    C2: a module over A at p = 2, of dimension 2, in degrees 0 to 1
+    """
 
     def __init__(self, source: "ModuleSource | Module") -> None:
         self._spec: ModuleSpec = find_spec(as_source(source))
@@ -34,7 +42,16 @@ class Module:
         p: int = 2,
         over: AlgebraSource | None = None,
     ) -> "Module":
-        """From a basis with its degrees, and lines such as "Sq2 x0 = x2"."""
+        """Make a finite dimensional module from a basis and the actions on it.
+
+        Args:
+            gens: The degree of each basis class, by name.
+            actions: Lines such as "Sq2 x0 = x2". A generator's action that is left out is zero.
+            p: The prime.
+            over: The sub-Hopf algebra that acts, by default the whole Steenrod algebra.
+
+        >>> moore = extforge.Module.finite({"x": 0, "y": 1}, ["b x = y"], p=3)
+        """
         return Module._from_fields(over, p=p, type=FINITE, gens=dict(gens), actions=_lines(actions))
 
     @staticmethod
@@ -45,34 +62,67 @@ class Module:
         p: int = 2,
         over: AlgebraSource | None = None,
     ) -> "Module":
-        """From generators over the algebra, and sums such as "Sq8 x0 + Sq1 x7" that are zero."""
+        """Make a finitely presented module from generators and relations.
+
+        Args:
+            gens: The degree of each generator, by name.
+            relations: Sums that are zero, such as "Sq8 x0 + Sq1 x7".
+            p, over: As for `finite`.
+
+        >>> ko = extforge.Module.presented({"x": 0}, ["Sq1 x", "Sq2 x"])
+        """
         return Module._from_fields(
             over, p=p, type=PRESENTED, gens=dict(gens), milnor_relations=_lines(relations)
         )
 
     @staticmethod
     def projective_space(bottom: int, top: int | None = None) -> "Module":
-        """The stunted real projective space with these cells; with no top, it is infinite."""
+        """Make the stunted real projective space with cells from `bottom` to `top`, or with no end.
+
+        >>> rp4 = extforge.Module.projective_space(1, 4)
+        """
         return Module._from_fields(None, p=2, type=PROJECTIVE, min=bottom, max=top)
 
     def shift(self, degrees: int) -> "Module":
+        """Return the module with every class this many degrees higher.
+
+        >>> extforge.Module("C2").shift(3)
+        C2[3]: a module over A at p = 2, of dimension 2, in degrees 3 to 4
+        """
         spec, degrees = self._spec, operator.index(degrees)
         return Module(
             spec.updated(shift=spec.shift + degrees)._replace(name=f"{spec.name}[{degrees}]")
         )
 
     def over(self, algebra: AlgebraSource) -> "Module":
-        """The same module over a sub-Hopf algebra, such as "A(2)"."""
+        """Return the same module over a sub-Hopf algebra, given by a name or a profile.
+
+        >>> ko = extforge.Module("S_2").over("A(1)")
+        """
         return Module(constructions.restricted(self._spec, algebra))
 
     def tensor(self, other: "ModuleSource | Module") -> "Module":
+        """Return the tensor product with `other`, a module or its source. Both must be finite.
+
+        >>> extforge.Module("C2").tensor("Ceta")
+        C2 ⊗ Ceta: a module over A at p = 2, of dimension 4, in degrees 0 to 3
+        """
         return Module(constructions.tensor(self._spec, Module(other)._spec))
 
     def dual(self) -> "Module":
+        """Return the dual of a finite module, which is the cohomology of a Spanier-Whitehead dual.
+
+        >>> extforge.Module("C2").dual()
+        D(C2): a module over A at p = 2, of dimension 2, in degrees -1 to 0
+        """
         return Module(constructions.dual(self._spec))
 
     def json(self) -> dict[str, Any]:
-        """The object that a module file holds."""
+        """Return the dict that a file of this module would hold.
+
+        >>> extforge.Module("C2").json()["actions"]
+        ['Sq1 x0 = x1']
+        """
         basis = {"algebra": ["adem"]} if self._spec.basis == "adem" else {}
         return copy.deepcopy(self._spec.fields) | basis
 
@@ -87,4 +137,5 @@ def _lines(lines: Iterable[str]) -> list[str]:
 
 
 def as_source(source: ModuleSource | Module) -> ModuleSource:
+    """Return what `find_spec` takes for a module, which may be a `Module`."""
     return source._spec if isinstance(source, Module) else source

@@ -1,12 +1,13 @@
-"""A resolution as Python programs see it, and the questions that it answers."""
+"""This module has `Resolution`, through which Python programs read Ext and its structure."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from extforge.compute.settings import Settings
 from extforge.degrees import Bidegree
@@ -29,7 +30,6 @@ from extforge.render.differentials import differential_lines
 from extforge.render.dimensions import as_csv, as_grid
 from extforge.render.timeline import draw_timeline, summarise
 from extforge.resolution.regions import Region, region_for
-from extforge.stopping import stop_on_signals
 from extforge.store.checkpoint import VERSION_ATTRIBUTE
 from extforge.store.snapshot import open_snapshot
 
@@ -39,10 +39,11 @@ if TYPE_CHECKING:
 STAGES = ("resolve", "products", "d2")
 _RANGES_NAMED = 4
 """The staircase of an interrupted save can take dozens, which `status` lists."""
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-class Options(TypedDict, total=False):
-    """Of a question. The range is by default the largest complete one."""
+class StructureOptions(TypedDict, total=False):
+    """These are the keywords that products, brackets, maps, d2 and charts all take."""
 
     stem: int | None
     max_t: int | None
@@ -55,6 +56,23 @@ class Options(TypedDict, total=False):
     progress: Callable[[Progress], None] | None
 
 
+def _showing_options(method: _Method) -> _Method:
+    """Make `help()` show each of the `StructureOptions` in a method's signature."""
+    signature = inspect.signature(method)
+    *named, rest = signature.parameters.values()
+    named += (
+        rest.replace(
+            name=name,
+            kind=rest.KEYWORD_ONLY,
+            default=getattr(Settings, name, None),
+            annotation=kind,
+        )
+        for name, kind in StructureOptions.__annotations__.items()
+    )
+    vars(method)["__signature__"] = signature.replace(parameters=named)
+    return method
+
+
 def _stage_of(array: str) -> str:
     if array == "products/cofiber/chain_map":
         return "resolve"
@@ -62,20 +80,36 @@ def _stage_of(array: str) -> str:
 
 
 class Resolution:
-    """A minimal resolution as of one checkpoint. Get one from `resolve` or `load`."""
+    """A resolution is a module's minimal resolution as of one checkpoint, with its Ext.
+
+    Get one from `resolve` or `load`. In a notebook it shows as its chart. A bidegree is (n, s): the
+    stem n = t − s, and the filtration s.
+
+    The methods `products`, `massey`, `induced_map`, `d2` and `chart` compute the maps that they
+    need, and save them in the store. Every rank of `comm` must make the same call. They raise
+    ExtforgeError for a range that is not complete, and Stopped as `resolve` does. They share:
+
+    Args:
+        stem, max_t, max_s: A range, as for `resolve`; by default the largest complete one.
+        unit: For a module, the store of the sphere; by default one inside the module's store.
+        checkpoint_every, time_limit, memory, comm, progress: As for `resolve`.
+
+    >>> extforge.resolve("S_2", stem=8, max_s=4)
+    Ext of S_2, complete for ...
+    """
 
     def __init__(self, saved: SavedResolution, region: Region | None = None) -> None:
         self._saved, self._region = saved, region
 
     @cached_property
-    def _cones(self) -> list[Ext]:
+    def _cofibres(self) -> list[Ext]:
         return finished_cofibres(self._saved)
 
     @cached_property
     def _finished(self) -> list[Region]:
-        """In the whole store."""
+        """List the complete ranges of the whole store."""
         saved = self._saved
-        return [ext.region for ext in self._cones] if saved.module.cofiber else saved.complete
+        return [ext.region for ext in self._cofibres] if saved.module.cofiber else saved.complete
 
     @property
     def _complete(self) -> list[Region]:
@@ -87,7 +121,7 @@ class Resolution:
             return self._saved.counts
         return {
             Bidegree.at(s=s, t=t): ext.dimension(s, t)
-            for ext in self._cones
+            for ext in self._cofibres
             for s, t in ext.occupied()
         }
 
@@ -104,7 +138,11 @@ class Resolution:
 
     @property
     def coverage(self) -> str:
-        """The ranges in which the table is complete, in words."""
+        """Name the ranges in which the table is complete, in words.
+
+        >>> extforge.resolve("S_2", stem=8, max_s=4).coverage
+        'n <= 8, s <= 4'
+        """
         ranges = self._complete
         if len(ranges) > _RANGES_NAMED:
             ends = (max(ranges, key=attrgetter(bound)) for bound in ("stem", "max_s"))
@@ -114,16 +152,28 @@ class Resolution:
 
     @property
     def unfinished(self) -> list[str]:
-        """The ranges, in words, that a run on this store began and has not finished."""
+        """List, in words, the ranges that a run on this store began and has not finished.
+
+        >>> extforge.resolve("S_2", stem=8).unfinished
+        []
+        """
         return [str(region) for region in self._unfinished]
 
     def is_computed(self, n: int, s: int) -> bool:
-        """Whether (n, s) is in the table's range, or lies where Ext is zero by definition."""
+        """Tell whether (n, s) is in the computed range, or where Ext is zero by definition.
+
+        >>> extforge.resolve("S_2", stem=8).is_computed(9, 3)
+        False
+        """
         below = n < self._saved.module.bottom or s < 0
         return below or any(region.holds(n, s) for region in self._complete)
 
     def dimension(self, n: int, s: int) -> int:
-        """dim Ext at stem n and filtration s. Outside the range this raises, and never says 0."""
+        """Return dim Ext at (n, s). Outside the range this raises ExtforgeError, and never says 0.
+
+        >>> extforge.resolve("S_2", stem=8).dimension(8, 3)
+        1
+        """
         if not self.is_computed(n, s):
             raise ExtforgeError(
                 f"(n, s) = ({n}, {s}) is outside the computed range, {self.coverage}"
@@ -131,14 +181,27 @@ class Resolution:
         return self._dimensions.get(Bidegree(n=n, s=s), 0)
 
     def table(self) -> dict[tuple[int, int], int]:
-        """The nonzero dimensions by (n, s), sorted."""
+        """Return the nonzero dimensions of Ext, sorted by (n, s).
+
+        >>> extforge.resolve("S_2", stem=1, max_s=1).table()
+        {(0, 0): 1, (0, 1): 1, (1, 1): 1}
+        """
         counts = sorted((p.n, p.s, dim) for p, dim in self._dimensions.items() if dim)
         return {(n, s): dim for n, s, dim in counts if self.is_computed(n, s)}
 
     def csv(self) -> str:
+        """Return the table as the CSV that `extforge table` prints.
+
+        >>> extforge.resolve("S_2", stem=1, max_s=1).csv().split()
+        ['n,s,dim', '0,0,1', '0,1,1', '1,1,1']
+        """
         return as_csv(self.table())
 
     def grid(self, width: int = 100) -> str:
+        """Draw the table as `extforge table --grid` does, in lines of at most `width` characters.
+
+        >>> text = extforge.resolve("S_2", stem=8).grid(80)
+        """
         bottom = self._saved.module.bottom
         stems = range(bottom, max((region.stem for region in self._complete), default=bottom) + 1)
         return as_grid(self.table(), stems, self.is_computed, width)
@@ -151,7 +214,16 @@ class Resolution:
         max_s: int | None = None,
         stage: str | None = None,
     ) -> str:
-        """SHA-256 of the mathematical content, or of one range of it, named as for `resolve`."""
+        """Return the SHA-256 of the mathematical content, as `extforge digest` prints it.
+
+        Args:
+            stem, max_t, max_s: Only this range, which must be complete, or ExtforgeError is raised.
+            stage: Only what "resolve", "products" or "d2" saved; by default all.
+
+        >>> ext = extforge.resolve("S_2", stem=8)
+        >>> ext.digest(stem=4) == extforge.resolve("S_2", stem=4).digest()
+        True
+        """
         if stage not in (None, *STAGES):
             raise ExtforgeError(f"there is no stage {stage!r}; the stages are: {', '.join(STAGES)}")
         saved, region = self._saved, self._chosen(stem, max_t, max_s) or self._region
@@ -167,7 +239,17 @@ class Resolution:
         max_t: int | None = None,
         max_s: int | None = None,
     ) -> Iterator[str]:
-        """A line for d of each generator, by default in the basis that the module was named in."""
+        """Return a line for d of each generator, as `extforge differentials` prints them.
+
+        Args:
+            basis: "milnor" or "adem"; by default the one that the module was named in.
+            stem, max_t, max_s: Only this range.
+
+        Raises:
+            ExtforgeError: The basis is unknown, the range is not complete, or this is a cofibre.
+
+        >>> lines = list(extforge.resolve("S_2", stem=3).differentials(basis="adem"))
+        """
         if (basis := (basis or self._saved.spec.basis).lower()) not in BASES:
             raise ExtforgeError(f"the basis must be milnor or adem, not {basis!r}")
         if self._saved.module.cofiber:
@@ -195,32 +277,30 @@ class Resolution:
         return max(self._complete, key=lambda region: sum(region.widths))
 
     @contextmanager
-    def _asking(self, options: Options) -> Iterator[Structure]:
-        for name in options.keys() - Options.__optional_keys__:
+    def _structure(self, options: StructureOptions) -> Iterator[Structure]:
+        for name in options.keys() - StructureOptions.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {name!r}")
         world, root, unit = World.of(options.get("comm")), root_of(self._saved), options.get("unit")
-        interval = options.get("checkpoint_every", Settings.checkpoint_every)
-        (settings := Settings(interval, memory=options.get("memory"))).check()
+        (settings := Settings.of(options)).check()
         bounds = options.get("stem"), options.get("max_t"), options.get("max_s")
         region = self._chosen(*bounds) or self._largest_range()
         if root is not None:
             # It may have gained maps since this object was made.
             latest = world.from_root(lambda: open_snapshot(root))
             self._saved = SavedResolution(latest)
-        with stop_on_signals() as stop:
-            if (time_limit := options.get("time_limit")) is not None:
-                stop.before(time_limit)
+        with settings.stopping() as stop:
             solver = MapSolver(world, settings, stop, options.get("progress"))
-            questions = Structure(solver, self._saved, region, None if unit is None else Path(unit))
+            structure = Structure(solver, self._saved, region, None if unit is None else Path(unit))
             try:
-                yield questions
+                yield structure
             finally:
-                self._saved = stored_view(questions.ext.chain).saved
+                self._saved = stored_view(structure.ext.chain).saved
 
-    def _table(self, options: Options, ask: Callable[[Structure], Table]) -> Table:
-        with self._asking(options) as questions:
-            return questions.solver.capped(ask(questions))
+    def _table(self, options: StructureOptions, ask: Callable[[Structure], Table]) -> Table:
+        with self._structure(options) as structure:
+            return structure.solver.capped(ask(structure))
 
+    @_showing_options
     def products(
         self,
         by: str | Sequence[str] = (),
@@ -228,12 +308,25 @@ class Resolution:
         all: bool = False,
         secondary: bool = False,
         in_range: bool = False,
-        **options: Unpack[Options],
+        **options: Unpack[StructureOptions],
     ) -> Table:
-        """As `extforge products`. Like the next four methods, it is collective and may write."""
+        """Multiply Ext by classes of the sphere, in rows (left, right, product).
+
+        Args:
+            by: A class, such as "d0" or "x_14_4_0", or a list; by default those of filtration 1.
+            all: Multiply by every class but 1. It goes with neither `by` nor `secondary`.
+            secondary: Work modulo λ², at p = 2.
+            in_range: Leave out the rows with ?, whose product is outside the range.
+
+        See `Resolution` for the other keywords. A class that cannot be read raises ExtforgeError.
+
+        >>> ("x_1_1_0", "x_1_1_0", "x_2_2_0") in extforge.resolve("S_2", stem=3).products("h1")
+        True
+        """
         classes = [by] if isinstance(by, str) else by
         return self._table(options, lambda ask: ask.products(classes, all, secondary, in_range))
 
+    @_showing_options
     def massey(
         self,
         a: str,
@@ -241,32 +334,92 @@ class Resolution:
         c: str | None = None,
         *,
         secondary: bool = False,
-        **options: Unpack[Options],
+        **options: Unpack[StructureOptions],
     ) -> Table:
+        """Compute the Massey product ⟨a, b, c⟩, in rows (a, b, c, bracket, indeterminacy).
+
+        Args:
+            a, b: Classes of the sphere, of positive filtration.
+            c: A class of this Ext; by default each of a basis of those with b·c = 0.
+            secondary: Work modulo λ², at p = 2.
+
+        See `Resolution` for the other keywords. An undefined bracket raises ExtforgeError.
+
+        >>> list(extforge.resolve("S_2", stem=3).massey("h0", "h1", "h0"))
+        [('x_0_1_0', 'x_1_1_0', 'x_0_1_0', 'x_2_2_0', '0')]
+        """
         return self._table(options, lambda ask: ask.massey(a, b, c, secondary))
 
-    def d2(self, **options: Unpack[Options]) -> Table:
+    @_showing_options
+    def d2(self, **options: Unpack[StructureOptions]) -> Table:
+        """Compute the Adams differential d2, in rows (source, target).
+
+        See `Resolution` for the keywords. An odd prime, a subalgebra, a cofibre, or a module that
+        is seen to be the cohomology of no spectrum, raises ExtforgeError.
+
+        >>> ("x_15_1_0", "x_14_3_0") in extforge.resolve("S_2", stem=15, max_s=4).d2()
+        True
+        """
         return self._table(options, Structure.d2)
 
+    @_showing_options
     def induced_map(
-        self, target: "Resolution", map: str, *, name: str | None = None, **options: Unpack[Options]
+        self,
+        target: "Resolution",
+        map: str,
+        *,
+        name: str | None = None,
+        **options: Unpack[StructureOptions],
     ) -> Table:
-        """From the target's Ext to this one, for a map from this module to the target's."""
+        """Compute the map from the target's Ext to this one, in rows (class, image).
+
+        Args:
+            target: The resolution of the module that the map goes to.
+            map: A map of modules from this one, such as "x0 -> y0; x4 -> 0", or a class of Ext.
+            name: The word to save it under; by default one made from its content.
+
+        See `Resolution` for the other keywords. Text that gives no map raises ExtforgeError.
+
+        >>> moore, sphere = (extforge.resolve(name, stem=3) for name in ("C2", "S_2"))
+        >>> ("x_1_1_0", "x_1_1_0") in moore.induced_map(sphere, "x0 -> x0")
+        True
+        """
         return self._table(
             options, lambda ask: ask.induced_map(target._saved, target._largest_range(), map, name)
         )
 
+    @_showing_options
     def chart(
-        self, format: str = "svg", *, page: int = 2, d2: bool = False, **options: Unpack[Options]
+        self,
+        format: str = "svg",
+        *,
+        page: int = 2,
+        d2: bool = False,
+        **options: Unpack[StructureOptions],
     ) -> str:
-        """The text of a chart file. It has the d2 that is saved; `d2` and page 3 compute it."""
+        """Draw the Adams chart, and return the text of its file.
+
+        Args:
+            format: "svg", "tex", "json" for SeqSee, or "html". Any other raises ExtforgeError.
+            page: 2, or 3, which computes d2 and draws what survives it.
+            d2: Compute d2 first; by default the chart has only the d2 that is saved.
+
+        See `Resolution` for the other keywords.
+
+        >>> "<svg" in extforge.resolve("S_2", stem=8).chart()
+        True
+        """
         if format not in FORMATS or page not in (2, 3):
             raise ExtforgeError(f"a chart is one of {', '.join(FORMATS)}, and of page 2 or 3")
-        with self._asking(options) as questions:
-            return questions.chart(self._saved.spec.name, FORMATS[format], page, d2)
+        with self._structure(options) as structure:
+            return structure.chart(self._saved.spec.name, FORMATS[format], page, d2)
 
     def status(self) -> dict[str, Any]:
-        """What `extforge status --json` prints. It describes the whole store."""
+        """Describe the whole store, in the dict that `extforge status --json` prints.
+
+        >>> extforge.resolve("C2", stem=8).status()["module"]
+        'C2'
+        """
         saved, attributes = self._saved, self._saved.snapshot.attributes
         kinds = usage(saved.snapshot)
 
@@ -290,7 +443,10 @@ class Resolution:
         }
 
     def timeline(self) -> str:
-        """What each rank did in the latest runs, as SVG."""
+        """Draw what each rank did in the latest runs, as the text of an SVG file.
+
+        >>> svg = extforge.resolve("S_2", stem=8, store="s.zarr").timeline()
+        """
         return draw_timeline(self._saved.spec.name, read_logs(self._saved.snapshot))
 
     def __repr__(self) -> str:
@@ -300,7 +456,7 @@ class Resolution:
         printer.text(f"{self!r}\n{self.grid()}")
 
     def _repr_svg_(self) -> str | None:
-        """On one rank alone, and with no computing, since a notebook asks whenever it likes."""
+        """Draw the chart on this rank with no computing, as a notebook asks whenever it likes."""
         if not self._complete:
             return None
         saved = self._saved

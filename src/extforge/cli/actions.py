@@ -15,7 +15,7 @@ from pathlib import Path
 
 from extforge import api
 from extforge.api.functions import warn_if_unfinished
-from extforge.api.resolution import Options, Resolution
+from extforge.api.resolution import Resolution, StructureOptions
 from extforge.cli.allocation import limited_in_time, memory_for_a_rank
 from extforge.cli.display import ProgressDisplay
 from extforge.cli.map_files import map_file, read_map
@@ -86,15 +86,17 @@ def prune(world: World, store: str) -> None:
 
 @contextmanager
 def _opened(
-    world: World, store: str, options: Options, destination: Destination | None
-) -> Iterator[tuple[Resolution, Options]]:
+    world: World, store: str, options: StructureOptions, destination: Destination | None
+) -> Iterator[tuple[Resolution, StructureOptions]]:
     """Check the output, load the store, and add this job's limits and display to the options."""
     if destination is not None:
         world.from_root(destination.check)
     resolution = world.from_root(lambda: api.load(store))
     with limited_in_time(world, options.get("time_limit")), ProgressDisplay() as display:
         memory = memory_for_a_rank(world, options.get("memory"))
-        added = Options(time_limit=None, memory=memory, comm=world.comm, progress=display.show)
+        added = StructureOptions(
+            time_limit=None, memory=memory, comm=world.comm, progress=display.show
+        )
         yield resolution, options | added
 
 
@@ -118,9 +120,9 @@ def _until_stopped(lines: Iterator[str]) -> Iterator[str]:
 def write_table(
     world: World,
     store: str,
-    options: Options,
+    options: StructureOptions,
     destination: Destination | None,
-    compute: Callable[[Resolution, Options], api.Table],
+    compute: Callable[[Resolution, StructureOptions], api.Table],
 ) -> None:
     """Compute a table from a store, and write it as CSV to the destination or else to stdout."""
     with _opened(world, store, options, destination) as opened:
@@ -133,7 +135,7 @@ def write_table(
 def write_chart(
     world: World,
     store: str,
-    options: Options,
+    options: StructureOptions,
     destination: Destination,
     page: int = 2,
     d2: bool = False,

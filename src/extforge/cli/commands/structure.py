@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import cast
 
 from extforge.api import Resolution, Table
-from extforge.api.resolution import Options
+from extforge.api.resolution import StructureOptions
 from extforge.cli import actions
 from extforge.cli.options import (
     LIMITS,
@@ -26,9 +26,12 @@ from extforge.store.destinations import Destination, FileKind, Inputs
 _CLASS_HELP = "a class of the sphere, such as x_14_4_0, d0, 'h0^3 h3' or a sum"
 
 
-def _keywords(options: Namespace) -> Options:
+def _keywords(options: Namespace) -> StructureOptions:
     """Pick the options that the API takes under the same names."""
-    return cast(Options, {k: v for k, v in vars(options).items() if k in Options.__optional_keys__})
+    return cast(
+        StructureOptions,
+        {k: v for k, v in vars(options).items() if k in StructureOptions.__optional_keys__},
+    )
 
 
 def _destination(
@@ -42,7 +45,7 @@ def _destination(
 def _answer(
     options: Namespace,
     world: World,
-    compute: Callable[[Resolution, Options], Table],
+    compute: Callable[[Resolution, StructureOptions], Table],
     kind: FileKind,
     *inputs: str | Path | None,
 ) -> None:

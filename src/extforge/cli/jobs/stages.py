@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import cast
 
-from extforge.api.resolution import Options
+from extforge.api.resolution import StructureOptions
 from extforge.cli import actions
 from extforge.cli.jobs.file import JobFile
 from extforge.compute.settings import MAP_OPTIONS
@@ -75,8 +75,8 @@ def _write_outputs(stage: str, job: ResolveRequest, job_file: JobFile, world: Wo
     asked, store = job_file.structure, str(job.store)
     outputs = world.from_root(lambda: outputs_of(stage, job, job_file, inputs_of(job_file, [job])))
     unit = job_file.located(asked["unit"]) if "unit" in asked else None
-    options = Options(stem=job.stem, max_t=job.max_t, max_s=job.max_s, unit=unit)
-    options |= cast(Options, {name: getattr(job.settings, name) for name in MAP_OPTIONS})
+    options = StructureOptions(stem=job.stem, max_t=job.max_t, max_s=job.max_s, unit=unit)
+    options |= cast(StructureOptions, {name: getattr(job.settings, name) for name in MAP_OPTIONS})
     secondary, by = asked.get("secondary", False), job_file.multipliers
 
     def write(number: int, output: Destination) -> None:
