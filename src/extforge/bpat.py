@@ -1,7 +1,12 @@
-"""Reading and writing BPAT tensor files. The names below are public."""
+"""This module reads and writes BPAT files, which are lists of dense, unnamed tensors of floats.
 
-from extforge.exchange.bpat.tensors import read_bpat as read
-from extforge.exchange.bpat.tensors import version_of as version
-from extforge.exchange.bpat.tensors import write_bpat as write
+Example:
+    >>> from extforge import bpat
+    >>> bpat.write("model.bpat", [[1, 2], [[3.5]]])
+    >>> bpat.version("model.bpat"), [tensor.shape for tensor in bpat.read("model.bpat")]
+    ('v1', [(2,), (1, 1)])
+"""
+
+from extforge.exchange.bpat.tensors import read, version, write
 
 __all__ = ["read", "version", "write"]

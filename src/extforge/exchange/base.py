@@ -1,9 +1,9 @@
-"""What each format gives the commands that import, export and inspect.
+"""This module says what each format gives the commands that import, export and inspect.
 
 A format is a module with some of these functions, and is imported only when it is used:
 
     open_source(path: Path) -> Source
-    inspect(path: Path, advance: Advance) -> Facts
+    inspect(path: Path, advance: ProgressCallback) -> Facts
     export(job: Export) -> list[str]
 
 `inspect` reads and verifies all of a file. `export` returns a line for each thing that it left out.
@@ -24,22 +24,26 @@ from extforge.resolution.generators import Generators
 from extforge.store.keys import RecordKey
 
 Facts = dict[str, Any]
-"""For JSON. A value is a scalar, a list of scalars, or a list of flat dicts that is shown as a
-table. The key `format` comes first."""
+"""Facts describe a file, for JSON.
+
+The key `format` comes first. A value is a scalar, a list of scalars, or a list of flat dicts that
+is shown as a table.
+"""
 
 
 class Place(NamedTuple):
-    """Where something is in a source: a file, and a byte offset, or a line or object in words."""
+    """A place in a source is a file, with a byte offset, or a line or an object in words."""
 
     file: Path
     within: int | str | None = None
 
     def error(self, cause: str) -> FormatError:
+        """Return the error that names this place and the cause."""
         return FormatError(self.file, self.within, cause)
 
 
 class MapRecord(NamedTuple):
-    """A record of a map, a homotopy or a secondary lift, with its payload as in a store."""
+    """A map record belongs to a map, a homotopy or a secondary lift. Its payload is a store's."""
 
     key: RecordKey
     payload: bytes
@@ -47,75 +51,78 @@ class MapRecord(NamedTuple):
 
 
 class Source(ABC):
-    """A resolution in another format. It holds a few records at a time, and is used on one rank.
+    """A source is a resolution in another format, read on one rank, a few records at a time.
 
     It checks the framing and the checksums. The importer checks the mathematics.
     """
 
     spec: ModuleSpec | None = None
-    """The module, if the source records it."""
+    """This is the module, if the source records it."""
     algebra_magic: int | None = None
-    """As in a store's root, if the source records it."""
+    """This number names the algebra as in a store's root, if the source records it."""
     basis: str = "milnor"
-    """That of the algebra in its vectors. The importer converts from `adem`."""
+    """Its vectors are in this basis of the algebra. The importer converts from `adem`."""
     notes: dict[str, Any] | None = None
-    """The checkpoint's notes, from an archive of a store. They bind its maps to their meaning.
+    """An archive of a store has the checkpoint's notes, which bind its maps to their meaning.
 
     Without them the importer works out what each map is, checks it, and skips it if it cannot.
     """
     digest: str | None = None
-    """`whole_digest` of the store that was archived. The imported one must have the same."""
+    """An archive has its store's `whole_digest`, and the imported store must have the same."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.skipped: list[str] = []
-        """A line for each kind of thing that is not brought, with how many and why."""
+        """This has a line for each kind of thing that is not brought, with how many and why."""
         self.pause: Callable[[], None] = lambda: None
-        """For `bind` to call during long work. It raises Stopped after a signal."""
+        """`bind` calls this during long work. It raises Stopped after a signal."""
 
     def bind(self, spec: ModuleSpec) -> None:
-        """Called once, before any record is read, with the module that the store will have."""
+        """Take the module that the store will have. It is called once, before any reading."""
         self.spec = spec
 
     @abstractmethod
     def bidegrees(self) -> Collection[Bidegree]:
-        """Each bidegree that has a record, even with no generators. There may be gaps.
+        """Return each bidegree that has a record, even with no generators.
 
-        Filtration 0 may be missing altogether.
+        There may be gaps, and filtration 0 may be missing altogether.
         """
 
     @abstractmethod
     def generators(self, at: Bidegree) -> Generators:
-        """As saved: at s = 0 in the module, else in F_(s−1), with or without its degree-t part.
+        """Return d on the generators of a bidegree, as it is saved.
 
-        It is asked in blocks of 8 × 8 in (n, s), as the shards of a store lie.
+        At s = 0 the vectors are in the module, and otherwise in F_(s−1), with or without its
+        generators of degree t. Calls come in blocks of 8 × 8 in (n, s), as a store's shards lie.
         """
 
     @abstractmethod
     def place(self, at: Bidegree) -> Place:
-        """Of a record, for a message about its mathematics."""
+        """Return where a bidegree's record is, for a message about its mathematics."""
 
     def map_records(self) -> Iterator[MapRecord]:
-        """In any order, but it is fastest with those of one shard together."""
+        """Yield the records of all maps. Any order will do, but shard by shard is fastest."""
         return iter(())
 
     def close(self) -> None:  # noqa: B027 (most sources hold nothing open)
-        """Called once, also after an error."""
+        """Close what it holds open. It is called once, also after an error."""
 
 
 class Export(NamedTuple):
+    """An export is what a format's `export` is given: the store, and where to write it."""
+
     saved: SavedResolution
     path: Path
-    """Where to make the file or folder. It is a staging name; the caller syncs and renames."""
+    """The file or folder is made under this hidden name. The caller syncs and renames it."""
     advance: ProgressCallback
-    """May raise on one rank alone, so among several it is called only inside `World.gather`."""
+    """It may raise on one rank alone, so among several it is called only in `World.gather`."""
     world: World
     """For `hdf5` every rank calls `export`. Any other is called on one rank, in a world of one."""
     quasi_inverses: bool = True
-    """For `sseq`: whether to compute those that it needs for products."""
+    """This tells the format `sseq` whether to compute those that sseq needs for products."""
 
 
 def whole_digest(saved: SavedResolution) -> str:
-    """What `extforge digest` prints."""
+    """Return what `extforge digest` prints: the digest of the differentials and the maps."""
     arrays = saved.map_arrays
     return (saved.maps_digest(None, arrays) if arrays else None) or saved.digest(None)

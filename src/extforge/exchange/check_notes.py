@@ -1,4 +1,4 @@
-"""Checking the notes of a checkpoint that comes from outside."""
+"""This module checks the notes of a checkpoint that comes from outside."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def _is_binding(array: str, note: Any) -> bool:
 
 
 def malformed_note(notes: Any, module: SteenrodModule) -> str | None:
-    """The name of one that no store of this module could have."""
+    """Return the name of a note that no store of this module could have, or None."""
     if not isinstance(notes, dict) or REQUESTS_NOTE not in notes:
         return REQUESTS_NOTE
     stems = range(module.bottom, module.bottom + max_stem_span(module) + 1)

@@ -1,4 +1,4 @@
-"""Exporting a store under a hidden name, which becomes the output's once it is whole."""
+"""This module exports a store under a hidden name, which becomes the output's once it is whole."""
 
 from contextlib import ExitStack
 from functools import partial
@@ -22,7 +22,7 @@ _SSEQ_ENTRIES = {METADATA, "module.json", *OWN_FOLDERS}
 
 
 def _is_bruner_export(folder: Path) -> bool:
-    """sseq's reader counts the files in the folder, so it can hold no others."""
+    """Tell whether a folder has only hDiff files. sseq's reader counts the files in it."""
     return all(BRUNER_FILE.fullmatch(file.name) and file.is_file() for file in folder.iterdir())
 
 
@@ -56,31 +56,31 @@ def export_to(
     format: str | None,
     overwrite: bool,
     quasi_inverses: bool,
-    pace: ProgressReporter,
+    progress: ProgressReporter,
 ) -> list[str]:
-    """Collective. Returns a line for each thing that was left out."""
+    """Export a store, on all ranks together. Return a line for each thing that was left out."""
     format = _chosen(format, output, quasi_inverses)
     with ExitStack() as stack:
-        staging: AtomicOutput | None = None
+        hidden: AtomicOutput | None = None
 
         def begin() -> tuple[SavedResolution, Path]:
-            nonlocal staging
+            nonlocal hidden
             if not (saved := SavedResolution(open_snapshot(store))).bidegrees:
                 raise ExtforgeError(f"{store} has no bidegree to export yet")
             kind, may_stream = _FOLDERS.get(format), format == "bpat"
             destination = Destination(output, kind, overwrite, Inputs(store), may_stream)
             if not destination.is_stream:
-                staging = AtomicOutput(destination)
-                stack.callback(staging.discard)
-            return saved, staging.path if staging else output
+                hidden = AtomicOutput(destination)
+                stack.callback(hidden.discard)
+            return saved, hidden.path if hidden else output
 
         def write(writers: World) -> list[str]:
-            job = Export(saved, path, pace.phase(), writers, quasi_inverses)
+            job = Export(saved, path, progress.phase(), writers, quasi_inverses)
             with writing_to(output):
                 return list(writer_of(format).export(job))
 
         saved, path = world.from_root(begin)
         skipped = write(world) if format == "hdf5" else world.from_root(partial(write, World(None)))
-        world.gather(pace.pause)
-        world.from_root(lambda: staging.commit() if staging else None)
+        world.gather(progress.pause)
+        world.from_root(lambda: hidden.commit() if hidden else None)
     return skipped

@@ -1,4 +1,4 @@
-"""From vectors in sseq's Adem basis to the Milnor basis, in which a store keeps them."""
+"""This module converts vectors from sseq's Adem basis to the Milnor basis, which a store keeps."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -15,12 +15,12 @@ from extforge.linalg.small import product
 from extforge.maps.linear import Free, LinearMap, Vectors
 
 Monomial = tuple[int, ...]
-"""The degrees of its factors, each a power P^a or Sq^a, or the Bockstein."""
+"""A monomial lists the degrees of its factors, each a power P^a or Sq^a, or the Bockstein."""
 
 
 @cache
 def _powers(prime: int, total: int) -> list[tuple[int, ...]]:
-    """The admissible exponents with this sum, by decreasing last one and then by what precedes."""
+    """List the admissible exponents with this sum, by decreasing last one, then by the rest."""
     longer = (
         (*before, last)
         for last in range(total // (prime + 1), 0, -1)
@@ -31,7 +31,7 @@ def _powers(prime: int, total: int) -> list[tuple[int, ...]]:
 
 
 def _with_bocksteins(prime: int, powers: tuple[int, ...], count: int) -> list[Monomial]:
-    """By the bit mask of their places, where place i is to the left of power i."""
+    """List the ways to insert Bocksteins, by the bit mask in which bit i precedes power i."""
     step, last = slot_degree(prime, 1), len(powers)
     free = [i for i in range(last + 1) if i in (0, last) or powers[i - 1] > prime * powers[i]]
     degrees = [*(step * a for a in powers), 0]
@@ -42,7 +42,7 @@ def _with_bocksteins(prime: int, powers: tuple[int, ...], count: int) -> list[Mo
 
 
 def admissibles(prime: int, n: int) -> list[Monomial]:
-    """The basis in degree n, in sseq's order."""
+    """Return the admissible monomials of degree n, in sseq's order."""
     if prime == 2:
         return _powers(2, n)
     step = slot_degree(prime, 1)
@@ -55,7 +55,7 @@ def admissibles(prime: int, n: int) -> list[Monomial]:
 
 
 class FromAdem:
-    """A monomial is its first factor times a shorter one. All with one first factor are a batch."""
+    """This converter expands each admissible monomial as its first factor times a shorter one."""
 
     def __init__(self, algebra: SteenrodAlgebra, pause: Callable[[], None]) -> None:
         self._algebra, self._pause, self._prime = algebra, pause, algebra.prime
@@ -68,7 +68,7 @@ class FromAdem:
         return unpack(self._prime, self._matrix(n)[places], int(self._algebra.basis.dims[n]))
 
     def _times(self, first: int, n: int, rows: Bytes) -> Bytes:
-        """Each row has a generator of its own in the target. The factor is first in its degree."""
+        """Multiply rows of degree n by the first Milnor element of degree `first`, all at once."""
         algebra = self._algebra
         source, target = Free(n, np.array([1])), Free(0, np.array([len(rows)]))
         f = LinearMap(algebra, source, target, 0)
@@ -79,7 +79,7 @@ class FromAdem:
         return Vectors(target, n + first, total).in_file_order(algebra).reshape(len(rows), -1)
 
     def _expand(self, n: int) -> Words:
-        """The admissibles of degree n in the Milnor basis, packed."""
+        """Return the admissible monomials of degree n in the Milnor basis, packed."""
         matrix, batches = np.eye(self._algebra.basis.dims[n], dtype=np.uint8), defaultdict(list)
         for place, monomial in enumerate(admissibles(self._prime, n) if n else ()):
             batches[monomial[0]].append((place, self._places(n - monomial[0])[monomial[1:]]))
@@ -90,7 +90,7 @@ class FromAdem:
         return pack(self._prime, matrix)
 
     def convert(self, counts: Ints, t: int, entries: Bytes) -> Bytes:
-        """Rows of degree t, in a free module with these counts from degree 0."""
+        """Convert rows of degree t, in a free module with these counts of generators by degree."""
         converted, start = entries.copy(), 0
         for degree in np.flatnonzero(counts[:t]).tolist():
             dimension = int(self._algebra.basis.dims[t - degree])

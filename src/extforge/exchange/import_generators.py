@@ -1,4 +1,4 @@
-"""Bringing another program's generators into the shape that a store keeps. Their basis stays.
+"""This module brings another program's generators into a store's shape, and keeps their basis.
 
 Degrees count from the module's bottom class, except in a `place`.
 """
@@ -23,11 +23,11 @@ from extforge.resolution.regions import Region
 
 
 class NotAResolution(Exception):
-    """Generators that cannot be those of a minimal resolution of the module."""
+    """This error says why some generators cannot be those of a minimal resolution of the module."""
 
 
 def closed_widths(bottom: int, places: Collection[Bidegree]) -> list[int]:
-    """For each filtration, how many stems are there with all that they depend on."""
+    """Return for each filtration how many stems are saved with all that they depend on."""
     first, second = (row_width(bottom, s, places, len(places)) for s in (1, 2))
     if any(place.s == 0 for place in places):
         widths = [row_width(bottom, 0, places, first + 1 if first else len(places))]
@@ -40,6 +40,7 @@ def closed_widths(bottom: int, places: Collection[Bidegree]) -> list[int]:
 
 
 def check_count(saved: Generators) -> None:
+    """Raise if there are too many vectors for their length to be independent."""
     if len(saved.vectors) > saved.length:
         raise NotAResolution(
             f"{len(saved.vectors)} vectors of length {saved.length} are not independent"
@@ -47,7 +48,7 @@ def check_count(saved: Generators) -> None:
 
 
 class GeneratorConverter:
-    """Each bidegree must be taken after those that it depends on."""
+    """A converter turns a source's generators into ours, each bidegree after those it needs."""
 
     def __init__(
         self, source: Source, module: SteenrodModule, region: Region, pause: Callable[[], None]
@@ -61,9 +62,10 @@ class GeneratorConverter:
         # The engine knows only its own F_0, so the source's generators are written in that.
         self._in_own_f0: dict[int, Bytes] = {}
         self.changed_stems: list[int] = []
-        """Those in which F_0's generators had other images in the module than ours."""
+        """In these stems, F_0's generators had other images in the module than ours."""
 
     def take(self, place: Bidegree, is_saved: bool) -> Generators:
+        """Return a bidegree's generators as a store keeps them. An unsaved F_0 is computed."""
         s, t = place.s, place.t - self._module.bottom
         saved = self._source.generators(place) if is_saved else None
         if s == 0 or saved is None:
@@ -78,7 +80,7 @@ class GeneratorConverter:
         return entries
 
     def _augmentation(self, t: int, saved: Generators | None) -> Generators:
-        """Vectors of length 0 only count the generators."""
+        """Return our generators of F_0, checked against the source's images, or else its count."""
         own = self._resolution.augmentation.generators(t)
         self._resolution.add_count(0, t, count := len(own.vectors))
         if saved is not None and len(saved.vectors) != count:

@@ -1,4 +1,4 @@
-"""Importing: a source is written to a hidden store, which gets its name once it has been checked.
+"""This module writes a source to a hidden store, which gets its name once it has been checked.
 
 Rank 0 reads and writes. All ranks share the check of the resolution.
 """
@@ -57,12 +57,14 @@ from extforge.store.snapshot import open_snapshot
 from extforge.store.upkeep import OWN_FOLDERS
 
 _READ, _CHECKED = 0.1, 0.9
-"""The fractions of the work that are done after these steps."""
+"""These fractions of the work are done once the source is read, and once it is checked."""
 _ADEM, _MILNOR, _WITH_PROFILE = 0, 0x8000, 0x8001
 _STORE_ENTRIES = {METADATA, CHECKPOINT, UNIT_FOLDER, *OWN_FOLDERS}
 
 
 class Import(NamedTuple):
+    """An import is a user's request to turn a source into a store."""
+
     source: Path
     store: Path
     module: ModuleSource | None
@@ -70,7 +72,9 @@ class Import(NamedTuple):
     overwrite: bool
 
 
-class Report(NamedTuple):
+class ImportReport(NamedTuple):
+    """An import's report names the maps that it brought, and has a line for all that it skipped."""
+
     maps: list[str]
     skipped: list[str]
 
@@ -106,22 +110,22 @@ def _spec_for(source: Source, job: Import) -> ModuleSpec:
 
 
 class _Importer:
-    """The steps of rank 0. An archive of a store, which has a digest, is copied as it is."""
+    """The importer does rank 0's steps: it copies a source with a digest, and converts others."""
 
-    def __init__(self, job: Import, source: Source, root: Path, pace: ProgressReporter) -> None:
-        self._job, self._source, self._root, self._pace = job, source, root, pace
+    def __init__(self, job: Import, source: Source, root: Path, progress: ProgressReporter) -> None:
+        self._job, self._source, self._root, self._progress = job, source, root, progress
         spec = _spec_for(source, job)
         self._spec, self._module, self._payloads = spec, build_module(spec), Payloads.of(spec)
-        source.pause = pace.pause
+        source.pause = progress.pause
         source.bind(spec)
         self._places = set(source.bidegrees())
         self._builder = StoreBuilder(root, root_attributes(spec, self._module))
         self._converter: GeneratorConverter | None = None
 
-    def _refusal(self, cause: str) -> FormatError:
+    def _error(self, cause: str) -> FormatError:
         return FormatError(self._source.path, None, cause)
 
-    def _misfit(self, place: Bidegree, what: object) -> FormatError:
+    def _not_a_resolution(self, place: Bidegree, what: object) -> FormatError:
         hint = "; is that the module that was resolved?" * (self._job.module is not None)
         return self._source.place(place).error(
             f"at {place} this is no minimal resolution of {self._spec.name}: {what}{hint}"
@@ -132,19 +136,19 @@ class _Importer:
         try:
             check_limits(self._module, region)
         except ExtforgeError as error:
-            raise self._refusal(str(error)) from None
+            raise self._error(str(error)) from None
         return region
 
     def _put(self, places: set[Bidegree], take: Callable[[Bidegree], Generators]) -> None:
-        """Shard by shard, and each bidegree after those that it depends on."""
-        advance = self._pace.phase(0, _READ)
+        """Write the generators shard by shard, each bidegree after those that it depends on."""
+        advance = self._progress.phase(0, _READ)
         order = sorted(places, key=lambda p: (p.s // SIDE, p.n // SIDE, p.s, p.n))
         for done, place in enumerate(order):
             advance(done, len(order))
             try:
                 payload = self._payloads.encode(place.s, take(place))
-            except NotAResolution as misfit:
-                raise self._misfit(place, misfit) from None
+            except NotAResolution as error:
+                raise self._not_a_resolution(place, error) from None
             self._builder.put(self._payloads.key(place), payload)
 
     def write(self) -> None:
@@ -163,21 +167,21 @@ class _Importer:
         try:
             self._put(self._places, take)
             for key, payload, place in source.map_records():
-                self._pace.pause()
+                self._progress.pause()
                 if key.group.prefix + key.kind not in notes.get(MAPS_NOTE, {}):
                     raise place.error("nothing says what map this is a record of")
                 self._builder.put(key, payload)
         except StoreError as error:
             # Without a cause in the system, it is a key that is past the limits.
-            raise error if error.__cause__ else self._refusal(str(error)) from None
+            raise error if error.__cause__ else self._error(str(error)) from None
         snapshot = self._builder.commit(notes)
         if (digest := whole_digest(SavedResolution(snapshot))) != source.digest:
-            raise self._refusal(f"its records have the digest {digest}, not its {source.digest}")
+            raise self._error(f"its records have the digest {digest}, not its {source.digest}")
 
     def _convert(self) -> None:
         source, bottom = self._source, self._module.bottom
         if not (widths := closed_widths(bottom, self._places)):
-            raise self._refusal(
+            raise self._error(
                 f"it has no resolution that begins in stem {bottom}, as that of {self._spec.name} "
                 f"does, among its {len(self._places)} saved bidegree(s)"
             )
@@ -189,9 +193,9 @@ class _Importer:
                 "beyond the end of the filtration next to them, or after a gap"
             )
         region = self._region(kept)
-        fill_cache(self._module.prime, self._pace.pause)
+        fill_cache(self._module.prime, self._progress.pause)
         converter = self._converter = GeneratorConverter(
-            source, self._module, region, self._pace.pause
+            source, self._module, region, self._progress.pause
         )
         self._put(kept, lambda place: converter.take(place, place in self._places))
         if converter.changed_stems:
@@ -202,23 +206,26 @@ class _Importer:
         requests = [list(region) for region in covering_regions(bottom, widths)]
         self._builder.commit({REQUESTS_NOTE: requests, RULES_NOTE: []})
 
-    def finish(self, saved: SavedResolution, problems: list[Problem]) -> Report:
+    def finish(self, saved: SavedResolution, problems: list[Problem]) -> ImportReport:
         for problem in problems[:1]:
             key = problem.records[0]
-            raise self._misfit(Bidegree(n=key.n, s=key.s), problem.fault)
+            raise self._not_a_resolution(Bidegree(n=key.n, s=key.s), problem.fault)
         if self._converter is None:
-            return Report([], self._source.skipped)
+            return ImportReport([], self._source.skipped)
         with writing_to(self._job.store), tempfile.TemporaryFile(dir=self._root.parent) as scratch:
-            advance = self._pace.phase(_CHECKED, 1)
-            adoption = MapImporter(self._source, saved, self._converter, scratch, advance)
-            self._builder.commit(adoption.run(self._builder.put))
-        return Report(adoption.brought, self._source.skipped)
+            advance = self._progress.phase(_CHECKED, 1)
+            maps = MapImporter(self._source, saved, self._converter, scratch, advance)
+            self._builder.commit(maps.run(self._builder.put))
+        return ImportReport(maps.brought, self._source.skipped)
 
 
 def _check(
     world: World, saved: SavedResolution, advance: ProgressCallback, memory: int | None
 ) -> list[Problem]:
-    """Collective. The check pauses once at each bidegree for its shape, and once for the rest."""
+    """Check the resolution on all ranks.
+
+    It pauses at each bidegree for its shape, and once more.
+    """
     if not saved.closed:
         return []
     total = len(saved.closed)
@@ -234,7 +241,7 @@ def _check(
 
 def _destination(job: Import, stop: StopRequest) -> Destination:
     def is_idle_store(folder: Path) -> bool:
-        """One that is in use raises, as does one whose unit holds files of the user's."""
+        """Tell whether it is a store. Raise if it is in use, or has a user's files in its unit."""
         if not (folder / CHECKPOINT).is_dir():
             return False
         if job.overwrite:
@@ -250,28 +257,30 @@ def _destination(job: Import, stop: StopRequest) -> Destination:
     return Destination(job.store, kind, job.overwrite, Inputs(job.source, module))
 
 
-def import_source(world: World, job: Import, stop: StopRequest, pace: ProgressReporter) -> Report:
-    """Collective."""
+def import_source(
+    world: World, job: Import, stop: StopRequest, progress: ProgressReporter
+) -> ImportReport:
+    """Make a checked store from a source, on all ranks together."""
     with ExitStack() as stack:
         importer: _Importer
-        staging: AtomicOutput
+        hidden: AtomicOutput
 
         def write() -> SavedResolution:
-            nonlocal importer, staging
+            nonlocal importer, hidden
             reader = reader_of(format_of(job.source))
-            staging = AtomicOutput(_destination(job, stop))
-            stack.callback(staging.discard)
+            hidden = AtomicOutput(_destination(job, stop))
+            stack.callback(hidden.discard)
             source = stack.enter_context(closing(reader.open_source(job.source)))
-            importer = _Importer(job, source, staging.path, pace)
+            importer = _Importer(job, source, hidden.path, progress)
             importer.write()
-            return SavedResolution(open_snapshot(staging.path))
+            return SavedResolution(open_snapshot(hidden.path))
 
-        def finish() -> Report:
+        def finish() -> ImportReport:
             report = importer.finish(saved, problems)
-            pace.pause()
-            staging.commit()
+            progress.pause()
+            hidden.commit()
             return report
 
         saved = world.from_root(write)
-        problems = _check(world, saved, pace.phase(_READ, _CHECKED), pace.memory)
+        problems = _check(world, saved, progress.phase(_READ, _CHECKED), progress.memory)
         return world.from_root(finish)

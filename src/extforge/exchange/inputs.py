@@ -1,4 +1,4 @@
-"""Opening another program's files, with the system's errors as messages."""
+"""This module turns the system's errors on another program's files into messages."""
 
 import os
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from extforge.errors import FormatError
 
 @contextmanager
 def reading(path: str | os.PathLike[str]) -> Iterator[None]:
-    """The message names the file that failed, which may lie inside `path`."""
+    """Turn an `OSError` into a message that names the file that failed, which may be in `path`."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""A store of extforge's own as a source, which makes a checked copy, and its description."""
+"""This module reads a store of extforge's own as a source, so that importing it copies it."""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -16,6 +16,8 @@ from extforge.store.snapshot import open_snapshot
 
 
 class StoreSource(Source):
+    """A store source gives the records of a store's last checkpoint."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._saved = saved = SavedResolution(open_snapshot(path))
@@ -47,6 +49,7 @@ open_source = StoreSource
 
 
 def inspect(path: Path, advance: ProgressCallback) -> Facts:
+    """Verify the checksums of a store, and describe it."""
     saved = SavedResolution(snapshot := open_snapshot(path))
     total = len(snapshot.checkpoint.shards) + len(snapshot.checkpoint.streams)
     for done, problems in enumerate(audit(snapshot, 0, 1)):

@@ -19,33 +19,20 @@ _READERS = {
     "sseq-saves": "sseq.saves",
     "sseq-zarr": "sseq.zarr_source",
 }
-
-
 _WRITERS = {
-    "hdf5": "archive.source",
+    "hdf5": "archive.export",
     "bpat": "bpat.export",
     "bruner": "bruner.export",
     "sseq": "sseq.zarr_export",
 }
-
-
 EXPORT_FORMATS = tuple(_WRITERS)
 
-
 BRUNER_FILE = re.compile(r"h?diff\.(\d{1,6})", re.IGNORECASE | re.ASCII)
-
-
 _SAVE_FOLDERS = {f"{kind}s" for kind in (*SHARD_KINDS, "res_qi", "nassau_qi")}
-
-
 _SAVE_FILE = re.compile(r"\d+_-?\d+_[a-z_0-9]+(\.zst)?")
-
-
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
-
-
 _PACKED_MAGICS = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd")
-"""Of gzip, zip and zstd."""
+"""Files of gzip, zip and zstd begin with these."""
 
 
 def _folder_format(path: Path) -> str:
@@ -85,7 +72,7 @@ def _file_format(path: Path) -> str:
 
 
 def format_of(path: Path) -> str:
-    """From a file's magic bytes or a folder's names. One file of a save has the save's format."""
+    """Tell the format from a file's magic bytes or name, or from the names in a folder."""
     with reading(path):
         path.stat()
         if not (path.is_dir() or path.is_file()):
@@ -94,8 +81,10 @@ def format_of(path: Path) -> str:
 
 
 def reader_of(format: str) -> ModuleType:
+    """Return the module that has a format's `open_source` and `inspect`."""
     return import_module(f"extforge.exchange.{_READERS[format]}")
 
 
 def writer_of(format: str) -> ModuleType:
+    """Return the module that has a format's `export`."""
     return import_module(f"extforge.exchange.{_WRITERS[format]}")

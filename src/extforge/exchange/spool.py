@@ -1,4 +1,4 @@
-"""Payloads that wait in a file, so that they need not fit in memory."""
+"""This module keeps payloads in a file, so that they need not fit in memory."""
 
 import os
 from collections.abc import Iterator, MutableMapping
@@ -8,7 +8,7 @@ Key = TypeVar("Key")
 
 
 class Spool(MutableMapping[Key, bytes]):
-    """It only appends, so several can share one file."""
+    """A spool is a dict whose values lie in a file. It only appends, so several can share one."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file

@@ -1,10 +1,11 @@
-"""Writing a store as one file."""
+"""This module writes a store as one HDF5 file."""
 
 import json
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from extforge.degrees import Bidegree
 from extforge.errors import StoreError
 from extforge.exchange.archive import layout
 from extforge.exchange.archive.tables import TableWriter
@@ -21,7 +22,7 @@ from extforge.usqcd.writer import WriteError, Writer
 
 
 class _ArchiveWriter:
-    """The serial objects, on one rank."""
+    """The archive writer writes all objects but the table of dimensions, on one rank."""
 
     def __init__(self, job: Export, writer: Writer) -> None:
         self._saved, self._advance, self._writer = job.saved, job.advance, writer
@@ -43,7 +44,7 @@ class _ArchiveWriter:
         for at in saved.listed():
             length, vectors = saved.generators(at)
             words = vectors.astype("<u8", copy=False).tobytes()
-            table.add(at.n, at.s, words, 0, (len(vectors), length))
+            table.add(at, words, 0, (len(vectors), length))
             self._step()
         table.close()
 
@@ -52,7 +53,7 @@ class _ArchiveWriter:
         for key in snapshot.keys(array):
             if len(payload := snapshot.get(key) or b"") % 8:
                 raise StoreError(f"{snapshot.files.name} has {key}, which is not made of words")
-            table.add(key.n, key.s, payload, getattr(key, "idx", 0))
+            table.add(Bidegree(n=key.n, s=key.s), payload, getattr(key, "idx", 0))
             self._step()
         table.close()
 
@@ -65,7 +66,7 @@ class _ArchiveWriter:
             table = TableWriter(f"{layout.MATRICES}/{group}", self._write)
             for matrix in members:
                 data = matrix.entries.astype("<i4").tobytes()
-                table.add(matrix.source.n, matrix.source.s, data, 0, matrix.entries.shape)
+                table.add(matrix.source, data, 0, matrix.entries.shape)
                 self._step(0)
             table.close()
             shift = matrix.shift.n, matrix.shift.s
@@ -104,12 +105,13 @@ def _left_out(saved: SavedResolution) -> Iterator[str]:
 
 def _write_serial_objects(job: Export, dimensions_digest: str) -> list[str]:
     with Writer(job.path, comm=ALONE) as writer:
-        archiving = _ArchiveWriter(job, writer)
-        archiving.write(dimensions_digest)
-    return [*archiving.skipped, *_left_out(job.saved)]
+        archive = _ArchiveWriter(job, writer)
+        archive.write(dimensions_digest)
+    return [*archive.skipped, *_left_out(job.saved)]
 
 
 def export(job: Export) -> list[str]:
+    """Write the archive on all ranks together, and return a line for each thing left out."""
     world = job.world
     table = world.from_root(lambda: dimension_table(job.saved))
     lattice = Lattice(table.shape, comm=world)

@@ -1,4 +1,4 @@
-"""Listing all of a file, and verifying it in bounded memory."""
+"""This module lists all objects of an HDF5 file, and verifies them in bounded memory."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -38,6 +38,8 @@ def _row(name: str, entry: ObjectInfo | None) -> dict[str, Any]:
 
 
 class Inspector(Reader):
+    """An inspector is a reader that goes through a whole file and reports its progress."""
+
     def __init__(self, path: Path, advance: ProgressCallback) -> None:
         super().__init__(path)
         self.size, self._advance, self._done = self._file.size, advance, 0
@@ -55,7 +57,7 @@ class Inspector(Reader):
         )
 
     def rows(self) -> list[dict[str, Any]]:
-        """One for each object. A dataset with any of the convention's attributes is verified."""
+        """Describe each object, and verify each dataset that has an attribute of the convention."""
         rows, errors = [], dict[str, FormatError]()
         for name, entry in self._file.walk(self._explained):
             self._count(0)

@@ -1,4 +1,4 @@
-"""The names in an archive of a store."""
+"""This module names the objects in an archive of a store."""
 
 VERSION = 1
 VERSION_KEY = "archive_version"
@@ -10,9 +10,9 @@ DIFFERENTIALS = "/differentials"
 MATRICES = "/matrices"
 
 UNKNOWN = -1
-"""In place of a dimension that was not computed."""
+"""This stands for a dimension that was not computed."""
 
 
 def group_of(array: str) -> str:
-    """That of an array of the store. The maps at its top are those that give d2."""
+    """Return the group for one of the store's arrays. The maps at a store's top give d2."""
     return f"/{array}" if "/" in array else f"/d2/{array}"

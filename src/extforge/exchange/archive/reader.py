@@ -1,15 +1,15 @@
-"""Reading an archive of a store, a bidegree at a time."""
+"""This module reads an archive of a store, a bidegree at a time."""
 
 import json
 import os
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from extforge.arrays import Bytes, Indices
+from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError, FormatError, StoreError
 from extforge.exchange.archive import layout
 from extforge.exchange.archive.tables import IndexRow, Tables
@@ -43,7 +43,7 @@ _FIELDS = {
 
 
 class CheckedArchive:
-    """An archive whose every object is checked against the manifest as it is read."""
+    """A checked archive compares each object with the manifest as it is read."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
@@ -60,6 +60,7 @@ class CheckedArchive:
         self.tables = Tables(self._vector, self.error)
 
     def error(self, name: str, cause: str) -> FormatError:
+        """Return the error that names the file, an object and the cause."""
         return FormatError(self._reader.path, spell_object(name), cause)
 
     def _json(self, name: str, text: Any) -> dict[str, Any]:
@@ -94,7 +95,7 @@ class CheckedArchive:
             raise self.error(layout.MANIFEST, 'its "maps" is malformed')
 
     def check_listed(self, name: str, digest: str | None) -> None:
-        """The convention's checksum does not cover names, so objects could be lost or swapped."""
+        """Raise unless the manifest lists this checksum, so that a lost or swapped object shows."""
         if digest is None:
             raise self.error(name, "it is missing, though the archive's manifest lists it")
         if digest != self.manifest["sha256"].get(name):
@@ -112,30 +113,34 @@ class CheckedArchive:
 
     @cached_property
     def dimensions(self) -> Array:
+        """The table has dim Ext at [n − bottom, s]."""
         table: Array = self._listed(layout.DIMENSIONS, "LatticeInt")
         if table.ndim != 2:
             raise self.error(layout.DIMENSIONS, f"it has {table.ndim} axes, and not 2")
         return table
 
-    def row(self, group: str, n: int, s: int, idx: int = 0) -> IndexRow:
-        if (row := self.tables.places(group).get((n, s, idx))) is None:
-            place = f"(n, s, idx) = ({n}, {s}, {idx})" if idx else f"(n, s) = ({n}, {s})"
+    def row(self, group: str, at: Bidegree, idx: int = 0) -> IndexRow:
+        """Return a record's row in the index of a table, or raise if there is none."""
+        if (row := self.tables.places(group).get((at.n, at.s, idx))) is None:
+            place = f"(n, s, idx) = ({at.n}, {at.s}, {idx})" if idx else at
             raise ExtforgeError(f"{self._reader.path} has nothing in {group} at {place}")
         return row
 
     def vectors(self, group: str, row: IndexRow, words_each: int) -> Indices:
+        """Return a record's words, with a row for each vector."""
         if row.words != row.count_ * words_each:
             cause = f"{row.words} words are not {row.count_} vectors of length {row.length}"
             raise self.error(f"{group}/index", f"at (n, s) = ({row.n}, {row.s}), {cause}")
         return self.tables.words(group, row).reshape(row.count_, words_each)
 
-    def generators(self, n: int, s: int) -> Generators:
-        row = self.row(layout.DIFFERENTIALS, n, s)
+    def generators(self, at: Bidegree) -> Generators:
+        """Return d on the generators of a bidegree."""
+        row = self.row(layout.DIFFERENTIALS, at)
         words = self.vectors(layout.DIFFERENTIALS, row, 2 * packed_words(self.prime, row.length))
         return Generators(row.length, words.view("<u8").astype(np.uint64, copy=False))
 
     def map_rows(self) -> Iterator[tuple[RecordKey, str, IndexRow]]:
-        """Each record's key, group and row."""
+        """Yield the key, the table and the row of each record of a map."""
         for array in self.manifest["maps"]:
             (prefix, _, kind), group = array.rpartition("/"), layout.group_of(array)
             for row in self.tables.rows(group):
@@ -151,10 +156,29 @@ class CheckedArchive:
 
 
 class Archive:
-    """The archive of a store. Each call reads, and checks, only the block that it needs."""
+    """An archive is a store that was exported to HDF5. A call reads only the block that it needs.
+
+    Args:
+        path: The file that `extforge export` wrote.
+
+    Attributes:
+        module: The JSON of the module that was resolved.
+        digest: The store's digest.
+        maps: The names that `record` takes, such as `products/c0/chain_map`.
+        matrices: The `shift` and `multiplier` of each operation, by the name that `matrix` takes.
+
+    Raises:
+        FormatError: The file is no archive, or has a newer version, or what is read is damaged.
+        ExtforgeError: A method is asked for a stem n and filtration s at which it has nothing.
+
+    Example:
+        >>> with Archive("sphere.h5") as archive:
+        ...     archive.dimension(15, 1), archive.matrix("d2", 15, 1).tolist()
+        (1, [[1]])
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._reader = Reader(Path(path))
+        self._reader = Reader(path)
         try:
             self._archive = archive = CheckedArchive(self._reader)
         except BaseException:
@@ -166,7 +190,7 @@ class Archive:
         self.matrices: dict[str, Any] = archive.manifest["matrices"]
 
     def dimension(self, n: int, s: int) -> int:
-        """dim Ext. Outside the computed range it raises."""
+        """Return dim Ext in stem n and filtration s. Raise if that has not been computed."""
         table, column = self._archive.dimensions, n - self._archive.manifest["bottom"]
         if column < 0 or s < 0:
             return 0
@@ -175,20 +199,22 @@ class Archive:
         return int(table[column, s])
 
     def differential(self, n: int, s: int) -> Bytes:
-        """A row for each generator, with its image's coordinates."""
-        length, vectors = self._archive.generators(n, s)
+        """Return the coordinates of d on the generators at (n, s), with a row for each."""
+        length, vectors = self._archive.generators(Bidegree(n=n, s=s))
         return unpack(self._archive.prime, vectors, length)
 
     def record(self, map: str, n: int, s: int, idx: int = 0) -> Indices:
-        """The words of a record of one of `maps`."""
-        return self._archive.tables.words(f"/{map}", self._archive.row(f"/{map}", n, s, idx))
+        """Return the 32-bit words that one of `maps` has at (n, s), or at generator `idx` there."""
+        row = self._archive.row(f"/{map}", Bidegree(n=n, s=s), idx)
+        return self._archive.tables.words(f"/{map}", row)
 
     def matrix(self, name: str, n: int, s: int) -> Bytes:
-        """Of one of `matrices`. Row i is the image of class i at (n, s)."""
-        row = self._archive.row(group := f"{layout.MATRICES}/{name}", n, s)
+        """Return one of `matrices` on the classes at (n, s). Row i is the image of class i."""
+        row = self._archive.row(group := f"{layout.MATRICES}/{name}", Bidegree(n=n, s=s))
         return self._archive.vectors(group, row, row.length).astype(np.uint8)
 
     def close(self) -> None:
+        """Close the file."""
         self._reader.close()
 
     def __enter__(self) -> Self:

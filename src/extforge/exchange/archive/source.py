@@ -1,4 +1,4 @@
-"""HDF5 for the commands that import, export and inspect."""
+"""This module opens an HDF5 file for the commands that import and inspect."""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -8,7 +8,7 @@ from extforge.exchange.archive import layout
 from extforge.exchange.archive.inspect import Inspector
 from extforge.exchange.archive.reader import CheckedArchive
 from extforge.exchange.archive.tables import IndexRow
-from extforge.exchange.base import Export, Facts, MapRecord, Place, Source
+from extforge.exchange.base import Facts, MapRecord, Place, Source
 from extforge.progress import ProgressCallback
 from extforge.resolution.generators import Generators
 from extforge.usqcd.entries import DATASET, DATATYPE
@@ -17,6 +17,8 @@ from extforge.usqcd.reader import Reader
 
 
 class _ArchiveSource(Source):
+    """An archive source gives a store's records as they were, with its notes and its digest."""
+
     def __init__(self, reader: Reader) -> None:
         super().__init__(reader.path)
         self._reader, self._archive = reader, CheckedArchive(reader)
@@ -31,7 +33,7 @@ class _ArchiveSource(Source):
         return {Bidegree(n=n, s=s) for n, s, _ in self._archive.tables.places(layout.DIFFERENTIALS)}
 
     def generators(self, at: Bidegree) -> Generators:
-        return self._archive.generators(at.n, at.s)
+        return self._archive.generators(at)
 
     def place(self, at: Bidegree) -> Place:
         row = self._archive.tables.places(layout.DIFFERENTIALS).get((at.n, at.s, 0))
@@ -49,6 +51,7 @@ class _ArchiveSource(Source):
 
 
 def open_source(path: Path) -> Source:
+    """Open an archive of a store for import."""
     reader = Reader(path)
     try:
         return _ArchiveSource(reader)
@@ -72,6 +75,7 @@ def _archive_facts(archive: CheckedArchive, digests: dict[str, str]) -> Facts:
 
 
 def inspect(path: Path, advance: ProgressCallback) -> Facts:
+    """Verify and list any file in the USQCD conventions. An archive must match its manifest."""
     with Inspector(path, advance) as inspector:
         rows = inspector.rows()
         facts: Facts = {"format": "hdf5", "bytes": inspector.size}
@@ -87,10 +91,3 @@ def inspect(path: Path, advance: ProgressCallback) -> Facts:
         "committed_types": len(rows) - len(objects),
         "objects": objects,
     }
-
-
-def export(job: Export) -> list[str]:
-    # Only writing needs h5py in this process.
-    from extforge.exchange.archive import export as archiving
-
-    return archiving.export(job)

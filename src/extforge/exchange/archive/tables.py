@@ -1,4 +1,4 @@
-"""Many records of 32-bit words in one group: numbered blocks of them, and an index.
+"""This module keeps many records of 32-bit words as a table: numbered blocks, and an index.
 
 An object for each record would take more time and space than most records do.
 """
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from extforge.arrays import Indices
+from extforge.degrees import Bidegree
 from extforge.errors import FormatError
 from extforge.usqcd.kinds import Array
 
@@ -20,7 +21,7 @@ _CACHED_BLOCKS = 48
 
 
 class IndexRow(NamedTuple):
-    """Of an index. The record is `words` words of a block, from `offset` on."""
+    """A row of the index says that a record is `words` words of a block, from `offset` on."""
 
     n: int
     s: int
@@ -33,6 +34,8 @@ class IndexRow(NamedTuple):
 
 
 class TableWriter:
+    """A table writer gathers the records of one group into blocks, and writes each when full."""
+
     def __init__(self, group: str, write: Callable[[str, Array], None]) -> None:
         self._group, self._write = group, write
         self._index, self._waiting = array("q"), bytearray()
@@ -43,26 +46,24 @@ class TableWriter:
             self._write(f"{self._group}/{self._blocks}", np.frombuffer(self._waiting, "<i4"))
             self._waiting, self._blocks = bytearray(), self._blocks + 1
 
-    def add(
-        self, n: int, s: int, data: bytes, idx: int = 0, shape: tuple[int, int] = (0, 0)
-    ) -> None:
+    def add(self, at: Bidegree, data: bytes, idx: int = 0, shape: tuple[int, int] = (0, 0)) -> None:
+        """Append a record. `shape` is the number and the length of its vectors, if it has any."""
         words = len(data) // 4
         if len(self._waiting) // 4 + words > _BLOCK_WORDS:
             self._close_block()
-        self._index.extend(
-            IndexRow(n, s, idx, *shape, self._blocks, len(self._waiting) // 4, words)
-        )
+        offset = len(self._waiting) // 4
+        self._index.extend(IndexRow(at.n, at.s, idx, *shape, self._blocks, offset, words))
         self._waiting += data
 
     def close(self) -> None:
-        """There is no empty vector, so a table with no records has no index."""
+        """Write the last block and the index. An empty table has none, as no vector is empty."""
         self._close_block()
         if self._index:
             self._write(f"{self._group}/index", np.frombuffer(self._index, np.int64))
 
 
 class Tables:
-    """`read` gives a VectorInt, or None if the archive has none of that name."""
+    """An archive's tables come from `read`, which gives a VectorInt, or None if it is absent."""
 
     def __init__(
         self, read: Callable[[str], Array | None], error: Callable[[str, str], FormatError]
@@ -72,6 +73,7 @@ class Tables:
         self.places = lru_cache(4)(self._places)
 
     def rows(self, group: str) -> Iterator[IndexRow]:
+        """Yield the rows of a table's index."""
         index = self._read(name := f"{group}/index")
         if index is None:
             return
@@ -91,6 +93,7 @@ class Tables:
         return places
 
     def words(self, group: str, row: IndexRow) -> Indices:
+        """Return the words of the record that a row names."""
         if not row.words:
             return np.zeros(0, "<u4")
         read = self._read if row.words > _BLOCK_WORDS else self._small_block

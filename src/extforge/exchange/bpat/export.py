@@ -1,4 +1,4 @@
-"""A store's dimensions, products and d2 as BPAT tensors, and the description of a BPAT file."""
+"""This module writes a store's dimensions, products and d2 as BPAT, and describes a BPAT file."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -34,6 +34,7 @@ def _tensors(job: Export, skipped: list[str]) -> Iterator[ArrayLike]:
 
 
 def export(job: Export) -> list[str]:
+    """Write the tensors as a V1 file, and return a line for each thing that was left out."""
     skipped: list[str] = []
     with job.path.open("wb") as file:
         write_tensors(file, _tensors(job, skipped), VERSIONS["v1"])
@@ -41,6 +42,7 @@ def export(job: Export) -> list[str]:
 
 
 def inspect(path: Path, advance: ProgressCallback) -> Facts:
+    """Verify every CRC of a file, and list its first tensors."""
     with opened(path) as reader:
         version, listed, values = reader.version, [], 0
         for tensor in reader.tensors():
@@ -63,4 +65,5 @@ def inspect(path: Path, advance: ProgressCallback) -> Facts:
 
 
 def open_source(path: Path) -> Source:
+    """Refuse to import a BPAT file."""
     raise FormatError(path, None, "a BPAT file holds tensors and no resolution to import")

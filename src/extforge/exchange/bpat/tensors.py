@@ -1,4 +1,4 @@
-"""BPAT, the tensor files of the Rust crate briny_ai: a list of dense, unnamed tensors of floats.
+"""This module reads and writes BPAT, the tensor format of the Rust crate briny_ai.
 
 After the magic and the count, each tensor is its rank, its shape, its values and their CRC-32. The
 file's CRC-32 comes last. V0 has no CRCs. Everything is little-endian.
@@ -29,11 +29,13 @@ _CRC = struct.Struct("<I")
 
 
 class Version(NamedTuple):
+    """A version of the format fixes the types of its counts and values, and whether it has CRCs."""
+
     name: str
     magic: bytes
     counter: struct.Struct
     size: struct.Struct
-    """Of the rank and of each extent."""
+    """The rank and each extent have this type."""
     dtype: np.dtype[Any]
     crc_bytes: int
 
@@ -50,7 +52,7 @@ VERSIONS = {
 
 
 def _times(a: int, b: int) -> int:
-    """Of polynomials modulo CRC-32's, with the constant term in the highest bit."""
+    """Multiply polynomials modulo CRC-32's, with the constant term in the highest bit."""
     product = 0
     for bit in reversed(range(32)):
         product ^= b * (a >> bit & 1)
@@ -60,7 +62,7 @@ def _times(a: int, b: int) -> int:
 
 @lru_cache(maxsize=1 << 12)
 def _shift(length: int) -> int:
-    """x^(8·length)."""
+    """Return x^(8·length) modulo CRC-32's polynomial."""
     if length < 2:
         return 1 << 31 - 8 * length
     half = _shift(length // 2)
@@ -68,26 +70,30 @@ def _shift(length: int) -> int:
 
 
 def _joined(first: int, second: int, length: int) -> int:
-    """The CRC of two messages in a row, from theirs and the second's length."""
+    """Return the CRC of two messages in a row, from theirs and the second's length."""
     return _times(first, _shift(length)) ^ second
 
 
 def _after_record(crc: int, length: int) -> int:
-    """Any bytes that end in their own CRC have the CRC of four zeros, so none is summed twice."""
+    """Extend a CRC over a record without reading it.
+
+    Bytes that end in their own CRC have the CRC of four zeros.
+    """
     return _joined(crc, zlib.crc32(bytes(_CRC.size)), length)
 
 
 class Tensor(NamedTuple):
+    """A tensor is known by its place and shape in a file. `head` is its rank and shape as bytes."""
+
     number: int
     offset: int
     shape: tuple[int, ...]
     head: bytes
-    """Its rank and shape, as the file has them."""
     value_bytes: int
 
 
-class Reader:
-    """Opening checks every size and the file's CRC, and reads no values."""
+class TensorReader:
+    """A tensor reader checks every size and the file's CRC on opening, but reads no values yet."""
 
     def __init__(self, path: str | os.PathLike[str], file: BinaryIO) -> None:
         self._path, self._file, self.size = path, file, file.seek(0, os.SEEK_END)
@@ -132,6 +138,7 @@ class Reader:
                 raise self._error(offset, cause)
 
     def tensors(self) -> Iterator[Tensor]:
+        """Yield the place and shape of each tensor, once it is seen to fit in the file."""
         size, offset, item = self.version.size, self._first, self.version.dtype.itemsize
         for number in range(self.count):
             self._file.seek(offset)
@@ -150,57 +157,72 @@ class Reader:
             yield Tensor(number, offset, shape, head, value_bytes)
             offset = end
 
-    def _scan(self, tensor: Tensor, room: Callable[[int, int], memoryview]) -> None:
-        """Read its values, each block into the room for its start and length, and check them."""
+    def _scan(self, tensor: Tensor, buffer: Callable[[int, int], memoryview]) -> None:
+        """Read its values, each block into the buffer for its start and length, and check them."""
         self._file.seek(first := tensor.offset + len(tensor.head))
         crc = zlib.crc32(tensor.head)
         for start in range(0, tensor.value_bytes, _BLOCK_BYTES):
-            block = room(start, min(_BLOCK_BYTES, tensor.value_bytes - start))
+            block = buffer(start, min(_BLOCK_BYTES, tensor.value_bytes - start))
             if self._file.readinto(block) < len(block):  # type: ignore[attr-defined]
                 raise self._error(first + start, f"the file ends within tensor {tensor.number}")
             crc = zlib.crc32(block, crc) if self.version.crc_bytes else 0
         self._check_crc(crc, tensor.offset, f"tensor {tensor.number}")
 
     def values(self, tensor: Tensor) -> NDArray[Any]:
+        """Return a tensor's values, once its CRC is checked."""
         data = np.empty(tensor.value_bytes, np.uint8)
         self._scan(tensor, lambda start, length: data.data[start : start + length])
         return data.view(self.version.dtype).reshape(tensor.shape)
 
     def verify(self, tensor: Tensor, reached: Callable[[int], None]) -> None:
-        """It holds one block at a time, and tells the offset of each."""
+        """Check a tensor's CRC a block at a time, and tell `reached` the offset of each."""
         block = memoryview(bytearray(min(_BLOCK_BYTES, tensor.value_bytes)))
 
-        def room(start: int, length: int) -> memoryview:
+        def buffer(start: int, length: int) -> memoryview:
             reached(tensor.offset + start)
             return block[:length]
 
-        self._scan(tensor, room)
+        self._scan(tensor, buffer)
 
 
 @contextmanager
-def opened(path: str | os.PathLike[str]) -> Iterator[Reader]:
+def opened(path: str | os.PathLike[str]) -> Iterator[TensorReader]:
+    """Open a regular file as BPAT."""
     with reading(path):
         # Opening a pipe could wait for ever.
         if Path(path).exists() and not Path(path).is_file():
             raise FormatError(path, None, "it is not a regular file")
         with Path(path).open("rb") as file:
-            yield Reader(path, file)
+            yield TensorReader(path, file)
 
 
-def version_of(path: str | os.PathLike[str]) -> str:
-    """`v0`, `v1` or `v1-micro`."""
+def version(path: str | os.PathLike[str]) -> str:
+    """Return the version of the BPAT file at `path`: `v0`, `v1` or `v1-micro`.
+
+    Raises:
+        FormatError: The file is missing, is not BPAT, or has sizes that do not add up.
+    """
     with opened(path) as reader:
         return reader.version.name
 
 
-def read_bpat(path: str | os.PathLike[str]) -> Iterator[NDArray[Any]]:
-    """The tensors one by one, each once its CRC is checked: float32 in V1-micro, else float64."""
+def read(path: str | os.PathLike[str]) -> Iterator[NDArray[Any]]:
+    """Yield the tensors of the BPAT file at `path` one by one, each once its CRC is checked.
+
+    They are NumPy arrays of float32 in V1-micro, and otherwise of float64.
+
+    Raises:
+        FormatError: The file is missing, truncated, damaged or not BPAT. It comes on iteration.
+
+    Example:
+        >>> first, *others = bpat.read("model.bpat")
+    """
     with opened(path) as reader:
         yield from map(reader.values, reader.tensors())
 
 
 def _blocks(tensor: NDArray[Any], dtype: np.dtype[Any], name: str) -> Iterator[NDArray[Any]]:
-    """Its values in row-major order, as the file has them."""
+    """Yield a tensor's values in blocks, in row-major order and in the file's type."""
     flat = tensor.reshape(-1) if tensor.flags.c_contiguous else tensor.flat
     step, exact = _BLOCK_BYTES // dtype.itemsize, 2 << np.finfo(dtype).nmant
     for start in range(0, tensor.size, step):
@@ -216,7 +238,7 @@ def _blocks(tensor: NDArray[Any], dtype: np.dtype[Any], name: str) -> Iterator[N
 
 
 def _write_tensor(file: BinaryIO, version: Version, tensor: NDArray[Any], name: str) -> int:
-    """Returns the length of its record."""
+    """Write one tensor, and return the length of its record."""
     if tensor.dtype.kind not in "biuf":
         raise ExtforgeError(f"{name} has the type {tensor.dtype}, but BPAT holds real numbers")
     if tensor.ndim > MAX_RANK or max(tensor.shape, default=0) >> 8 * version.size.size:
@@ -232,6 +254,8 @@ def _write_tensor(file: BinaryIO, version: Version, tensor: NDArray[Any], name: 
 
 
 def write_tensors(file: BinaryIO, tensors: Iterable[ArrayLike], version: Version) -> None:
+    """Write a whole BPAT file to an open file or a pipe."""
+
     def header(count: int) -> bytes:
         if count >= (limit := 1 << 8 * version.counter.size):
             raise ExtforgeError(f"BPAT {version.name} holds at most {limit - 1} tensors")
@@ -253,13 +277,27 @@ def write_tensors(file: BinaryIO, tensors: Iterable[ArrayLike], version: Version
         file.write(header(count))
 
 
-def write_bpat(
+def write(
     path: str | os.PathLike[str],
     tensors: Iterable[ArrayLike],
     version: str = "v1",
     overwrite: bool = False,
 ) -> None:
-    """`tensors` may be a generator. V1-micro rounds floats to float32; no integer is rounded."""
+    """Write tensors as a BPAT file, which appears under its name only once it is whole.
+
+    Args:
+        path: The file, or a pipe.
+        tensors: Arrays of real numbers. A generator is held one tensor at a time, unless to a pipe.
+        version: `v0`, `v1` or `v1-micro`, which rounds floats to float32.
+        overwrite: Whether to replace a file that exists.
+
+    Raises:
+        ExtforgeError: The file exists or cannot be written, or the version cannot hold the tensors.
+            An integer is never rounded.
+
+    Example:
+        >>> bpat.write("model.bpat", [np.eye(3), [1, 2]], version="v1-micro", overwrite=True)
+    """
     if (chosen := VERSIONS.get(version.lower())) is None:
         raise ExtforgeError(f"a BPAT version is one of {', '.join(VERSIONS)}, not {version!r}")
     if isinstance(tensors, np.ndarray):

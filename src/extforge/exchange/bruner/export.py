@@ -1,4 +1,4 @@
-"""Writing Bruner's `hDiff.s` files, laid out as his own program does."""
+"""This module writes Bruner's `hDiff.s` files, laid out as his own program does."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -28,6 +28,7 @@ def _terms(
 
 
 def export(job: Export) -> list[str]:
+    """Write a file for each filtration, and return a line for the maps, which are left out."""
     saved, module = job.saved, job.saved.module
     if module.prime != 2 or module.cofiber:
         why = 'a "cofiber"' if module.cofiber else f"at p = {module.prime}"

@@ -1,4 +1,4 @@
-"""Reading Robert Bruner's `hDiff.s` files, each the differential on one F_s at p = 2.
+"""This module reads Robert Bruner's `hDiff.s` files, each the differential on one F_s at p = 2.
 
 A file has a header with its number of generators and its largest t. Each generator has its degree,
 its number of terms, and the terms `j deg dim i(r₁,r₂,…)(…).` So a full stop ends every term, and
@@ -19,7 +19,7 @@ from extforge.arrays import Bytes
 from extforge.degrees import Bidegree
 from extforge.errors import FormatError
 from extforge.exchange.base import Facts, Place, Source
-from extforge.exchange.bruner.syntax import Parser, Position, Term, parsing
+from extforge.exchange.bruner.syntax import DiffParser, DiffTerm, Position, parsing
 from extforge.exchange.registry import BRUNER_FILE
 from extforge.linalg.packing import pack
 from extforge.modules.lookup import find_spec
@@ -32,7 +32,7 @@ from extforge.resolution.orbits import Classes
 from extforge.resolution.regions import max_stem_span
 
 MAX_GENERATORS = 4096
-"""In one bidegree."""
+"""One bidegree may have this many."""
 
 
 def _spelled(exponents: list[int]) -> bytes:
@@ -40,25 +40,24 @@ def _spelled(exponents: list[int]) -> bytes:
 
 
 def spelled_basis(basis: MilnorBasis, n: int) -> list[bytes]:
-    """The elements of degree n in sseq's order, each as it stands between its brackets."""
+    """Return the elements of degree n in sseq's order, each as it stands between its brackets."""
     return list(map(_spelled, exponents_in_file_order(basis, n)[:, 1:].tolist()))
 
 
-class Row(NamedTuple):
-    """The index of a file."""
+class FileIndex(NamedTuple):
+    """A file's index has the largest t that it states, and the degree of each generator."""
 
     path: Path
     last: int | None
     degrees: list[int]
-    """Of each generator."""
     starts: dict[int, tuple[Position, int]]
-    """For each degree, where its first generator is, and how many it has."""
+    """This tells for each degree where its first generator is, and how many it has."""
 
 
-def _index(path: Path, visit: Callable[[Parser, Term], None]) -> Row:
+def _index(path: Path, visit: Callable[[DiffParser, DiffTerm], None]) -> FileIndex:
     with parsing(path, Position(0, 1)) as parser:
         count, last = parser.header()
-        row = Row(path, last, [], {})
+        row = FileIndex(path, last, [], {})
         for _ in range(count):
             start, t = parser.position, parser.degree()
             if row.degrees and t < row.degrees[-1]:
@@ -75,13 +74,15 @@ def _index(path: Path, visit: Callable[[Parser, Term], None]) -> Row:
 
 
 def _files(path: Path) -> dict[int, Path]:
-    """By filtration. `hDiff.s` goes before `Diff.s`, which may be in another encoding."""
+    """Return the files by filtration. `hDiff.s` goes before `Diff.s`, whose encoding may differ."""
     found = sorted(path.iterdir(), key=lambda file: len(file.name)) if path.is_dir() else [path]
     matches = ((BRUNER_FILE.fullmatch(file.name), file) for file in found)
     return dict(sorted({int(match[1]): file for match, file in matches if match}.items()))
 
 
 class BrunerSource(Source):
+    """A Bruner source is a folder of hDiff files. Each is indexed once, then read by degree."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         if not path.is_dir():
@@ -91,6 +92,7 @@ class BrunerSource(Source):
         self._places_of = cache(self._number_elements)
 
     def bind(self, spec: ModuleSpec) -> None:
+        """Take the module, and index the files."""
         super().bind(spec)
         if spec.prime != 2:
             raise FormatError(self.path, None, f"hDiff files are at p = 2, and {spec.name} is not")
@@ -109,7 +111,7 @@ class BrunerSource(Source):
         self._basis = milnor_basis(module.profile, 1)
 
     def bidegrees(self) -> Collection[Bidegree]:
-        """One stem past the limit is enough to be refused, if the other files go as far."""
+        """Return the files' range, but at most one stem past the limit, which is then refused."""
         stems = range(self._module.bottom, self._module.bottom + max_stem_span(self._module) + 2)
         return [Bidegree(n=n, s=s) for s, end in self._ends.items() for n in stems if n + s <= end]
 
@@ -124,7 +126,7 @@ class BrunerSource(Source):
             return Place(self._rows[s].path, f"line {parser.position.line}")
 
     def _reach(self, degree: int) -> MilnorBasis:
-        """The basis grows with need, as a header can state any range."""
+        """Return the basis through a degree. It grows with need, as a header can state any."""
         if degree >= len(self._basis.dims):
             self._basis = milnor_basis(self._module.profile, degree | 15)
         return self._basis
@@ -142,8 +144,8 @@ class BrunerSource(Source):
             entries = read(parser, s, t, count)
         return Generators(entries.shape[1], pack(2, entries))
 
-    def _images(self, parser: Parser, s: int, t: int, count: int) -> Bytes:
-        """j counts the module's classes. With no columns, the file does not tell the images."""
+    def _images(self, parser: DiffParser, s: int, t: int, count: int) -> Bytes:
+        """Read the images of F_0's generators in the module: no columns if the file omits them."""
         module, given = self._module, []
         for _ in range(count):
             parser.degree()
@@ -165,7 +167,7 @@ class BrunerSource(Source):
                 image[term.generator - sum(lower)] ^= 1
         return entries
 
-    def _differentials(self, parser: Parser, s: int, t: int, count: int) -> Bytes:
+    def _differentials(self, parser: DiffParser, s: int, t: int, count: int) -> Bytes:
         if s - 1 not in self._rows:
             raise FormatError(self.path / f"hDiff.{s - 1}", None, "it is missing")
         degrees = [u for u in self._rows[s - 1].degrees if u <= t]
@@ -187,28 +189,28 @@ class BrunerSource(Source):
                 np.bitwise_xor.at(vector, starts[j] + np.array(self._places(parser, term)), 1)
         return entries
 
-    def _places(self, parser: Parser, term: Term) -> list[int]:
-        known = self._places_of(term.degree)
+    def _places(self, parser: DiffParser, term: DiffTerm) -> list[int]:
+        places = self._places_of(term.degree)
 
         def respelled(element: bytes) -> int:
-            if (text := _spelled(parser.exponents(term, element))) not in known:
+            if (text := _spelled(parser.exponents(term, element))) not in places:
                 cause = f"Sq({text.decode()}) is not in {self._module.profile}"
                 raise parser.error(cause, term.line)
-            return known[text]
+            return places[text]
 
-        return [known[e] if e in known else respelled(e) for e in term.elements]
+        return [places[e] if e in places else respelled(e) for e in term.elements]
 
 
 open_source = BrunerSource
 
 
 def inspect(path: Path, advance: ProgressCallback) -> Facts:
-    """It checks the syntax and the degrees. The rest needs the module."""
-    files, rows, table = _files(path), dict[int, Row](), []
+    """Check the syntax and the degrees, and list the files. The rest would need the module."""
+    files, rows, table = _files(path), dict[int, FileIndex](), []
     *starts, total = 0, *accumulate(file.lstat().st_size for file in files.values())
     for start, (s, file) in zip(starts, files.items(), strict=True):
 
-        def visit(parser: Parser, term: Term, start: int = start, s: int = s) -> None:
+        def visit(parser: DiffParser, term: DiffTerm, start: int = start, s: int = s) -> None:
             advance(start + parser.position.offset, total)
             for element in term.elements:
                 parser.exponents(term, element)

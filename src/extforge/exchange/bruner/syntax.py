@@ -1,4 +1,4 @@
-"""The text of an `hDiff` file, read a token at a time."""
+"""This module reads the text of an `hDiff` file, a token at a time."""
 
 import re
 from codecs import BOM_UTF8
@@ -21,11 +21,15 @@ _SPACES = b" \t\r\n\f\v"
 
 
 class Position(NamedTuple):
+    """A position in a file is a byte offset, with the number of its line."""
+
     offset: int
     line: int
 
 
-class Term(NamedTuple):
+class DiffTerm(NamedTuple):
+    """A term is a sum of Milnor elements of one degree, times a generator of F_(s−1)."""
+
     line: int
     generator: int
     degree: int
@@ -33,8 +37,8 @@ class Term(NamedTuple):
     elements: list[bytes]
 
 
-class Parser:
-    """It holds the text up to the next full stop."""
+class DiffParser:
+    """The parser reads a file from a position on, and holds the text to the next full stop."""
 
     def __init__(self, path: Path, file: BinaryIO, start: Position) -> None:
         self._path, self._file = path, file
@@ -44,9 +48,11 @@ class Parser:
 
     @property
     def position(self) -> Position:
+        """The position is that of the first byte not yet parsed."""
         return Position(self._offset, self._line)
 
     def error(self, cause: str, line: int | None = None) -> FormatError:
+        """Return the error that names the file, the line and the cause."""
         return FormatError(self._path, f"line {line or self._line}", cause)
 
     def _fill(self) -> None:
@@ -71,7 +77,7 @@ class Parser:
         return match
 
     def _rest(self) -> bytes:
-        """After any spaces, up to the full stop and with it."""
+        """Return the text after any spaces, up to the full stop and with it."""
         self._fill()
         rest = self._text[self._at : self._stop + 1].lstrip()
         self._move(min(self._stop + 1, len(self._text)) - len(rest))
@@ -85,6 +91,7 @@ class Parser:
         return self.error(f"expected {what}, but found {rest[:30].decode(errors='replace')!r}")
 
     def number(self, what: str, least: int | None = None) -> int:
+        """Read an integer, which a message calls `what`."""
         if (match := self._match(_NUMBER)) is None:
             raise self._unexpected(what)
         if least is not None and int(match[1]) < least:
@@ -92,16 +99,18 @@ class Parser:
         return int(match[1])
 
     def header(self) -> tuple[int, int | None]:
-        """The number of generators and the largest t, which an older variant does not state."""
+        """Read the number of generators, and the largest t, which an older variant omits."""
         self._match(re.compile(BOM_UTF8))
         is_old, count = self._match(_OLD_HEADER), self.number("the number of generators", 0)
         return count, None if is_old else self.number("the largest degree")
 
     def degree(self) -> int:
+        """Read the degree with which a generator begins."""
         self._match(_OLD_INDEX)
         return self.number("the degree of a generator")
 
-    def terms(self) -> Iterator[Term]:
+    def terms(self) -> Iterator[DiffTerm]:
+        """Read the terms of a generator's differential."""
         for _ in range(self.number("the number of terms", 1)):
             generator, line = self.number("the generator of a term", 0), self._line
             sizes = [self.number(f"the {what} of a term", 0) for what in ("degree", "dimension")]
@@ -113,9 +122,10 @@ class Parser:
             if not _ELEMENTS.fullmatch(text := rest[1:-1].translate(None, _SPACES)):
                 raise self._unexpected("Milnor elements such as i(8)(2,2).")
             self._move(self._stop + 1)
-            yield Term(line, generator, sizes[0], sizes[1], text[1:-1].split(b")("))
+            yield DiffTerm(line, generator, sizes[0], sizes[1], text[1:-1].split(b")("))
 
-    def exponents(self, term: Term, element: bytes) -> list[int]:
+    def exponents(self, term: DiffTerm, element: bytes) -> list[int]:
+        """Return the exponents of one of a term's elements, which must have the term's degree."""
         exponents = list(map(int, element.split(b",")))
         degree = sum(r * ((1 << slot) - 1) for slot, r in enumerate(exponents, 1))
         if degree != term.degree:
@@ -124,15 +134,17 @@ class Parser:
         return exponents
 
     def end(self, count: int) -> None:
+        """Raise unless the file ends here, after its `count` generators."""
         # Editors of DOS end a file with Ctrl-Z.
         if self._rest().strip(_SPACES + b"\x1a"):
             raise self._unexpected(f"the end of the file, after the header's {count} generator(s)")
 
 
 @contextmanager
-def parsing(path: Path, start: Position) -> Iterator[Parser]:
+def parsing(path: Path, start: Position) -> Iterator[DiffParser]:
+    """Open a regular file, and give a parser at `start`."""
     with reading(path):
         if not path.is_file():
             raise FormatError(path, None, "it is not a regular file")
         with path.open("rb") as file:
-            yield Parser(path, file, start)
+            yield DiffParser(path, file, start)

@@ -1,4 +1,4 @@
-"""The sharded arrays of a store that sseq wrote. No checkpoint lists them, so CRCs must do."""
+"""This module reads the sharded arrays that sseq wrote. They have CRCs, but no checkpoint."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import google_crc32c
 
+from extforge.degrees import Bidegree
 from extforge.errors import FormatError
 from extforge.exchange.base import Place
 from extforge.exchange.inputs import reading
@@ -28,6 +29,7 @@ _NUMBER = re.compile(r"0|[1-9][0-9]{0,3}")
 
 
 def read_metadata(folder: Path, node_type: str) -> Document:
+    """Return the `zarr.json` of a folder, which must be a Zarr v3 node of this type."""
     path = folder / METADATA
     with reading(path):
         if not path.is_file():
@@ -46,7 +48,7 @@ def read_metadata(folder: Path, node_type: str) -> Document:
 
 
 def _expect(path: Path, document: Any, pointer: str, *allowed: object) -> None:
-    """The pointer has keys and indices joined by dots. What is not there counts as None."""
+    """Raise unless an allowed value is at a path of keys joined by dots. One absent is None."""
     for step in pointer.split("."):
         members = dict(enumerate(document)) if isinstance(document, list) else document
         key = int(step) if step.isdigit() else step
@@ -89,21 +91,23 @@ def _read_checked(path: Path, offset: int, size: int, what: str) -> bytes:
     return data
 
 
-class Element(NamedTuple):
-    """One that is not empty."""
+class ShardElement(NamedTuple):
+    """An element is a nonempty record of a shard: its bidegree in sseq's degrees, and its bytes."""
 
     path: Path
-    coordinates: tuple[int, ...]
-    """(n, s) or (n, s, idx)."""
+    at: Bidegree
+    idx: tuple[int, ...]
     offset: int
     size: int
 
     @property
     def place(self) -> Place:
+        """The place is where its bytes begin."""
         return Place(self.path, self.offset)
 
     def read(self) -> bytes:
-        what = f"the record at (n, s) = {self.coordinates[:2]}"
+        """Return its payload, once its CRC is checked."""
+        what = f"the record at {self.at}"
         chunk = _read_checked(self.path, self.offset, self.size, what)
         if _CHUNK_HEADER.unpack_from(chunk) != (1, self.size - _FRAMING):
             raise self.place.error(f"{what} is not one element of the size that the index gives")
@@ -111,12 +115,14 @@ class Element(NamedTuple):
 
 
 class ShardArray:
+    """A shard array is the records of one kind. Iterating yields its elements."""
+
     def __init__(self, node: Node) -> None:
         self._rank = 3 if node.kind in tuple(GeneratorKind) else 2
         _check_layout(node.path, self._rank)
         self.shards: dict[Path, Shard] = {}
         self.empty: list[Path] = []
-        """A run that is killed while it rewrites a shard leaves one."""
+        """A run that is killed while it rewrites a shard leaves an empty one."""
         with reading(node.path):
             for path, cell in self._files(node.path / "c", ()):
                 if path.stat().st_size:
@@ -133,8 +139,8 @@ class ShardArray:
             for number in numbers:
                 yield from self._files(path / str(number), (*cell, number))
 
-    def elements(self, path: Path) -> list[Element]:
-        """Of one shard. Only its index is read."""
+    def elements(self, path: Path) -> list[ShardElement]:
+        """Return the elements of one shard, from its index alone."""
         index_size = 16 * SIDE**self._rank + U32.size
         with reading(path):
             end = path.stat().st_size - index_size
@@ -149,9 +155,9 @@ class ShardArray:
                 cause = f"the index puts {size} bytes at offset {offset}, and the data end at {end}"
                 raise FormatError(path, end + 16 * slot, cause)
             if size > _FRAMING:
-                place = self.shards[path].coordinates(slot, DEFAULT_STEM_OFFSET)
-                found.append(Element(path, place, offset, size))
+                n, s, *idx = self.shards[path].coordinates(slot, DEFAULT_STEM_OFFSET)
+                found.append(ShardElement(path, Bidegree(n=n, s=s), tuple(idx), offset, size))
         return found
 
-    def __iter__(self) -> Iterator[Element]:
+    def __iter__(self) -> Iterator[ShardElement]:
         return (element for path in self.shards for element in self.elements(path))

@@ -1,4 +1,4 @@
-"""One file of a save directory: a header of 16 bytes, a body and an Adler-32, perhaps in zstd."""
+"""This module reads one file of a save: 16 bytes of header, a body and an Adler-32, or its zstd."""
 
 import os
 import re
@@ -45,30 +45,34 @@ ALGEBRA_OFFSET = 4
 _CHECKSUM_BYTES = 4
 _PIECE_BYTES = 1 << 20
 _FREE_BYTES, _MOST_RATIO = 1 << 25, 1024
-"""A compressed file may hold the first, and the second times its size. Large vectors are dense."""
+"""A compressed file may hold the first, plus the second times its size. Vectors are dense."""
 _NAME = re.compile(r"(\d{1,6})_(-?\d{1,7})(?:_(\d{1,5}))?_([a-z_]+)(\.zst)?", re.ASCII)
 
 
 class CutShort(FormatError):
-    """A file that ends too soon, as one does that a killed run was writing."""
+    """This error is for a file that ends too soon, as one does that a killed run was writing."""
 
 
 class Content(NamedTuple):
+    """A file's content is the algebra that its header names, and its body."""
+
     algebra: Algebra
     body: bytes
 
 
 class SaveFile(NamedTuple):
+    """A save file is known by its name, which gives its kind and its (s, t) in sseq's degrees."""
+
     path: Path
     kind: str
     s: int
     t: int
     idx: tuple[int, ...]
-    """The generator, for the kinds that have a file for each."""
+    """This is the generator, for the kinds that have a file for each, and is otherwise empty."""
 
     @staticmethod
     def at(path: Path) -> "SaveFile | None":
-        """None unless it is named as sseq names them."""
+        """Return the file at a path, or None unless it is named as sseq names them."""
         name = _NAME.fullmatch(path.name)
         if name is None or name[4] not in MAGICS:
             return None
@@ -79,12 +83,14 @@ class SaveFile(NamedTuple):
 
     @property
     def is_compressed(self) -> bool:
+        """A compressed file's name ends in `.zst`."""
         return self.path.suffix == ".zst"
 
     def _within(self, offset: int) -> int | str:
         return f"offset {offset} of its content" if self.is_compressed else offset
 
     def place(self, offset: int = HEADER.size) -> Place:
+        """Return the place of an offset in its content, by default that of the body."""
         return Place(self.path, self._within(offset))
 
     def _cut(self, size: int, missing: str) -> CutShort:
@@ -102,7 +108,7 @@ class SaveFile(NamedTuple):
                 raise self.place(stream.tell()).error(str(error)) from error
 
     def _algebra(self, head: bytes) -> Algebra:
-        """Checks the header against the name."""
+        """Check the header against the name, and return its algebra."""
         magic = struct.pack("<I", MAGICS[self.kind])
         if not magic.startswith(head[: len(magic)]):
             raise self.place(0).error(
@@ -129,7 +135,7 @@ class SaveFile(NamedTuple):
             )
 
     def _promised_size(self, head: bytes, prime: int) -> int | None:
-        """Only a differential states it."""
+        """Return the size that a differential states. No other kind states one."""
         if self.kind not in (CLASSICAL, NASSAU):
             return None
         if len(head) < HEADER.size + count_size(self.kind):
@@ -138,7 +144,7 @@ class SaveFile(NamedTuple):
         return HEADER.size + differential_size(self.kind, prime, counts) + _CHECKSUM_BYTES
 
     def read(self) -> Content:
-        """Memory follows what the file holds, never what it promises."""
+        """Return the checked content. Memory follows what the file holds, not what it promises."""
         with reading(self.path):
             limit = min(MAX_RECORD_BYTES, _FREE_BYTES + _MOST_RATIO * self.path.stat().st_size)
         with closing(self._pieces()) as pieces:
@@ -158,7 +164,7 @@ class SaveFile(NamedTuple):
         return Content(algebra, bytes(content[HEADER.size :]))
 
     def verify(self, advance: ProgressCallback) -> tuple[Algebra, int]:
-        """For a file of any size. Also gives that of its content."""
+        """Check a file of any size in pieces, and return its algebra and its content's size."""
         with closing(self._pieces()) as pieces:
             rest = next(pieces, b"")
             algebra, size, checksum = self._algebra(rest), len(rest), zlib.adler32(b"")
@@ -171,26 +177,27 @@ class SaveFile(NamedTuple):
         return algebra, size
 
 
-class Listing(NamedTuple):
+class FolderListing(NamedTuple):
+    """A listing has a folder's files in order of (s, t, idx), and those that are of no use."""
+
     files: dict[tuple[int, ...], SaveFile]
-    """By (s, t) or (s, t, idx), in order."""
     empty: list[Path]
-    """Those that have no other copy."""
-    strangers: list[Path]
+    """These are empty, and have no other copy."""
+    foreign: list[Path]
 
 
-def list_files(folder: Path, kind: str) -> Listing:
-    """As in sseq, a plain file comes before a compressed one, and an empty one is absent."""
+def list_files(folder: Path, kind: str) -> FolderListing:
+    """List a folder as sseq does: a plain file goes before a compressed one, unless it is empty."""
     files: dict[tuple[int, ...], SaveFile] = {}
-    empty, strangers = {}, []
+    empty, foreign = {}, []
     with os.scandir(folder) as entries:
         for entry in entries:
             file = SaveFile.at(folder / entry.name)
             if file is None or file.kind != kind or not entry.is_file():
-                strangers.append(folder / entry.name)
+                foreign.append(folder / entry.name)
             elif not entry.stat().st_size:
                 empty[file.s, file.t, *file.idx] = file.path
             elif not file.is_compressed or (file.s, file.t, *file.idx) not in files:
                 files[file.s, file.t, *file.idx] = file
     absent = [path for key, path in sorted(empty.items()) if key not in files]
-    return Listing(dict(sorted(files.items())), absent, sorted(strangers))
+    return FolderListing(dict(sorted(files.items())), absent, sorted(foreign))

@@ -1,4 +1,4 @@
-"""The module as sseq's Nassau algorithm must be given it.
+"""This module writes a module's JSON as sseq's Nassau algorithm must be given it.
 
 sseq reopens a store only for the very JSON that it records. It reads less than extforge does, and
 its Nassau algorithm needs the lowest of the "gens" in degree 0, whatever the "shift".
@@ -16,8 +16,9 @@ from extforge.modules.spec import FINITE, ModuleSpec
 
 
 class _Labels(NamedTuple):
+    """Labels are sseq's names for a module's classes, in basis order, and its further keys."""
+
     names: str
-    """Of the classes, in basis order."""
     more: Mapping[str, Any] = MappingProxyType({})
 
 
@@ -63,7 +64,7 @@ def _written_out(module: FiniteModule, names: list[str]) -> dict[str, Any]:
 
 
 def sseq_fields(spec: ModuleSpec) -> dict[str, Any]:
-    """For a finite module or projective space at p = 2 over the whole algebra."""
+    """Return sseq's JSON for a finite module or projective space over the whole algebra at 2."""
     name = re.split(r"[\[@]", spec.name)[0].strip().lower()
     unshifted = {key: value for key, value in spec.fields.items() if key != "shift"}
     labels = _LIBRARY_LABELS.get(name) if built_in(name) == unshifted else None

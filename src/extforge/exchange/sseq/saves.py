@@ -1,4 +1,4 @@
-"""Reading the save directories of sseq's releases, which have a file for each kind and bidegree."""
+"""This module reads the save directories of sseq, which have a file for each kind and bidegree."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -28,7 +28,7 @@ from extforge.exchange.sseq.files import (
     ALGEBRA_OFFSET,
     MAGICS,
     CutShort,
-    Listing,
+    FolderListing,
     SaveFile,
     list_files,
 )
@@ -46,10 +46,10 @@ _LENGTH_BYTES = 8
 
 
 class _Directory:
-    """What it lists. Quasi-inverses, which are nearly all of it, are only counted."""
+    """A directory lists its files, but only counts the quasi-inverses, which are nearly all."""
 
     def __init__(self, path: Path) -> None:
-        self.listings: dict[Node, Listing] = {}
+        self.listings: dict[Node, FolderListing] = {}
         self.unread: Counter[str] = Counter()
         with reading(path):
             for node in find_nodes(path, _FOLDERS, "massey", ","):
@@ -66,8 +66,8 @@ class _Directory:
     def passed_over(self) -> list[str]:
         lines = [f"{n} {kind} files: {RECOMPUTED}" for kind, n in self.unread.items() if n]
         empty = [path for listing in self.listings.values() for path in listing.empty]
-        strangers = [path for listing in self.listings.values() for path in listing.strangers]
-        for paths, what in ((empty, "empty, from an interrupted run"), (strangers, "not sseq's")):
+        foreign = [path for listing in self.listings.values() for path in listing.foreign]
+        for paths, what in ((empty, "empty, from an interrupted run"), (foreign, "not sseq's")):
             lines += [f"{len(paths)} files that are {what}, such as {path}" for path in paths[:1]]
         return lines
 
@@ -94,66 +94,71 @@ def _generators(file: SaveFile, algebra: Algebra) -> Generators:
 
 
 class SaveSource(Source):
+    """A save source is a directory that sseq's classical algorithm or Nassau's wrote."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.directory = directory = _Directory(path)
         self.skipped += directory.passed_over()
-        self._files: dict[tuple[int, ...], SaveFile] = {}
+        self.files: dict[Bidegree, SaveFile] = {}
         self._origin = 0
         for node in directory.resolutions[:1]:
-            self._files = dict(directory.listings[node].files)
+            self.files = {self._bidegree(f): f for f in directory.listings[node].files.values()}
         for node in directory.resolutions[1:]:
             if others := len(directory.listings[node].files):
                 self.skipped.append(f"{others} {node.kind} files: a second, smaller resolution")
         cut = self._drop_cut_ends()
         self.skipped += damage_line("a last file that was cut short", cut)
-        if not self._files:
+        if not self.files:
             raise cut[0] if cut else FormatError(path, None, "the save has no differentials")
-        self._first = next(iter(self._files.values()))
+        self._first = next(iter(self.files.values()))
         self.algebra = self._first.read().algebra
         self.algebra_magic, self.basis = self.algebra.magic, self.algebra.basis
         self.is_nassau = self._first.kind == NASSAU
 
+    def _bidegree(self, file: SaveFile) -> Bidegree:
+        return Bidegree.at(s=file.s, t=self._origin + file.t)
+
     def _drop_cut_ends(self) -> list[FormatError]:
-        """A run that is killed can only have been writing files that no other is computed from."""
+        """Drop the last files if they are cut short. A killed run was writing no others."""
         cut: list[FormatError] = []
-        for (s, t), file in list(self._files.items()):
-            if not {(s, t + 1), (s + 1, t + 1)} & self._files.keys():
+        for at, file in list(self.files.items()):
+            if not {Bidegree(n=at.n + 1, s=at.s), Bidegree(n=at.n, s=at.s + 1)} & self.files.keys():
                 try:
                     file.read()
                 except CutShort as error:
                     cut.append(error)
-                    del self._files[s, t]
+                    del self.files[at]
         return cut
 
     def _saved(self, s: int, t: int) -> Generators | None:
-        return _generators(self._files[s, t], self.algebra) if (s, t) in self._files else None
+        return self.generators(at) if (at := Bidegree.at(s=s, t=t)) in self.files else None
 
     def _has_classes(self, t: int) -> bool:
         found = self._saved(0, t)
         return found is not None and len(found.vectors) > 0
 
     def require_stable(self, profile: Profile | None) -> None:
-        """A profile's algebra is known only from the module."""
+        """Raise if the resolution is unstable. `profile` is None while the algebra is not known."""
         self.algebra.require_stable(self._first.place(ALGEBRA_OFFSET))
         if self.is_nassau or self.basis != "milnor" or profile is None:
             return
-        low = LowFiltrations(profile, min(t for _, t in self._files), self._saved)
+        low = LowFiltrations(profile, min(at.t for at in self.files), self._saved)
         if (t := low.short_degree()) is not None:
             other = f"; or else it is over a smaller algebra than {profile}"
-            raise (
-                self._files[1, t]
-                .place()
-                .error(f"F_0 lacks some operations, so {UNSTABLE}{other * (not profile.is_whole)}")
-            )
+            cause = f"F_0 lacks some operations, so {UNSTABLE}{other * (not profile.is_whole)}"
+            raise self.place(Bidegree.at(s=1, t=t)).error(cause)
         if (t := low.reordered_degree()) is not None:
-            raise self._files[2, t].place().error(f"its basis is ordered by excess, so {UNSTABLE}")
+            cause = f"its basis is ordered by excess, so {UNSTABLE}"
+            raise self.place(Bidegree.at(s=2, t=t)).error(cause)
 
     def bind(self, spec: ModuleSpec) -> None:
+        """Take the module, and check or move the degrees so that they begin at its bottom."""
         super().bind(spec)
-        module, lowest = build_module(spec), min(t for _, t in self._files)
+        module, lowest = build_module(spec), min(at.t for at in self.files)
         if self.is_nassau:
             self._origin = nassau_origin(spec, self.path)
+            self.files = {self._bidegree(file): file for file in self.files.values()}
         elif lowest < module.bottom or (lowest > module.bottom and self._has_classes(lowest)):
             raise FormatError(
                 self.path,
@@ -165,17 +170,13 @@ class SaveSource(Source):
             self.require_stable(None if module.profile.is_whole else module.profile)
 
     def bidegrees(self) -> Collection[Bidegree]:
-        return {Bidegree.at(s=s, t=self._origin + t) for s, t in self._files}
-
-    def file(self, at: Bidegree) -> SaveFile:
-        return self._files[at.s, at.t - self._origin]
+        return self.files.keys()
 
     def generators(self, at: Bidegree) -> Generators:
-        return _generators(self.file(at), self.algebra)
+        return _generators(self.files[at], self.algebra)
 
     def place(self, at: Bidegree) -> Place:
-        is_saved = (at.s, at.t - self._origin) in self._files
-        return self.file(at).place() if is_saved else Place(self.path)
+        return self.files[at].place() if at in self.files else Place(self.path)
 
     def map_records(self) -> Iterator[MapRecord]:
         damaged: list[FormatError] = []
@@ -188,13 +189,13 @@ class SaveSource(Source):
                     continue
                 # Only a chain map begins with its vectors' length, which the resolution gives too.
                 if payload := body[_LENGTH_BYTES * (node.kind == BidegreeKind.CHAIN_MAP) :]:
-                    n = self._origin + file.t - file.s
-                    key = record_key(node.kind, node.names, n, file.s, *file.idx)
+                    key = record_key(node.kind, node.names, self._bidegree(file), *file.idx)
                     yield MapRecord(key, payload, file.place())
         self.skipped += damage_line("a damaged file of a map", damaged)
 
 
 def open_source(path: Path) -> SaveSource:
+    """Open the directory of a stable resolution for import."""
     if not path.is_dir():
         raise FormatError(path, None, "this is one file of an sseq save; name the whole directory")
     source = SaveSource(path)
@@ -217,6 +218,7 @@ def _inspect_file(path: Path, advance: ProgressCallback) -> Facts:
 
 
 def inspect(path: Path, advance: ProgressCallback) -> Facts:
+    """Verify and describe one file of a save, or a directory's differentials and maps."""
     if not path.is_dir():
         return _inspect_file(path, advance)
     source = SaveSource(path)
@@ -224,7 +226,7 @@ def inspect(path: Path, advance: ProgressCallback) -> Facts:
     maps = [f for node in listings if node.kind in MAP_KINDS for f in listings[node].files.values()]
     total, classes = len(places) + len(maps), 0
     for done, at in enumerate(sorted(places), 1):
-        body = _read_body(source.file(at), algebra)
+        body = _read_body(source.files[at], algebra)
         classes += generator_count(body)
         advance(done, total)
     for done, file in enumerate(maps, len(places) + 1):

@@ -1,7 +1,8 @@
-"""Telling an unstable resolution in the Milnor basis from a stable one, whose magic it shares.
+"""This module tells an unstable resolution in the Milnor basis from a stable one.
 
-Its free modules lack the operations whose excess is above the generator's degree, and list the
-others by excess. So either F_0 is too small, or in the stable range d d = 0 only in that order.
+They have the same magic. But unstable free modules lack the operations whose excess is above the
+generator's degree, and list the others by excess. So either F_0 is too small, or in the stable
+range d d = 0 only in that order.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,12 +17,12 @@ from extforge.linalg.packing import unpack
 from extforge.resolution.generators import Generators
 
 _LOW_DEGREES = 16
-"""In multiples of the degree of ξ₁: how far d d is worked out, in plain Python."""
+"""d d is worked out, in plain Python, up to this many times the degree of ξ₁."""
 _LOW_BIDEGREES = 6
 _MOST_DEGREES = 4096
 
-Term = tuple[tuple[int, int], Element, int]
-"""A generator as (degree, index), an operation on it, and a coefficient."""
+_BasisTerm = tuple[tuple[int, int], Element, int]
+"""A term is a generator as (degree, index), an operation on it, and a coefficient."""
 
 
 def _excess(prime: int, element: Element) -> int:
@@ -29,7 +30,7 @@ def _excess(prime: int, element: Element) -> int:
 
 
 class LowFiltrations:
-    """`read(s, t)` gives None where nothing is saved."""
+    """The low filtrations are a save's F_0 to F_2. `read(s, t)` gives None where it has nothing."""
 
     def __init__(
         self, profile: Profile, bottom: int, read: Callable[[int, int], Generators | None]
@@ -42,7 +43,7 @@ class LowFiltrations:
         return 0 if found is None else len(found.vectors)
 
     def _row(self, s: int, span: int) -> Iterator[tuple[int, Generators]]:
-        """As far as it and the rows below are saved without a gap."""
+        """Yield a filtration's degrees, as far as it and those below are saved without a gap."""
         for t in takewhile(lambda t: t <= self._bottom + span, count(self._bottom + s)):
             *below, found = (self._read(row, t - s + row) for row in range(s + 1))
             if found is None or any(other is None for other in below):
@@ -50,7 +51,7 @@ class LowFiltrations:
             yield t, found
 
     def short_degree(self) -> int | None:
-        """The first t in which F_0 is smaller than a free module on its generators."""
+        """Return the first t in which F_0 is smaller than a free module on its generators."""
         dims = dimensions(self._profile, _MOST_DEGREES)
         counts: list[int] = []
         for t, found in self._row(1, _MOST_DEGREES):
@@ -59,8 +60,8 @@ class LowFiltrations:
                 return t
         return None
 
-    def _terms(self, s: int, t: int, index: int, by_excess: bool) -> list[Term]:
-        """Of d on a generator."""
+    def _terms(self, s: int, t: int, index: int, by_excess: bool) -> list[_BasisTerm]:
+        """Return the terms of d on a generator."""
         prime, found = self._profile.prime, self._read(s, t)
         assert found is not None
         entries = unpack(prime, found.vectors[index : index + 1], found.length)[0].tolist()
@@ -75,7 +76,7 @@ class LowFiltrations:
         return [(*element, c) for element, c in zip(basis, entries, strict=False) if c]
 
     def _is_cycle(self, t: int, by_excess: bool) -> bool:
-        """Whether d of the first generator of F_2 in this degree is one."""
+        """Tell whether d of the first generator of F_2 in this degree is a cycle."""
         prime = self._profile.prime
         terms = (
             ((generator, product), c * d * e)
@@ -86,7 +87,7 @@ class LowFiltrations:
         return not collect(prime, terms)
 
     def reordered_degree(self) -> int | None:
-        """The first t in which d d = 0 on F_2 needs the order by excess, if that always serves."""
+        """Return the first t where d d ≠ 0 on F_2, if d d = 0 throughout in the order by excess."""
         span = _LOW_DEGREES * slot_degree(self._profile.prime, 1)
         occupied = (t for t, found in self._row(2, span) if len(found.vectors))
         degrees = list(islice(occupied, _LOW_BIDEGREES))

@@ -1,4 +1,4 @@
-"""Writing a store that sseq's Zarr branch opens, with its shapes, chunks and names."""
+"""This module writes a store that sseq's Zarr branch opens, with its shapes, chunks and names."""
 
 import logging
 import re
@@ -45,12 +45,12 @@ _, _FILTRATIONS, _INDICES = DEFAULT_SHAPE
 _COMMANDS = ArrayLayout(VARIABLE_BYTES, [DEFAULT_COMMANDS], 1024)
 _BASIS_CLASS = re.compile(r"x(_\d+_\d+_\d+)")
 _UNSAFE = re.compile(r"[/\0]|__|\A(\.*|zarr\.json)\Z|\Aprod_")
-"""What is no folder of its own for sseq, or has a meaning there."""
+"""A name that matches is no folder of its own for sseq, or has a meaning there."""
 _log = logging.getLogger("extforge")
 
 
 def _payload(saved: SavedResolution, key: RecordKey) -> bytes:
-    """Some stores that sseq can resolve with Nassau's algorithm have the other kind of record."""
+    """Return a record's payload, with a differential in Nassau's layout whichever the store has."""
     payload = saved.snapshot.get(key) or b""
     if key.kind not in KINDS:
         return payload
@@ -58,6 +58,8 @@ def _payload(saved: SavedResolution, key: RecordKey) -> bytes:
 
 
 class _Tree:
+    """The tree is the folder of the export, in which each Zarr node gets its parent groups."""
+
     def __init__(self, root: Path) -> None:
         self._root, self._groups = root, set[str]()
         self._commands_document = cache(lambda: encode(_COMMANDS.document(DEFAULT_ZSTD_LEVEL)))
@@ -73,7 +75,7 @@ class _Tree:
         self.write(f"{path}/{METADATA}", document)
 
     def array(self, path: str, keys: Mapping[tuple[int, ...], RecordKey], job: Export) -> None:
-        """`keys` is by sseq's (n, s) or (n, s, idx)."""
+        """Write an array of records, whose keys are given by sseq's (n, s) or (n, s, idx)."""
         shards: dict[Shard, dict[int, RecordKey]] = defaultdict(dict)
         for (n, *rest), key in keys.items():
             shard, slot = slot_of(path, n + DEFAULT_STEM_OFFSET, *rest)
@@ -87,7 +89,7 @@ class _Tree:
             job.advance(done + 1, len(shards))
 
     def stream(self, inverse: Inverse) -> Iterator[None]:
-        """Yields after each chunk."""
+        """Write a quasi-inverse, and yield after each chunk."""
         path, written = StreamKey(StreamKind.NASSAU_QI, inverse.stem, inverse.s).path, 0
         for number in count():
             commands = islice(inverse.commands, _COMMANDS.chunk_length)
@@ -118,14 +120,14 @@ def _why_unreadable(saved: SavedResolution) -> str | None:
 
 
 def _sseq_name(name: str) -> str | None:
-    """sseq looks for the map of a basis class as prod_n_s_i."""
+    """Return sseq's name for a map, or None. It looks for that of a basis class as prod_n_s_i."""
     if basis_class := _BASIS_CLASS.fullmatch(name):
         return f"prod{basis_class[1]}"
     return None if _UNSAFE.search(name) else name
 
 
 def _sseq_array(array: str, note: dict[str, Any]) -> tuple[str | None, str]:
-    """Its path for sseq, or else why it has none."""
+    """Return an array's path for sseq, or else None and the reason."""
     prefix, _, kind = array.rpartition("/")
     names = [_sseq_name(name) for name in Group.at(prefix).names]
     if note["targets"]:
@@ -183,6 +185,7 @@ def _write_inverses(tree: _Tree, job: Export, ends: list[int]) -> None:
 
 
 def export(job: Export) -> list[str]:
+    """Write the store, and return a line for each thing that was left out."""
     saved, left_out = job.saved, []
     if reason := _why_unreadable(saved):
         raise ExtforgeError(
@@ -197,12 +200,8 @@ def export(job: Export) -> list[str]:
     if bottom:
         _log.warning("sseq's Nassau algorithm ignores shifts, and shows stem %d as 0", bottom)
     tree = _Tree(job.path)
-    attributes: dict[str, Any] = {
-        "algebra_magic": _MILNOR_AT_TWO,
-        "prime": 2,
-        "algebra_prefix": "milnor",
-    }
-    attributes |= {"module_spec": fields, LABEL_ATTRIBUTE: saved.spec.name}
+    algebra = {"algebra_magic": _MILNOR_AT_TWO, "prime": 2, "algebra_prefix": "milnor"}
+    attributes = {**algebra, "module_spec": fields, LABEL_ATTRIBUTE: saved.spec.name}
     tree.write(METADATA, encode(group_document(attributes)))
     tree.write(MODULE_FILE, encode(fields))
     keys = (saved.payloads.key(at) for at in saved.listed() if at.s)

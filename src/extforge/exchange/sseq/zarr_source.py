@@ -1,4 +1,4 @@
-"""Reading the stores of sseq's Zarr branch, of which those of Nassau's algorithm are portable."""
+"""This module reads the stores of sseq's Zarr branch. Only those of Nassau's algorithm import."""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -7,7 +7,7 @@ from extforge.degrees import Bidegree
 from extforge.errors import FormatError, ModuleError
 from extforge.exchange.base import Facts, MapRecord, Place, Source
 from extforge.exchange.inputs import reading
-from extforge.exchange.sseq.arrays import Element, ShardArray, read_metadata
+from extforge.exchange.sseq.arrays import ShardArray, ShardElement, read_metadata
 from extforge.exchange.sseq.common import (
     CLASSICAL,
     MAP_KINDS,
@@ -40,6 +40,8 @@ _BITCODE = (
 
 
 class _Store:
+    """A store is the root attributes and the folders of one of sseq's Zarr groups."""
+
     def __init__(self, path: Path) -> None:
         self.path, attributes = path, read_metadata(path, "group").get("attributes")
         self.attributes = attributes if isinstance(attributes, dict) else {}
@@ -57,11 +59,11 @@ class _Store:
         return Place(self.path / METADATA, f'"{attribute}"')
 
     def node(self, kind: str) -> Node | None:
-        """Of the resolution."""
+        """Return the resolution's own folder of a kind, if it has one."""
         return next((node for node in self.nodes if (node.kind, node.names) == (kind, ())), None)
 
     def spec(self) -> ModuleSpec | None:
-        """sseq records none for a unit that it resolves on the side."""
+        """Return the module. sseq records none for a unit that it resolves on the side."""
         fields = self.attributes.get("module_spec")
         if fields is None:
             return None
@@ -86,7 +88,7 @@ def _empty_line(array: ShardArray) -> list[str]:
 
 
 def _has_records(node: Node) -> bool:
-    """sseq empties some arrays as it goes. Damage to what is skipped anyway does not matter."""
+    """Tell whether an array has records or damage. sseq empties some arrays as it goes."""
     try:
         return any(ShardArray(node))
     except FormatError:
@@ -94,6 +96,8 @@ def _has_records(node: Node) -> bool:
 
 
 class ZarrSource(Source):
+    """A Zarr source is a store that sseq's Nassau algorithm wrote."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._store = store = _Store(path)
@@ -104,7 +108,7 @@ class ZarrSource(Source):
             raise FormatError(path, None, "the store has no differentials")
         self.spec, self.algebra_magic = store.spec(), store.algebra.magic
         array, self._origin = ShardArray(node), 0
-        self._elements = {element.coordinates: element for element in array}
+        self._elements = {element.at: element for element in array}
         self.skipped += _empty_line(array) + store.unread_streams()
         for key in unread_keys(self.spec) if self.spec else ():
             self.skipped.append(f'the key "{key}" of its module: it was resolved without that')
@@ -115,25 +119,27 @@ class ZarrSource(Source):
                 self.skipped.append(f"{other.path.relative_to(path)}: {reason}")
 
     def bind(self, spec: ModuleSpec) -> None:
+        """Take the module, and move sseq's degrees to the true ones."""
         self._origin = nassau_origin(self.spec or spec, self.path)
+        self._elements = {at + Bidegree(n=self._origin, s=0): e for at, e in self._elements.items()}
         super().bind(spec)
 
     def bidegrees(self) -> Collection[Bidegree]:
-        return {Bidegree(n=self._origin + n, s=s) for n, s in self._elements}
+        return self._elements.keys()
 
     def generators(self, at: Bidegree) -> Generators:
-        element = self._elements[at.n - self._origin, at.s]
+        element = self._elements[at]
         return decode_differential(
             NASSAU, self._store.algebra.prime, at.s, element.read(), element.place
         )
 
     def place(self, at: Bidegree) -> Place:
-        element = self._elements.get((at.n - self._origin, at.s))
+        element = self._elements.get(at)
         return Place(self.path) if element is None else element.place
 
-    def _record(self, node: Node, element: Element) -> MapRecord:
-        n, *rest = element.coordinates
-        key = record_key(node.kind, node.names, self._origin + n, *rest)
+    def _record(self, node: Node, element: ShardElement) -> MapRecord:
+        at = element.at + Bidegree(n=self._origin, s=0)
+        key = record_key(node.kind, node.names, at, *element.idx)
         return MapRecord(key, element.read(), element.place)
 
     def map_records(self) -> Iterator[MapRecord]:
@@ -149,23 +155,22 @@ class ZarrSource(Source):
         self.skipped += damage_line("the rest of a damaged map", damaged)
 
 
-def open_source(path: Path) -> ZarrSource:
-    return ZarrSource(path)
+open_source = ZarrSource
 
 
 def inspect(path: Path, advance: ProgressCallback) -> Facts:
+    """Verify the CRC of every record in a store's shards, and list its arrays."""
     store = _Store(path)
     arrays = {node: ShardArray(node) for node in store.nodes}
     total, done, rows = sum(len(array.shards) for array in arrays.values()), 0, []
-    places: list[tuple[int, ...]] = []
+    places: set[Bidegree] = set()
     for node, array in arrays.items():
         sizes = []
         for shard in array.shards:
             elements = array.elements(shard)
             sizes += [len(element.read()) for element in elements]
-            places += [
-                element.coordinates for element in elements if node.kind in (NASSAU, CLASSICAL)
-            ]
+            if node.kind in (NASSAU, CLASSICAL):
+                places.update(element.at for element in elements)
             advance(done := done + 1, total)
         name = node.path.relative_to(path).as_posix()
         rows.append({"array": name, "records": len(sizes), "bytes": sum(sizes)})
@@ -174,9 +179,9 @@ def inspect(path: Path, advance: ProgressCallback) -> Facts:
         "module": store.label if "module_spec" in store.attributes else None,
         **store.algebra.facts(),
         "portable": store.node(NASSAU) is not None,
-        "bidegrees": len(set(places)),
-        "largest stem": max((n for n, _ in places), default=None),
-        "largest filtration": max((s for _, s in places), default=None),
+        "bidegrees": len(places),
+        "largest stem": max((at.n for at in places), default=None),
+        "largest filtration": max((at.s for at in places), default=None),
         "verified": rows,
         "not read": [
             *store.unread_streams(),
