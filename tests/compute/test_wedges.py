@@ -83,7 +83,7 @@ def test_summands_give_the_bytes_of_the_whole_module(p, options, merges):
 
 @pytest.mark.parametrize("p", [2, 3])
 def test_a_wedge_is_stopped_resumed_and_extended(p, merges, tmp_path, monkeypatch):
-    source, advance, turns = wedge(p, 14, seed=7), wedges._Summand.advance, itertools.count()
+    source, advance, turns = wedge(p, 14, seed=7), wedges._SummandWorker.advance, itertools.count()
 
     def stopping(*args):
         if next(turns) == 60:
@@ -91,7 +91,7 @@ def test_a_wedge_is_stopped_resumed_and_extended(p, merges, tmp_path, monkeypatc
         return advance(*args)
 
     whole_digest(source, stem=3, max_s=2, store=tmp_path)
-    monkeypatch.setattr(wedges._Summand, "advance", stopping)
+    monkeypatch.setattr(wedges._SummandWorker, "advance", stopping)
     with pytest.raises(extforge.Stopped):
         extforge.resolve(stem=12, store=tmp_path)
     extforge.resolve(stem=12, store=tmp_path)
