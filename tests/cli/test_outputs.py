@@ -14,7 +14,7 @@ import extforge
 from extforge import ExtforgeError, Stopped, bpat
 from extforge.cli.arguments import parse
 from extforge.mpi.world import World
-from extforge.store import destinations
+from extforge.render import signatures
 from extforge.store.atomic_output import AtomicOutput, write_text
 from extforge.store.destinations import Destination, FolderKind
 
@@ -140,7 +140,7 @@ def test_charts_and_timelines_are_known_by_their_content(sphere, tmp_path):
     found = {}
     for name, text in texts.items():
         path.write_text(text)
-        found[name] = destinations.CHART.describes(path), destinations.TIMELINE.describes(path)
+        found[name] = signatures.CHART.describes(path), signatures.TIMELINE.describes(path)
     neither = {"thesis": (False, False), "drawing": (False, False)}
     assert found == dict.fromkeys(texts, (True, False)) | {"timeline": (False, True)} | neither
 
@@ -159,9 +159,9 @@ RELEASED_CHARTS = [
 def test_the_drawings_of_the_first_release_are_known(tmp_path):
     for beginning in RELEASED_CHARTS:
         (path := tmp_path / "file").write_text(f"{beginning}C2: the Adams E2 page at p = 2")
-        assert destinations.CHART.describes(path)
+        assert signatures.CHART.describes(path)
     path.write_text(f"{RELEASED_SVG}What each rank did for C2")
-    assert destinations.TIMELINE.describes(path)
+    assert signatures.TIMELINE.describes(path)
 
 
 def test_a_file_that_appears_during_the_work_is_kept(tmp_path):
@@ -170,7 +170,7 @@ def test_a_file_that_appears_during_the_work_is_kept(tmp_path):
         (tmp_path / "out").write_text("mine")
 
     with pytest.raises(ExtforgeError, match="exists, and is no table"):
-        write_text(Destination(tmp_path / "out", destinations.INDUCED_MAP), lines())
+        write_text(Destination(tmp_path / "out", signatures.INDUCED_MAP), lines())
     assert contents(tmp_path) == {"out": b"mine"}
 
 

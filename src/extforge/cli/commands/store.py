@@ -28,8 +28,9 @@ from extforge.modules.spec import BASES
 from extforge.mpi.world import World
 from extforge.operations.resolve import ResolveRequest
 from extforge.render.dimensions import UNKNOWN, ZERO
+from extforge.render.signatures import TIMELINE
 from extforge.store.atomic_output import write_text
-from extforge.store.destinations import TIMELINE, Destination
+from extforge.store.destinations import Destination
 
 _log = logging.getLogger("extforge")
 

@@ -19,8 +19,8 @@ from extforge.cli.options import (
 from extforge.compute.settings import MAP_OPTIONS
 from extforge.errors import ExtforgeError
 from extforge.mpi.world import World
+from extforge.render import signatures
 from extforge.render.charts import FORMATS
-from extforge.store import destinations
 from extforge.store.destinations import Destination, FileKind, Inputs
 
 _CLASS_HELP = "a class of the sphere, such as x_14_4_0, d0, 'h0^3 h3' or a sum"
@@ -57,7 +57,7 @@ def products(options: Namespace, world: World) -> None:
     """Print products as CSV: by filtration one, by given classes, or all of them."""
     choices = {name: getattr(options, name) for name in ("by", "all", "secondary", "in_range")}
     _answer(
-        options, world, lambda ext, given: ext.products(**choices, **given), destinations.PRODUCTS
+        options, world, lambda ext, given: ext.products(**choices, **given), signatures.PRODUCTS
     )
 
 
@@ -68,13 +68,13 @@ def massey(options: Namespace, world: World) -> None:
         options,
         world,
         lambda ext, given: ext.massey(*classes, secondary=options.secondary, **given),
-        destinations.BRACKETS,
+        signatures.BRACKETS,
     )
 
 
 def d2(options: Namespace, world: World) -> None:
     """Print the Adams differential d2 as CSV, at p = 2."""
-    _answer(options, world, lambda ext, given: ext.d2(**given), destinations.D2)
+    _answer(options, world, lambda ext, given: ext.d2(**given), signatures.D2)
 
 
 def map_(options: Namespace, world: World) -> None:
@@ -84,7 +84,7 @@ def map_(options: Namespace, world: World) -> None:
         options,
         world,
         lambda ext, given: ext.induced_map(target, text, name=options.name, **given),
-        destinations.INDUCED_MAP,
+        signatures.INDUCED_MAP,
         options.target,
         file,
     )
@@ -94,7 +94,7 @@ def chart(options: Namespace, world: World) -> None:
     """Draw the Adams chart, as .svg, .tex, SeqSee's .json, or an .html page to explore."""
     if options.output.suffix[1:].lower() not in FORMATS:
         raise ExtforgeError(f"{options.output} must end in one of .{', .'.join(FORMATS)}")
-    destination = _destination(options, world, destinations.CHART)
+    destination = _destination(options, world, signatures.CHART)
     actions.write_chart(
         world, options.store, _keywords(options), destination, options.page, options.d2
     )

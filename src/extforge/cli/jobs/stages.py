@@ -11,15 +11,15 @@ from extforge.compute.settings import MAP_OPTIONS
 from extforge.modules.lookup import module_file
 from extforge.mpi.world import World
 from extforge.operations.resolve import ResolveRequest
-from extforge.store import destinations
+from extforge.render import signatures
 from extforge.store.destinations import Destination, Inputs, real_path
 
 OUTPUT_KINDS = {
-    "products": destinations.PRODUCTS,
-    "massey": destinations.BRACKETS,
-    "maps": destinations.INDUCED_MAP,
-    "d2": destinations.D2,
-    "chart": destinations.CHART,
+    "products": signatures.PRODUCTS,
+    "massey": signatures.BRACKETS,
+    "maps": signatures.INDUCED_MAP,
+    "d2": signatures.D2,
+    "chart": signatures.CHART,
 }
 """These stages write files, each of its own kind."""
 _PERMISSION = "set overwrite = true in the job file"
