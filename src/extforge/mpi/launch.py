@@ -1,4 +1,4 @@
-"""Starting MPI in a process that a launcher started, and noticing when the two do not match."""
+"""This module starts MPI under mpiexec or srun, and refuses a launcher that does not match."""
 
 import os
 import shutil
@@ -38,22 +38,24 @@ os._exit({_LACKS_PMI} if has(b"base") and not any(map(has, [b"s1", b"s2", b"cray
 
 
 class LaunchError(ExtforgeError):
-    """Raised on every process by itself, as they cannot reach each other."""
+    """The processes could not form one job. Each raises this itself, as it can reach no other."""
 
 
 class Launch(NamedTuple):
+    """A launch gives this process's rank, and the number of processes that were started."""
+
     rank: int
     size: int
 
 
 def find_launcher() -> str | None:
-    """That of this environment comes first: another MPI's would start singletons."""
+    """Return the path of mpiexec, preferring this environment's: another's starts singletons."""
     search = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     return shutil.which("mpiexec", path=search)
 
 
 def announced_launch() -> Launch:
-    """This process's rank and the number of processes, as the nearest launcher gives them."""
+    """Return this process's rank and the number of processes, as the nearest launcher set them."""
     names = [("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"), ("PMI_RANK", "PMI_SIZE")]
     if is_under_srun():
         names = [] if has_no_peers() else [("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"), *names]
@@ -64,7 +66,7 @@ def announced_launch() -> Launch:
 
 
 def _open_mpi_lacks_pmi() -> bool:
-    """Whether this Open MPI is known to speak only PMIx. Its tool interface lists its parts."""
+    """Return whether this Open MPI is known to speak only PMIx, by its own list of its parts."""
     probe = subprocess.run(
         [sys.executable, "-c", _PMI_PROBE],
         stdin=subprocess.DEVNULL,
@@ -89,7 +91,7 @@ def _prepare_for_srun(vendor: str, major_version: int, is_wheel: bool) -> None:
 
 
 def _start_mpi() -> "Intracomm | None":
-    """Loads the library first, since one that does not match its launcher aborts as it starts."""
+    """Start MPI, after checking that the library suits the launcher: if not, it would abort."""
     import mpi4py
 
     if "mpi4py.MPI" not in sys.modules:
@@ -112,7 +114,7 @@ def _start_mpi() -> "Intracomm | None":
 
 
 def launched_comm() -> "Intracomm | None":
-    """COMM_WORLD, or None for one process with no launcher or no MPI library.
+    """Return COMM_WORLD, or None for one process with no launcher or no MPI library.
 
     MPI is not started without a launcher: that takes time and shared memory, and on some login
     nodes it aborts. Nor is it for a lone task of srun, as a step can start MPI only once.

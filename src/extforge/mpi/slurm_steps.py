@@ -1,4 +1,4 @@
-"""Telling the tasks of a SLURM step from processes that have only inherited their variables.
+"""This module tells the tasks of a SLURM step from processes that only inherited their variables.
 
 A step is one call of srun. Its variables reach all that is typed in `srun --pty bash`, and all jobs
 that are submitted from there.
@@ -19,7 +19,7 @@ _PMI_VARIABLES = ("PMI_FD", "PMI_RANK", "PMI_SIZE", "PMI_JOBID")
 
 
 def is_under_srun() -> bool:
-    """Whether the nearest launcher is srun. An mpiexec may run in a step, or itself use srun."""
+    """Return whether the nearest launcher is srun. An mpiexec may run in a step, or use srun."""
     return "SLURM_STEP_NUM_TASKS" in os.environ and not _MPIEXEC_VARIABLES & os.environ.keys()
 
 
@@ -32,7 +32,7 @@ def _is_batch_script(task: psutil.Process) -> bool:
 
 
 def _is_interactive(task: psutil.Process) -> bool:
-    """Whether the task takes its commands from a terminal, which only the first task has."""
+    """Return whether the task takes its commands from a terminal, which only the first has."""
     if "SLURM_PTY_PORT" not in os.environ or task.terminal() is None:
         return False
     # `srun --pty script.sh` runs on all tasks. A shell for people has no script among its
@@ -42,7 +42,7 @@ def _is_interactive(task: psutil.Process) -> bool:
 
 
 def has_no_peers() -> bool:
-    """Under srun, whether no other task runs this command."""
+    """Return whether no other task of this srun runs this command."""
     if os.environ["SLURM_STEP_NUM_TASKS"] == "1":
         return True
     try:

@@ -1,4 +1,4 @@
-"""The ranks of a job, and collectives that neither spin nor leave a rank behind on an error."""
+"""This module has collectives that neither spin nor leave a rank behind on an error."""
 
 import os
 import socket
@@ -21,7 +21,7 @@ _LONGEST_CROWDED_PAUSE = 0.1
 
 
 def describe(error: BaseException) -> str:
-    """What a user should be told. Only a fault of the program comes with a traceback."""
+    """Return what to tell a user of an error. Only a fault of the program has a traceback."""
     if isinstance(error, ExtforgeError):
         return str(error)
     if isinstance(error, MemoryError):
@@ -31,32 +31,33 @@ def describe(error: BaseException) -> str:
 
 
 class World:
-    """`comm` is None for one process without MPI."""
+    """A world is the ranks of a job. `comm` is None for a single process."""
 
     def __init__(self, comm: "Intracomm | None") -> None:
         self.comm = comm if comm is not None and comm.size > 1 else None
         self.rank, self.size = (0, 1) if comm is None else (comm.rank, comm.size)
         self.crowding = 1.0
-        """The ranks for each core on this host, once that is measured."""
+        """This host has so many ranks for each core, once that is measured."""
 
     @staticmethod
     def of(comm: "Intracomm | None" = None) -> "World":
-        """By default the ranks that a launcher started, or else this process alone."""
+        """Return the world of `comm`, by default the launched ranks or else this process alone."""
         return World(launched_comm() if comm is None else comm)
 
     def measure_crowding(self) -> None:
-        """Collective. Where ranks share cores, each look for a message costs one that has work."""
+        """Count, collectively, the ranks for each core: polling costs those that share it."""
         host = socket.gethostname()
         cores = getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))(0)
         local = [theirs for name, theirs in self.gather(lambda: (host, cores)) if name == host]
         self.crowding = max(1, len(local) / len(set().union(*local)))
 
     def longer(self, pause: float) -> float:
-        """The next pause of a rank that has waited in vain. It begins from 0."""
+        """Return the pause that follows this one for a rank that waited in vain. Begin at 0."""
         least, most = _SHORTEST_PAUSE * self.crowding**2, _LONGEST_PAUSE * self.crowding
         return min(max(1.25 * pause, least), most, _LONGEST_CROWDED_PAUSE)
 
     def check_threads(self) -> None:
+        """Raise unless MPI may be called from a second thread."""
         if self.comm is not None:
             from mpi4py import MPI
 
@@ -67,7 +68,7 @@ class World:
                 )
 
     def failure(self, error: BaseException) -> ExtforgeError:
-        """This rank's error, as every rank is to see it."""
+        """Return this rank's error as every rank is to see it."""
         if self.size == 1 and isinstance(error, ExtforgeError):
             return error
         return RankError(f"rank {self.rank} on {socket.gethostname()}: {describe(error)}")
@@ -78,7 +79,7 @@ class World:
             self.comm.Abort(1)
 
     def barrier(self) -> None:
-        """MPI's blocking calls spin, so every collective waits here first."""
+        """Wait for every rank, asleep: MPI's blocking collectives spin."""
         if self.comm is not None:
             request, pause = self.comm.Ibarrier(), 0.0
             while not request.Test():

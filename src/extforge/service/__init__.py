@@ -1,6 +1,8 @@
-"""The writer service: a two-tier Zarr store that many MPI ranks write. It knows no algebra.
+"""The writer service lets all the ranks of an MPI program write one Zarr store.
 
-The names below are its public API.
+It knows no algebra. A store holds records, which are bytes under a typed key, and streams, which
+are arrays too large to hold at once. Writes are committed together in checkpoints, so a job that
+is killed resumes from the last one. Begin with `open_service`, or to read with `open_snapshot`.
 """
 
 from extforge.service.service import Service, open_service

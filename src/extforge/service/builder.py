@@ -1,10 +1,10 @@
-"""Filling a new store from one process, in a folder that no other job knows of."""
+"""This module fills a new store from one process, in a folder that no other job knows of."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from extforge.service.messages import Put, Reach
+from extforge.service.messages import GrowArray, PutRecord
 from extforge.service.owner import Owner, Write
 from extforge.store.checkpoint import NESTED_NOTE, Changes, Checkpoint, commit
 from extforge.store.codecs import DEFAULT_ZSTD_LEVEL
@@ -20,7 +20,7 @@ _RECORD_OVERHEAD = 400
 
 
 class StoreBuilder:
-    """It needs no lease. Its temporary files lie beside `root`."""
+    """A builder writes a new store without a lease. Its temporary files lie beside `root`."""
 
     def __init__(self, root: Path, attributes: dict[str, Any]) -> None:
         root.mkdir(exist_ok=True)
@@ -31,8 +31,12 @@ class StoreBuilder:
         self._held = 0
 
     def put(self, key: RecordKey, payload: bytes) -> None:
+        """Add a record, which the next `commit` lists."""
         shard, slot = locate(key, self._checkpoint.stem_offset)
-        self._writes += [Reach(0, shard.array, shape_for(shard.cell)), Put(0, shard, slot, payload)]
+        self._writes += [
+            GrowArray(0, shard.array, shape_for(shard.cell)),
+            PutRecord(0, shard, slot, payload),
+        ]
         self._held += len(payload) + _RECORD_OVERHEAD
         if self._held > _HELD_BYTES:
             self._flush()
@@ -43,7 +47,7 @@ class StoreBuilder:
         self._checkpoint, self._writes, self._held = self._checkpoint.after(changes), [], 0
 
     def commit(self, notes: dict[str, Any]) -> Snapshot:
-        """All that was put so far, with these notes added."""
+        """Commit all that was put so far, with these notes added, and return the store."""
         self._flush()
         notes = self._checkpoint.notes | notes
         # A copy of a store does not bring the stores inside it.

@@ -1,4 +1,4 @@
-"""A rank's one thread for writing files, so that neither computing nor routing waits for a disk."""
+"""A rank writes its files on one thread, so that neither computing nor routing waits for a disk."""
 
 import threading
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from extforge.store.files import Files
 
 
 class Disk:
-    """Jobs run in order. After one has failed, the rest are skipped."""
+    """A disk runs jobs in order on its thread. After one has failed, it skips the rest."""
 
     def __init__(self, files: Files, on_done: Callable[[], None]) -> None:
         self.files = files
@@ -20,6 +20,7 @@ class Disk:
         self._queued_bytes = 0
 
     def submit(self, job: Callable[[], Any]) -> Future[None]:
+        """Queue a job. Its exception goes to `error`, not to the future."""
         future = self._thread.submit(self._run, job)
         future.add_done_callback(lambda _: self._on_done())
         return future
@@ -32,7 +33,7 @@ class Disk:
             self.error = error
 
     def submit_bulk(self, job: Callable[[], Any], size: int, limit: int) -> None:
-        """Like `submit`, but first wait until under `limit` bytes are queued."""
+        """Queue a job that holds `size` bytes, once fewer than `limit` bytes are queued."""
         with self._room:
             self._room.wait_for(lambda: self._queued_bytes < limit)
             self._queued_bytes += size
@@ -44,4 +45,5 @@ class Disk:
             self._room.notify_all()
 
     def close(self) -> None:
+        """Wait for the queued jobs, and end the thread."""
         self._thread.shutdown()

@@ -1,4 +1,4 @@
-"""The protocol that turns each rank's writes into one checkpoint, on a thread of its own.
+"""This module turns an epoch, which is all ranks' writes between two commits, into a checkpoint.
 
 Any rank may end an epoch, by sending a marker to every rank. A rank ends it at the first marker
 that it sees, before it delivers anything that came behind (Chandy and Lamport's snapshot). So a
@@ -17,7 +17,7 @@ from extforge.errors import ExtforgeError
 from extforge.mpi.world import World
 from extforge.service.disk import Disk
 from extforge.service.mail import Mail
-from extforge.service.messages import Leaving, Letter, Marker, Report, StreamBegun
+from extforge.service.messages import EpochReport, Leaving, Marker, ProgramMessage, StreamBegun
 from extforge.service.owner import Owner, Write
 from extforge.service.ownership import METADATA_OWNER
 from extforge.stopping import StopRequest
@@ -29,7 +29,10 @@ _LONE_PAUSE = 0.1
 
 
 class Epochs:
-    """`lock` guards the public attributes, and is notified when they change."""
+    """This is a rank's part in the protocol, which it runs on a thread of its own.
+
+    `lock` guards the public attributes, and is notified when they change.
+    """
 
     def __init__(
         self, world: World, snapshot: Snapshot, owner: Owner, interval: float, stop: StopRequest
@@ -37,21 +40,21 @@ class Epochs:
         self.lock = threading.Condition()
         self.snapshot = snapshot
         self.current = snapshot.checkpoint.number + 1
-        """The epoch that a write made now belongs to."""
+        """A write made now belongs to this epoch."""
         self.wanted = 0
-        """The latest epoch whose commit the program is waiting for."""
+        """The program waits for no commit later than this epoch's."""
         self.failure: ExtforgeError | None = None
         self.own_failure: ExtforgeError | None = None
         self.leaving = self.stop_requested = self.stopped = self.ended = False
-        self.letters: deque[Any] = deque()
+        self.inbox: deque[Any] = deque()
         self.wake = threading.Event()
         self.mail, self.disk = Mail(world), Disk(snapshot.files, self.wake.set)
 
         self._world, self._owner, self._interval, self._stop = world, owner, interval, stop
         self._writes: dict[int, list[Write]] = defaultdict(list)
         self._markers: dict[int, list[Marker]] = defaultdict(list)
-        self._reports: list[Report] = []
-        self._committed: list[Report] = []
+        self._reports: list[EpochReport] = []
+        self._committed: list[EpochReport] = []
         self._left = 0
         self._is_closing = False
         self._thread = threading.Thread(target=self._main, name="extforge-service", daemon=True)
@@ -59,9 +62,11 @@ class Epochs:
 
     @property
     def wants_stop(self) -> bool:
+        """Return whether this rank was asked to stop, by its program or by a signal."""
         return self.stop_requested or self._stop.made
 
     def join(self) -> None:
+        """Wait until the last epoch has ended on this rank."""
         self._thread.join()
 
     def _main(self) -> None:
@@ -83,7 +88,7 @@ class Epochs:
         self.mail.close(self._until)
 
     def _run_epoch(self, epoch: int) -> bool:
-        """Returns whether another follows."""
+        """Wait for the epoch to end, commit it, and return whether another follows."""
         deadline = time.monotonic() + self._interval
         self._is_closing = False
         self._until(lambda: self._is_due(epoch) or time.monotonic() >= deadline)
@@ -127,7 +132,7 @@ class Epochs:
         # The barrier: past it, every rank's records and chunks of this epoch are durable.
         if not self.mail.any_rank(self.disk.error is not None, self._until):
             self._write(partial(self._owner.finish_streams, changes))
-        self.mail.post(METADATA_OWNER, Report(changes, self._disk_failure()))
+        self.mail.post(METADATA_OWNER, EpochReport(changes, self._disk_failure()))
         if self._world.rank == METADATA_OWNER:
             self._tell_all(self._commit())
         self._until(lambda: bool(self._committed))
@@ -140,12 +145,12 @@ class Epochs:
             self.disk.submit(partial(self._owner.drop_superseded, self.snapshot))
         return report.failure
 
-    def _commit(self) -> Report:
+    def _commit(self) -> EpochReport:
         self._until(lambda: len(self._reports) == self._world.size)
         changes, reports, self._reports = Changes(), self._reports, []
         for report in reports:
             if report.failure is not None:
-                return Report(changes, report.failure, committed=True)
+                return EpochReport(changes, report.failure, committed=True)
             changes.update(report.changes)
 
         def commit_and_delete() -> None:
@@ -156,7 +161,7 @@ class Epochs:
 
         if changes != Changes():
             self._write(commit_and_delete)
-        return Report(changes, self._disk_failure(), committed=True)
+        return EpochReport(changes, self._disk_failure(), committed=True)
 
     def _write(self, job: Callable[[], None]) -> None:
         self._until(self.disk.submit(job).done)
@@ -166,7 +171,7 @@ class Epochs:
             self.mail.post(rank, message)
 
     def move_mail(self) -> bool:
-        """Returns whether anything came. A program that is between tasks may call this too.
+        """Send and take messages, and return whether any came. A program may call this too.
 
         That spares it the service thread's delay, and the service thread most of its waking.
         """
@@ -196,8 +201,8 @@ class Epochs:
 
     def _take(self, message: Any) -> None:
         match message:
-            case Letter():
-                self.letters.append(message.content)
+            case ProgramMessage():
+                self.inbox.append(message.content)
             case Marker(epoch, stop):
                 self._markers[epoch].append(message)
                 self._end(epoch)
@@ -205,7 +210,7 @@ class Epochs:
                 self.wake.set()
             case StreamBegun():
                 self.disk.submit(partial(self._owner.begin_stream, message))
-            case Report():
+            case EpochReport():
                 (self._committed if message.committed else self._reports).append(message)
             case Leaving():
                 self._left += 1

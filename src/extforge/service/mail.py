@@ -1,4 +1,4 @@
-"""Ordered messages between ranks. Any thread may post, and any that holds the lock may exchange."""
+"""This module carries the service's messages between ranks, in order and in bundles."""
 
 import threading
 from collections import deque
@@ -12,10 +12,12 @@ _GOODBYE = None
 
 
 class Mail:
+    """Any thread may post to a rank's mail, and any that holds `lock` may exchange it."""
+
     def __init__(self, world: World) -> None:
         self._rank, self._size = world.rank, world.size
         self.lock = threading.Lock()
-        """Held around every call of MPI."""
+        """This is held around every call of MPI."""
         self._told: set[int] = set()
         self._goodbyes = 0
         # A communicator of our own keeps the program's messages and ours apart.
@@ -24,11 +26,12 @@ class Mail:
         self._sending: list[Any] = []
 
     def post(self, rank: int, message: Any, size: int = 0) -> None:
-        """Messages to one rank arrive in the order of these calls. `size` is its bulk, in bytes."""
+        """Queue a message of `size` bytes. Those to one rank arrive in the order of these calls."""
         self._outbox.append((rank, message, size))
 
     @property
     def busy(self) -> bool:
+        """Return whether any message has yet to leave this rank."""
         return bool(self._outbox or self._sending)
 
     def exchange(self) -> list[Any]:
@@ -58,7 +61,7 @@ class Mail:
         return messages
 
     def any_rank(self, flag: bool, wait_until: Callable[[Callable[[], bool]], None]) -> bool:
-        """A non-blocking barrier that also tells whether any rank raised its flag."""
+        """Meet every rank in a non-blocking barrier, and return whether any raised its flag."""
         if self._comm is None:
             return flag
         from mpi4py import MPI
@@ -70,7 +73,7 @@ class Mail:
         return bool(agreed[0])
 
     def close(self, wait_until: Callable[[Callable[[], bool]], None]) -> None:
-        """Collective. Leaves no message under way, and drops those that are posted later."""
+        """Wait, collectively, until no message is under way. Those posted later are dropped."""
         for rank in range(self._size):
             self.post(rank, _GOODBYE)
         wait_until(lambda: self._goodbyes == len(self._told) == self._size and not self._sending)

@@ -1,4 +1,4 @@
-"""What the ranks' services say to each other. Each write carries the epoch that it belongs to."""
+"""These are the messages between the ranks' services. Each write names the epoch it belongs to."""
 
 from typing import Any, NamedTuple
 
@@ -8,8 +8,8 @@ from extforge.store.shards import Shard
 from extforge.store.streams import StreamLayout
 
 
-class Put(NamedTuple):
-    """To a shard's owner. An empty payload deletes."""
+class PutRecord(NamedTuple):
+    """This gives a record to its shard's owner. An empty payload deletes the record."""
 
     epoch: int
     shard: Shard
@@ -17,8 +17,8 @@ class Put(NamedTuple):
     payload: bytes
 
 
-class Reach(NamedTuple):
-    """To the owner of an array's metadata: the array must exist, and be this large."""
+class GrowArray(NamedTuple):
+    """This tells rank 0 that an array must exist with at least this shape, or with none a group."""
 
     epoch: int
     array: str
@@ -26,12 +26,14 @@ class Reach(NamedTuple):
 
 
 class StreamBegun(NamedTuple):
+    """This tells a stream's owner to write its metadata, as not yet finished."""
+
     path: str
     layout: StreamLayout
 
 
 class StreamPart(NamedTuple):
-    """To a stream's owner: one of its `parts` writers has written the items `items`."""
+    """This tells a stream's owner that one of its `parts` writers has written `items`."""
 
     epoch: int
     path: str
@@ -42,12 +44,14 @@ class StreamPart(NamedTuple):
 
 
 class StreamDeleted(NamedTuple):
+    """This tells a stream's owner to delete it."""
+
     epoch: int
     path: str
 
 
 class Marker(NamedTuple):
-    """To every rank: the sender has sent all that belongs to this epoch."""
+    """This tells every rank that the sender has sent all that belongs to this epoch."""
 
     epoch: int
     stop: bool
@@ -56,18 +60,18 @@ class Marker(NamedTuple):
 
 
 class Leaving(NamedTuple):
-    """To rank 0, which ends the last epoch when every rank has said so."""
+    """This tells rank 0 that the sender is closing. The last epoch ends when all have said so."""
 
 
-class Report(NamedTuple):
-    """To rank 0, the changes of one owner; from rank 0, the whole epoch's, once committed."""
+class EpochReport(NamedTuple):
+    """This gives rank 0 one owner's changes, and then every rank the epoch's, once committed."""
 
     changes: Changes
     failure: ExtforgeError | None = None
     committed: bool = False
 
 
-class Letter(NamedTuple):
-    """The program's own message."""
+class ProgramMessage(NamedTuple):
+    """This carries a message of the program itself, from `Service.send`."""
 
     content: Any

@@ -1,4 +1,4 @@
-"""Taking a store for writing: the lease, a first checkpoint, and clearing up after a kill."""
+"""This module takes a store for writing: it gets the lease, commits, and clears up after a kill."""
 
 import json
 from collections.abc import Callable
@@ -25,11 +25,14 @@ from extforge.store.upkeep import tidy
 
 Survey = TypeVar("Survey")
 Prepare = Callable[[Snapshot | None], Checkpoint]
-"""Given the store's last checkpoint, or None for a new store, returns the one to go on from."""
+"""This takes the last checkpoint, or None for a new store, and returns the one to go on from."""
 
 
 def bound_to(attributes: dict[str, Any]) -> Prepare:
-    """A new store gets these root attributes. An old one must have them, except for its label."""
+    """Return a `Prepare` that gives a new store these root attributes, and requires them of an old.
+
+    Only the store's label may differ, and is replaced.
+    """
     wanted = json.loads(json.dumps(attributes))
 
     def prepare(found: Snapshot | None) -> Checkpoint:
@@ -49,6 +52,8 @@ def bound_to(attributes: dict[str, Any]) -> Prepare:
 
 @dataclass(frozen=True)
 class Opened(Generic[Survey]):
+    """This is a store that the job holds, with what the caller's survey found in it."""
+
     snapshot: Snapshot
     lease: Lease | None
     """Only rank 0 has it, and must release it."""
@@ -62,7 +67,7 @@ def open_for_writing(
     stop: StopRequest,
     survey: Callable[[Snapshot], Survey],
 ) -> Opened[Survey]:
-    """Collective. So is `survey`, which runs once the store is held.
+    """Take a store and commit what `prepare` returns, then run `survey`, all collectively.
 
     A store that is no path is in memory, and with None it is new.
     """

@@ -1,10 +1,10 @@
-"""A rank's duties as the owner of shards and metadata. All of it runs on the disk thread."""
+"""This module writes the shards and metadata that a rank owns. It runs on the disk thread."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
 from extforge.errors import StoreError
-from extforge.service.messages import Put, Reach, StreamBegun, StreamDeleted, StreamPart
+from extforge.service.messages import GrowArray, PutRecord, StreamBegun, StreamDeleted, StreamPart
 from extforge.store.checkpoint import Changes, StreamEntry
 from extforge.store.codecs import fingerprint
 from extforge.store.files import Files
@@ -20,11 +20,14 @@ from extforge.store.shards import Shard, encode_shard
 from extforge.store.snapshot import Snapshot
 from extforge.store.streams import StreamLayout
 
-Write = Put | Reach | StreamPart | StreamDeleted
+Write = PutRecord | GrowArray | StreamPart | StreamDeleted
 
 
 class Owner:
-    """With `repairing`, a damaged shard is merged into, and what it lost stays listed as damage."""
+    """An owner applies the writes that were routed to one rank.
+
+    A damaged shard is an error, unless `repairing`: then what it lost stays listed, as damage.
+    """
 
     def __init__(self, files: Files, zstd_level: int, repairing: bool) -> None:
         self._files, self._zstd_level, self._repairing = files, zstd_level, repairing
@@ -45,6 +48,7 @@ class Owner:
             self._groups.add(group)
 
     def begin_stream(self, begun: StreamBegun) -> None:
+        """Write a stream's metadata, with `finished` false."""
         path, layout = begun
         if path not in self._begun or self._begun[path].layout != layout:
             self._make_groups(ancestors(path)[1:])
@@ -64,9 +68,9 @@ class Owner:
         records: dict[Shard, dict[int, bytes]] = defaultdict(dict)
         for write in writes:
             match write:
-                case Put(_, shard, slot, payload):
+                case PutRecord(_, shard, slot, payload):
                     records[shard][slot] = payload
-                case Reach(_, array, shape):
+                case GrowArray(_, array, shape):
                     self._grow(array, shape, before, changes)
                 case StreamPart():
                     self._take_part(write, changes)
@@ -77,7 +81,7 @@ class Owner:
         self._files.sync()
 
     def _grow(self, array: str, shape: list[int], before: Snapshot, changes: Changes) -> None:
-        """With no shape, `array` is a group."""
+        """Make an array at least this large. With no shape, make a group."""
         self._make_groups(ancestors(array) if shape else [array])
         known = changes.arrays.get(array) or before.checkpoint.arrays.get(array)
         if known is not None:
@@ -131,7 +135,7 @@ class Owner:
         changes.streams[part.path] = StreamEntry(final, files)
 
     def finish_streams(self, changes: Changes) -> None:
-        """To be called only when every rank's chunks are durable."""
+        """Mark the epoch's streams as finished. Every rank's chunks must be durable by now."""
         for path, entry in changes.streams.items():
             if entry is not None:
                 entry.files[METADATA] = self._write_document(

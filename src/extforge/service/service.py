@@ -1,4 +1,4 @@
-"""The writer service as a program sees it."""
+"""This module is the writer service as a program sees it."""
 
 import os
 import time
@@ -16,10 +16,10 @@ from extforge.errors import DamageError, StoreError
 from extforge.mpi.world import World
 from extforge.service.epochs import Epochs
 from extforge.service.messages import (
+    GrowArray,
     Leaving,
-    Letter,
-    Put,
-    Reach,
+    ProgramMessage,
+    PutRecord,
     StreamBegun,
     StreamDeleted,
     StreamPart,
@@ -56,7 +56,25 @@ def open_service(
     zstd_level: int = DEFAULT_ZSTD_LEVEL,
     buffer_bytes: int = DEFAULT_BUFFER_BYTES,
 ) -> "Service":
-    """Make or reopen a store for writing. Every rank of `comm` calls this, and later `close`."""
+    """Make or reopen a store for writing. Every rank of `comm` calls this, and later `close`.
+
+    Args:
+        store: The store's folder, on a file system that all the ranks share.
+        comm: The ranks; by default all that were launched, or this process alone.
+        attributes: The root attributes. An old store must have the same, except `complex_name`.
+        checkpoint_every: The seconds between checkpoints.
+        zstd_level: The compression of streams, from 1 to 22.
+        buffer_bytes: The most that all the ranks together hold of records not yet committed.
+
+    Raises:
+        StoreError: The folder holds something else, has other attributes or is in use by another
+            job, or a setting is out of range.
+        DamageError: The store's checkpoint is lost.
+
+    Example:
+        with open_service("out.zarr") as service:
+            service.put(BidegreeKey(BidegreeKind.KERNEL, n=service.rank, s=2), b"payload")
+    """
     world, prepare = World.of(comm), bound_to(dict(attributes or {}))
     world.gather(lambda: check_settings(checkpoint_every, zstd_level))
     opened = open_for_writing(world, Path(store), prepare, StopRequest(), lambda _: None)
@@ -64,6 +82,7 @@ def open_service(
 
 
 def check_settings(interval: float, zstd_level: int) -> None:
+    """Raise StoreError unless the checkpoint interval and the zstd level are in range."""
     if not interval > 0:
         raise StoreError(f"the checkpoint interval is {interval} seconds, but must be positive")
     if zstd_level not in ZSTD_LEVELS:
@@ -71,9 +90,10 @@ def check_settings(interval: float, zstd_level: int) -> None:
 
 
 class Service:
-    """One rank's handle on a store. Only opening and closing are collective.
+    """A service, from `open_service`, is one rank's handle on a store. Use it on one thread.
 
-    Use it from one thread. After a failure on any rank, every call on every rank raises it.
+    Only opening and closing are collective. After a failure on any rank, every call on every rank
+    raises it, and what was not committed is dropped. `rank` and `size` are the communicator's.
     """
 
     def __init__(
@@ -106,11 +126,19 @@ class Service:
 
     @property
     def snapshot(self) -> Snapshot:
-        """The last checkpoint."""
+        """Return the store as of the last checkpoint that this rank has heard of."""
         return self._epochs.snapshot
 
     def put(self, key: RecordKey, payload: bytes) -> None:
-        """Save a record. Waits for a checkpoint if this rank has too much that is not yet saved."""
+        """Save a record, or with an empty payload delete it. The next checkpoint commits that.
+
+        This waits for a checkpoint if the rank has used its share of `buffer_bytes`. If two ranks put
+        one key between the same two checkpoints, either may win.
+
+        Raises:
+            TypeError: The key is neither a `BidegreeKey` nor a `GeneratorKey`.
+            StoreError: The payload is over 1 GiB, or the key's stem or name is past the limits.
+        """
         if not isinstance(key, BidegreeKey | GeneratorKey):
             raise TypeError(f"{key!r} is not the key of a record")
         size = memoryview(payload).nbytes
@@ -130,7 +158,9 @@ class Service:
             if payload and shard not in self._written_shards:
                 self._written_shards.add(shard)
                 self._reach(shard.array, shape_for(shard.cell))
-            epochs.mail.post(self._shard_owners[shard], Put(epoch, shard, slot, payload), size)
+            epochs.mail.post(
+                self._shard_owners[shard], PutRecord(epoch, shard, slot, payload), size
+            )
         self.bytes_written += size
         self._uncommitted[epoch][shard, slot] = payload
         self._uncommitted_bytes[epoch] += size + _RECORD_OVERHEAD
@@ -138,10 +168,10 @@ class Service:
     def _reach(self, node: str, shape: list[int]) -> None:
         if (node, tuple(shape)) not in self._reached:
             self._reached.add((node, tuple(shape)))
-            self._epochs.mail.post(METADATA_OWNER, Reach(self._epochs.current, node, shape))
+            self._epochs.mail.post(METADATA_OWNER, GrowArray(self._epochs.current, node, shape))
 
     def _make_room(self) -> None:
-        """Back pressure. The service threads need nothing from any program to finish an epoch."""
+        """Apply back pressure. It cannot deadlock: an epoch ends without any program's help."""
         self._forget_committed()
         if sum(self._uncommitted_bytes.values()) >= self._allowance:
             self._await(max(self._uncommitted))
@@ -153,6 +183,7 @@ class Service:
             del self._uncommitted[oldest], self._uncommitted_bytes[oldest]
 
     def delete(self, key: RecordKey | StreamKey) -> None:
+        """Delete a record or a stream, if it exists. The next checkpoint commits that."""
         if not isinstance(key, StreamKey):
             return self.put(key, b"")
         self.check()
@@ -162,7 +193,11 @@ class Service:
         return None
 
     def get(self, key: RecordKey) -> bytes | None:
-        """What this rank last put, or else what the last checkpoint holds, or else None."""
+        """Return what this rank last put, or else what the last checkpoint holds, or else None.
+
+        Raises:
+            DamageError: The saved record is lost or altered.
+        """
         self._forget_committed()
         if not key.group.is_saved:
             return None
@@ -181,14 +216,30 @@ class Service:
                     raise
 
     def stream(self, key: StreamKey) -> Stream | None:
-        """A stream that the last checkpoint holds, or None."""
+        """Return a stream that the last checkpoint holds, or else None."""
         self.check()
         return self.snapshot.stream(key)
 
     def write_rows(
         self, key: StreamKey, *, source_dim: int, pivots: ArrayLike, parts: int = 1
     ) -> RowWriter:
-        """Begin a `res_qi` or `quotient_qi`, which has a row for each pivot that is not −1."""
+        """Begin a `res_qi` or `quotient_qi` stream, in place of any that the key has.
+
+        Args:
+            key: The stream's key.
+            source_dim: The number of entries in a row.
+            pivots: For each column of the target, the number of its row, or −1 if it has none.
+            parts: The number of ranks that write it, each from the chunk that it gives to `seek`.
+
+        Raises:
+            TypeError: The key is that of a `nassau_qi`.
+            StoreError: A size is negative, or the stream exists and `parts` is more than 1.
+
+        Example:
+            key = StreamKey(StreamKind.RES_QI, n=3, s=1)
+            with service.write_rows(key, source_dim=64, pivots=[0, -1, 1]) as writer:
+                writer.append(np.array([[5], [6]], np.uint64))
+        """
         if key.kind is StreamKind.NASSAU_QI:
             raise TypeError(f"{key.kind} holds commands, not rows")
         columns = np.asarray(pivots, np.int64).reshape(-1)
@@ -207,7 +258,26 @@ class Service:
         subalgebra_profile: Iterable[int],
         parts: int = 1,
     ) -> CommandWriter:
-        """Begin a `nassau_qi`."""
+        """Begin a `nassau_qi` stream, in place of any that the key has.
+
+        Args:
+            key: The stream's key.
+            target_dim: The number of columns.
+            zero_mask_dim: The dimension of the source's part of signature zero.
+            subalgebra_profile: The profile of the subalgebra whose signatures the commands name.
+            parts: The number of ranks that write it, each from the chunk that it gives to `seek`.
+
+        Raises:
+            TypeError: The key is not that of a `nassau_qi`.
+            StoreError: A size is negative, or the stream exists and `parts` is more than 1.
+
+        Example:
+            key = StreamKey(StreamKind.NASSAU_QI, n=3, s=1)
+            with service.write_commands(
+                key, target_dim=2, zero_mask_dim=1, subalgebra_profile=[1]
+            ) as writer:
+                writer.append(Pivot(0, lift=bytes(8), image=bytes(8)))
+        """
         if key.kind is not StreamKind.NASSAU_QI:
             raise TypeError(f"{key.kind} holds rows, not commands")
         layout = commands_layout(target_dim, zero_mask_dim, subalgebra_profile)
@@ -258,7 +328,7 @@ class Service:
         self._forget_committed()
 
     def check(self) -> None:
-        """Raise the failure of any rank."""
+        """Raise the failure of any rank, or StoreError if this service is closed."""
         if self._epochs.failure is not None:
             raise self._epochs.failure
         if self._epochs.leaving:
@@ -270,31 +340,38 @@ class Service:
 
     @property
     def stopping(self) -> bool:
+        """Return whether any rank has asked the job to stop, as far as this rank has heard."""
         return self._epochs.stopped or self._epochs.wants_stop
 
     def send(self, rank: int, content: Any, size: int = 0) -> None:
-        """Send a message that no checkpoint overtakes: see `epochs`."""
+        """Send a rank a message of about `size` bytes, for its `receive`.
+
+        No checkpoint holds the receiver's later writes without the sender's earlier ones.
+        """
         if rank == self.rank:
-            self._epochs.letters.append(content)
+            self._epochs.inbox.append(content)
         else:
-            self._epochs.mail.post(rank, Letter(content), size)
+            self._epochs.mail.post(rank, ProgramMessage(content), size)
 
     def receive(self, timeout: float) -> list[Any]:
-        """Send what is due, and return the messages that have come, waiting a while for one."""
-        letters, deadline = self._epochs.letters, time.monotonic() + timeout
+        """Return the messages that have come, after waiting up to `timeout` seconds for one."""
+        inbox, deadline = self._epochs.inbox, time.monotonic() + timeout
         if self.size > 1 and (timeout or deadline > self._next_exchange):
             self._epochs.move_mail()
             self._next_exchange = time.monotonic() + _BUNDLING_SECONDS * self._world.crowding
-        while not letters and time.monotonic() < deadline:
+        while not inbox and time.monotonic() < deadline:
             self._pause = self._world.longer(self._pause)
             time.sleep(self._pause)
             self._epochs.move_mail()
-        if letters:
+        if inbox:
             self._pause = 0.0
-        return [letters.popleft() for _ in range(len(letters))]
+        return [inbox.popleft() for _ in range(len(inbox))]
 
     def close(self, error: BaseException | None = None) -> None:
-        """Commit, once every rank has called this. With an error, fail every rank instead."""
+        """Commit and release the store, once every rank has called this.
+
+        With an `error`, every rank fails instead. Leaving a `with` block calls this.
+        """
         epochs = self._epochs
         if epochs.leaving:
             return

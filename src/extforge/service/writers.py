@@ -1,4 +1,4 @@
-"""Appending to a stream, a chunk at a time."""
+"""This module appends to a stream, holding one chunk at a time."""
 
 from collections.abc import Callable
 from types import TracebackType
@@ -14,24 +14,30 @@ from extforge.store.streams import Command, StreamLayout, encode_command
 
 
 class Sink(NamedTuple):
+    """A sink is where a writer sends its chunks, and at the end a list of what it wrote."""
+
     write_chunk: Callable[[str, Buffer], str]
-    """Takes a path in the stream and the uncompressed chunk, and returns its fingerprint."""
+    """This takes a path in the stream and the uncompressed chunk, and returns its fingerprint."""
     close_part: Callable[[range, dict[str, str]], None]
 
 
-class _Writer:
-    """One rank's run of items. Left without `close`, the stream never counts as finished."""
+class _StreamWriter:
+    """A writer appends one rank's run of items. Without `close`, the stream is never finished."""
 
     def __init__(self, path: str, layout: StreamLayout, array: str, sink: Sink) -> None:
         self._path, self._layout, self._array, self._sink = path, layout, array, sink
         self.chunk_length = layout.arrays[array].chunk_length
-        """The number of items in a chunk."""
+        """A chunk has this many items."""
         self._start = self._end = 0
         self._files: dict[str, str] = {}
         self._closed = False
 
     def seek(self, chunk: int) -> None:
-        """Begin at this chunk, for a writer of one part. Call it before the first `append`."""
+        """Begin at this chunk, of `chunk_length` items, to write one part of a shared stream.
+
+        Raises:
+            StoreError: The number is negative, or something was appended already.
+        """
         if self._end != self._start or chunk < 0:
             raise StoreError(f"{self._path}: seek takes a chunk's number, before the first append")
         self._start = self._end = chunk * self.chunk_length
@@ -54,7 +60,7 @@ class _Writer:
         raise NotImplementedError
 
     def close(self) -> None:
-        """The stream is finished by the first checkpoint after its last writer closes."""
+        """End this writer's part. The first checkpoint after all have ended finishes the stream."""
         if not self._closed:
             self._closed = True
             if self._end % self.chunk_length:
@@ -71,8 +77,8 @@ class _Writer:
             self.close()
 
 
-class RowWriter(_Writer):
-    """Writes `res_qi` or `quotient_qi`. The writer that begins at row 0 also writes the pivots."""
+class RowWriter(_StreamWriter):
+    """A row writer, from `Service.write_rows`, appends to a `res_qi` or `quotient_qi` stream."""
 
     def __init__(self, path: str, layout: StreamLayout, pivots: NDArray[Any], sink: Sink) -> None:
         super().__init__(path, layout, "rows", sink)
@@ -80,7 +86,11 @@ class RowWriter(_Writer):
         self._rows = np.zeros((self.chunk_length, layout.arrays["rows"].shape[1]), np.uint8)
 
     def append(self, rows: bytes | ArrayLike) -> None:
-        """Append whole packed rows: bytes, or an array of unsigned integers."""
+        """Append whole packed rows, given as bytes or as an array of unsigned integers.
+
+        Raises:
+            StoreError: The rows have the wrong width, or are more than the pivots.
+        """
         data = (
             np.frombuffer(rows, np.uint8) if isinstance(rows, bytes) else np.ascontiguousarray(rows)
         )
@@ -106,6 +116,7 @@ class RowWriter(_Writer):
         return self._rows
 
     def close(self) -> None:
+        """End this writer's part, and if it began at row 0 write the pivots too."""
         has_first_row = self._end > 0 or self._layout.attributes["image_dim"] == 0
         if self._start == 0 and has_first_row and not self._closed:
             length = self._layout.arrays["pivots"].chunk_length
@@ -116,8 +127,8 @@ class RowWriter(_Writer):
         super().close()
 
 
-class CommandWriter(_Writer):
-    """Writes `nassau_qi`."""
+class CommandWriter(_StreamWriter):
+    """A command writer, from `Service.write_commands`, appends to a `nassau_qi` stream."""
 
     def __init__(self, path: str, layout: StreamLayout, sink: Sink) -> None:
         super().__init__(path, layout, "commands", sink)
@@ -125,6 +136,11 @@ class CommandWriter(_Writer):
         self._size = 0
 
     def append(self, command: Command) -> None:
+        """Append a `Signature`, a `Fix` or a `Pivot`.
+
+        Raises:
+            StoreError: The command does not fit the stream's dimensions or profile.
+        """
         encoded = encode_command(command, self._layout.attributes)
         if self._size + len(encoded) > MAX_RECORD_BYTES:
             raise StoreError(

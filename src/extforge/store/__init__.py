@@ -1,1 +1,1 @@
-"""The two-tier Zarr v3 layout: bytes under typed keys."""
+"""This package keeps bytes under typed keys in a Zarr v3 store, and writes files atomically."""

@@ -1,4 +1,4 @@
-"""Outputs that get their name only when they are whole and on disk."""
+"""This module gives an output its name only when it is whole and on disk."""
 
 import glob
 import os
@@ -14,7 +14,7 @@ from extforge.store.destinations import Destination, FolderKind, real_path, writ
 from extforge.store.files import sync_folder
 
 _DISPOSABLE, _SWAPPING = ".partial", ".swap"
-"""The endings of a hidden folder. Under the second it may hold the only copy of a user's files."""
+"""A hidden folder has one of these endings. With the second it may hold a user's only copy."""
 
 
 class AtomicOutput:
@@ -40,6 +40,7 @@ class AtomicOutput:
         self.path = self._folder / "new"
 
     def commit(self) -> None:
+        """Make the output durable and give it its name, after checking the destination again."""
         output, kind = self._destination.path, self._destination.kind
         with writing_to(output):
             if not self._folder.exists():
@@ -102,13 +103,13 @@ class AtomicOutput:
         shutil.rmtree(swap.rename(swap.with_suffix(_DISPOSABLE)), ignore_errors=True)
 
     def discard(self) -> None:
-        """Call this at the end, also after `commit`."""
+        """Remove the hidden folder. Call this at the end, also after `commit`."""
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
 @contextmanager
 def staged(destination: Destination) -> Iterator[Path]:
-    """The path at which to make a file. A pipe or device to stream to is given as it is."""
+    """Yield the path at which to make a file, and commit it. A pipe or device is given as it is."""
     with writing_to(destination.path):
         if destination.is_stream:
             yield destination.path
@@ -122,5 +123,6 @@ def staged(destination: Destination) -> Iterator[Path]:
 
 
 def write_text(destination: Destination, parts: Iterable[str]) -> None:
+    """Write these pieces of text to a destination, atomically."""
     with staged(destination) as path, path.open("w", encoding="utf-8") as file:
         file.writelines(parts)

@@ -1,4 +1,4 @@
-"""Checking a store's files against its checkpoint."""
+"""This module checks a store's files against its checkpoint."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -14,12 +14,13 @@ from extforge.store.upkeep import wrong_metadata
 _NAMED = 64
 
 Announce = Callable[[int, str], None]
-"""Is told how many bytes reading a file will take, and the file's path."""
+"""This is told how many bytes reading a file will take, and the file's path."""
 
 
 class Problem(NamedTuple):
+    """A problem is a fault in one file of a store, with the records or the stream that it harms."""
+
     path: str
-    """Of the file, within the store."""
     fault: str
     records: tuple[RecordKey, ...] = ()
     stream: StreamKey | None = None
@@ -42,6 +43,7 @@ def _fault(data: bytes | None) -> str:
 
 
 def audit_metadata(snapshot: Snapshot) -> Iterator[Problem]:
+    """Yield the problems of the checkpoint's own files, and of the metadata outside streams."""
     files, checkpoint = snapshot.files, snapshot.checkpoint
     is_blank = not (checkpoint.shards or checkpoint.streams)
     copies = [path for path in COPIES if read_copy(files, path) is None]
@@ -53,11 +55,12 @@ def audit_metadata(snapshot: Snapshot) -> Iterator[Problem]:
 
 
 def shard_bytes(files: Files, shard: Shard) -> int:
-    """Reading one takes the file and its records, and a damaged one the records twice."""
+    """Return the memory for reading a shard: its file, and its records twice if it is damaged."""
     return 3 * (files.size(shard.path) or 0)
 
 
 def audit_shard(snapshot: Snapshot, shard: Shard) -> Iterator[Problem]:
+    """Yield a problem if a shard has lost a listed record, or any checksum in it fails."""
     checkpoint, data = snapshot.checkpoint, snapshot.files.read(shard.path)
     listing, rank = checkpoint.shards[shard.path], len(shard.cell)
     lost = sorted(listing.keys() - decode_shard(data or b"", rank, listing).keys())
@@ -71,7 +74,7 @@ def audit_shard(snapshot: Snapshot, shard: Shard) -> Iterator[Problem]:
 
 
 def audit_stream(snapshot: Snapshot, key: StreamKey) -> Iterator[Problem]:
-    """A chunk's fingerprint was taken with its checksum in it, so it vouches for that too."""
+    """Yield a problem for each file of a stream that has not its listed fingerprint."""
     for name, expected in snapshot.checkpoint.streams[key.path].files.items():
         data = snapshot.files.read(f"{key.path}/{name}")
         if fingerprint(data or b"") != expected:
@@ -81,7 +84,7 @@ def audit_stream(snapshot: Snapshot, key: StreamKey) -> Iterator[Problem]:
 def audit(
     snapshot: Snapshot, part: int, parts: int, announce: Announce = lambda *_: None
 ) -> Iterator[list[Problem]]:
-    """The problems in one part of the store, a shard or a stream at a time."""
+    """Yield the problems in one of `parts` shares of the store, a shard or a stream at a time."""
     if part == 0:
         yield list(audit_metadata(snapshot))
     for shard in snapshot.shards()[part::parts]:

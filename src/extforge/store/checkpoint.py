@@ -1,4 +1,4 @@
-"""The checkpoint: the list of everything that a store is known to hold.
+"""A checkpoint lists everything that a store is known to hold.
 
 Zarr reads a missing chunk as fill, and shards are replaced before the commit. So the files alone
 cannot be trusted: what is not listed here is absent, and what is listed but differs is damaged.
@@ -28,7 +28,7 @@ from extforge.store.metadata import (
     array_document,
     group_document,
 )
-from extforge.store.shards import Listing, locate
+from extforge.store.shards import ShardListing, locate
 from extforge.store.streams import ArrayLayout, StreamLayout
 
 FORMAT_VERSION = 1
@@ -43,25 +43,28 @@ BINDING_ATTRIBUTES = {
 }
 CHECKPOINT = "extforge_checkpoint"
 NESTED_NOTE = "nested_stores"
-"""By folder, what this store needs of the stores inside it."""
+"""This note says, by folder, what the store needs of the stores inside it."""
 COPIES = (f"{CHECKPOINT}/c/0", f"{CHECKPOINT}/c/1")
 
 
 class StreamEntry(NamedTuple):
+    """This is what a checkpoint lists of a finished stream."""
+
     layout: StreamLayout
     files: dict[str, str]
-    """The fingerprint of each file in the stream's group."""
+    """This has the fingerprint of each file in the stream's group."""
 
 
 @dataclass
 class Changes:
-    """What an epoch did. An empty listing or a None removes its shard or stream."""
+    """These are the changes that an epoch made. An empty listing or None removes its entry."""
 
     arrays: dict[str, Document] = field(default_factory=dict)
-    shards: dict[str, Listing] = field(default_factory=dict)
+    shards: dict[str, ShardListing] = field(default_factory=dict)
     streams: dict[str, StreamEntry | None] = field(default_factory=dict)
 
     def update(self, other: "Changes") -> None:
+        """Add another owner's changes."""
         self.arrays |= other.arrays
         self.shards |= other.shards
         self.streams |= other.streams
@@ -69,27 +72,32 @@ class Changes:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A checkpoint is one committed state of a store. Its number grows with each commit."""
+
     number: int
     attributes: dict[str, Any]
-    """Those of the root group."""
+    """These are the root group's."""
     notes: dict[str, Any]
-    """What the program that writes the store wants to remember."""
+    """The program that writes the store keeps here what it wants to remember."""
     arrays: dict[str, Document]
-    """The metadata of the arrays outside streams, and of the group with the spare notes."""
-    shards: dict[str, Listing]
+    """This is the metadata of the arrays outside streams, and of the spare notes' group."""
+    shards: dict[str, ShardListing]
     streams: dict[str, StreamEntry]
 
     @staticmethod
     def first(attributes: dict[str, Any]) -> "Checkpoint":
+        """Return the checkpoint of an empty store with these root attributes."""
         own = array_document(VARIABLE_BYTES, [len(COPIES)], [1], ["copy"], DEFAULT_ZSTD_LEVEL)
         defaults = {VERSION_ATTRIBUTE: FORMAT_VERSION, STEM_OFFSET_ATTRIBUTE: DEFAULT_STEM_OFFSET}
         return Checkpoint(0, defaults | attributes, {}, {CHECKPOINT: own}, {}, {})
 
     @property
     def stem_offset(self) -> int:
+        """Return what is added to a stem to index an array."""
         return int(self.attributes[STEM_OFFSET_ATTRIBUTE])
 
     def after(self, changes: Changes) -> "Checkpoint":
+        """Return the next checkpoint, which has these changes."""
         shards, streams = self.shards | changes.shards, self.streams | changes.streams
         return replace(
             self,
@@ -100,6 +108,7 @@ class Checkpoint:
         )
 
     def without(self, records: Iterable[RecordKey], streams: Iterable[StreamKey]) -> "Checkpoint":
+        """Return the next checkpoint, which does not list these records and streams."""
         changes = Changes(streams=dict.fromkeys(key.path for key in streams))
         for key in records:
             shard, slot = locate(key, self.stem_offset)
@@ -107,7 +116,7 @@ class Checkpoint:
         return self.after(changes)
 
     def documents(self) -> dict[str, Document]:
-        """Every metadata file outside the streams' own groups, by path."""
+        """Return every metadata file outside the streams' own groups, by path."""
         groups = {group for node in [*self.arrays, *self.streams] for group in ancestors(node)}
         nodes = {group: group_document({}) for group in sorted(groups)} | self.arrays
         documents = {f"{node}/{METADATA}": document for node, document in nodes.items()}
@@ -115,7 +124,7 @@ class Checkpoint:
 
 
 def commit(files: Files, checkpoint: Checkpoint) -> None:
-    """Replacing the first copy is the commit. The second is there in case that one is damaged."""
+    """Save a checkpoint. Replacing the first copy commits it; the second is in case of damage."""
     text = json.dumps(vars(checkpoint), separators=(",", ":")).encode()
     chunk = compress(join_elements([text], 1), DEFAULT_ZSTD_LEVEL)
     for path in COPIES:
@@ -124,6 +133,7 @@ def commit(files: Files, checkpoint: Checkpoint) -> None:
 
 
 def check_version(attributes: dict[str, Any], store: str) -> None:
+    """Raise StoreError if these root attributes are those of a newer format."""
     version = attributes.get(VERSION_ATTRIBUTE)
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise StoreError(
@@ -133,7 +143,7 @@ def check_version(attributes: dict[str, Any], store: str) -> None:
 
 
 def read_copy(files: Files, path: str) -> Checkpoint | None:
-    """None if this copy is missing or damaged."""
+    """Return the checkpoint in one copy, or None if that is missing or damaged."""
     with suppress(ValueError, RuntimeError, KeyError, TypeError, AttributeError):
         (text,) = split_elements(decompress(files.read(path) or b""))
         fields = json.loads(text)

@@ -1,4 +1,4 @@
-"""Chunks as Zarr's codecs lay them out, and the fingerprints by which a checkpoint knows them."""
+"""This module lays out chunks as Zarr's codecs do, and takes their fingerprints."""
 
 import struct
 from collections.abc import Iterator, Sequence
@@ -17,23 +17,24 @@ U32 = struct.Struct("<I")
 
 
 def fingerprint(data: Buffer) -> str:
+    """Return the hash by which a checkpoint knows a record or a file: XXH3-128, in hex."""
     return xxhash.xxh3_128_hexdigest(data)  # type: ignore[arg-type, unused-ignore]
 
 
 def compress(data: Buffer, level: int) -> Buffer:
-    """The codecs `zstd`, then `crc32c`."""
+    """Apply the codecs `zstd` and then `crc32c`."""
     chunk: Bytes = CRC32C(location="end").encode(Zstd(level).encode(data))
     return chunk
 
 
 def decompress(chunk: bytes) -> bytes:
-    """Raises ValueError or RuntimeError if the chunk is damaged."""
+    """Undo `compress`. A damaged chunk raises ValueError or RuntimeError."""
     data: bytes = Zstd().decode(CRC32C(location="end").decode(chunk))
     return data
 
 
 def join_elements(elements: Sequence[bytes], count: int) -> bytes:
-    """The codec `vlen-bytes`, for `count` elements of which those not given are empty."""
+    """Apply the codec `vlen-bytes` to `count` elements, of which those not given are empty."""
     parts = [U32.pack(count)]
     for element in elements:
         parts += U32.pack(len(element)), element
@@ -42,6 +43,7 @@ def join_elements(elements: Sequence[bytes], count: int) -> bytes:
 
 
 def split_elements(data: bytes) -> Iterator[bytes]:
+    """Yield the elements of a `vlen-bytes` chunk."""
     at = U32.size
     for _ in range(U32.unpack_from(data)[0]):
         start = at + U32.size

@@ -1,4 +1,4 @@
-"""The one rule for what an output may replace.
+"""This module has the one rule for what an output may replace.
 
 A command may replace its own kind of output, so that a rerun works. Any other file, and one that
 is write-protected, needs `overwrite`. A path inside a store and the command's inputs never go.
@@ -23,14 +23,14 @@ _WRITE_BITS = 0o222
 
 
 class FileKind(NamedTuple):
-    """A kind of output that a rerun replaces unasked, with how such a file begins."""
+    """A file kind is a kind of output that a rerun replaces unasked, known by how it begins."""
 
     name: str
     beginning: str
-    """A regular expression."""
+    """This is a regular expression."""
 
     def describes(self, path: Path) -> bool:
-        """An empty file is of every kind."""
+        """Return whether a file is of this kind. An empty file is of every kind."""
         with suppress(PermissionError), path.open("rb") as file:
             head = file.read(_HEAD_BYTES).decode(errors="replace")
             return not head or re.match(self.beginning, head) is not None
@@ -38,16 +38,16 @@ class FileKind(NamedTuple):
 
 
 class FolderKind(NamedTuple):
-    """A kind of output that is a folder. Even `overwrite` replaces no folder of another kind."""
+    """A folder kind is a kind of output. Even `overwrite` replaces no folder of another kind."""
 
     describes: Callable[[Path], bool]
     owns: Callable[[str], bool]
-    """Whether an entry of this name at the top is the output's. The others are the user's."""
+    """This says whether a name at the top is the output's. The others are the user's."""
 
 
 @contextmanager
 def writing_to(path: Path) -> Iterator[None]:
-    """Gives an error of the system a message with the output's final name."""
+    """Turn an OSError into a message with the output's final name."""
     try:
         yield
     except OSError as error:
@@ -55,12 +55,12 @@ def writing_to(path: Path) -> Iterator[None]:
 
 
 def real_path(path: Path) -> Path:
-    """The path with every link followed, whether or not it exists."""
+    """Return the path with every link followed, whether or not it exists."""
     return Path(os.path.realpath(path))
 
 
 def is_store(folder: Path) -> bool:
-    """Whether a folder is a store, even a damaged one."""
+    """Return whether a folder is a store, even a damaged one."""
     with suppress(OSError, StoreError):
         return (folder / CHECKPOINT).is_dir() or (
             VERSION_ATTRIBUTE in read_attributes(DiskFiles(folder), METADATA)
@@ -76,7 +76,7 @@ def refuse_inside_store(path: Path) -> None:
 
 
 def _inode(path: Path) -> list[tuple[int, int]]:
-    """What all hard links to a file share; nothing if there is no file."""
+    """Return what all hard links to a file share, or nothing if there is no file."""
     with suppress(OSError):
         status = path.stat()
         return [(status.st_dev, status.st_ino)]
@@ -84,7 +84,7 @@ def _inode(path: Path) -> list[tuple[int, int]]:
 
 
 class Inputs:
-    """The files and stores that a command reads, under all their names. They need not exist yet."""
+    """These are the files and stores that a command reads. They need not exist yet."""
 
     def __init__(self, *paths: Path | None) -> None:
         self._paths: dict[Path, Path] = {}
@@ -95,7 +95,7 @@ class Inputs:
             self._inodes |= dict.fromkeys(_inode(path), path)
 
     def replaced_by(self, output: Path) -> Path | None:
-        """An input that is this path, or lies under it."""
+        """Return an input that is this path under any name, or lies under it."""
         if found := self._paths.get(real_path(output)):
             return found
         linked = (self._inodes[inode] for inode in _inode(output) if inode in self._inodes)
@@ -105,20 +105,21 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Destination:
-    """Where an output is to go. Check it before any work; `Staging` checks again at the end."""
+    """A destination is where an output goes. Check it before any work; the commit checks too."""
 
     path: Path
     kind: FileKind | FolderKind | None = None
-    """None for a file that needs `overwrite` whatever is there."""
+    """With None, replacing any file needs `overwrite`."""
     overwrite: bool = False
     inputs: Inputs = field(default_factory=Inputs)
     may_stream: bool = False
-    """Whether a pipe or a device is written to. If not, it is refused."""
+    """Without this, a pipe or a device is refused."""
     permission: str = "add --overwrite (overwrite=True in Python)"
-    """How the user asks for `overwrite`."""
+    """This says how the user asks for `overwrite`."""
 
     @property
     def is_stream(self) -> bool:
+        """Return whether the output goes to a pipe or a device."""
         path = self.path
         return self.may_stream and path.exists() and not path.is_file() and not path.is_dir()
 

@@ -1,4 +1,4 @@
-"""The files of a store, on disk or in memory. Paths are relative, with forward slashes."""
+"""This module reads and writes the files of a store, on disk or in memory."""
 
 import errno
 import fcntl
@@ -16,18 +16,22 @@ from extforge.store.codecs import Buffer
 
 
 class Files(Protocol):
+    """These are the files of one store. Paths are relative to it, with forward slashes."""
+
     name: str
 
     @property
-    def is_gone(self) -> bool: ...
+    def is_gone(self) -> bool:
+        """Return whether the folder that was opened has been moved or deleted."""
 
     def read(self, path: str) -> bytes | None:
-        """None if there is no such file."""
+        """Return a file's contents, or None if there is no such file."""
 
-    def size(self, path: str) -> int | None: ...
+    def size(self, path: str) -> int | None:
+        """Return a file's size in bytes, or None if there is no such file."""
 
     def children(self, path: str) -> list[str]:
-        """The names in a folder; none if there is no such folder."""
+        """Return the sorted names in a folder, and none if there is no such folder."""
 
     def write(self, path: str, data: Buffer) -> None:
         """Replace a file in one step."""
@@ -40,13 +44,14 @@ class Files(Protocol):
 
 
 REMOVED = "removed"
-"""The name of what is being removed, in a folder of its own under `staging`."""
+"""What is being removed has this name, in a folder of its own under `staging`."""
 
 _NOT_THERE = (FileNotFoundError, NotADirectoryError)
 _UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.ENOSYS)
 
 
 def moved(store: str | Path) -> str:
+    """Return the message for a store that has left its place."""
     return f"{store} was moved or deleted while in use; a moved store resumes from its new place"
 
 
@@ -56,8 +61,11 @@ def _inode(path: Path) -> int | None:
     return None
 
 
-class DiskFiles:
-    """Every change passes through `staging`, so removing that folder fences this process off."""
+class DiskFiles(Files):
+    """These are a store's files on disk, which are read-only without a `staging` folder.
+
+    Every change passes through that folder, so removing it fences this process off.
+    """
 
     def __init__(self, root: Path, staging: Path | None = None) -> None:
         # Absolute, as a program may change its working folder.
@@ -68,11 +76,11 @@ class DiskFiles:
 
     @property
     def is_gone(self) -> bool:
-        """Whether the folder that was opened has left its place."""
         return self._inode not in (None, _inode(self.root))
 
     @contextmanager
     def explained(self, action: str, path: str) -> Iterator[None]:
+        """Turn an OSError into a StoreError that names the file and the likely cause."""
         try:
             yield
         except OSError as error:
@@ -155,6 +163,7 @@ def sync_descriptor(descriptor: int) -> None:
 
 
 def sync_folder(folder: Path) -> None:
+    """Make the names in a folder, or the contents of a file, survive a loss of power."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         sync_descriptor(descriptor)
@@ -163,13 +172,15 @@ def sync_folder(folder: Path) -> None:
 
 
 def files_under(files: Files, folder: str) -> Iterator[str]:
-    """The path of every file and empty folder below this one."""
+    """Yield the path of every file and empty folder below this one."""
     for name in files.children(folder):
         path = f"{folder}/{name}"
         yield from files_under(files, path) if files.children(path) else [path]
 
 
-class MemoryFiles:
+class MemoryFiles(Files):
+    """These are the files of a store that lives in one process's memory."""
+
     name = "the store in memory"
     is_gone = False
 
@@ -198,4 +209,4 @@ class MemoryFiles:
                 del self._files[name]
 
     def sync(self) -> None:
-        """Memory has nothing to survive."""
+        """Do nothing, as memory cannot survive."""

@@ -1,4 +1,4 @@
-"""One job for each store, by atomic mkdir and rename alone.
+"""A lease lets one job at a time write a store, by atomic mkdir and rename alone.
 
 Parallel file systems may lack `flock`, or keep it local to a node. So a job holds the store by
 owning the highest numbered folder under `jobs/`, and stages every write inside that folder. Its
@@ -29,14 +29,14 @@ from extforge.store.snapshot import read_document
 HEARTBEAT_SECONDS = 0.5
 LAPSE_SECONDS = 30.0
 HANDOVER_SECONDS = 600.0
-"""How long a requeued job waits for its earlier self, while that still beats."""
+"""A requeued job waits this long for its earlier self, while that still beats."""
 
 JOBS = f"{CHECKPOINT}/jobs"
 _log = logging.getLogger("extforge")
 
 
 def _process_space() -> str:
-    """Equal for two processes only if they see the same process ids."""
+    """Return a text that two processes share only if they see the same process ids."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{boot} {Path('/proc/self/ns/pid').readlink()}"
@@ -56,7 +56,7 @@ def _this_holder() -> dict[str, Any]:
 
 
 def _is_dead(holder: dict[str, Any], this: dict[str, Any]) -> bool:
-    """Only what can be proved. If its process id was reused, the heartbeat decides."""
+    """Return whether the holder is provably dead. If its id was reused, the heartbeat decides."""
     if holder.get("process_space") != this["process_space"]:
         return False
     try:
@@ -78,7 +78,7 @@ def _describe(holder: dict[str, Any]) -> str:
 
 
 class Lease:
-    """Takes the store, or raises StoreError."""
+    """Making a lease takes the store, or raises StoreError if a live job holds it."""
 
     def __init__(self, root: Path, stop: StopRequest) -> None:
         self._files, self._jobs = DiskFiles(root), root.absolute() / JOBS
@@ -104,7 +104,7 @@ class Lease:
         )
 
     def _take(self) -> bool:
-        """False if another job was quicker, and has to be looked at in its turn."""
+        """Try to take the store. Return False if another job was quicker, and must be outwaited."""
         newest = self._newest()
         if newest:
             self._outwait(newest)
@@ -151,7 +151,7 @@ class Lease:
             time.sleep(HEARTBEAT_SECONDS / 5)
 
     def _discard(self, folder: Path) -> None:
-        """Rename first: that fences at once, while a survivor could hold up the removal."""
+        """Remove a job's folder. Renaming it first fences at once, whatever a survivor does."""
         doomed = self._jobs / f"old-{uuid.uuid4().hex}"
         with suppress(FileNotFoundError):
             folder.rename(doomed)
@@ -169,6 +169,7 @@ class Lease:
                 self._released.wait(HEARTBEAT_SECONDS)
 
     def release(self) -> None:
+        """Give up the store, if that is not done yet."""
         if self._released.is_set():
             return
         self._released.set()

@@ -1,4 +1,4 @@
-"""The `zarr.json` documents of groups and arrays."""
+"""This module makes the `zarr.json` documents of groups and arrays."""
 
 import json
 import warnings
@@ -15,11 +15,13 @@ Document = dict[str, Any]
 
 
 def encode(document: Document) -> bytes:
+    """Return the bytes of a document's file."""
     # Keys keep their order: that of `gens` fixes the module's basis.
     return json.dumps(document, indent=2).encode()
 
 
 def group_document(attributes: Mapping[str, Any]) -> Document:
+    """Return the document of a group with these attributes."""
     return {"zarr_format": 3, "node_type": "group", "attributes": dict(attributes)}
 
 
@@ -30,7 +32,7 @@ def array_document(
     axes: Sequence[str],
     zstd_level: int | None,
 ) -> Document:
-    """What zarr-python writes for an array: compressed, or with no level, in shards."""
+    """Return what zarr-python writes for a compressed array, or with no level a sharded one."""
     # Importing zarr takes longer than a small run, and readers never need it.
     import zarr
     from zarr.codecs import Crc32cCodec, ZstdCodec
@@ -56,11 +58,12 @@ def array_document(
 
 @cache
 def shard_array_document(*shape: int) -> Document:
+    """Return the document of an array of records with this shape."""
     axes = ("stem", "filtration", "generator")[: len(shape)]
     return array_document(VARIABLE_BYTES, shape, [1] * len(shape), axes, None)
 
 
 def ancestors(path: str) -> list[str]:
-    """The paths of the groups above a node, without the root."""
+    """Return the paths of the groups above a node, without the root."""
     parts = path.split("/")
     return ["/".join(parts[:end]) for end in range(1, len(parts))]

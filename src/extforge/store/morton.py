@@ -1,4 +1,4 @@
-"""Morton order, in which cells that are close on a grid mostly stay close."""
+"""Morton order goes through a grid so that cells that are close mostly stay close."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from extforge.arrays import Ints
 
 
 def morton_code(cell: Sequence[int]) -> int:
-    """The cell's coordinates with their bits interleaved, the first coordinate's lowest."""
+    """Return the cell's coordinates with their bits interleaved, the first coordinate's lowest."""
     code = 0
     for axis, coordinate in enumerate(cell):
         for place in range(coordinate.bit_length()):
@@ -17,9 +17,12 @@ def morton_code(cell: Sequence[int]) -> int:
 
 
 def morton_order(shape: Sequence[int]) -> Ints:
-    """Every cell of a grid, one a row, sorted by `morton_code`. This is also zarr's order.
+    """Return every cell of a grid of this shape, one a row, in Morton order, which is zarr's too.
 
     Only the grid's own cells are made, not those of the enclosing cube.
+
+    Example:
+        morton_order((2, 2)).tolist() == [[0, 0], [1, 0], [0, 1], [1, 1]]
     """
     codes = np.zeros((), np.int64)
     widths = [max(size - 1, 0).bit_length() for size in shape]

@@ -1,4 +1,4 @@
-"""Listing what a store's files hold by their own checksums, for when the checkpoint is lost."""
+"""This module lists what a store's files hold by their own checksums, for a lost checkpoint."""
 
 import re
 from collections.abc import Callable
@@ -25,13 +25,15 @@ _SHARD_PATH = re.compile(r".+/c(/\d{1,7}){2,3}")
 
 @dataclass
 class Salvage:
+    """This is what one rank found sound in a store's files, and what it found damaged."""
+
     found: Changes = field(default_factory=Changes)
     damaged: list[Problem] = field(default_factory=list)
     """For a shard whose index is lost, every record that it has room for is named."""
 
 
 def remembered(files: Files) -> Checkpoint | None:
-    """A checkpoint that lists nothing, with the root attributes and any notes that survive."""
+    """Return a checkpoint that lists nothing, with the root attributes and notes that survive."""
     if spare := spare_fields(read_document(files, SPARE_FILE)):
         return replace(Checkpoint.first(spare["attributes"]), notes=spare["notes"])
     attributes = read_attributes(files, METADATA)
@@ -48,7 +50,7 @@ def _is_shard(path: str, stem_offset: int) -> bool:
 
 
 def contents(files: Files, stem_offset: int) -> list[Shard | StreamKey]:
-    """Every shard file and stream folder."""
+    """Return every shard file and stream folder."""
     paths = (path for folder in sorted(OWN_FOLDERS - {"qi"}) for path in files_under(files, folder))
     found: list[Shard | StreamKey] = [Shard.at(p) for p in paths if _is_shard(p, stem_offset)]
     for bidegree in files.children("qi"):
@@ -59,7 +61,7 @@ def contents(files: Files, stem_offset: int) -> list[Shard | StreamKey]:
 
 
 def _layout(key: StreamKey, attributes: dict[str, Any], prime: int) -> StreamLayout:
-    """The one that a finished stream with these attributes was written in."""
+    """Return the layout that a finished stream with these attributes was written in."""
     if key.kind is StreamKind.NASSAU_QI:
         sizes = (attributes[name] for name in ("target_dim", "zero_mask_dim", "subalgebra_profile"))
         layout = commands_layout(*sizes).finished(key.path, attributes["num_commands"])
@@ -70,7 +72,7 @@ def _layout(key: StreamKey, attributes: dict[str, Any], prime: int) -> StreamLay
 
 
 def _stream(files: Files, key: StreamKey, prime: int, pause: Callable[[], None]) -> StreamEntry:
-    """Raises one of the errors of a malformed file if the stream is not whole."""
+    """Return a stream's entry, or raise the error of a malformed file if it is not whole."""
     layout = _layout(key, read_attributes(files, f"{key.path}/{METADATA}"), prime)
     lengths = {"pivots": "target_dim", "rows": "image_dim", "commands": "num_commands"}
     prints = {}
@@ -96,7 +98,7 @@ def salvage(
     announce: Announce,
     pause: Callable[[], None],
 ) -> Salvage:
-    """It holds one shard or chunk at a time."""
+    """Check these shards and streams, holding one shard or chunk at a time."""
     result = Salvage()
     for item in items:
         pause()
@@ -122,7 +124,7 @@ def salvage(
 
 
 def listing(blank: Checkpoint, parts: list[Salvage]) -> Checkpoint:
-    """The checkpoint of all that was found."""
+    """Return the checkpoint that lists all that was found."""
     changes, shapes = Changes(), dict[str, list[int]]()
     for part in parts:
         changes.update(part.found)

@@ -1,4 +1,4 @@
-"""The shard tier: where a record lies, and the bytes of a shard file."""
+"""This module says in which shard file a record lies, and encodes and decodes those files."""
 
 import struct
 from collections.abc import Iterable, Iterator, Mapping
@@ -27,25 +27,30 @@ MAX_RECORD_BYTES = 1 << 30
 _HEADER = struct.Struct("<II")
 _ABSENT = (1 << 64) - 1
 
-Listing = dict[int, str]
-"""The fingerprint of the record in each slot of a shard. Slots count cells in C order."""
+ShardListing = dict[int, str]
+"""A listing has the fingerprint of the record in each slot. Slots count cells in C order."""
 
 
 class Shard(NamedTuple):
+    """A shard is one file of an array, with 8 records a side. `cell` is its place among them."""
+
     array: str
     cell: tuple[int, ...]
 
     @property
     @lru_cache(maxsize=1 << 16)  # noqa: B019 (a shard is a small value)
     def path(self) -> str:
+        """Return the path of its file in the store."""
         return "/".join([self.array, "c", *map(str, self.cell)])
 
     @staticmethod
     def at(path: str) -> "Shard":
+        """Return the shard whose file has this path."""
         array, _, cell = path.rpartition("/c/")
         return Shard(array, tuple(map(int, cell.split("/"))))
 
     def key(self, slot: int, stem_offset: int) -> RecordKey:
+        """Return the key of the record in a slot."""
         prefix, _, kind = self.array.rpartition("/")
         n, s, *idx = self.coordinates(slot, stem_offset)
         if idx:
@@ -53,7 +58,7 @@ class Shard(NamedTuple):
         return BidegreeKey(BidegreeKind(kind), n, s, Group.at(prefix))
 
     def coordinates(self, slot: int, stem_offset: int) -> tuple[int, ...]:
-        """(n, s) or (n, s, idx) of a slot."""
+        """Return the (n, s) or (n, s, idx) of a slot."""
         index = []
         for cell in reversed(self.cell):
             slot, within = divmod(slot, SIDE)
@@ -62,7 +67,7 @@ class Shard(NamedTuple):
 
 
 def locate(key: RecordKey, stem_offset: int) -> tuple[Shard, int]:
-    """The shard and slot of a record."""
+    """Return the shard and slot of a record."""
     n, s = int(key.n) + stem_offset, int(key.s)
     if n < 0:
         raise StoreError(f"{key} is past the limits: this store's lowest stem is {-stem_offset}")
@@ -71,7 +76,7 @@ def locate(key: RecordKey, stem_offset: int) -> tuple[Shard, int]:
 
 
 def slot_of(array: str, n: int, s: int, idx: int | None = None) -> tuple[Shard, int]:
-    """For an element of an array; n has the stem offset in it."""
+    """Return the shard and slot of an array's element. Here n includes the stem offset."""
     cell, slot = (n // SIDE, s // SIDE), n % SIDE * SIDE + s % SIDE
     if idx is None:
         return Shard(array, cell), slot
@@ -79,7 +84,7 @@ def slot_of(array: str, n: int, s: int, idx: int | None = None) -> tuple[Shard, 
 
 
 def shape_for(cell: Iterable[int]) -> list[int]:
-    """sseq's shape, doubled along each axis until it holds this shard."""
+    """Return sseq's shape of an array, doubled along each axis until it holds this shard."""
     return [
         max(default, SIDE << coordinate.bit_length())
         for coordinate, default in zip(cell, DEFAULT_SHAPE, strict=False)
@@ -107,7 +112,7 @@ def _with_checksum(*parts: bytes) -> list[bytes]:
 def encode_shard(
     records: Mapping[int, bytes], rank: int, superseded: Iterable[bytes] = ()
 ) -> bytes:
-    """A shard file. `superseded` records are kept in it, outside the index.
+    """Return a shard's file. The `superseded` records are kept in it, outside the index.
 
     The last checkpoint may still list them, and must stay whole until the next one is committed.
     """
@@ -127,7 +132,7 @@ def encode_shard(
 
 
 def _record_at(data: bytes, offset: int) -> bytes | None:
-    """The payload of the inner chunk that begins here, if its checksum holds."""
+    """Return the payload of the inner chunk that begins here, if its checksum holds."""
     start = offset + _HEADER.size
     if start > len(data):
         return None
@@ -151,21 +156,21 @@ def _offsets(data: bytes, rank: int) -> tuple[int, ...] | None:
 
 
 def is_intact(data: bytes, rank: int) -> bool:
-    """Whether every checksum in the file holds, also those of records that are not listed."""
+    """Return whether every checksum in the file holds, also for records that are not listed."""
     end = len(data) - _index_size(rank)
     used = sum(_HEADER.size + len(record) + U32.size for record in _records_in_turn(data, end))
     return _offsets(data, rank) is not None and used == end
 
 
 def indexed_records(data: bytes, rank: int) -> dict[int, bytes | None] | None:
-    """By the file's own index, with None for a damaged record. None if the index is damaged."""
+    """Return the records by the file's own index, with None for a damaged record or index."""
     if (offsets := _offsets(data, rank)) is None:
         return None
     return {slot: _record_at(data, at) for slot, at in enumerate(offsets) if at != _ABSENT}
 
 
-def decode_shard(data: bytes, rank: int, listing: Listing) -> dict[int, bytes]:
-    """Those listed records that the file holds unharmed."""
+def decode_shard(data: bytes, rank: int, listing: ShardListing) -> dict[int, bytes]:
+    """Return those of the listed records that the file holds unharmed, by slot."""
     offsets = _offsets(data, rank)
     records = {}
     if offsets is not None:

@@ -1,4 +1,4 @@
-"""Reading a store as of one checkpoint. It needs no lease and writes nothing."""
+"""This module reads a store as of one checkpoint. It needs no lease and writes nothing."""
 
 import json
 import os
@@ -34,10 +34,11 @@ from extforge.store.streams import Command, decode_command
 
 
 class LostCheckpoint(DamageError):
-    """A store in which neither copy of the checkpoint can be read."""
+    """Neither copy of a store's checkpoint can be read."""
 
 
 def damage(files: Files, path: str, problem: str) -> DamageError:
+    """Return the error for a damaged file, which says how to repair it."""
     if files.is_gone:
         return DamageError(moved(files.name))
     return DamageError(
@@ -47,7 +48,7 @@ def damage(files: Files, path: str, problem: str) -> DamageError:
 
 
 def read_document(files: Files, path: str) -> dict[str, Any]:
-    """A JSON object, or an empty one if the file holds none."""
+    """Return the JSON object in a file, or an empty one if it holds none."""
     with suppress(ValueError, RecursionError):
         document = json.loads(files.read(path) or b"")
         if isinstance(document, dict):
@@ -56,12 +57,13 @@ def read_document(files: Files, path: str) -> dict[str, Any]:
 
 
 def read_attributes(files: Files, path: str) -> dict[str, Any]:
+    """Return the attributes in a `zarr.json`, or none if it is missing or damaged."""
     attributes = read_document(files, path).get("attributes")
     return attributes if isinstance(attributes, dict) else {}
 
 
 def find_snapshot(root: Path) -> "Snapshot | None":
-    """The store's last checkpoint, or None where a store can be made. Anything else is refused."""
+    """Return a store's last checkpoint, or None where a store can be made. Refuse anything else."""
     files = DiskFiles(root)
     with files.explained("read", ""):
         if root.exists() and not root.is_dir():
@@ -84,7 +86,16 @@ def find_snapshot(root: Path) -> "Snapshot | None":
 
 
 def open_snapshot(store: str | os.PathLike[str]) -> "Snapshot":
-    """Open a store for reading, at its last checkpoint."""
+    """Open the store in this folder for reading, at its last checkpoint. A job may be writing it.
+
+    Raises:
+        StoreError: The folder holds no store, or one of a newer format.
+        DamageError: The store's checkpoint is lost.
+
+    Example:
+        snapshot = open_snapshot("out.zarr")
+        records = {key: snapshot.get(key) for key in snapshot.keys()}
+    """
     snapshot = find_snapshot(Path(store))
     if snapshot is None:
         raise StoreError(f"there is no store at {store}")
@@ -92,37 +103,46 @@ def open_snapshot(store: str | os.PathLike[str]) -> "Snapshot":
 
 
 class Snapshot:
+    """A snapshot is a store as of one checkpoint. Get it from `open_snapshot`.
+
+    On a live store, a record or stream that has since been replaced reads as damaged. Open a new
+    snapshot then.
+    """
+
     def __init__(self, files: Files, checkpoint: Checkpoint) -> None:
         self.files, self.checkpoint = files, checkpoint
         self._last_read: tuple[Shard | None, dict[int, bytes]] = None, {}
 
     @property
     def attributes(self) -> dict[str, Any]:
+        """Return the store's root attributes."""
         return self.checkpoint.attributes
 
     def shards(self, array: str | None = None) -> list[Shard]:
-        """The shards of one array or of all, each array's in Morton order."""
+        """Return the shards of one array or of all, each array's in Morton order."""
         shards = (Shard.at(path) for path in self.checkpoint.shards if path.startswith(array or ""))
         chosen = (shard for shard in shards if array in (None, shard.array))
         return sorted(chosen, key=lambda shard: (shard.array, morton_code(shard.cell)))
 
     def keys(self, array: str | None = None) -> Iterator[RecordKey]:
-        """The key of every record, in an order in which `get` reads each shard once."""
+        """Yield the records' keys, of one array or all, so that `get` reads each shard once."""
         for shard in self.shards(array):
             for slot in sorted(self.checkpoint.shards[shard.path]):
                 yield shard.key(slot, self.checkpoint.stem_offset)
 
     def stream_keys(self) -> list[StreamKey]:
+        """Return the key of every finished stream."""
         return [StreamKey.at(path) for path in sorted(self.checkpoint.streams)]
 
     def read_shard(self, shard: Shard) -> dict[int, bytes]:
-        """Those of its listed records that are unharmed."""
+        """Return those of a shard's listed records that are unharmed, by slot."""
         listing = self.checkpoint.shards.get(shard.path)
         if listing is None:
             return {}
         return decode_shard(self.files.read(shard.path) or b"", len(shard.cell), listing)
 
     def record_damage(self, shard: Shard, slot: int) -> DamageError:
+        """Return the error for a listed record that its shard no longer holds."""
         place = shard.coordinates(slot, self.checkpoint.stem_offset)
         names = ", ".join(["n", "s", "idx"][: len(place)])
         return damage(
@@ -130,11 +150,12 @@ class Snapshot:
         )
 
     def fingerprint(self, key: RecordKey) -> str | None:
+        """Return the listed hash of a record, or None if it was never saved."""
         shard, slot = locate(key, self.checkpoint.stem_offset)
         return self.checkpoint.shards.get(shard.path, {}).get(slot)
 
     def get(self, key: RecordKey) -> bytes | None:
-        """A record, or None if it was never saved. A damaged one raises DamageError."""
+        """Return a record, or None if it was never saved. A damaged one raises DamageError."""
         if not key.group.is_saved:
             return None
         shard, slot = locate(key, self.checkpoint.stem_offset)
@@ -149,7 +170,7 @@ class Snapshot:
         return records[slot]
 
     def stream(self, key: StreamKey) -> "Stream | None":
-        """A stream, or None if it was never saved or is not finished."""
+        """Return a stream, or None if it was never saved or is not finished."""
         entry = self.checkpoint.streams.get(key.path)
         if (
             entry is None
@@ -160,14 +181,22 @@ class Snapshot:
 
 
 class Stream:
-    """A finished stream. Its iterators hold one chunk at a time."""
+    """A stream is a saved quasi-inverse that is read one chunk at a time.
+
+    Get it from `Service.stream` or `Snapshot.stream`. Its `attributes` give its dimensions. A chunk
+    that is lost or altered raises DamageError when it is reached.
+
+    Example:
+        stream = snapshot.stream(StreamKey(StreamKind.RES_QI, n=3, s=1))
+        count = sum(len(block) for block in stream.rows())
+    """
 
     def __init__(self, files: Files, path: str, entry: StreamEntry) -> None:
         self._files, self._path, self._entry = files, path, entry
         self.attributes = entry.layout.attributes
 
     def _chunks(self, name: str, length: int) -> Iterator[tuple[bytes, int]]:
-        """Each chunk that holds any of the first `length` items, with how many it holds."""
+        """Yield each chunk that holds any of the first `length` items, with how many it holds."""
         layout = self._entry.layout.arrays[name]
         for number, start in enumerate(range(0, length, layout.chunk_length)):
             path = layout.chunk_path(name, number)
@@ -182,13 +211,15 @@ class Stream:
             yield np.frombuffer(data, layout.dtype).reshape(-1, *layout.shape[1:])[:count]
 
     def pivots(self) -> Ints:
+        """Return the number of each column's row, or −1, for a `res_qi` or `quotient_qi`."""
         blocks = self._blocks("pivots", self.attributes["target_dim"])
         return np.concatenate([np.zeros(0, np.int64), *blocks])
 
     def rows(self) -> Iterator[Bytes]:
-        """The rows, in blocks: two-dimensional arrays of bytes."""
+        """Yield the packed rows of a `res_qi` or `quotient_qi`, as two-dimensional byte arrays."""
         return self._blocks("rows", self.attributes["image_dim"])
 
     def commands(self) -> Iterator[Command]:
+        """Yield the commands of a `nassau_qi`."""
         for data, count in self._chunks("commands", self.attributes["num_commands"]):
             yield from map(decode_command, islice(split_elements(data), count))

@@ -1,6 +1,6 @@
-"""A spare copy of what a checkpoint knows and the records do not: the root attributes and notes.
+"""The spare notes copy what a checkpoint knows and the records do not: root attributes and notes.
 
-It lies outside the checkpoint's folder, and is read only to rebuild a checkpoint that is lost.
+They lie outside the checkpoint's folder, and are read only to rebuild a checkpoint that is lost.
 """
 
 import json
@@ -20,7 +20,7 @@ def _document(text: str) -> Document:
 
 
 def with_spare(checkpoint: Checkpoint) -> Checkpoint:
-    """The checkpoint, listing a spare copy of its notes if it has any."""
+    """Return the checkpoint, listing a spare copy of its notes if it has any."""
     if not checkpoint.notes:
         return checkpoint
     fields = {"attributes": checkpoint.attributes, "notes": checkpoint.notes}
@@ -29,7 +29,7 @@ def with_spare(checkpoint: Checkpoint) -> Checkpoint:
 
 
 def spare_fields(document: Document) -> dict[str, Any] | None:
-    """The `attributes` and `notes` in a spare copy, or None if it is damaged."""
+    """Return the `attributes` and `notes` in a spare copy, or None if it is damaged."""
     match document:
         case {"attributes": {"text": str(text)}} if encode(document) == encode(_document(text)):
             return dict(json.loads(text))

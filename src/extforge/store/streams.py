@@ -1,4 +1,4 @@
-"""The stream tier: the arrays of each kind of stream, and the commands of `nassau_qi`."""
+"""This module lays out the arrays of each kind of stream, and encodes `nassau_qi` commands."""
 
 import struct
 from collections.abc import Iterable
@@ -13,30 +13,34 @@ CHUNK_BYTES = 10_000_000
 DEFAULT_COMMANDS = 1 << 24
 
 _AXES = {"<i8": ["column"], "u1": ["row", "byte"], VARIABLE_BYTES: ["command"]}
-"""Of pivots, rows and commands, which each have a type of their own."""
+"""These name the axes of pivots, rows and commands, which each have a type of their own."""
 
 
 class ArrayLayout(NamedTuple):
-    """An array that is cut into chunks along its first axis only."""
+    """This describes an array that is cut into chunks along its first axis only."""
 
     dtype: str
     shape: list[int]
     chunk_length: int
 
     def document(self, zstd_level: int) -> Document:
+        """Return the array's `zarr.json`."""
         chunks = [self.chunk_length, *self.shape[1:]]
         return array_document(self.dtype, self.shape, chunks, _AXES[self.dtype], zstd_level)
 
     def chunk_path(self, name: str, number: int) -> str:
+        """Return the path of a chunk within the stream, given the array's name."""
         return f"{name}/c/{number}" + "/0" * (len(self.shape) - 1)
 
 
 class StreamLayout(NamedTuple):
+    """This describes a stream, by its attributes and its named arrays."""
+
     attributes: dict[str, Any]
     arrays: dict[str, ArrayLayout]
 
     def finished(self, path: str, items: int) -> "StreamLayout":
-        """The layout once this many rows or commands have been written."""
+        """Return the layout once this many rows or commands have been written."""
         if "commands" not in self.arrays:
             if items != self.attributes["image_dim"]:
                 raise StoreError(
@@ -49,7 +53,7 @@ class StreamLayout(NamedTuple):
 
 
 def vector_bytes(length: int, prime: int = 2) -> int:
-    """The size of a packed vector over F_p, in sseq's packing."""
+    """Return the size of a packed vector over F_p, in sseq's packing."""
     return 8 * packed_words(prime, length)
 
 
@@ -65,7 +69,7 @@ def _check_sizes(**sizes: int) -> dict[str, Any]:
 
 
 def rows_layout(source_dim: int, target_dim: int, image_dim: int, prime: int) -> StreamLayout:
-    """The layout of `res_qi` and `quotient_qi`. An empty axis holds one dummy zero."""
+    """Return the layout of `res_qi` and `quotient_qi`. An empty axis holds one dummy zero."""
     sizes = _check_sizes(source_dim=source_dim, target_dim=target_dim, image_dim=image_dim)
     source_dim, target_dim, image_dim = sizes.values()
     width = max(1, vector_bytes(source_dim, prime))
@@ -75,7 +79,7 @@ def rows_layout(source_dim: int, target_dim: int, image_dim: int, prime: int) ->
 
 
 def commands_layout(target_dim: int, zero_mask_dim: int, profile: Iterable[int]) -> StreamLayout:
-    """The layout of `nassau_qi`. Its chunks are sized for pivots of the zero signature."""
+    """Return the layout of `nassau_qi`. Its chunks are sized for pivots of the zero signature."""
     attributes = _check_sizes(target_dim=target_dim, zero_mask_dim=zero_mask_dim)
     attributes["subalgebra_profile"] = [int(bound) for bound in profile]
     pivot_bytes = _PIVOT.size + vector_bytes(int(zero_mask_dim)) + vector_bytes(int(target_dim))
@@ -89,19 +93,25 @@ def commands_layout(target_dim: int, zero_mask_dim: int, profile: Iterable[int])
 
 @dataclass(frozen=True, slots=True)
 class Signature:
-    """Switch to the basis elements of this signature."""
+    """This command switches to the basis elements of one signature, such as `Signature((1, 0))`.
+
+    It has an entry below 65536 for each entry of the stream's profile.
+    """
 
     entries: tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Fix:
-    """Take in the generators that were not known when the stream was written."""
+    """This command takes in the generators that were not known when the stream was written."""
 
 
 @dataclass(frozen=True, slots=True)
 class Pivot:
-    """If the input has a 1 in this column, add `lift` to the result and `image` to the input."""
+    """This command adds `lift` to the result and `image` to the input, if that has a 1 in `column`.
+
+    Both are packed vectors, in whole 8-byte words with the lowest bits first.
+    """
 
     column: int
     lift: bytes
@@ -116,7 +126,7 @@ _SIGNATURE_CODE, _FIX_CODE = -2, -3
 
 
 def encode_command(command: Command, attributes: dict[str, Any]) -> bytes:
-    """Refuses a command that does not fit the stream's attributes."""
+    """Return a command's bytes, or raise StoreError if it does not fit the stream's attributes."""
     target_dim, slots = attributes["target_dim"], len(attributes["subalgebra_profile"])
     match command:
         case Pivot(column, lift, image):
@@ -136,6 +146,7 @@ def encode_command(command: Command, attributes: dict[str, Any]) -> bytes:
 
 
 def decode_command(data: bytes) -> Command:
+    """Return the command that these bytes hold."""
     (code,) = _CODE.unpack_from(data)
     if code >= 0:
         split = _PIVOT.size + _PIVOT.unpack_from(data)[1]

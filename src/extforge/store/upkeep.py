@@ -1,4 +1,4 @@
-"""Comparing a store's files with its checkpoint, and clearing what a killed job left."""
+"""This module compares a store's files with its checkpoint, and clears what a killed job left."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ OWN_FOLDERS = SHARD_KINDS | {"qi", "products", "homotopies", SPARE}
 
 
 def describes(found: Document, listed: Document) -> bool:
-    """Whether a metadata file is as listed, or differs only as a kill can leave it."""
+    """Return whether a metadata file is as listed, or differs only as a kill can leave it."""
     shape = found.get("shape")
     if "shape" in listed and isinstance(shape, list) and len(shape) == len(listed["shape"]):
         sizes = zip(shape, listed["shape"], strict=True)
@@ -32,7 +32,7 @@ def describes(found: Document, listed: Document) -> bool:
 
 
 def wrong_metadata(files: Files, checkpoint: Checkpoint) -> Iterator[str]:
-    """The wrong metadata files outside the streams."""
+    """Yield the path of each wrong metadata file outside the streams."""
     for path, listed in checkpoint.documents().items():
         found = read_document(files, path)
         # The spare notes are written before the commit, so a kill may leave them ahead.
@@ -50,7 +50,7 @@ def tidy(files: Files, checkpoint: Checkpoint) -> None:
 
 
 def unlisted(files: Files, checkpoint: Checkpoint) -> Iterator[str]:
-    """The files and whole folders that a killed job left."""
+    """Yield the files and whole folders that the checkpoint does not list."""
     listed = {*checkpoint.documents(), *checkpoint.shards, *checkpoint.streams}
     folders = {folder for path in listed for folder in ancestors(path)} - {CHECKPOINT}
     pending = [name for name in files.children("") if name in OWN_FOLDERS]
@@ -63,5 +63,6 @@ def unlisted(files: Files, checkpoint: Checkpoint) -> Iterator[str]:
 
 
 def remove_unlisted(files: Files, checkpoint: Checkpoint) -> None:
+    """Remove what the checkpoint does not list from the store's own folders."""
     for path in unlisted(files, checkpoint):
         files.remove(path)
