@@ -132,8 +132,8 @@ class Service:
     def put(self, key: RecordKey, payload: bytes) -> None:
         """Save a record, or with an empty payload delete it. The next checkpoint commits that.
 
-        This waits for a checkpoint if the rank has used its share of `buffer_bytes`. If two ranks put
-        one key between the same two checkpoints, either may win.
+        This waits for a checkpoint if the rank has used its share of `buffer_bytes`. If two ranks
+        put one key between the same two checkpoints, either may win.
 
         Raises:
             TypeError: The key is neither a `BidegreeKey` nor a `GeneratorKey`.

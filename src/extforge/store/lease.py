@@ -78,7 +78,7 @@ def _describe(holder: dict[str, Any]) -> str:
 
 
 class Lease:
-    """Making a lease takes the store, or raises StoreError if a live job holds it."""
+    """A lease holds the store until `release`. It raises StoreError if a live job has it."""
 
     def __init__(self, root: Path, stop: StopRequest) -> None:
         self._files, self._jobs = DiskFiles(root), root.absolute() / JOBS
