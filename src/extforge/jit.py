@@ -1,4 +1,4 @@
-"""Compiling kernels with Numba, and the folder in which the machine code is kept."""
+"""This module compiles kernels with Numba, and keeps their machine code in a folder."""
 
 import hashlib
 import logging
@@ -26,7 +26,7 @@ _log = logging.getLogger("extforge")
 
 @cache
 def cache_folder() -> Path | None:
-    """The folder for this code on this CPU, or None if it cannot be written.
+    """Return the folder for this code on this CPU, or None if it cannot be written.
 
     Numba notices a change only in a kernel's own file, and numbers a kernel's variants without a
     lock. So everything that can change the machine code is in the folder's name. Processes that
@@ -52,12 +52,16 @@ def cache_folder() -> Path | None:
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]
-    """One kernel's files. Trouble with them costs a compilation, and never ends the run."""
+    """This class reads and writes one kernel's files.
+
+    Trouble with them costs a compilation, and never ends the run.
+    """
 
     has_failed = False
     """Whether this process has a kernel that it cannot save."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """Return the saved machine code, or None if it is absent or damaged."""
         try:
             return super().load_overload(signature, context)
         except (OSError, *_DAMAGE):
@@ -75,6 +79,7 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
 
     @classmethod
     def note_failure(cls, cause: str) -> None:
+        """Warn, once for each process, that a kernel cannot be saved."""
         if not cls.has_failed:
             _log.warning(
                 "going on without saving the kernels in %s: %s. To compile them only once, "
@@ -86,7 +91,7 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
 
 
 def _cache_of(function: Callable[..., Any], folder: Path) -> KernelCache | None:
-    """The function's cache in this folder, or None if there is no room for its subfolder."""
+    """Return the function's cache in this folder, or None if there is no room for its subfolder."""
     # Numba reads this setting as it makes a cache; other users of Numba keep theirs.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:

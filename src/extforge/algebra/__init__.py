@@ -1,1 +1,1 @@
-"""The Steenrod algebra: Milnor basis, sub-Hopf algebras and batched products."""
+"""This package has the Milnor basis, sub-Hopf algebras and batched products."""

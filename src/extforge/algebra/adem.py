@@ -1,4 +1,4 @@
-"""The basis of admissible monomials.
+"""This module converts to the basis of admissible monomials.
 
 The monomial β^ε₀ P^s₁ β^ε₁ P^s₂ … is ±Q(ε)·P(R) with r_i = s_i − p·s_(i+1) − ε_i, plus elements
 that are smaller when (ε₀, r₁, ε₁, r₂, …) is compared from the right (Milnor, "The Steenrod algebra
@@ -31,6 +31,7 @@ def _admissible(prime: int, element: Element) -> Word:
 
 
 def to_admissible(prime: int, milnor: Sum) -> dict[Word, int]:
+    """Write a sum of Milnor elements as a sum of admissible monomials."""
     words: dict[Word, int] = {}
     while milnor:
         leading = max(milnor, key=_interleaved)
@@ -44,11 +45,12 @@ def to_admissible(prime: int, milnor: Sum) -> dict[Word, int]:
 
 
 def spell_factor(prime: int, element: Element) -> str:
-    """As `Sq4`, `P3` or `b` where it is one of those, and otherwise in Milnor's notation."""
+    """Write an element as `Sq4`, `P3` or `b` if it is one, and otherwise in Milnor's notation."""
     if len(element.exponents) == 1 and not element.bocksteins:
         return f"{'Sq' if prime == 2 else 'P'}{element.exponents[0]}"
     return "b" if element == _BETA else str(element)
 
 
 def spell_word(prime: int, word: Word) -> str:
+    """Write a product of elements as text."""
     return " ".join(spell_factor(prime, factor) for factor in word) or "1"

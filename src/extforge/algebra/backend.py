@@ -1,5 +1,6 @@
-"""The kernels that differ between p = 2 and odd primes, under the names that both give them."""
+"""This module chooses between the kernels for p = 2 and those for odd primes."""
 
+from collections import ChainMap
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -10,6 +11,8 @@ from extforge.arrays import Bytes, Ints, Rows
 
 
 class Backend(NamedTuple):
+    """A backend has the kernels that `binary` and `odd` both define, under the same names."""
+
     batch: int
     """The most elements in a batch."""
     plane: int
@@ -34,29 +37,8 @@ class Backend(NamedTuple):
 
 @cache
 def backend_of(prime: int) -> Backend:
-    """Only the kernels in use are imported."""
+    """Return a prime's backend, importing only its own kernels."""
     package = f"extforge.algebra.{'binary' if prime == 2 else 'odd'}"
-    planes, matrix, horner, monomials, layers = (
-        import_module(f"{package}.{name}")
-        for name in ("planes", "matrix", "horner", "monomials", "layers")
-    )
-    return Backend(
-        planes.BATCH,
-        planes.PLANE,
-        planes.zero_batch,
-        planes.add_batch,
-        planes.batch_of,
-        planes.planes_of,
-        planes.add_entries,
-        planes.to_file_order,
-        planes.to_planes,
-        matrix.matrix_maker,
-        matrix.generator_rows,
-        horner.zero_coefficients,
-        horner.image,
-        horner.to_milnor,
-        monomials.expansion_strides,
-        monomials.take_steps,
-        layers.solve_layers,
-        layers.add_lifts,
-    )
+    names = ("planes", "matrix", "horner", "monomials", "layers")
+    found = ChainMap(*(vars(import_module(f"{package}.{name}")) for name in names))
+    return Backend(found["BATCH"], found["PLANE"], *(found[name] for name in Backend._fields[2:]))

@@ -1,4 +1,4 @@
-"""Single Milnor elements, and Milnor's formula for their products, in plain Python.
+"""This module has single Milnor elements and Milnor's product formula, in plain Python.
 
 This serves the descriptions of modules, which are small and must be read without any kernel.
 """
@@ -15,21 +15,24 @@ Key = TypeVar("Key")
 
 
 class Element(NamedTuple):
-    """Q_(k₁) Q_(k₂) … P(r₁, r₂, …), where k₁ < k₂ < … are the bits of `bocksteins`."""
+    """This is Q_(k₁) Q_(k₂) … P(r₁, r₂, …), where k₁ < k₂ < … are the bits of `bocksteins`."""
 
     exponents: tuple[int, ...] = ()
     """With no zero at the end."""
     bocksteins: int = 0
 
     def degree(self, prime: int) -> int:
+        """Return the element's degree."""
         exterior = sum(slot_degree(prime, k) + 1 for k in self.indices)
         return exterior + sum(r * slot_degree(prime, i) for i, r in enumerate(self.exponents, 1))
 
     @property
     def indices(self) -> list[int]:
+        """Return the k of its Q_k, in order."""
         return [k for k in range(self.bocksteins.bit_length()) if self.bocksteins >> k & 1]
 
     def is_in(self, profile: Profile) -> bool:
+        """Say whether it lies in a sub-Hopf algebra."""
         return not self.bocksteins & ~profile.bocksteins and all(
             r < profile.prime ** profile.bound(slot) for slot, r in enumerate(self.exponents, 1)
         )
@@ -44,6 +47,7 @@ UNIT = Element()
 
 
 def element_of(exponents: Iterable[int], bocksteins: int = 0) -> Element:
+    """Return the element with these exponents, which may end in zeros."""
     trimmed = list(exponents)
     while trimmed and not trimmed[-1]:
         trimmed.pop()
@@ -51,17 +55,19 @@ def element_of(exponents: Iterable[int], bocksteins: int = 0) -> Element:
 
 
 def in_slot(slot: int, exponent: int) -> Element:
+    """Return the element that has a single exponent."""
     return element_of([0] * (slot - 1) + [exponent])
 
 
 def letter_element(letter: Letter) -> Element:
+    """Return a letter as a Milnor element."""
     if letter.power == BOCKSTEIN:
         return Element((), 1 << letter.slot - 1)
     return in_slot(letter.slot, letter.prime**letter.power)
 
 
 def collect(prime: int, terms: Iterable[tuple[Key, int]]) -> dict[Key, int]:
-    """A linear combination, without its zero terms."""
+    """Add up terms to a linear combination, without its zero terms."""
     total: dict[Key, int] = defaultdict(int)
     for key, coefficient in terms:
         total[key] += coefficient
@@ -70,7 +76,7 @@ def collect(prime: int, terms: Iterable[tuple[Key, int]]) -> dict[Key, int]:
 
 @lru_cache(maxsize=1024)
 def elements(profile: Profile, n: int) -> list[Element]:
-    """The basis in degree n, in sseq's order."""
+    """Return the basis in degree n, in sseq's order."""
     prime = profile.prime
     slots = max((letter.slot for letter in letters_up_to(profile, max(n, 0))), default=1)
 
@@ -100,7 +106,7 @@ def _binomial(prime: int, total: int, part: int) -> int:
 def _multiply_powers(
     prime: int, left: tuple[int, ...], right: tuple[int, ...]
 ) -> list[tuple[tuple[int, ...], int]]:
-    """A term for each matrix with Σ_j p^j x_ij = r_i and Σ_i x_ij = s_j.
+    """Return a term for each matrix with Σ_j p^j x_ij = r_i and Σ_i x_ij = s_j.
 
     The entries are chosen one by one, and the multinomial of each diagonal is built up with them.
     """
@@ -139,6 +145,7 @@ def _times_bockstein(prime: int, left: Element, k: int) -> Iterator[tuple[Elemen
 
 
 def multiply(prime: int, left: Element, right: Element) -> Sum:
+    """Return the product of two Milnor elements."""
     partial = [(left, 1)]
     for k in right.indices:
         partial = [(b, c * sign) for a, c in partial for b, sign in _times_bockstein(prime, a, k)]
@@ -151,6 +158,7 @@ def multiply(prime: int, left: Element, right: Element) -> Sum:
 
 
 def multiply_sum(prime: int, left: Element, right: Sum) -> Sum:
+    """Return the product of a Milnor element and a sum of them."""
     products = ((multiply(prime, left, b), c) for b, c in right.items())
     return collect(prime, ((a, c * d) for terms, c in products for a, d in terms.items()))
 
@@ -161,4 +169,5 @@ Word = tuple[Element, ...]
 
 @lru_cache(maxsize=1 << 15)
 def expand(prime: int, word: Word) -> Sum:
+    """Multiply a word out."""
     return multiply_sum(prime, word[0], expand(prime, word[1:])) if word else {UNIT: 1}

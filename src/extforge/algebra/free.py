@@ -1,4 +1,4 @@
-"""Free modules, maps between them, and batches of their elements.
+"""This module has free modules, maps between them, and batches of their elements.
 
 A free module is its `counts`: the number of generators in each degree, from 0. Its basis in degree
 t goes by generator, and for each generator through the algebra in tail order. A *batch* holds
@@ -16,7 +16,7 @@ from extforge.jit import helper, kernel
 
 
 class FreeMap(NamedTuple):
-    """A map of degree 0 from a free module, by its values on the generators.
+    """This is a map of degree 0 from a free module, given by its values on the generators.
 
     The values in one degree are *planes*, one after another. A plane has a byte for each basis
     element of the target, with the value of one generator, or at p = 2 of eight in its bits.
@@ -30,7 +30,7 @@ class FreeMap(NamedTuple):
 
 
 class Coefficients(NamedTuple):
-    """A batch Σ c_(u,g) u·g, by its coefficients on monomials u.
+    """This is a batch Σ c_(u,g) u·g, given by its coefficients on monomials u.
 
     Its first sizes[0] elements have degree t, the next sizes[1] have degree t − 1, and so on. The
     generators of one degree have a row each, from starts[degree] on, with an entry for each lane.
@@ -44,13 +44,14 @@ class Coefficients(NamedTuple):
 
 @helper
 def row_start(x: Coefficients, degree: int, generator: int, count: int) -> int:
+    """Return where the row of one of the `count` generators of a degree begins."""
     stride = (x.starts[degree + 1] - x.starts[degree]) // count
     return int(x.starts[degree] + generator * stride)
 
 
 @helper
 def first_element(sizes: Ints, shift: int) -> int:
-    """Where those of one degree begin in a batch."""
+    """Return where the elements that lie `shift` below a batch's degree begin in it."""
     first = 0
     for higher in range(shift):
         first += sizes[higher]
@@ -59,7 +60,7 @@ def first_element(sizes: Ints, shift: int) -> int:
 
 @helper
 def dimension(dims: Ints, counts: Ints, t: int, below: int) -> int:
-    """The dimension in degree t of the span of the generators of degree less than `below`."""
+    """Return the dimension in degree t on the generators of degree less than `below`."""
     total = 0
     for degree in range(below):
         if counts[degree]:
@@ -69,19 +70,19 @@ def dimension(dims: Ints, counts: Ints, t: int, below: int) -> int:
 
 @kernel
 def decomposable_dimension(dims: Ints, counts: Ints, t: int) -> int:
-    """The dimension in degree t, without the generators of that degree."""
+    """Return the dimension in degree t, without the generators of that degree."""
     return dimension(dims, counts, t, t)
 
 
 @kernel
 def dimension_with_generators(dims: Ints, counts: Ints, t: int) -> int:
-    """The whole dimension in any degree t."""
+    """Return the whole dimension in any degree t."""
     return dimension(dims, counts, t, min(t + 1, len(counts)))
 
 
 @kernel
 def file_places(basis: MilnorBasis, rows: Ints, counts: Ints, t: int, below: int) -> Ints:
-    """For each element of degree t in sseq's order, its position in tail order.
+    """Return, for each element of degree t in sseq's order, its position in tail order.
 
     Only the generators of degree less than `below` count. One that is n below t has rows[n] rows.
     """
@@ -98,7 +99,7 @@ def file_places(basis: MilnorBasis, rows: Ints, counts: Ints, t: int, below: int
 
 @kernel
 def to_tail_order(basis: MilnorBasis, counts: Ints, t: int, entries: Bytes) -> Bytes:
-    """Rows over the whole basis of degree t, from sseq's order."""
+    """Reorder rows over the whole basis of degree t, from sseq's order to tail order."""
     ordered, places = np.empty_like(entries), file_places(basis, basis.dims, counts, t, t + 1)
     for row in range(len(entries)):
         for at in range(len(places)):

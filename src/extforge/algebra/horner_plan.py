@@ -1,4 +1,4 @@
-"""Monomials in an ordered list of letters, and the plans by which Horner's rule sums over them.
+"""This module plans Horner's rule, which sums over monomials in an ordered list of letters.
 
 The monomials in the letters, in any fixed order and with exponents below their heights, are a basis
 of A (Monks, "Change of basis, monomial relations, and P^s_t bases for the Steenrod algebra"). A
@@ -27,6 +27,8 @@ from extforge.linalg.simd import leading_zeros
 
 
 class Alphabet(NamedTuple):
+    """An alphabet is an ordered list of letters, with the number of lanes in each degree."""
+
     numbers: Ints
     """Each letter's number in the tables of left multiplication."""
     degrees: Ints
@@ -37,7 +39,7 @@ class Alphabet(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """How to reduce Σ u·w_u, over some monomials u, to its values."""
+    """A plan says how to reduce Σ u·w_u, over some monomials u, to its values."""
 
     nodes: Ints
     """Rows (degree, lanes, whether it has terms of its own, how many first lanes are values),
@@ -49,6 +51,7 @@ class Plan(NamedTuple):
 
 
 def alphabet(prime: int, letters: list[Letter], numbers: list[int], top: int) -> Alphabet:
+    """Return the alphabet of these letters, with a lane for each monomial up to a degree."""
     width = max(1, min(prime - 1, top // slot_degree(prime, 1))).bit_length()
     if width * len(letters) > 63:
         raise OverflowError(f"the monomials of degree {top} do not fit in a word")
@@ -62,7 +65,7 @@ def alphabet(prime: int, letters: list[Letter], numbers: list[int], top: int) ->
 
 
 def for_batch(letters: Alphabet, sizes: Ints) -> Alphabet:
-    """With a lane for each monomial and element, of which sizes[δ] lie δ below the highest."""
+    """Give each monomial a lane for each element, of which sizes[δ] lie δ below the highest."""
     counts = np.zeros_like(letters.counts)
     for shift in np.flatnonzero(sizes).tolist():
         counts[:, shift:] += sizes[shift] * letters.counts[:, : counts.shape[1] - shift]
@@ -83,7 +86,7 @@ def counts_of_round(whole: Ints, outer: Ints, drop: int, top: int) -> Ints:
 
 @helper
 def lane_of(letters: Alphabet, monomial: int, degree: int) -> int:
-    """The first lane of a monomial in its node.
+    """Return the first lane of a monomial in its node.
 
     Given only its last letters, with the degree of the whole, this is the first of the lanes that
     end in them. Those follow the order of what precedes these letters.
@@ -99,13 +102,13 @@ def lane_of(letters: Alphabet, monomial: int, degree: int) -> int:
 
 @helper
 def _run(letters: Alphabet, needed: Ints, last: int, degree: int) -> int:
-    """How many of a node's needed lanes end in a letter. It is not positive if none do."""
+    """Count a node's needed lanes that end in a letter. It is not positive if none do."""
     return int(min(needed[degree], letters.counts[last + 1, degree]) - letters.counts[last, degree])
 
 
 @kernel
 def make_plan(letters: Alphabet, has_terms: Flags, by_outputs: Any) -> Plan:
-    """For the monomials of the degrees that have terms.
+    """Return the plan for the monomials of the degrees that have terms.
 
     A node keeps only the first lanes that something flows into.
     """
@@ -142,7 +145,7 @@ def make_plan(letters: Alphabet, has_terms: Flags, by_outputs: Any) -> Plan:
 
 @kernel
 def plan_of_terms(letters: Alphabet, x: Coefficients, top: int, by_outputs: Any) -> Plan:
-    """For the coefficients of x that are not zero, up to a degree."""
+    """Return the plan for the coefficients of x that are not zero, up to a degree."""
     has_terms = np.zeros(min(top + 1, letters.counts.shape[1]), np.bool_)
     for degree in range(len(has_terms)):
         at, end = x.starts[x.t - degree], x.starts[x.t - degree + 1]
@@ -154,6 +157,7 @@ def plan_of_terms(letters: Alphabet, x: Coefficients, top: int, by_outputs: Any)
 
 @kernel
 def plan_of_degree(letters: Alphabet, degree: int, by_outputs: Any) -> Plan:
+    """Return the plan for all monomials of one degree."""
     has_terms = np.zeros(degree + 1, np.bool_)
     has_terms[degree] = True
     return make_plan(letters, has_terms, by_outputs)
@@ -161,6 +165,7 @@ def plan_of_degree(letters: Alphabet, degree: int, by_outputs: Any) -> Plan:
 
 @helper
 def nodes_up_to(plan: Plan, top: int) -> int:
+    """Count a plan's nodes of degree at most `top`."""
     count = 0
     while count < len(plan.nodes) and plan.nodes[count, 0] <= top:
         count += 1

@@ -1,11 +1,11 @@
-"""The layers of a free module over a sub-Hopf algebra B.
+"""This module has the layers of a free module over a sub-Hopf algebra B.
 
 The Milnor elements whose signature has degree at least k span a subcomplex, because a digit of the
-signature loses degree whenever it moves (see `letters`). The *layer* of a signature is a copy of
-the quotient, shifted by the signature's degree. For the Milnor element σ of B with that signature,
-σ·z is z in that layer, plus terms in layers of higher degree. So all layers of one degree are
-independent, and can be solved together. In a batch, a *round* takes those that are copies of the
-quotient in one degree, which lies some *drop* below the batch's.
+signature loses degree whenever it moves (see `multiplication_tables`). The *layer* of a signature
+is a copy of the quotient, shifted by the signature's degree. For the Milnor element σ of B with
+that signature, σ·z is z in that layer, plus terms in layers of higher degree. So all layers of one
+degree are independent, and can be solved together. In a batch, a *round* takes those that are
+copies of the quotient in one degree, which lies some *drop* below the batch's.
 
 This needs B's Q_k to come before all others, or there would be a sign that depends on z.
 """
@@ -27,7 +27,7 @@ SHIFT, KEY, LANE, FACTOR = range(4)
 
 
 def _expand_monomials(prime: int, inner: list[Letter], width: int, top: int) -> dict[int, Sum]:
-    """B's monomials in the Milnor basis."""
+    """Return B's monomials in the Milnor basis."""
     expansions, degrees = {0: {UNIT: 1}}, {0: 0}
     for m, letter in enumerate(inner):
         factor, shorter = letter_element(letter), list(expansions)
@@ -46,7 +46,7 @@ def _expand_monomials(prime: int, inner: list[Letter], width: int, top: int) -> 
 
 
 def signatures_in_monomials(basis: MilnorBasis, inner: list[Letter], width: int) -> Ints:
-    """Rows (degree, key, monomial, factor), for each term of the negative of each σ in B.
+    """Return rows (degree, key, monomial, factor), for each term of the negative of each σ in B.
 
     A monomial's first Milnor element in sseq's order is that of its digits (see `monomials`).
     """
@@ -71,8 +71,11 @@ def signatures_in_monomials(basis: MilnorBasis, inner: list[Letter], width: int)
 
 @kernel
 def layers_of_round(signatures: Ints, sizes: Ints, letters: Alphabet, drop: int) -> Ints:
-    """Rows (SHIFT, KEY, LANE, FACTOR): the elements that lie SHIFT below the batch's degree have a
-    layer with this KEY, whose preimages are added, times FACTOR, to the lanes from LANE on."""
+    """List a round's layers, as rows (SHIFT, KEY, LANE, FACTOR).
+
+    The elements that lie SHIFT below the batch's degree have a layer with this KEY, whose preimages
+    are added, times FACTOR, to the lanes from LANE on.
+    """
     layers, found = np.empty((len(signatures), 4), np.int64), 0
     for term in signatures:
         shift = drop - term[_DEGREE]

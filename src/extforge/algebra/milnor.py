@@ -1,4 +1,4 @@
-"""The Milnor basis of a sub-Hopf algebra of the Steenrod algebra, up to a degree.
+"""This module has the Milnor basis of a sub-Hopf algebra of the Steenrod algebra, up to a degree.
 
 Q(E)·P(r₁, r₂, …) is known by its degree and its *tail* (E, r₂, r₃, …), whose *weight* is the degree
 that it has with r₁ = 0. Tails are numbered by their weight modulo the degree of ξ₁, and then by
@@ -12,16 +12,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.formula import Element, element_of, letter_element
-from extforge.algebra.profiles import Letter, Profile, reach, slot_degree
+from extforge.algebra.formula import Element, element_of
+from extforge.algebra.profiles import Profile, reach, slot_degree
 from extforge.arrays import Bytes, Indices, Ints
 
 KEY_BITS = 27
 """Enough for every key up to degree 383 at p = 2."""
+KEY_MASK = (1 << KEY_BITS) - 1
 _NO_TAIL = 1 << 31
 
 
 class MilnorBasis(NamedTuple):
+    """This is the Milnor basis in every degree up to a top one, as arrays for kernels."""
+
     prime: int
     step: int
     """The degree of ξ₁."""
@@ -55,7 +58,7 @@ def _binomials(prime: int, top: int) -> Bytes:
 
 
 def _tails_by_key(profile: Profile, top: int) -> tuple[Ints, Ints, Ints, int, int]:
-    """Their exponents and weights, the strides of the slots and the mask, and the keys' bound."""
+    """Return the tails' exponents and weights, the slots' and mask's strides, and a key bound."""
     prime, slots = profile.prime, 2
     while slot_degree(prime, slots) <= top:
         slots += 1
@@ -82,6 +85,7 @@ def _tails_by_key(profile: Profile, top: int) -> tuple[Ints, Ints, Ints, int, in
 
 
 def milnor_basis(profile: Profile, top: int) -> MilnorBasis:
+    """Return the basis of a sub-Hopf algebra up to a degree."""
     prime, step, highest = profile.prime, slot_degree(profile.prime, 1), reach(profile, top)
     exponents, weights, strides, mask_stride, key_count = _tails_by_key(profile, highest)
     if key_count > 1 << KEY_BITS:
@@ -108,11 +112,8 @@ def milnor_basis(profile: Profile, top: int) -> MilnorBasis:
     )  # fmt: skip
 
 
-def letter_key(basis: MilnorBasis, letter: Letter) -> int:
-    return key_of(basis, letter_element(letter))
-
-
 def key_of(basis: MilnorBasis, element: Element) -> int:
+    """Return the key of an element's tail."""
     strides = basis.strides[1 : len(element.exponents) + 1].tolist()
     return sum(
         map(operator.mul, strides, element.exponents), element.bocksteins * basis.mask_stride
@@ -120,14 +121,14 @@ def key_of(basis: MilnorBasis, element: Element) -> int:
 
 
 def file_place(basis: MilnorBasis, element: Element) -> int:
-    """Its position in its degree, in sseq's order."""
+    """Return an element's position in its degree, in sseq's order."""
     n = element.degree(basis.prime)
     places = basis.file_order[basis.starts[n] : basis.starts[n + 1]]
     return int(np.searchsorted(basis.keys[basis.firsts[n] + places], key_of(basis, element)))
 
 
 def exponents_in_file_order(basis: MilnorBasis, n: int) -> Ints:
-    """A row (E, r₁, r₂, …) for each element of degree n."""
+    """Return a row (E, r₁, r₂, …) for each element of degree n."""
     tails = basis.firsts[n] + basis.file_order[basis.starts[n] : basis.starts[n + 1]]
     rows: Ints = basis.exponents[tails]
     rows[:, 1] = (n - basis.weights[tails]) // basis.step
@@ -135,4 +136,5 @@ def exponents_in_file_order(basis: MilnorBasis, n: int) -> Ints:
 
 
 def elements_in_file_order(basis: MilnorBasis, n: int) -> list[Element]:
+    """Return the basis in degree n, in sseq's order."""
     return [element_of(row[1:], row[0]) for row in exponents_in_file_order(basis, n).tolist()]

@@ -1,4 +1,4 @@
-"""From the quotient's Milnor basis to monomials in the letters outside B.
+"""This module goes from the quotient's Milnor basis to monomials in the letters outside B.
 
 The monomial whose exponents are the digits of a Milnor element is a nonzero multiple of that
 element, plus elements that come later in sseq's order: every other term of Milnor's formula raises
@@ -18,6 +18,8 @@ from extforge.jit import helper, kernel
 
 
 class Layout(NamedTuple):
+    """A layout says where each element of the quotient's basis is in `Expansions`."""
+
     monomials: Ints
     """For each element of the quotient's basis, its digits as a monomial in the outer letters."""
     lanes: Ints
@@ -27,7 +29,7 @@ class Layout(NamedTuple):
 
 
 class Expansions(NamedTuple):
-    """The monomials of the quotient in its Milnor basis, up to some degree."""
+    """These are the monomials of the quotient in its Milnor basis, up to some degree."""
 
     layout: Layout
     words: Rows
@@ -35,26 +37,28 @@ class Expansions(NamedTuple):
 
 
 def no_expansions(nothing: Rows) -> Expansions:
+    """Return expansions that reach no degree yet."""
     empty = np.zeros(0, np.int64)
     return Expansions(Layout(empty, empty, empty, empty), nothing)
 
 
-def make_room(known: Expansions, quotient: QuotientBasis, strides: Ints) -> Expansions:
-    """Continue `known` with zeros, to as many degrees as there are strides."""
+def make_room(old: Expansions, quotient: QuotientBasis, strides: Ints) -> Expansions:
+    """Continue `old` with zeros, to as many degrees as there are strides."""
     starts = np.concatenate([[0], np.cumsum(quotient.dims[: len(strides)] * strides)])
     count = quotient.starts[len(strides)]
 
     def grown(array: Rows, length: int) -> Rows:
         return np.concatenate([array, np.zeros(length - len(array), array.dtype)])
 
-    words = grown(known.words, starts[-1] + strides.max())
+    words = grown(old.words, starts[-1] + strides.max())
     words[0] = 1
-    monomials, lanes = (grown(array, count) for array in known.layout[:2])
+    monomials, lanes = (grown(array, count) for array in old.layout[:2])
     return Expansions(Layout(monomials, lanes, starts, strides), words)
 
 
 @helper
 def expansion_row(layout: Layout, degree: int, place: int) -> int:
+    """Return where the row of one Milnor element of the quotient begins."""
     return int(layout.starts[degree] + place * layout.strides[degree])
 
 
@@ -106,8 +110,11 @@ def expansion_steps(
 def lift_lanes(
     layout: Layout, first: int, letters: Alphabet, inner: int, degree: int, lanes: Ints
 ) -> None:
-    """For some monomials from `first` on, by their own lanes: the first lanes that end in them once
-    B's `inner` letters precede them. The product has this degree."""
+    """Write, for the monomials from `first` on, the first lane that ends in each.
+
+    B's `inner` letters precede them, and the product has this degree. `lanes` goes by their own
+    lanes.
+    """
     for at in range(first, first + len(lanes)):
         monomial = layout.monomials[at] << inner * letters.width
         lanes[layout.lanes[at]] = lane_of(letters, monomial, degree)

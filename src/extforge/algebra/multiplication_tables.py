@@ -1,4 +1,4 @@
-"""Multiplication by one letter, as a sparse table.
+"""This module makes sparse tables of multiplication by one letter.
 
 The coefficient of a Milnor element T in a product is read from the coproduct of its dual, with
 Δξ_n = Σ ξ_(n−j)^(p^j) ⊗ ξ_j and Δτ_n = τ_n ⊗ 1 + Σ ξ_(n−j)^(p^j) ⊗ τ_j. For one factor to be a
@@ -21,7 +21,7 @@ _MOST_MOVES = 1 << 18
 
 
 class LeftTables(NamedTuple):
-    """Left multiplication by each letter, in tail order."""
+    """These are the tables of left multiplication by each letter, in tail order."""
 
     pairs: Indices
     """Rows (output, input, coefficient), one for each term. At p = 2 the third is left out."""
@@ -32,12 +32,12 @@ class LeftTables(NamedTuple):
 
 
 def room_for_moves() -> Ints:
-    """The scratch space of `letter_pairs`."""
+    """Return the scratch space of `letter_pairs`."""
     return np.empty((_MOST_MOVES, 3), np.int64)
 
 
 def _period(profile: Profile, basis: MilnorBasis, letter: Letter) -> int:
-    """Degrees this far apart share a table.
+    """Return the period of a letter's tables. Degrees this far apart share a table.
 
     Only the digits of r₁ up to p^s matter to P^s_1, and none matter to other letters.
     """
@@ -47,6 +47,7 @@ def _period(profile: Profile, basis: MilnorBasis, letter: Letter) -> int:
 
 
 def left_tables(profile: Profile, basis: MilnorBasis, letters: list[Letter]) -> LeftTables:
+    """Return the tables of these letters, in every degree of the basis."""
     top, columns = len(basis.dims) - 1, 2 if profile.prime == 2 else 3
     spans = np.zeros((len(letters), top + 1, 2), np.int64)
     tables, used = [np.zeros((0, columns), np.uint32)], 0
@@ -99,6 +100,7 @@ def _interleaved(pairs: Indices, weights: Ints, columns: int) -> Indices:
 
 @helper
 def exponent(basis: MilnorBasis, tail: int, degree: int, slot: int) -> int:
+    """Return r_slot of the element that has this tail and degree."""
     if slot == 1:
         return int((degree - basis.weights[tail]) // basis.step)
     return int(basis.exponents[tail, slot])
@@ -106,7 +108,7 @@ def exponent(basis: MilnorBasis, tail: int, degree: int, slot: int) -> int:
 
 @helper
 def digit(basis: MilnorBasis, tail: int, degree: int, power: int, slot: int) -> int:
-    """The exponent of a letter in the monomial that belongs to a Milnor element."""
+    """Return the exponent of a letter in the monomial that belongs to a Milnor element."""
     if power == BOCKSTEIN:
         return int(basis.exponents[tail, 0] >> slot - 1 & 1)
     return int(exponent(basis, tail, degree, slot) // basis.prime**power % basis.prime)
@@ -114,7 +116,7 @@ def digit(basis: MilnorBasis, tail: int, degree: int, power: int, slot: int) -> 
 
 @helper
 def sign_of(prime: int, passed: int) -> int:
-    """For moving an odd element past those in a mask."""
+    """Return the sign for moving an odd element past those in a mask."""
     return prime - 1 if count_ones(passed) & 1 else 1
 
 
@@ -191,7 +193,7 @@ def letter_pairs(
     basis: MilnorBasis, outputs: Indices, degree: int, input_degree: int, power: int, slot: int,
     left: Any, moves: Ints,
 ) -> Indices:  # fmt: skip
-    """Rows (i, place, c): the tail outputs[i] occurs c times in the letter times that place.
+    """Return rows (i, place, c): the tail outputs[i] occurs c times in the letter times that place.
 
     The letter is on the left or on the right, and the product has the given degree.
     """

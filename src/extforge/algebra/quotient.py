@@ -1,4 +1,4 @@
-"""The quotient F_p ⊗_B F of a free module by a finite sub-Hopf algebra B.
+"""This module has the quotient F_p ⊗_B F of a free module by a finite sub-Hopf algebra B.
 
 The *signature* of Q(E)·P(r₁, r₂, …) is the part of E that lies in B, with the r_i mod p^e_i. The
 elements of signature zero are a basis of the quotient, in sseq's order: by generator, then by
@@ -17,7 +17,7 @@ from extforge.jit import helper
 
 
 class QuotientBasis(NamedTuple):
-    """The Milnor elements of signature zero."""
+    """The quotient's basis is the Milnor elements of signature zero."""
 
     dims: Ints
     starts: Ints
@@ -29,6 +29,7 @@ class QuotientBasis(NamedTuple):
 
 
 def quotient_basis(basis: MilnorBasis, profile: Profile) -> QuotientBasis:
+    """Return the basis of the algebra's quotient by B."""
     top, slots = len(basis.dims) - 1, range(1, len(basis.strides))
     moduli = np.array([profile.prime ** profile.bound(slot) for slot in slots])
     eligible = ~(basis.exponents[:, 1:] % moduli).any(axis=1)
@@ -54,8 +55,11 @@ def quotient_basis(basis: MilnorBasis, profile: Profile) -> QuotientBasis:
 def number_rows(
     quotient: QuotientBasis, counts: Ints, t: int, row_starts: Ints, rows: Ints
 ) -> None:
-    """Kernels fill a column by (degree, element in tail order, generator), so that the generators
-    of one degree are adjacent. Note where each degree starts, and the row of each such entry."""
+    """Note where each degree starts in a column, and the row of each of its entries.
+
+    Kernels fill a column by (degree, element in tail order, generator), so that the generators of
+    one degree are adjacent.
+    """
     row_starts[0] = 0
     for degree in range(t):
         first, count, n = row_starts[degree], counts[degree], t - degree

@@ -1,4 +1,4 @@
-"""A sub-Hopf algebra of the Steenrod algebra up to a degree, with the tables of each B in use."""
+"""This module holds an algebra's tables, those of each B in use, and those of a batch."""
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
@@ -28,9 +28,12 @@ from extforge.linalg.field import field_of
 
 _EXPANSION_STEP = 8
 _BATCHES_KEPT = 24
+_ROW_PADDING_BYTES = 16
 
 
 class SteenrodAlgebra:
+    """This is a sub-Hopf algebra of the Steenrod algebra, up to the degree `top`."""
+
     def __init__(self, profile: Profile, top: int) -> None:
         self.profile, self.prime, self.top = profile, profile.prime, top
         self.field, self.backend = field_of(self.prime), backend_of(self.prime)
@@ -44,21 +47,26 @@ class SteenrodAlgebra:
 
     @cached_property
     def tables(self) -> LeftTables:
+        """Return the tables of left multiplication by each letter."""
         return left_tables(self.profile, self.basis, self.letters)
 
     @cached_property
     def quotient_matrix(self) -> Callable[[QuotientBasis, FreeMap, Ints, int, Flags], Rows]:
-        """Of a map into a free module, in a degree. Columns that are not flagged stay zero."""
+        """Return the kernel that makes a map's matrix on the quotient, at the flagged columns."""
         return self.backend.matrix_maker(self.basis, self.cache_bytes)
 
     def subalgebra(self, profile: Profile) -> "Subalgebra":
+        """Return the tables for working modulo B."""
         if profile not in self._subalgebras:
             self._subalgebras[profile] = Subalgebra(self, profile)
         return self._subalgebras[profile]
 
 
 class Subalgebra:
-    """What working modulo B needs. Monomials have B's *inner* letters left of the *outer* ones."""
+    """This holds the tables for working modulo B.
+
+    Monomials have B's *inner* letters left of the *outer* ones.
+    """
 
     def __init__(self, algebra: SteenrodAlgebra, profile: Profile) -> None:
         self.algebra = algebra
@@ -77,20 +85,22 @@ class Subalgebra:
         return alphabet(self.algebra.prime, letters, numbers, self.algebra.top)
 
     def _strides(self, degree: int) -> Ints:
-        """Of the expansions, which are made a little further than they are asked for."""
+        """Return the strides of the expansions, which go a little further than is asked."""
         top = degree + _EXPANSION_STEP * self.algebra.basis.step
         return self.algebra.backend.expansion_strides(self.quotient.dims[: top + 1])
 
     def expansions(self, degree: int) -> Expansions:
-        """Made only as far as asked: a small B is used in low stems, and is dear in high ones."""
-        algebra, known = self.algebra, len(self._expansions.layout.strides)
-        if degree >= known:
+        """Return the quotient's monomials in its Milnor basis, at least up to a degree.
+
+        They are made only as far as asked: a small B is used in low stems, and is dear in high
+        ones.
+        """
+        algebra, made = self.algebra, len(self._expansions.layout.strides)
+        if degree >= made:
             grown = make_room(self._expansions, self.quotient, self._strides(degree))
             outer, moves = self.outer_letters, room_for_moves()
             letters = np.array([letter[:2] for letter in self._outer], np.int64).reshape(-1, 2)
-            for n in filter(
-                self.quotient.dims.__getitem__, range(known, len(grown.layout.strides))
-            ):
+            for n in filter(self.quotient.dims.__getitem__, range(made, len(grown.layout.strides))):
                 steps = expansion_steps(
                     grown.layout, algebra.basis, self.quotient, outer, letters, n, moves
                 )
@@ -99,7 +109,7 @@ class Subalgebra:
         return self._expansions
 
     def expansion_bytes(self, degree: int) -> int:
-        """The memory that `expansions(degree)` would newly take."""
+        """Return the memory that `expansions(degree)` would newly take."""
         if degree < len(self._expansions.layout.strides):
             return 0
         strides = self._strides(degree)
@@ -107,13 +117,14 @@ class Subalgebra:
         return int(self.quotient.dims[: len(strides)] @ row_bytes)
 
     def product_bytes(self, size: int, degree: int) -> int:
-        """The most memory of a search's products, for a batch with values of this degree."""
+        """Bound the memory of a correction's products, for a batch with values of this degree."""
         if (size, degree) not in self._product_bytes:
             self._product_bytes[size, degree] = self.batch((size,)).product_bytes(degree)
         return self._product_bytes[size, degree]
 
     @cached_property
     def signatures(self) -> Ints:
+        """Return B's Milnor elements as sums of monomials."""
         return signatures_in_monomials(self.algebra.basis, self.inner, self.letters.width)
 
 
@@ -121,11 +132,8 @@ BatchSegment = tuple[int, Rows]
 """A run of a batch in the Milnor basis, and where it begins."""
 
 
-_ROW_PADDING_BYTES = 16
-
-
 class Batch:
-    """sizes[δ] of its elements lie δ below the highest.
+    """A batch is some elements side by side, of which sizes[δ] lie δ below the highest.
 
     A round's coefficients are on the lanes of one drop (see `layers`), and *whole* ones on all.
     """
@@ -153,15 +161,19 @@ class Batch:
         return self._last_round[1]
 
     def zero(self, drop: int | None, counts: Ints, t: int) -> Coefficients:
-        """The coefficients of a round, or with None whole ones."""
+        """Return zero coefficients for a round, or with None whole ones."""
         lanes = self._letters(drop, t).counts[-1]
         return self._kernels.zero_coefficients(lanes, counts, t, self.sizes)
 
     def zero_values(self, counts: Ints, t: int) -> Rows:
+        """Return a zero batch in the Milnor basis."""
         return self._kernels.zero_batch(dimension_with_generators(self.rows, counts, t))
 
     def zero_preimages(self, drop: int, counts: Ints, t: int) -> Rows:
-        """A row of the quotient for each lane of a round. Those of the monomial 1 come first."""
+        """Return a zero row of the quotient for each lane of a round.
+
+        Those of the monomial 1 come first.
+        """
         dimension = dimension_with_generators(self._b.quotient.dims, counts, t - drop)
         return self._algebra.field.zero_rows(int(self._lanes[drop]), dimension)
 
@@ -191,13 +203,13 @@ class Batch:
         return part
 
     def coefficients(self, counts: Ints, t: int, rows: Rows) -> Coefficients:
-        """Modulo the trivial subalgebra, those of rows in sseq's order."""
+        """Return the coefficients of rows in sseq's order, modulo the trivial subalgebra."""
         return self.add_lifts(0, counts, rows, self.zero(None, counts, t))
 
     def image(
         self, drop: int | None, f: FreeMap, target: Ints, x: Coefficients, degrees: range
     ) -> BatchSegment:
-        """f(x) on the target's generators of these degrees."""
+        """Return f(x) on the target's generators of these degrees."""
         algebra = self._algebra
         return self._kernels.image(
             algebra.prime, algebra.basis.dims, self.rows, algebra.tables, self._letters(drop, x.t),
@@ -205,7 +217,7 @@ class Batch:
         )  # fmt: skip
 
     def to_milnor(self, counts: Ints, x: Coefficients, degrees: range) -> BatchSegment:
-        """Whole coefficients, on their generators of these degrees."""
+        """Convert whole coefficients to the Milnor basis, on their generators of these degrees."""
         algebra = self._algebra
         return self._kernels.to_milnor(
             algebra.prime, algebra.basis.dims, self.rows, algebra.tables, self._whole, counts, x,
@@ -219,7 +231,7 @@ class Batch:
         self._kernels.to_file_order(basis, rows, counts, t - shift, values, first, vectors)
 
     def product_bytes(self, degree: int) -> int:
-        """The most memory of a round's image or of the Milnor form, for values of this degree."""
+        """Bound the memory of a round's image or of the Milnor form, in this degree."""
         fullest = self._letters(int(self._lanes.argmax()), degree)
         image = make_plan(fullest, np.ones(degree + 1, np.bool_), np.False_)
         plans = image, plan_of_degree(self._whole, degree, np.False_)

@@ -1,1 +1,1 @@
-"""Vectors and elimination over F_p."""
+"""This package has vectors and elimination over F_p."""

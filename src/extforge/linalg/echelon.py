@@ -6,7 +6,7 @@ from extforge.arrays import Flags, Ints, Rows
 
 
 class QuasiInverse(NamedTuple):
-    """A section of a linear map: v in the image comes from Σ v[c]·rows[pivots[c]].
+    """A quasi-inverse lifts v in the image of a linear map to Σ v[c]·rows[pivots[c]].
 
     `pivots[c]` is −1 where column c is no pivot; the others count up from 0.
     """
@@ -17,7 +17,7 @@ class QuasiInverse(NamedTuple):
 
 
 class Echelon(NamedTuple):
-    """A reduced matrix: row i is [x·M | x] for a vector x whose last entry is at i.
+    """This is a reduced matrix: row i is [x·M | x] for a vector x whose last entry is at i.
 
     Later rows may have been added to those with a pivot. `pivots[i]` is −1 where x·M = 0.
     """
@@ -33,21 +33,22 @@ class Echelon(NamedTuple):
 
     @property
     def cycle_ends(self) -> Flags:
-        """The rows at which a kernel vector can end."""
+        """Flag the rows at which a kernel vector can end."""
         return self.pivots < 0
 
     @property
     def image_pivots(self) -> Ints:
+        """Return the columns at which a vector of the image can end."""
         return self.pivots[self.pivots >= 0]
 
     def homology_ends(self, image_pivots: Ints) -> Flags:
-        """The rows at which the vectors of `homology` end."""
+        """Flag the rows at which the vectors of `homology` end."""
         is_new = self.cycle_ends
         is_new[image_pivots] = False
         return is_new
 
     def homology(self, image_pivots: Ints) -> Rows:
-        """The first kernel vectors that are independent of an image with these pivots.
+        """Return the first kernel vectors that are independent of an image with these pivots.
 
         The one that ends at a dependent row is zero at all the others. So it is independent of the
         image and of those before it exactly when nothing in the image ends at that row.

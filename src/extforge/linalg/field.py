@@ -1,4 +1,4 @@
-"""What elimination gives, and what it asks of a field.
+"""This module says what elimination asks of a field, and chooses the field.
 
 A field holds a matrix as *rows* in a layout of its own. Rows are taken in order, and a row's pivot
 is its last nonzero column. A row that depends on the rows before it is never added to another, so
@@ -13,28 +13,39 @@ from extforge.linalg.echelon import Echelon, QuasiInverse
 
 
 class Field(Protocol):
+    """A field makes, converts and eliminates rows, which are vectors in its own layout."""
+
     prime: int
     entry_bytes: float
 
-    def zero_rows(self, count: int, length: int) -> Rows: ...
-    def rows(self, entries: Bytes) -> Rows: ...
-    def entries(self, rows: Rows, length: int) -> Bytes: ...
-    def from_packed(self, vectors: Words, length: int) -> Rows: ...
-    def to_packed(self, rows: Rows, length: int) -> Words: ...
+    def zero_rows(self, count: int, length: int) -> Rows:
+        """Return rows that are zero."""
+
+    def rows(self, entries: Bytes) -> Rows:
+        """Return the rows that have these entries."""
+
+    def entries(self, rows: Rows, length: int) -> Bytes:
+        """Return the first entries of rows, a byte each."""
+
+    def from_packed(self, vectors: Words, length: int) -> Rows:
+        """Return the rows of packed vectors."""
+
+    def to_packed(self, rows: Rows, length: int) -> Words:
+        """Return rows as packed vectors."""
 
     def blank_matrix(self, source_dim: int, target_dim: int) -> Rows:
-        """A zero matrix, with room on its right for `echelon` to record the row operations."""
+        """Return a zero matrix, with room on its right for `echelon` to record row operations."""
 
     def echelon(self, matrix: Rows, target_dim: int) -> Echelon:
         """Reduce, in place, a matrix that began as `blank_matrix`."""
 
     def quasi_inverse(self, reduced: Echelon, more_rows: Rows) -> QuasiInverse:
-        """The section of the matrix that has `more_rows` below the reduced ones."""
+        """Return the quasi-inverse of the matrix that has `more_rows` below the reduced ones."""
 
 
 @cache
 def field_of(prime: int) -> Field:
-    """Only the kernels of the field in use are imported."""
+    """Return F_p, importing only its own kernels."""
     if prime == 2:
         from extforge.linalg.binary.field import BinaryField
 
@@ -45,6 +56,7 @@ def field_of(prime: int) -> Field:
 
 
 def echelon_of(field: Field, entries: Bytes) -> Echelon:
+    """Return the echelon form of a matrix with a byte for each entry."""
     matrix, rows = field.blank_matrix(*entries.shape), field.rows(entries)
     matrix[:, : rows.shape[1]] = rows
     return field.echelon(matrix, entries.shape[1])

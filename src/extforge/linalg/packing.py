@@ -1,4 +1,4 @@
-"""Vectors over F_p as sseq packs them into 64-bit words, which is how they are stored and sent.
+"""This module packs vectors over F_p into 64-bit words as sseq does, to be stored and sent.
 
 Entry i is the `entry_bits` from bit (i mod e)·entry_bits of word ⌊i/e⌋, where e entries fit a word.
 """
@@ -13,16 +13,18 @@ _SLICE_BYTES = 1 << 21
 
 
 def row_slices(count: int, row_bytes: int) -> Iterator[slice]:
-    """A few rows at a time, for work that takes this many bytes for each."""
+    """Yield a few rows at a time, for work that takes this many bytes for each."""
     step = max(1, _SLICE_BYTES // max(1, row_bytes))
     return (slice(first, min(count, first + step)) for first in range(0, count, step))
 
 
 def entry_bits(prime: int) -> int:
+    """Return the number of bits that an entry takes."""
     return 1 if prime == 2 else (prime * (prime - 1)).bit_length()
 
 
 def packed_words(prime: int, length: int) -> int:
+    """Return the number of words that a vector takes."""
     return -(-length // (64 // entry_bits(prime)))
 
 
@@ -31,6 +33,7 @@ def _shifts(prime: int) -> Words:
 
 
 def pack(prime: int, entries: Bytes) -> Words:
+    """Return packed vectors, from a byte for each entry."""
     count, length = entries.shape
     words, shifts = packed_words(prime, length), _shifts(prime)
     if prime == 2:
@@ -46,7 +49,10 @@ def pack(prime: int, entries: Bytes) -> Words:
 
 
 def nonzero_entries(prime: int, vectors: Words) -> tuple[Ints, Ints, Bytes]:
-    """The row, the column and the value of each, in order. Zero words are not unpacked."""
+    """Return the row, column and value of each nonzero entry, in order.
+
+    Zero words are not unpacked.
+    """
     rows, words = np.nonzero(vectors)
     per_word = len(_shifts(prime))
     entries = unpack(prime, vectors[rows, words][:, np.newaxis], per_word)
@@ -62,6 +68,7 @@ def pack_entries(prime: int, vectors: Words, rows: Ints, columns: Ints, values: 
 
 
 def unpack(prime: int, vectors: Words, length: int) -> Bytes:
+    """Return the first entries of packed vectors, a byte each."""
     if prime == 2:
         octets = np.ascontiguousarray(vectors).view(np.uint8)
         return np.unpackbits(octets, axis=1, count=length, bitorder="little")

@@ -1,4 +1,4 @@
-"""The part of a quasi-inverse that is the same over every field."""
+"""This module has the part of a quasi-inverse that is the same over every field."""
 
 from extforge.arrays import Ints
 from extforge.jit import helper

@@ -1,4 +1,4 @@
-"""Word and 256-bit operations for kernels.
+"""This module gives kernels operations on words and on vectors of 256 bits.
 
 They are written in LLVM's generic vector type, which LLVM lowers to whatever the CPU has. Arrays
 must be C-contiguous, and are indexed as if flat, with no wrap-around for negative indices.
@@ -23,7 +23,7 @@ _VECTOR = ir.VectorType(_WORD, VECTOR_WORDS)
 
 
 class Vector(Protocol):
-    """Four 64-bit words in a register. Shifts act on each word, by 0 to 63 places."""
+    """A vector is four 64-bit words in a register. Shifts act on each word, by 0 to 63 places."""
 
     def __xor__(self, other: "Vector") -> "Vector": ...
     def __and__(self, other: "Vector") -> "Vector": ...
@@ -32,7 +32,7 @@ class Vector(Protocol):
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
-    pass
+    """This is Numba's type for a `Vector`."""
 
 
 _vector = _VectorType("extforge_vector")
@@ -42,7 +42,7 @@ register_model(_VectorType)(lambda manager, type_: models.PrimitiveModel(manager
 def vector_address(
     context: Any, builder: Any, signature: Any, args: Any, array_at: int = 0, vector: Any = _VECTOR
 ) -> Any:
-    """For an intrinsic that has an array among its arguments, and an index after it."""
+    """Emit the address for an intrinsic that has an array argument, and an index after it."""
     array = context.make_array(signature.args[array_at])(context, builder, args[array_at])
     index = args[array_at + 1]
     if numba.config.BOUNDSCHECK:

@@ -1,4 +1,7 @@
-"""Matrices over F_p in plain NumPy, for modules. They need no kernels, so they start at once."""
+"""This module has matrices over F_p in plain NumPy, for modules.
+
+They need no kernels, so they start at once.
+"""
 
 import numpy as np
 
@@ -6,6 +9,7 @@ from extforge.arrays import Bytes, Ints
 
 
 def product(prime: int, left: Bytes, right: Bytes) -> Bytes:
+    """Return the product of two matrices."""
     # Floats are exact in this range, and only they are multiplied by BLAS.
     exact = np.float32 if left.shape[-1] * prime**2 < 1 << 24 else np.float64
     total: Ints = (left.astype(exact) @ right.astype(exact)).astype(np.int64)
@@ -13,16 +17,17 @@ def product(prime: int, left: Bytes, right: Bytes) -> Bytes:
 
 
 def inverses_modulo(prime: int) -> Ints:
-    """Of each residue but 0."""
+    """Return a table of the inverse of each residue but 0."""
     return np.array([pow(residue, prime - 2, prime) for residue in range(prime)])
 
 
 def add_multiple(prime: int, matrix: Bytes, coefficient: int, other: Bytes) -> Bytes:
+    """Return matrix + coefficient·other."""
     return ((matrix + coefficient % prime * other.astype(np.uint16)) % prime).astype(np.uint8)
 
 
 def row_reduce(prime: int, matrix: Bytes, columns: int) -> tuple[Bytes, list[int]]:
-    """The reduced echelon form in the first `columns`, pivot rows first, and its pivots."""
+    """Return the reduced echelon form in the first `columns`, pivot rows first, and its pivots."""
     rows, pivots = matrix.astype(np.uint16), list[int]()
     for column in range(columns):
         rank, nonzero = len(pivots), np.flatnonzero(rows[:, column])

@@ -1,4 +1,7 @@
-"""Linear algebra on classes of Ext, whose groups are small. Vectors are rows of integers."""
+"""This module is linear algebra for small spaces, such as Ext groups.
+
+Vectors are rows of integers.
+"""
 
 import numpy as np
 
@@ -13,20 +16,20 @@ def times(prime: int, left: Ints | Bytes, right: Ints | Bytes) -> Ints:
 
 
 def span(prime: int, rows: Ints) -> tuple[Ints, list[int]]:
-    """A reduced basis, and its pivots."""
+    """Return a reduced basis of the span of the rows, and its pivots."""
     reduced, pivots = row_reduce(prime, (rows % prime).astype(np.uint8), rows.shape[1])
     return reduced[: len(pivots)].astype(np.int64), pivots
 
 
 def modulo(prime: int, vectors: Ints | Bytes, rows: Ints) -> Ints:
-    """The representatives that are zero at the pivots of a span."""
+    """Return the representatives that are zero at the pivots of a span."""
     basis, pivots = span(prime, rows)
     reduced: Ints = (vectors - times(prime, vectors[..., pivots], basis)) % prime
     return reduced
 
 
 def tracked(prime: int, rows: Ints) -> tuple[Ints, Ints, list[int]]:
-    """The reduced rows, each as a combination of the given ones, and the pivots."""
+    """Return the reduced rows, each as a combination of the given ones, and the pivots."""
     both = np.hstack([rows % prime, np.eye(len(rows), dtype=np.int64)]).astype(np.uint8)
     reduced, pivots = row_reduce(prime, both, rows.shape[1])
     left, right = np.hsplit(reduced.astype(np.int64), [rows.shape[1]])
@@ -34,16 +37,18 @@ def tracked(prime: int, rows: Ints) -> tuple[Ints, Ints, list[int]]:
 
 
 def kernel(prime: int, rows: Ints) -> Ints:
+    """Return a reduced basis of the combinations of the rows that are zero."""
     _, combinations, pivots = tracked(prime, rows)
     return span(prime, combinations[len(pivots) :])[0]
 
 
 def solve(prime: int, rows: Ints, vector: Ints) -> Ints | None:
-    """A combination of the rows that is the vector, if there is one."""
+    """Return a combination of the rows that is the vector, if there is one."""
     _, combinations, pivots = tracked(prime, rows)
     found: Ints = vector[pivots] @ combinations[: len(pivots)] % prime
     return None if ((found @ rows - vector) % prime).any() else found
 
 
 def complement(dimension: int, pivots: list[int]) -> Ints:
+    """Return the standard basis vectors that are not at these pivots."""
     return np.delete(np.eye(dimension, dtype=np.int64), pivots, axis=0)

@@ -1,1 +1,1 @@
-"""The pure steps that find the generators of one bidegree."""
+"""This package has the pure steps that find the generators of one bidegree."""

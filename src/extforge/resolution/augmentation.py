@@ -1,4 +1,4 @@
-"""F_0 and its map onto the module. Degrees count from the module's bottom class."""
+"""This module has F_0 and its map onto the module. Degrees count from the module's bottom class."""
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from extforge.resolution.presentation import Presentation
 
 
 class Augmentation:
+    """The augmentation is the map from F_0 onto the module."""
+
     def __init__(self, algebra: SteenrodAlgebra, classes: Classes, bottom: int) -> None:
         self.classes, self._algebra, self._bottom = classes, algebra, bottom
         self._letters = [a for a in algebra.letters if is_generator(algebra.profile, a)]
@@ -23,17 +25,18 @@ class Augmentation:
         self._planted_below = 0
 
     def dimension(self, t: int) -> int:
+        """Return the module's dimension in degree t."""
         return self.classes.dimension(self._bottom + t)
 
     def elimination_bytes(self, t: int) -> int:
-        """What it takes to know the module in this degree."""
+        """Return the memory that it takes to know the module in this degree."""
         classes = self.classes
         return (
             classes.elimination_bytes(self._bottom + t) if isinstance(classes, Presentation) else 0
         )
 
     def _images(self, t: int) -> Bytes:
-        """The basis classes in which no decomposable begins, as in sseq."""
+        """Return the basis classes in which no decomposable begins, as in sseq."""
         dimension = self.dimension(t)
         decomposables = [np.zeros((0, dimension), np.uint8)]
         for letter in self._letters if dimension else ():
@@ -45,7 +48,7 @@ class Augmentation:
         return np.delete(identity, dimension - 1 - mirrored.image_pivots, axis=0)
 
     def _matrix(self, t: int) -> Bytes:
-        """The map from the decomposables of degree t, where the module is not zero."""
+        """Return the map from the decomposables of degree t, where the module is not zero."""
         while (degree := self._planted_below) < t:
             if self.dimension(degree) and len(images := self._images(degree)):
                 self._orbits.plant(self._bottom + degree, images)
@@ -55,28 +58,30 @@ class Augmentation:
         return np.concatenate([np.zeros((0, self.dimension(t)), np.uint8), *blocks])
 
     def generators(self, t: int) -> Generators:
+        """Return the generators of F_0 in degree t."""
         images = self._images(t) if self.dimension(t) else np.zeros((0, 0), np.uint8)
         return Generators(images.shape[1], pack(self._algebra.prime, images))
 
     def apply(self, t: int, vectors: Words) -> Bytes:
-        """The images of packed decomposable vectors."""
+        """Return the images of packed decomposable vectors."""
         if not self.dimension(t):
             return np.zeros((len(vectors), 0), np.uint8)
         prime, matrix = self._algebra.prime, self._matrix(t)
         return product(prime, unpack(prime, vectors, len(matrix)), matrix)
 
     def preimages(self, t: int, images: Bytes) -> Bytes:
-        """In F_0, with its generators of degree t, in sseq's order."""
+        """Lift classes to F_0, with its generators of degree t, in sseq's order."""
         field = self._algebra.field
         pivots, rows, length = field.quasi_inverse(self.echelon(t), field.rows(self._images(t)))
         return product(field.prime, images[:, pivots >= 0], field.entries(rows, length))
 
     def echelon(self, t: int) -> Echelon:
+        """Return the echelon form of the map from the decomposables of degree t."""
         return echelon_of(self._algebra.field, self._matrix(t))
 
 
 class PresentedAugmentation(Augmentation):
-    """Over the algebra of a minimal presentation, whose free module is F_0 itself."""
+    """This is the augmentation of a minimal presentation, whose free module is F_0."""
 
     classes: Presentation
 

@@ -1,4 +1,4 @@
-"""Checking that given generators are those of a minimal resolution."""
+"""This module checks that given generators are those of a minimal resolution."""
 
 import numpy as np
 
@@ -11,7 +11,10 @@ _AFFORDABLE_DIMENSION = 8000
 
 
 def shape_fault(resolution: PartialResolution, s: int, t: int, new: Generators) -> str | None:
-    """Needs only the counts. A differential of this length has no unit in it, so it is minimal."""
+    """Say what is wrong with the vectors' shape, if anything.
+
+    This needs only the counts. A differential of this length has no unit in it, so it is minimal.
+    """
     length = (
         resolution.decomposables(s - 1, t) if s else resolution.augmentation.generators(t).length
     )
@@ -25,7 +28,10 @@ def shape_fault(resolution: PartialResolution, s: int, t: int, new: Generators) 
 
 
 def checking_subalgebra(resolution: PartialResolution, s: int, t: int, used: Profile) -> Profile:
-    """Another B than the run's, unless each is too dear. A wrong B would agree with itself."""
+    """Return another B than the run's, unless each is too dear.
+
+    A wrong B would agree with itself.
+    """
     for profile in resolution.rules.alternatives(s, t, used):
         size = resolution.quotient_dimension(s - 1, t, profile)
         if used.lies_in(profile) or size <= _AFFORDABLE_DIMENSION:
@@ -36,7 +42,7 @@ def checking_subalgebra(resolution: PartialResolution, s: int, t: int, used: Pro
 def fault(
     resolution: PartialResolution, s: int, t: int, new: Generators, profile: Profile
 ) -> str | None:
-    """What is wrong with the generators of (s, t), if anything. Needs d on F_s and F_(s−1)."""
+    """Say what is wrong with the generators of (s, t), if anything, given d on F_s and F_(s−1)."""
     if s == 0:
         is_right = np.array_equal(new.vectors, resolution.augmentation.generators(t).vectors)
         return None if is_right else "they are not the generators of the module"

@@ -1,4 +1,4 @@
-"""The quasi-inverse of d itself, signature by signature, as sseq's Nassau algorithm keeps it.
+"""This module makes the quasi-inverse of d itself, by signature, as sseq's Nassau code keeps it.
 
 That is for p = 2 alone. Each signature's block of d is the quotient's map in a lower degree, so the
 lifts are rows of the quotient's quasi-inverses. Only their full images have to be computed.
@@ -20,6 +20,8 @@ from extforge.resolution.partial import PartialResolution
 
 
 class Lift(NamedTuple):
+    """A lift is one row of that quasi-inverse, with its image under d."""
+
     signature: tuple[int, ...]
     column: int
     """In the whole basis of the target."""
@@ -29,7 +31,7 @@ class Lift(NamedTuple):
 
 
 def signature_numbers(basis: MilnorBasis, counts: Ints, t: int, profile: Profile) -> Ints:
-    """For each basis element in degree t, the place of its signature in counting order."""
+    """Return, for each basis element in degree t, its signature's place in counting order."""
     parts = [np.zeros(0, np.int64)]
     for degree in np.flatnonzero(counts[: t + 1]).tolist():
         exponents = exponents_in_file_order(basis, t - degree)
@@ -47,7 +49,7 @@ def full_lifts(
     profile: Profile,
     quasi_inverse: Callable[[int], QuasiInverse],
 ) -> Iterator[Lift]:
-    """Signatures come with the first entry counting fastest, which d can only increase."""
+    """Yield the lifts by signature, the first entry counting fastest, which d can only raise."""
     sources, targets = (
         signature_numbers(resolution.algebra.basis, resolution.counts(row), t, profile)
         for row in (s, s - 1)

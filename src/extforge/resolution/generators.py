@@ -1,4 +1,4 @@
-"""The result of one bidegree."""
+"""This module has the result of one bidegree, and the state of unfinished work."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from extforge.linalg.packing import packed_words
 
 
 class Generators(NamedTuple):
-    """The generators of one bidegree (s, t), by their images.
+    """These are the generators of one bidegree (s, t), given by their images.
 
     These are packed vectors in sseq's order: in the module at s = 0, and otherwise in F_(s−1)
     without its generators of degree t.
@@ -20,11 +20,12 @@ class Generators(NamedTuple):
 
 
 def blank_generators(prime: int, count: int, length: int) -> Generators:
+    """Return generators whose images are still zero."""
     return Generators(length, np.zeros((count, packed_words(prime, length)), np.uint64))
 
 
 class CorrectionState(NamedTuple):
-    """A search between two rounds: the differentials that are finished, and the batch in hand."""
+    """This is a correction between two rounds: the finished differentials, and one batch."""
 
     last_degree: int
     done: int

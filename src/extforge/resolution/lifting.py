@@ -1,19 +1,60 @@
-"""Preimages under d, for a batch of vectors. Degrees count from the module's bottom class."""
+"""This module finds preimages under d, a round at a time. Degrees count from the bottom class."""
 
 from collections.abc import Callable
-from itertools import takewhile
 
 import numpy as np
 
-from extforge.algebra.free import file_places
+from extforge.algebra.free import Coefficients, file_places
 from extforge.algebra.profiles import Profile
-from extforge.arrays import Bytes
+from extforge.arrays import Bytes, Rows
 from extforge.linalg.echelon import QuasiInverse
 from extforge.resolution.partial import PartialResolution
 
 
 class NoPreimage(ArithmeticError):
-    pass
+    """A vector that was to be lifted is no boundary."""
+
+
+class Rounds:
+    """This is the loop that clears a batch y of F_(s−1), by adding to a batch x of F_s.
+
+    x starts at zero, on the generators of degree less than `below`. Whoever calls `solve` adds d of
+    its result to y. `quasi_inverse(u)` must give that of the quotient of d at (s, u).
+    """
+
+    def __init__(
+        self, resolution: PartialResolution, s: int, t: int, below: int, profile: Profile,
+        sizes: tuple[int, ...], quasi_inverse: Callable[[int], QuasiInverse],
+    ) -> None:  # fmt: skip
+        self.batch, self.t = resolution.algebra.subalgebra(profile).batch(sizes), t
+        self.d, self.target = resolution.differential(s, below), resolution.counts(s - 1)
+        self._quasi_inverse, self._lowest = quasi_inverse, int((self.d.counts > 0).argmax())
+        self.x = self.batch.zero(None, self.d.counts, t)
+        self.y = self.batch.zero_values(self.target[: below - 1], t)
+        self.cycles: dict[int, Rows] = {}
+        """By drop, these cycles of the quotient are lifted and added to x too."""
+        self.done, self.drop = 0, -1
+        """These are the number of rounds so far, and the drop of the last."""
+
+    def preimages(self, is_cleared: bool = False) -> Rows:
+        """Begin the next round, and return what it adds, as a row of the quotient for each lane."""
+        batch, t = self.batch, self.t
+        if self.done == len(batch.drops) or t - batch.drops[self.done] < self._lowest:
+            raise NoPreimage
+        self.drop, self.done = batch.drops[self.done], self.done + 1
+        z = batch.zero_preimages(self.drop, self.d.counts, t)
+        if not is_cleared:
+            batch.solve(self.drop, self.target, t, self.y, self._quasi_inverse(t - self.drop), z)
+        if (cycles := self.cycles.get(self.drop)) is not None:
+            z[: len(cycles), : cycles.shape[1]] = cycles
+        return z
+
+    def solve(self) -> Coefficients | None:
+        """Do rounds until one adds something to x, and return that, or None once y is cleared."""
+        while not (is_cleared := not self.y.any()) or self.drop < max(self.cycles, default=-1):
+            if (z := self.preimages(is_cleared)).any():
+                return self.batch.add_lifts(self.drop, self.d.counts, z, self.x)
+        return None
 
 
 def lift(
@@ -24,13 +65,13 @@ def lift(
     boundaries: Bytes,
     quasi_inverse: Callable[[int], QuasiInverse],
 ) -> Bytes:
-    """Elements of F_(s,t) in sseq's order, from their boundaries in tail order, for s ≥ 1.
+    """Return elements of F_(s,t) in sseq's order, from their boundaries in tail order, for s ≥ 1.
 
-    This is the loop of `Search`, begun with the layer of signature zero. Modulo the trivial
-    subalgebra that is the only layer. Nothing then notices a vector that is no boundary, except
-    in filtration 1, which is the only place where there can be one.
+    Modulo the trivial subalgebra there is one round. Nothing then notices a vector that is no
+    boundary, except in filtration 1, which is the only place where there can be one.
     """
-    width, size = resolution.decomposables(s - 1, t), resolution.algebra.backend.batch
+    algebra, kernels, prime = resolution.algebra, resolution.algebra.backend, resolution.field.prime
+    width, size = resolution.decomposables(s - 1, t), kernels.batch
     if boundaries[:, width:].any():
         raise NoPreimage
     lifts = np.zeros(
@@ -40,42 +81,18 @@ def lift(
     if len(nonzero) and not lifts.size:
         raise NoPreimage
     for chosen in (nonzero[first : first + size] for first in range(0, len(nonzero), size)):
-        lifts[chosen] = _lift_batch(
-            resolution, s, t, profile, boundaries[chosen, :width], quasi_inverse
-        )
-    return lifts
-
-
-def _lift_batch(
-    resolution: PartialResolution,
-    s: int,
-    t: int,
-    profile: Profile,
-    boundaries: Bytes,
-    quasi_inverse: Callable[[int], QuasiInverse],
-) -> Bytes:
-    """Finds x with d x + y = 0, for y the negative of the boundaries."""
-    algebra, kernels, prime = resolution.algebra, resolution.algebra.backend, resolution.field.prime
-    b, d, target = (
-        algebra.subalgebra(profile),
-        resolution.differential(s, t + 1),
-        resolution.counts(s - 1),
-    )
-    batch, y = b.batch((len(boundaries),)), kernels.batch_of((prime - boundaries) % prime)
-    x = batch.zero(None, d.counts, t)
-    for drop in takewhile(lambda drop: d.counts[: max(0, t - drop + 1)].any(), batch.drops):
-        preimages, inverse = batch.zero_preimages(drop, d.counts, t), quasi_inverse(t - drop)
-        batch.solve(drop, target, t, y, inverse, preimages)
+        rounds = Rounds(resolution, s, t, t + 1, profile, (len(chosen),), quasi_inverse)
+        batch, d = rounds.batch, rounds.d
+        rounds.y = kernels.batch_of((prime - boundaries[chosen, :width]) % prime)
         if profile.is_trivial and s > 1:
-            return resolution.field.entries(preimages, inverse.source_dim)
-        if preimages.any():
-            part = batch.add_lifts(drop, d.counts, preimages, x)
-            kernels.add_batch(prime, y, batch.image(drop, d, target, part, range(t))[1])
-            if not y.any():
-                break
-    else:
-        raise NoPreimage
-    places = file_places(algebra.basis, algebra.basis.dims, d.counts, t, t + 1)
-    lifts = np.zeros((len(boundaries), len(places)), np.uint8)
-    kernels.add_entries(prime, lifts, 1, batch.to_milnor(d.counts, x, range(t + 1))[1][places])
+            lifts[chosen] = resolution.field.entries(rounds.preimages(), lifts.shape[1])
+            continue
+        while (part := rounds.solve()) is not None:
+            _, image = batch.image(rounds.drop, d, rounds.target, part, range(t))
+            kernels.add_batch(prime, rounds.y, image)
+        _, x = batch.to_milnor(d.counts, rounds.x, range(t + 1))
+        places = file_places(algebra.basis, algebra.basis.dims, d.counts, t, t + 1)
+        entries = np.zeros((len(chosen), len(places)), np.uint8)
+        kernels.add_entries(prime, entries, 1, x[places])
+        lifts[chosen] = entries
     return lifts

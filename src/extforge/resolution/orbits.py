@@ -1,4 +1,4 @@
-"""The action of every Milnor element on some classes of a module, from that of the letters.
+"""This module finds how every Milnor element acts on some classes, from how the letters do.
 
 If the letter P is a digit of T, and S is T without it, then P·S is a nonzero multiple of T plus
 elements that come later in sseq's order. So T·x can be solved for, from the last T back.
@@ -8,7 +8,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from extforge.algebra.milnor import exponents_in_file_order, letter_key
+from extforge.algebra.formula import letter_element
+from extforge.algebra.milnor import exponents_in_file_order, key_of
 from extforge.algebra.profiles import BOCKSTEIN, Letter
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes, Ints
@@ -18,14 +19,17 @@ from extforge.linalg.small import inverses_modulo, product
 
 
 class Classes(Protocol):
-    """A module by a basis in each true degree."""
+    """This is a module, given by a basis in each true degree."""
 
-    def dimension(self, degree: int) -> int: ...
-    def letter_matrix(self, letter: Letter, degree: int) -> Bytes: ...
+    def dimension(self, degree: int) -> int:
+        """Return the dimension in a degree."""
+
+    def letter_matrix(self, letter: Letter, degree: int) -> Bytes:
+        """Return the matrix of a letter's action on a degree."""
 
 
 class _Recipe(NamedTuple):
-    """For one degree of the algebra, by places in tail order."""
+    """A recipe gives the action of one degree of the algebra, by places in tail order."""
 
     products: list[tuple[Letter, Ints, Ints]]
     """A letter P, the T that it is used for, and their S."""
@@ -46,7 +50,7 @@ def _recipe(algebra: SteenrodAlgebra, n: int) -> _Recipe:
         wholes, below = places[is_open & (digits > 0)], n - letter.degree
         is_open &= digits == 0
         if len(wholes):
-            keys = basis.keys[basis.firsts[n] + wholes] - letter_key(basis, letter)
+            keys = basis.keys[basis.firsts[n] + wholes] - key_of(basis, letter_element(letter))
             rests = basis.tail_of_key[keys] - basis.firsts[below]
             whole_of_rest = np.full(basis.dims[below], -1)
             whole_of_rest[rests] = wholes
@@ -69,16 +73,19 @@ def _take_steps(prime: int, rows: Bytes, steps: Ints) -> None:
 
 
 class Orbits:
+    """The orbit of a vector is its products with the Milnor basis, made as far as asked."""
+
     def __init__(self, algebra: SteenrodAlgebra, classes: Classes) -> None:
         self._algebra, self._classes = algebra, classes
         self._recipes: dict[int, _Recipe] = {}
         self._orbits: dict[int, list[Bytes]] = {}
 
     def plant(self, degree: int, vectors: Bytes) -> None:
+        """Begin the orbits of some vectors of one degree."""
         self._orbits[degree] = [vectors[np.newaxis]]
 
     def rows(self, degree: int, n: int) -> Bytes:
-        """For each vector planted in this degree, its products with degree n, in sseq's order."""
+        """Return each planted vector's products with the algebra's degree n, in sseq's order."""
         basis, orbit = self._algebra.basis, self._orbits[degree]
         while len(orbit) <= n:
             orbit.append(self._next(degree, orbit))

@@ -1,4 +1,4 @@
-"""The part of a minimal resolution that one process knows, and the steps that extend it.
+"""This module has the part of a resolution that one process knows, and the steps that extend it.
 
 Degrees count from the module's bottom class. With Q the quotient by the bidegree's subalgebra, the
 generators of (s, t) are the homology of Q at (s − 1, t). Finding them needs
@@ -39,6 +39,8 @@ def _augmentation(module: SteenrodModule, algebra: SteenrodAlgebra) -> Augmentat
 
 
 class PartialResolution:
+    """This holds the counts and differentials that are known so far."""
+
     def __init__(
         self,
         module: SteenrodModule,
@@ -57,74 +59,77 @@ class PartialResolution:
             self.augmentation = Augmentation(self.algebra, restriction[1], module.bottom)
         else:
             self.augmentation = _augmentation(module, self.algebra)
-        self._rows: dict[int, FreeModule] = defaultdict(
+        self._modules: dict[int, FreeModule] = defaultdict(
             lambda: FreeModule(self.algebra, max_degree)
         )
 
     def over(self, profile: Profile) -> "PartialResolution":
-        """An empty one for the same module over a subalgebra, with room for one more stem."""
+        """Return an empty resolution of the module over a subalgebra, to one more stem."""
         restriction = profile, self.augmentation.classes
         return PartialResolution(self.module, self.algebra.top - 1, self._max_degree, restriction)
 
     def of_summand(self, classes: Classes) -> "PartialResolution":
-        """An empty one for a direct summand, with the whole module's degrees, rules and tables."""
+        """Return an empty resolution of a summand, with this one's degrees, rules and tables."""
         part = copy(self)
         part.augmentation = Augmentation(self.algebra, classes, self.module.bottom)
-        part._rows = defaultdict(lambda: FreeModule(self.algebra, self._max_degree))
+        part._modules = defaultdict(lambda: FreeModule(self.algebra, self._max_degree))
         return part
 
     def counts(self, s: int) -> Ints:
-        return self._rows[s].counts
+        """Return the number of generators of F_s in each degree."""
+        return self._modules[s].counts
 
     def differential(self, s: int, below: int) -> FreeMap:
-        """d on the generators of degree less than `below`, whatever is learnt later."""
-        row = self._rows[s]
-        counts = row.counts.copy()
+        """Return d on the generators of degree less than `below`, whatever is learnt later."""
+        counts = self.counts(s).copy()
         counts[below:] = 0
-        return FreeMap(counts, *row.d[1:])
+        return FreeMap(counts, *self._modules[s].d[1:])
 
     def count(self, s: int, t: int) -> int:
-        return int(self._rows[s].counts[t]) if s >= 0 else 0
+        """Return the number of generators at (s, t)."""
+        return int(self.counts(s)[t]) if s >= 0 else 0
 
     def add_count(self, s: int, t: int, count: int) -> None:
-        self._rows[s].counts[t] = count
+        """Record the number of generators at (s, t), without their differentials."""
+        self.counts(s)[t] = count
 
     def add_generators(self, s: int, t: int, new: Generators) -> None:
-        """The generators of F_(s−1) below degree t must have been counted."""
-        self._rows[s].counts[t] = len(new.vectors)
+        """Record the generators at (s, t). Those of F_(s−1) below t must have been counted."""
+        self.counts(s)[t] = len(new.vectors)
         if s > 0 and len(new.vectors) and not self.has_differentials(s, t):
             if new.length != self.decomposables(s - 1, t):
                 raise DamageError(f"a differential of filtration {s} has the wrong length")
-            self._rows[s].add_differentials(self._rows[s - 1].counts, t, new)
+            self._modules[s].add_differentials(self.counts(s - 1), t, new)
 
     def has_differentials(self, s: int, t: int) -> bool:
-        return bool(self._rows[s].d.lengths[t])
+        """Say whether the differentials at (s, t) are held."""
+        return bool(self._modules[s].d.lengths[t])
 
     def forget_differentials(self, s: int) -> None:
-        self._rows[s].forget_differentials()
+        """Free the memory of d on F_s."""
+        self._modules[s].forget_differentials()
 
     def no_generators(self, s: int, t: int) -> Generators:
+        """Return the result of a bidegree where Ext is zero."""
         return blank_generators(self.field.prime, 0, self.decomposables(s - 1, t))
 
     def as_generators(self, s: int, t: int, cycles: Rows) -> Generators:
-        """Modulo the trivial subalgebra, the cycles are the differentials."""
+        """Return the generators whose differentials are these cycles, for the trivial B."""
         length = self.decomposables(s - 1, t)
         return Generators(length, self.field.to_packed(cycles, length))
 
     def decomposables(self, s: int, t: int) -> int:
-        return decomposable_dimension(self.algebra.basis.dims, self._rows[s].counts, t)
+        """Return the dimension of F_(s,t), without its generators of degree t."""
+        return decomposable_dimension(self.algebra.basis.dims, self.counts(s), t)
 
     def quotient_dimension(self, s: int, t: int, profile: Profile) -> int:
+        """Return the dimension of the quotient at (s, t), without the generators of degree t."""
         dims = self.algebra.subalgebra(profile).quotient.dims
-        return decomposable_dimension(dims, self._rows[s].counts, t)
+        return decomposable_dimension(dims, self.counts(s), t)
 
     def apply(self, s: int, t: int, vectors: Words) -> Words:
-        """d of packed vectors of F_(s,t), its own generators included, for s ≥ 1."""
-        d, target, size = (
-            self.differential(s, t + 1),
-            self._rows[s - 1].counts,
-            self._backend.batch,
-        )
+        """Return d of packed vectors of F_(s,t), its own generators included, for s ≥ 1."""
+        d, target, size = self.differential(s, t + 1), self.counts(s - 1), self._backend.batch
         prime, b = self.algebra.prime, self.algebra.subalgebra(self.trivial)
         images = blank_generators(prime, len(vectors), self.decomposables(s - 1, t)).vectors
         length = self.decomposables(s, t) + self.count(s, t)
@@ -136,29 +141,29 @@ class PartialResolution:
         return images
 
     def apply_bytes(self, s: int, t: int) -> int:
-        """The memory that `apply` would newly take."""
+        """Return the memory that `apply` would newly take."""
         b, top = self.algebra.subalgebra(self.trivial), min(t - s, self.algebra.top - 1)
         return b.expansion_bytes(top) + b.product_bytes(self._backend.batch, top + 1)
 
     def reduce_bytes(self, s: int, t: int, profile: Profile) -> int:
-        """The memory that `reduce` and then `quasi_inverse` take."""
+        """Return the memory that `reduce` and then `quasi_inverse` take."""
         rows = self.quotient_dimension(s, t, profile) + 256
         columns = self.quotient_dimension(s - 1, t, profile) + 256
         needed = int((rows + 1024) * (rows + 2 * columns) * self.field.entry_bytes)
         return needed if s else needed + self.augmentation.elimination_bytes(t)
 
     def reduce(self, s: int, t: int, profile: Profile, columns: Flags | None = None) -> Echelon:
-        """The map out of (s, t) on the quotient, without the generators of degree t.
+        """Eliminate the map out of (s, t) on the quotient, without the generators of degree t.
 
         Boundaries are known by their entries at the `cycle_ends` of (s − 1, t). So only those
         columns, if they are given, are computed, and the pivots, cycles and preimages are the same.
         """
-        quotient, row = self.algebra.subalgebra(profile).quotient, self._rows[s]
+        quotient, d = self.algebra.subalgebra(profile).quotient, self._modules[s].d
         if s > 0:
-            below, wanted = self._rows[s - 1].counts, columns
+            below, wanted = self.counts(s - 1), columns
             if wanted is None:
                 wanted = np.ones(decomposable_dimension(quotient.dims, below, t), np.bool_)
-            matrix = self.algebra.quotient_matrix(quotient, row.d, below, t, wanted)
+            matrix = self.algebra.quotient_matrix(quotient, d, below, t, wanted)
             return self.field.echelon(matrix, len(wanted))._replace(columns=columns)
         # Any other subalgebra is used here only above the module.
         if profile.is_trivial and self.augmentation.dimension(t):
@@ -169,7 +174,7 @@ class PartialResolution:
     def quasi_inverse(self, s: int, t: int, profile: Profile, reduced: Echelon) -> QuasiInverse:
         """Complete `reduce(s, t, profile)` by the generators of degree t, for s ≥ 1."""
         quotient, basis = self.algebra.subalgebra(profile).quotient, self.algebra.basis
-        d, below = self._rows[s].d, self._rows[s - 1].counts
+        d, below = self._modules[s].d, self.counts(s - 1)
         rows = self._backend.generator_rows(basis, quotient, d, below, t, reduced.target_dim)
         if len(rows) and reduced.columns is not None:
             rows = self.field.rows(self.field.entries(rows, reduced.target_dim) * reduced.columns)

@@ -1,4 +1,4 @@
-"""A basis of a finitely presented module in each degree, and the projection onto it.
+"""This module finds a basis of a finitely presented module, and the projection onto it.
 
 The basis is that of the free module on the generators, in sseq's order, without the elements at
 which something in the span of the relations ends.
@@ -25,14 +25,19 @@ _ROWS_AT_A_TIME = 1024
 _DEGREES_KEPT = 32
 
 
-class _Degree(NamedTuple):
+class _Basis(NamedTuple):
+    """This is the module in one degree."""
+
     kept: Ints
     """The basis, as places in the free module."""
     projection: Rows
 
 
 class Presentation:
-    """`algebra` is that of the presentation. It gives the module as far as it reaches itself."""
+    """This is a presented module, as far as `algebra`, the presentation's own, reaches.
+
+    It gives the module as far as it reaches itself.
+    """
 
     def __init__(self, module: PresentedModule, algebra: SteenrodAlgebra) -> None:
         self.algebra, self._bottom = algebra, module.bottom
@@ -54,7 +59,7 @@ class Presentation:
         self.letter_matrix = lru_cache(maxsize=512)(self._letter_matrix)
 
     def _offsets(self, t: int) -> Ints:
-        """Where each generator's part of the free module begins, and where the last ends."""
+        """Return where each generator's part of the free module begins, and where the last ends."""
         dims = [self.algebra.basis.dims[t - degree] for degree in self._degrees if degree <= t]
         return np.cumsum([0, *dims])
 
@@ -66,6 +71,7 @@ class Presentation:
         return entries
 
     def elimination_bytes(self, degree: int) -> int:
+        """Return the memory that finding the basis in a true degree takes."""
         dims, t = self.algebra.basis.dims, degree - self._bottom
         rows, columns = (
             decomposable_dimension(dims, counts, t)
@@ -73,7 +79,7 @@ class Presentation:
         )
         return int(rows * (rows + 3 * columns) * self.algebra.field.entry_bytes + columns**2)
 
-    def _eliminate(self, t: int) -> _Degree:
+    def _eliminate(self, t: int) -> _Basis:
         algebra, field = self.algebra, self.algebra.field
         quotient = algebra.subalgebra(profile_of(algebra.prime)).quotient
         sides = algebra.basis, quotient, self._relations.d, self.counts, t
@@ -94,16 +100,17 @@ class Presentation:
             projection[reduced.pivots[rows], : len(decomposable)] = (
                 field.prime - entries
             ) % field.prime
-        return _Degree(kept, field.rows(projection))
+        return _Basis(kept, field.rows(projection))
 
     def dimension(self, degree: int) -> int:
+        """Return the dimension in a true degree."""
         if degree not in self._dimensions:
             t = degree - self._bottom
             self._dimensions[degree] = len(self._degree(t).kept) if t >= 0 else 0
         return self._dimensions[degree]
 
     def projection(self, degree: int) -> Bytes:
-        """From the free module, whose generators of this degree are last on both sides."""
+        """Return the map from the free module. Generators of this degree are last on both sides."""
         kept, rows = self._degree(degree - self._bottom)
         return self.algebra.field.entries(rows, len(kept))
 

@@ -1,4 +1,4 @@
-"""Ranges of bidegrees: those asked for, and those that a store has."""
+"""This module has ranges of bidegrees: those asked for, and those that a store has."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,7 +15,7 @@ _MOST_AT_TWO = 380
 
 
 def max_stem_span(module: SteenrodModule) -> int:
-    """Set by the size of the algebra's tables, and otherwise by the number of bidegrees."""
+    """Return the most stems that are allowed, by the size of the tables or of the range."""
     algebra = module.own_profile if isinstance(module, PresentedModule) else module.profile
     if algebra.prime > 2:
         return min(500 * (algebra.prime - 1), 20_000)
@@ -23,7 +23,7 @@ def max_stem_span(module: SteenrodModule) -> int:
 
 
 class Region(NamedTuple):
-    """The bidegrees with bottom ≤ n ≤ stem, 0 ≤ s ≤ max_s and t ≤ max_t.
+    """A region is the bidegrees with bottom ≤ n ≤ stem, 0 ≤ s ≤ max_s and t ≤ max_t.
 
     With (s, t) it holds (s, t − 1) and (s − 1, t − 1), which are all that (s, t) depends on.
     """
@@ -34,38 +34,43 @@ class Region(NamedTuple):
     max_s: int
 
     def last_stem(self, s: int) -> int:
+        """Return the last stem of a filtration, or one below the bottom if it has none."""
         return min(self.stem, self.max_t - s) if s <= self.max_s else self.bottom - 1
 
     @property
     def widths(self) -> list[int]:
-        """The number of bidegrees in each filtration."""
+        """Return the number of bidegrees in each filtration."""
         return [self.last_stem(s) - self.bottom + 1 for s in range(self.max_s + 1)]
 
     def bidegrees(self) -> Iterator[Bidegree]:
-        """Yield the bidegrees by s and then by n."""
+        """Yield each bidegree as (n, s)."""
         for s in range(self.max_s + 1):
             for n in range(self.bottom, self.last_stem(s) + 1):
                 yield Bidegree(n=n, s=s)
 
     def holds(self, n: int, s: int) -> bool:
+        """Say whether (n, s) is in the region."""
         return self.bottom <= n <= self.last_stem(s) and s >= 0
 
     def covers(self, other: "Region") -> bool:
+        """Say whether another region lies inside this one."""
         return self.stem >= other.stem and self.max_t >= other.max_t and self.max_s >= other.max_s
 
     def through(self, t: int) -> "Region":
+        """Return the part up to internal degree t."""
         return _tight(self.bottom, self.stem, min(t, self.max_t), self.max_s)
 
     def joined(self, other: "Region") -> "Region":
-        """The least range that covers both."""
+        """Return the least range that covers both."""
         return Region(*map(max, self, other))
 
     def moved(self, bottom: int, s: int, t: int) -> "Region | None":
-        """Its image under a map of this shift, into a module with this bottom degree."""
+        """Return its image under a map of this shift, into a module with this bottom degree."""
         image = _tight(bottom, self.stem - t + s, self.max_t - t, self.max_s - s)
         return image if image.stem >= bottom and image.max_s >= 0 else None
 
     def within(self, other: "Region") -> "Region":
+        """Return the part that lies in another region."""
         return _tight(*map(min, self, other))
 
     def __str__(self) -> str:
@@ -80,19 +85,19 @@ class Region(NamedTuple):
 
 
 def _tight(bottom: int, stem: int, max_t: int, max_s: int) -> Region:
-    """With each bound attained, regions compare bound by bound."""
+    """Return the region with each bound attained, so that regions compare bound by bound."""
     return Region(bottom, min(stem, max_t), min(max_t, stem + max_s), min(max_s, max_t - bottom))
 
 
 def up_to(bottom: int, s: int, t: int) -> Region:
-    """The least range that holds (s, t)."""
+    """Return the least range that holds (s, t)."""
     return Region(bottom, t - s, t, s)
 
 
 def region_for(
     module: SteenrodModule, stem: int | None, max_t: int | None, max_s: int | None
 ) -> Region:
-    """The range that the options name."""
+    """Return the range that the options name."""
     bottom, slope = module.bottom, 2 * module.prime - 2
     if max_s is not None and max_s < 0:
         raise ExtforgeError(f"the largest filtration is {max_s}, but cannot be negative")
@@ -110,6 +115,7 @@ def region_for(
 
 
 def check_limits(module: SteenrodModule, region: Region) -> None:
+    """Raise ExtforgeError if a region is larger than is allowed."""
     bottom = module.bottom
     if region.stem - bottom > (limit := max_stem_span(module)):
         raise ExtforgeError(

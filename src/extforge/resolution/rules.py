@@ -1,6 +1,6 @@
-"""Which bidegrees need work, and which subalgebras B a module's degrees alone allow.
+"""This module says which bidegrees need work, and which B a module's degrees alone allow.
 
-Degrees here count from the module's bottom class. These rules, those of `choice`, the order of the
+Degrees count from the module's bottom class. These rules, `subalgebra_choice`, the order of the
 letters and the pivot rule decide the generators, so `RULES_VERSION` must change with any of them.
 """
 
@@ -48,6 +48,8 @@ _AT_ODD_PRIMES: list[tuple[tuple[int, ...], int]] = [
 
 
 class Candidate(NamedTuple):
+    """A candidate is a subalgebra B, with what decides where it is used."""
+
     profile: Profile
     first_stem: int
     slope: int
@@ -65,7 +67,7 @@ def _candidate(profile: Profile, first_stem: int) -> Candidate:
 
 
 def _candidates(algebra: Profile) -> list[Candidate]:
-    """From the trivial one up, each inside the next."""
+    """List the candidates from the trivial one up, each inside the next."""
     prime = algebra.prime
     chain = [(profile_of(2, powers), stem) for powers, stem in _AT_TWO]
     if prime > 2:
@@ -77,7 +79,7 @@ def _candidates(algebra: Profile) -> list[Candidate]:
 
 
 class Rules:
-    """For one module, up to a stem."""
+    """These are the rules for one module, up to a stem."""
 
     def __init__(self, module: SteenrodModule, max_stem: int) -> None:
         self.candidates = _candidates(module.profile)
@@ -88,7 +90,7 @@ class Rules:
         )
 
     def first_bounded(self, candidate: Candidate, s: int) -> int:
-        """The least t from which degrees alone allow this subalgebra in a filtration s ≥ 1.
+        """Return the least t from which degrees alone allow this subalgebra in a filtration s ≥ 1.
 
         The quotient's homology is Tor^B(F_p, M), which in filtration i ends by degree
         module_top + i·slope. It must vanish in filtrations below s, from degree t − top(B) on
@@ -101,9 +103,11 @@ class Rules:
         return self.module_top + candidate.slope * (s - 1) + candidate.top + 1
 
     def is_bounded(self, candidate: Candidate, s: int, t: int) -> bool:
+        """Say whether degrees alone allow this subalgebra at (s, t)."""
         return t >= self.first_bounded(candidate, s)
 
     def largest_bounded(self, s: int, t: int) -> Candidate:
+        """Return the largest candidate that degrees allow at (s, t), and that pays there."""
         chosen = self.candidates[0]
         for candidate in self.candidates[1:]:
             if t - s < candidate.first_stem or not self.is_bounded(candidate, s, t):
@@ -112,7 +116,7 @@ class Rules:
         return chosen
 
     def alternatives(self, s: int, t: int, used: Profile) -> list[Profile]:
-        """Others that (s, t) could be found with: the next smaller, then the next larger."""
+        """List other B that (s, t) could be found with: the next smaller, then the next larger."""
         valid = [
             c.profile for c in self.candidates if c.profile == used or self.is_bounded(c, s, t)
         ]
@@ -120,11 +124,11 @@ class Rules:
         return valid[:at][-1:] + valid[at + 1 :][:1]
 
     def first_stem(self, s: int) -> int:
-        """Below this stem, `must_vanish` holds wherever the module has no class."""
+        """Return the stem below which `must_vanish` holds wherever the module has no class."""
         return self._slope * s - self._slack if self._is_whole else 0
 
     def must_vanish(self, s: int, t: int) -> bool:
-        """Whether Ext is zero at (s, t) for every module with classes in the same degrees.
+        """Say whether Ext is zero at (s, t) for every module with classes in the same degrees.
 
         Ext(M) is a subquotient of a copy of F_p's for each class. That is zero in negative stems,
         and in positive stems at s = 0. Over the whole algebra it is also zero for 0 < n < 2s − 3

@@ -1,4 +1,4 @@
-"""The subalgebra B that a bidegree is computed with: a function of the module and (s, t) alone."""
+"""This module chooses a bidegree's subalgebra B, from the module and (s, t) alone."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -19,7 +19,7 @@ _SMALL_FOR_A_LIFT = {True: 512, False: 256}
 
 
 class QuotientHomology:
-    """The homology of F_p ⊗_B F, which is Tor^B(F_p, M), as far as it is asked for.
+    """This is the homology of F_p ⊗_B F, which is Tor^B(F_p, M), as far as it is asked for.
 
     Its dimensions are those of the generators of M's minimal resolution over B. That is far smaller
     than the quotient, and needs nothing from other ranks.
@@ -34,7 +34,7 @@ class QuotientHomology:
         self._reduced: dict[tuple[int, int], Echelon] = {}
 
     def allows(self, s: int, t: int) -> bool:
-        """Whether it vanishes in filtrations s − 1 and s − 2 in every layer but the lowest."""
+        """Say whether it vanishes in filtrations s − 1 and s − 2 in every layer but the lowest."""
         degrees = t - self._shifts[self._shifts <= t]
         self._extend(s - 2, t - s + 1)
         if self._over_b.counts(s - 2)[degrees].any():
@@ -62,7 +62,7 @@ class QuotientHomology:
 
 
 class SubalgebraChoice:
-    """Needs the numbers of generators of F_(s−1) below degree t."""
+    """This chooses B, given the numbers of generators of F_(s−1) below degree t."""
 
     def __init__(
         self, resolution: PartialResolution, pause: Callable[[], None] = lambda: None
@@ -76,7 +76,7 @@ class SubalgebraChoice:
         self._small = _SMALL_QUOTIENT[basis.prime == 2] * basis.step
 
     def subalgebra(self, s: int, t: int) -> Profile:
-        """For s ≥ 1."""
+        """Return the B with which the generators of (s, t) are found, for s ≥ 1."""
         resolution, rules = self._resolution, self._resolution.rules
         if isinstance(resolution.module, SquaresModule):
             return rules.largest_bounded(s, t).profile
@@ -91,7 +91,7 @@ class SubalgebraChoice:
         return chosen.profile
 
     def for_lift(self, s: int, t: int) -> Profile:
-        """For preimages in F_s: at most that of (s + 1, t), whose quasi-inverses may be saved."""
+        """Return the B for preimages in F_s: at most that of (s + 1, t), which may be saved."""
         resolution, largest = self._resolution, self.subalgebra(s + 1, t)
         size = decomposable_dimension(self._summed_dims, resolution.counts(s), t)
         small = _SMALL_FOR_A_LIFT[resolution.field.prime == 2] * resolution.algebra.basis.step
@@ -101,7 +101,7 @@ class SubalgebraChoice:
         )
 
     def _is_exact(self, profile: Profile, s: int, t: int) -> bool:
-        """The bound by degrees says nothing of a module with no top, and little of a wide one."""
+        """Say whether B's homology allows it, where the bound by degrees is weak or absent."""
         if s < 2 or isinstance(self._resolution.module, FiniteModule):
             return False
         if profile not in self._homologies:

@@ -1,4 +1,4 @@
-"""A module that is a direct sum, in its own basis, and the resolutions of its summands.
+"""This module splits a direct sum in its own basis, and merges the resolutions of its summands.
 
 Each matrix of its resolution is block diagonal, with the blocks' rows and columns interleaved.
 Elimination keeps the order within a block and never mixes two. So with the whole module's B, a
@@ -24,7 +24,7 @@ Owners = NDArray[np.int16]
 
 
 def connected_classes(module: FiniteModule, top: int) -> list[list[int]]:
-    """The classes up to a true degree, in the smallest sets that no action joins."""
+    """Return the classes up to a true degree, in the smallest sets that no action joins."""
     members = {x: [x] for x, degree in enumerate(module.degrees) if degree <= top}
     for (_, x), value in module.actions.items():
         for y in value:
@@ -36,7 +36,7 @@ def connected_classes(module: FiniteModule, top: int) -> list[list[int]]:
 
 
 def submodules(module: FiniteModule, summands: list[list[int]]) -> list[FiniteModule]:
-    """Each summand is a sorted list of classes. Those in none of them are set to zero."""
+    """Return the summands, given as sorted lists of classes. Other classes are set to zero."""
     owners = {x: (i, at) for i, classes in enumerate(summands) for at, x in enumerate(classes)}
     by_summand = defaultdict(list)
     for (operation, x), value in module.actions.items():
@@ -54,7 +54,7 @@ def submodules(module: FiniteModule, summands: list[list[int]]) -> list[FiniteMo
 
 
 class Share(NamedTuple):
-    """One summand's generators in a bidegree, in its own bases."""
+    """A share is one summand's generators in a bidegree, in its own bases."""
 
     ends: Ints
     """The row of the quotient at which each one's cycle ends; for s = 0, its class."""
@@ -62,7 +62,7 @@ class Share(NamedTuple):
 
 
 class Interleaving:
-    """The summand that each generator belongs to. `whole` is told only their numbers.
+    """This knows the summand of each generator. `whole` is told only their numbers.
 
     Each filtration's bidegrees come in order, and after those that they depend on.
     """
@@ -77,7 +77,7 @@ class Interleaving:
         self._of_generator: dict[int, dict[int, Owners]] = defaultdict(dict)
 
     def _owners(self, s: int, t: int, profile: Profile) -> Owners:
-        """Of the basis of the quotient in which the values of (s, t) lie."""
+        """Return the summand of each basis element of the quotient in which d of (s, t) lies."""
         if s == 0:
             classes = self._module.classes(self._module.bottom + t)
             return self._of_class[classes.start : classes.stop]
@@ -87,7 +87,7 @@ class Interleaving:
         return np.concatenate([self._of_class[:0], *runs])
 
     def _places(self, owners: Owners) -> list[Ints]:
-        """For each summand, where its own items lie among all."""
+        """Return, for each summand, where its own items lie among all."""
         sizes = np.bincount(owners, minlength=self._count)
         return np.split(np.argsort(owners, kind="stable"), np.cumsum(sizes)[:-1])
 
@@ -97,7 +97,7 @@ class Interleaving:
             self._of_generator[s][t] = owners
 
     def merge(self, s: int, t: int, profile: Profile, shares: dict[int, Share]) -> Generators:
-        """`shares` is by summand, and may lack those with no generators."""
+        """Return the generators at (s, t), from the `shares` of the summands that have some."""
         prime, in_quotient = self._whole.field.prime, self._owners(s, t, profile)
         in_target = self._owners(s, t, self._whole.trivial)
         if not shares:
@@ -113,7 +113,7 @@ class Interleaving:
         return merged
 
     def split(self, s: int, t: int, saved: Generators) -> dict[int, Generators] | None:
-        """By summand. None if a generator lies in several, as another program's may."""
+        """Return saved generators by summand, or None if one lies in several, as imports may."""
         prime, in_target = self._whole.field.prime, self._owners(s, t, self._whole.trivial)
         generator, place, value = nonzero_entries(prime, saved.vectors)
         if saved.length != len(in_target) or (place >= saved.length).any():

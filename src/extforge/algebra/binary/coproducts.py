@@ -1,4 +1,4 @@
-"""The coproducts of the duals of tails at p = 2, listed at first use and kept if there is room.
+"""This module lists the coproducts of tails at p = 2, and keeps them if there is room.
 
 A term ξ^V ⊗ ξ^S is a pair (V's tail, S's tail). Those whose S has one degree form a group, which
 follows a pair (that degree, their number). A pair whose number is zero ends the list.
@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.milnor import KEY_BITS, MilnorBasis
+from extforge.algebra.milnor import KEY_BITS, KEY_MASK, MilnorBasis
 from extforge.arrays import Indices, Ints
 from extforge.jit import helper, kernel
 from extforge.linalg.simd import count_ones, trailing_zeros
 
-_KEY_MASK = (1 << KEY_BITS) - 1
-
 
 class Coproducts(NamedTuple):
+    """This is the cache of the coproducts that have been listed."""
+
     pairs: Indices
     starts: Ints
     """Where each tail's list begins in `pairs`, or −1. The last entry is where free room begins."""
 
 
 def room_for_coproducts(basis: MilnorBasis, most_bytes: int) -> Coproducts:
-    """The room takes no memory until it is used."""
+    """Return an empty cache, which takes no memory until it is used."""
     factors = np.arange(1.0, len(basis.strides) + 1) ** np.bitwise_count(basis.exponents)
     every = 2 * factors.prod(axis=1).sum() + len(factors)
     starts = np.append(np.full(len(factors), -1), 0)
@@ -63,7 +63,10 @@ def _multiply_out(basis: MilnorBasis, tail: int, terms: Ints) -> None:
 
 @helper
 def _sort_into_groups(basis: MilnorBasis, terms: Ints, cursors: Ints, pairs: Indices) -> int:
-    """Returns the length of the list. `cursors` is scratch space, zeroed, for each degree."""
+    """Write the list, and return its length.
+
+    `cursors` is scratch space, zeroed, for each degree.
+    """
     for term in terms:
         cursors[term >> 2 * KEY_BITS] += 1
     length = 0
@@ -75,8 +78,8 @@ def _sort_into_groups(basis: MilnorBasis, terms: Ints, cursors: Ints, pairs: Ind
     for term in terms:
         at = cursors[term >> 2 * KEY_BITS]
         cursors[term >> 2 * KEY_BITS] += 1
-        pairs[at, 0] = basis.tail_of_key[term >> KEY_BITS & _KEY_MASK]
-        pairs[at, 1] = basis.tail_of_key[term & _KEY_MASK]
+        pairs[at, 0] = basis.tail_of_key[term >> KEY_BITS & KEY_MASK]
+        pairs[at, 1] = basis.tail_of_key[term & KEY_MASK]
     pairs[length, 1] = 0
     return length + 1
 

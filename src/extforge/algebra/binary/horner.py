@@ -1,4 +1,4 @@
-"""Horner's rule (see `words`) at p = 2.
+"""This module is Horner's rule (see `horner_plan`) at p = 2.
 
 A node of the plan is a matrix with a row for each Milnor element, and a bit for each lane.
 """
@@ -20,7 +20,7 @@ _VECTOR_BITS = 64 * VECTOR_WORDS
 
 
 class _State(NamedTuple):
-    """The nodes' matrices, one after another, and which of them may be nonzero."""
+    """This holds the nodes' matrices, one after another, and which of them may be nonzero."""
 
     words: Words
     starts: Ints
@@ -30,7 +30,7 @@ class _State(NamedTuple):
 
 @helper
 def row_words(bits: int) -> int:
-    """Short rows are kept tight for the cache; long ones are whole vectors."""
+    """Count a row's words: short rows are tight for the cache, and long ones whole vectors."""
     if bits <= 128:
         return (bits + 63) >> 6
     return (bits + _VECTOR_BITS - 1) // _VECTOR_BITS * VECTOR_WORDS
@@ -46,6 +46,7 @@ def _coefficient_starts(lanes: Ints, counts: Ints, t: int) -> Ints:
 
 
 def zero_coefficients(lanes: Ints, counts: Ints, t: int, sizes: Ints) -> Coefficients:
+    """Return zero coefficients, with lanes[n] lanes on a generator n below degree t."""
     starts = _coefficient_starts(lanes, counts, t)
     return Coefficients(sizes, t, starts, np.zeros(starts[-1] + 1, np.uint64))
 
@@ -150,7 +151,7 @@ def _gather(tables: LeftTables, plan: Plan, node: int, n: int, state: _State) ->
 
 @kernel
 def _planes_met(counts: Ints, x: Coefficients) -> tuple[Ints, Ints]:
-    """By degree, the planes of generators on which x is not zero. A wide module's are few."""
+    """List by degree the planes of generators on which x is not zero. A wide module's are few."""
     starts = np.zeros(x.t + 2, np.int64)
     planes, found = np.empty(counts[: x.t + 1].sum() // PLANE + x.t + 1, np.int64), 0
     for degree in range(x.t + 1):
@@ -167,7 +168,7 @@ def _planes_met(counts: Ints, x: Coefficients) -> tuple[Ints, Ints]:
 
 @kernel
 def _subset_sums(counts: Ints, x: Coefficients, met_starts: Ints, met: Ints) -> tuple[Ints, Words]:
-    """For each plane that x meets, the sums of all subsets of its rows of coefficients."""
+    """Return, for each plane that x meets, the sums of all subsets of its coefficient rows."""
     starts = np.zeros(x.t + 2, np.int64)
     for degree in range(x.t + 1):
         stride = (x.starts[degree + 1] - x.starts[degree]) // max(1, counts[degree])
@@ -212,7 +213,7 @@ def image(
     _prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, f: FreeMap,
     target: Ints, x: Coefficients, low: int, high: int,
 ) -> tuple[int, Words]:  # fmt: skip
-    """The run of the batch f(x) on the generators of degree low … high − 1, and where it begins."""
+    """Return where the run of f(x) on generators of degree low … high − 1 begins, and that run."""
     t, offset = x.t, 0
     first = dimension(rows, target, t, low)
     y = np.zeros(dimension(rows, target, t, high) - first, np.uint64)
@@ -284,7 +285,7 @@ def to_milnor(
     _prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, counts: Ints,
     x: Coefficients, low: int, high: int,
 ) -> tuple[int, Words]:  # fmt: skip
-    """As `image`, for the identity map and whole coefficients."""
+    """Do as `image` does, for the identity map and whole coefficients."""
     t, offset = x.t, 0
     first = dimension(rows, counts, t, low)
     batch = np.zeros(dimension(rows, counts, t, high) - first, np.uint64)

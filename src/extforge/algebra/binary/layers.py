@@ -1,4 +1,4 @@
-"""Solving the layers of one round (see `algebra.layers`) at p = 2."""
+"""This module solves the layers of one round (see `algebra.layers`) at p = 2."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The matrix of a map of free modules on their quotients, read from the coproduct."""
+"""This module reads a map's matrix on the quotient from the coproduct, at p = 2."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +17,7 @@ from extforge.linalg.simd import count_ones
 
 
 def matrix_maker(basis: MilnorBasis, cache_bytes: int) -> Callable[..., Words]:
+    """Return the kernel that makes matrices, with its own cache of coproducts."""
     return partial(_matrix, basis, room_for_coproducts(basis, cache_bytes))
 
 
@@ -25,7 +26,7 @@ def _matrix(
     basis: MilnorBasis, kept: Coproducts, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int,
     wanted: Flags,
 ) -> Words:  # fmt: skip
-    """The matrix of f between the decomposables of degree t, with only the wanted columns."""
+    """Return f's matrix between the decomposables of degree t, with only the wanted columns."""
     columns, row_of_bit = _columns(basis, kept, quotient, f, target, t, wanted)
     matrix = np.zeros(
         (len(row_of_bit), padded_words(len(columns)) + padded_words(len(row_of_bit))), np.uint64
@@ -38,7 +39,7 @@ def _matrix(
 def generator_rows(
     basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int, columns: int
 ) -> Words:
-    """The rows that the generators of degree t add to that matrix."""
+    """Return the rows that the generators of degree t add to that matrix."""
     rows = np.zeros((f.counts[t], padded_words(columns)), np.uint64)
     for generator in range(len(rows)):
         row, column = rows[generator], 0
@@ -101,7 +102,7 @@ def _columns(
     basis: MilnorBasis, kept: Coproducts, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int,
     wanted: Flags,
 ) -> tuple[Words, Ints]:  # fmt: skip
-    """The matrix by columns, with the row that each of their bits belongs to."""
+    """Return the matrix by columns, with the row that each of their bits belongs to."""
     row_starts = np.zeros(t + 1, np.int64)
     row_of_bit = np.empty(dimension(quotient.dims, f.counts, t, t), np.int64)
     number_rows(quotient, f.counts, t, row_starts, row_of_bit)

@@ -1,4 +1,4 @@
-"""The arithmetic of `algebra.monomials` at p = 2, where a row has a bit for each lane."""
+"""This module is the arithmetic of `algebra.monomials` at p = 2, with a bit for each lane."""
 
 import numpy as np
 
@@ -11,11 +11,13 @@ from extforge.linalg.simd import trailing_zeros
 
 
 def expansion_strides(dims: Ints) -> Ints:
+    """Return the words in a row of the expansions, for each degree."""
     return dims // 64 + 2
 
 
 @kernel
 def take_steps(_prime: int, words: Words, steps: Ints) -> None:
+    """Carry out `expansion_steps`."""
     for i in range(len(steps)):
         row, offset, source, lanes = steps[i, 0], steps[i, 1], steps[i, 2], steps[i, 3]
         for word in range((lanes + 63) >> 6):

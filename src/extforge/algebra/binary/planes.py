@@ -1,4 +1,4 @@
-"""Between packed vectors in sseq's order, and batches and planes in tail order."""
+"""This module converts between packed vectors, and batches and planes in tail order, at p = 2."""
 
 import numpy as np
 
@@ -42,19 +42,23 @@ def to_planes(basis: MilnorBasis, counts: Ints, t: int, vectors: Words, planes: 
 
 
 def zero_batch(dimension: int) -> Words:
+    """Return a batch of zero vectors."""
     return np.zeros(dimension, np.uint64)
 
 
 def add_batch(_: int, batch: Words, other: Words) -> None:
+    """Add one batch to another."""
     batch ^= other
 
 
 def planes_of(entries: Bytes) -> Bytes:
+    """Return the planes of rows in tail order."""
     return entries if len(entries) == 1 else np.packbits(entries, axis=0, bitorder="little")
 
 
 @kernel
 def batch_of(entries: Bytes) -> Words:
+    """Return the batch of rows in tail order."""
     batch = np.zeros(entries.shape[1], np.uint64)
     for i in range(len(entries)):
         for at in range(len(batch)):

@@ -1,4 +1,4 @@
-"""What the secondary Steenrod algebra adds to A, on elements of free modules in tail order.
+"""This module has what the secondary Steenrod algebra adds to A, on free modules in tail order.
 
 See Chua, "Adams differentials via the secondary Steenrod algebra" (arXiv:2105.07628). The
 *contraction* D_i^k takes Sq(R) to Sq(R − 2^k e_i), or to zero; for i = 0 it is the identity.
@@ -9,18 +9,16 @@ import numpy as np
 
 from extforge.algebra.binary.planes import PLANE
 from extforge.algebra.free import FreeMap, dimension
-from extforge.algebra.milnor import KEY_BITS, MilnorBasis
+from extforge.algebra.milnor import KEY_BITS, KEY_MASK, MilnorBasis
 from extforge.algebra.multiplication_tables import LeftTables, exponent
 from extforge.arrays import Bytes, Ints
 from extforge.jit import helper, kernel
 from extforge.linalg.simd import count_ones, trailing_zeros
 
-_KEY_MASK = (1 << KEY_BITS) - 1
-
 
 @helper
 def _drop(i: int, k: int) -> int:
-    """The degree that D_i^k takes away."""
+    """Return the degree that D_i^k takes away."""
     return ((1 << i) - 1) << k
 
 
@@ -38,7 +36,7 @@ def _contract(
 def contracted(
     basis: MilnorBasis, counts: Ints, t: int, entries: Bytes, i: int, k: int, j: int, l: int
 ) -> Bytes:
-    """D_i^k D_j^l of each coefficient of vectors of degree t."""
+    """Return D_i^k D_j^l of each coefficient of vectors of degree t."""
     lower = t - _drop(i, k) - _drop(j, l)
     result = np.empty((len(entries), dimension(basis.dims, counts, lower, lower + 1)), np.uint8)
     for row in range(len(entries)):
@@ -82,7 +80,7 @@ def alpha(
     basis: MilnorBasis, tables: LeftTables, numbers: Ints, counts: Ints, t: int, entries: Bytes,
     k: int, l: int,
 ) -> Bytes:  # fmt: skip
-    """α_(k,l)(a) = Σ Sq(e_(k+i) + e_(l+j))·D_i^k D_j^l a, over k + i ≥ l + j, on each coefficient.
+    """Apply α_(k,l) = Σ Sq(e_(k+i) + e_(l+j))·D_i^k D_j^l, over k + i ≥ l + j, to each coefficient.
 
     `numbers[power, slot]` is that letter's number in the tables.
     """
@@ -101,7 +99,7 @@ def alpha(
 
 @helper
 def _factor(basis: MilnorBasis, n: int, j: int, power: int) -> int:
-    """(ξ_(n−j)^(2^j) ⊗ ξ_j)^power, as (right degree, left key, right key) in one integer."""
+    """Return (ξ_(n−j)^(2^j) ⊗ ξ_j)^power, as (right degree, left key, right key) in one integer."""
     packed = power * _drop(j, 0) << KEY_BITS | (power << j) * basis.strides[n - j]
     return int(packed << KEY_BITS | power * basis.strides[j])
 
@@ -159,8 +157,8 @@ def _locate(basis: MilnorBasis, terms: Ints, starts: Ints) -> int:
         count += np.uint64(starts[np.uint64(term >> 2 * KEY_BITS)] >= 0)
     for at in range(count):
         term = terms[np.uint64(at)]
-        left = np.int64(basis.tail_of_key[np.uint64(term >> KEY_BITS & _KEY_MASK)])
-        right = basis.tail_of_key[np.uint64(term & _KEY_MASK)]
+        left = np.int64(basis.tail_of_key[np.uint64(term >> KEY_BITS & KEY_MASK)])
+        right = basis.tail_of_key[np.uint64(term & KEY_MASK)]
         terms[np.uint64(at)] = starts[np.uint64(term >> 2 * KEY_BITS)] + (left << 32) + right
     return np.int64(count)  # type: ignore[return-value]
 

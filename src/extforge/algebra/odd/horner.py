@@ -1,4 +1,6 @@
-"""Horner's rule (see `words`) at an odd prime. Maps are linear with no sign: f(a·g) = a·f(g).
+"""This module is Horner's rule (see `horner_plan`) at an odd prime.
+
+Maps are linear with no sign: f(a·g) = a·f(g).
 
 A node of the plan is a matrix with a row for each Milnor element, and a byte for each lane. Most
 nodes are zero, so each of the others passes itself on.
@@ -16,8 +18,8 @@ from extforge.jit import helper, kernel
 from extforge.linalg.odd.residues import LANES, add_vector, padded, reciprocal_of
 
 
-class _State(NamedTuple):
-    """The nodes' matrices, one after another."""
+class _Nodes(NamedTuple):
+    """This holds the nodes' matrices, one after another."""
 
     entries: Bytes
     starts: Ints
@@ -36,12 +38,13 @@ def _coefficient_starts(lanes: Ints, counts: Ints, t: int) -> Ints:
 
 
 def zero_coefficients(lanes: Ints, counts: Ints, t: int, sizes: Ints) -> Coefficients:
+    """Return zero coefficients, with lanes[n] lanes on a generator n below degree t."""
     starts = _coefficient_starts(lanes, counts, t)
     return Coefficients(sizes, t, starts, np.zeros(starts[-1], np.uint8))
 
 
 @kernel
-def _new_state(dims: Ints, plan: Plan, top: int) -> _State:
+def _new_state(dims: Ints, plan: Plan, top: int) -> _Nodes:
     count = nodes_up_to(plan, top)
     starts, strides = np.zeros(count + 1, np.int64), np.empty(count, np.int64)
     for node in range(count):
@@ -49,11 +52,11 @@ def _new_state(dims: Ints, plan: Plan, top: int) -> _State:
         starts[node + 1] = starts[node] + dims[top - plan.nodes[node, 0]] * strides[node]
     # A run of lanes is loaded in whole vectors, which may pass the last row.
     entries = np.empty(starts[count] + LANES, np.uint8)
-    return _State(entries, starts, strides, np.zeros(count, np.int64))
+    return _Nodes(entries, starts, strides, np.zeros(count, np.int64))
 
 
 @helper
-def _wake(state: _State, node: int, length: int) -> None:
+def _wake(state: _Nodes, node: int, length: int) -> None:
     if not state.live[node]:
         state.entries[state.starts[node] : state.starts[node + 1]] = 0
     state.live[node] = max(state.live[node], length)
@@ -61,8 +64,11 @@ def _wake(state: _State, node: int, length: int) -> None:
 
 @kernel
 def _used_rows(plan: Plan, x: Coefficients, counts: Ints) -> Ints:
-    """For each row of x that is not zero: its generator's degree and number, its node, where it
-    begins, and its length without the zeros at its end."""
+    """List the rows of x that are not zero.
+
+    Each has its generator's degree and number, its node, where it begins, and its length without
+    the zeros at its end.
+    """
     used, count = np.empty((counts.sum(), 5), np.int64), 0
     for node in range(nodes_up_to(plan, x.t)):
         degree = x.t - plan.nodes[node, 0]
@@ -79,7 +85,7 @@ def _used_rows(plan: Plan, x: Coefficients, counts: Ints) -> Ints:
 
 @helper
 def _add_row(
-    prime: int, state: _State, node: int, row: int, x: Coefficients, used: Ints, factor: int
+    prime: int, state: _Nodes, node: int, row: int, x: Coefficients, used: Ints, factor: int
 ) -> None:
     """Add a multiple of one of the `_used_rows` to a row of its node."""
     _wake(state, node, used[4])
@@ -92,7 +98,7 @@ def _add_row(
 
 @helper
 def _pass_on(
-    prime: int, tables: LeftTables, plan: Plan, node: int, top: int, state: _State
+    prime: int, tables: LeftTables, plan: Plan, node: int, top: int, state: _Nodes
 ) -> None:
     """Add P·w_(uP) to w_u, for every uP of a node."""
     entries, reciprocal, step = state.entries, reciprocal_of(prime), state.strides[node]
@@ -117,7 +123,7 @@ def _pass_on(
 
 @helper
 def _evaluate(
-    prime: int, dims: Ints, tables: LeftTables, plan: Plan, sizes: Ints, top: int, state: _State,
+    prime: int, dims: Ints, tables: LeftTables, plan: Plan, sizes: Ints, top: int, state: _Nodes,
     batch: Bytes,
 ) -> None:  # fmt: skip
     """Reduce the nodes to the w_1, which are the whole sums; copy those to a batch, and leave all
@@ -138,7 +144,7 @@ def image(
     prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, f: FreeMap,
     target: Ints, x: Coefficients, low: int, high: int,
 ) -> tuple[int, Bytes]:  # fmt: skip
-    """The run of the batch f(x) on the generators of degree low … high − 1, and where it begins."""
+    """Return where the run of f(x) on generators of degree low … high − 1 begins, and that run."""
     t, offset = x.t, 0
     plan = plan_of_terms(letters, x, t - low, np.bool_(True))
     used, first = _used_rows(plan, x, f.counts), dimension(rows, target, t, low)
@@ -173,7 +179,7 @@ def to_milnor(
     prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, counts: Ints,
     x: Coefficients, low: int, high: int,
 ) -> tuple[int, Bytes]:  # fmt: skip
-    """As `image`, for the identity map and whole coefficients."""
+    """Do as `image` does, for the identity map and whole coefficients."""
     t, plan = x.t, plan_of_terms(letters, x, x.t - low, np.bool_(True))
     used, first = _used_rows(plan, x, counts), dimension(rows, counts, t, low)
     batch = np.zeros((dimension(rows, counts, t, high) - first, LANES), np.uint8)

@@ -1,4 +1,4 @@
-"""Solving the layers of one round (see `algebra.layers`) at an odd prime."""
+"""This module solves the layers of one round (see `algebra.layers`) at an odd prime."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The matrix of a map of free modules on their quotients, read from the coproduct."""
+"""This module reads a map's matrix on the quotient from the coproduct, at an odd prime."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +20,10 @@ _LEFT, _RIGHT, _RIGHT_DEGREE, _COEFFICIENT, _SPARE = range(5)
 
 @helper
 def _coproduct_size(basis: MilnorBasis, tail: int, degree: int) -> int:
-    """A bound. A digit e of r_n can be shared among n + 1 terms in C(e + n, n) ways."""
+    """Bound the number of terms.
+
+    A digit e of r_n can be shared among n + 1 terms in C(e + n, n) ways.
+    """
     size = 1
     for n in range(len(basis.strides)):
         size *= n + 2 if basis.exponents[tail, 0] >> n & 1 else 1
@@ -87,7 +90,7 @@ def _coproduct(basis: MilnorBasis, tail: int, degree: int, products: Bytes, term
 
 @helper
 def _quotient_rank(basis: MilnorBasis, quotient: QuotientBasis, key: int, n: int) -> int:
-    """The position in tail order, in degree n, of a key of signature zero; −1 if it has none."""
+    """Return a key's position among those of signature zero in degree n, or −1."""
     tail = basis.tail_of_key[np.uint64(key)]
     if np.uint64(tail - basis.firsts[np.uint64(n)]) >= np.uint64(basis.dims[np.uint64(n)]):
         return -1
@@ -120,6 +123,7 @@ def _add_terms(
 
 
 def matrix_maker(basis: MilnorBasis, _cache_bytes: int) -> Callable[..., Bytes]:
+    """Return the kernel that makes matrices."""
     products = np.outer(range(basis.prime), range(basis.prime)) % basis.prime
     return partial(_matrix, basis, products.astype(np.uint8))
 
@@ -129,7 +133,7 @@ def _matrix(
     basis: MilnorBasis, products: Bytes, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int,
     wanted: Flags,
 ) -> Bytes:  # fmt: skip
-    """The matrix of f between the decomposables of degree t, with only the wanted columns."""
+    """Return f's matrix between the decomposables of degree t, with only the wanted columns."""
     height, width = dimension(quotient.dims, f.counts, t, t), len(wanted)
     matrix = np.zeros((height, padded(width) + padded(height)), np.uint8)
     if height == 0:
@@ -168,7 +172,7 @@ def _matrix(
 def generator_rows(
     basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int, columns: int
 ) -> Bytes:
-    """The rows that the generators of degree t add to that matrix."""
+    """Return the rows that the generators of degree t add to that matrix."""
     rows = np.zeros((f.counts[t], padded(columns)), np.uint8)
     for generator in range(len(rows)):
         column, offset = 0, f.starts[t] + generator * f.lengths[t]

@@ -1,4 +1,4 @@
-"""The arithmetic of `algebra.monomials` at an odd prime, where a row has a byte for each lane."""
+"""This module is the arithmetic of `algebra.monomials` at odd p, with a byte for each lane."""
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from extforge.linalg.odd.residues import LANES, add_vector, divide, reciprocal_o
 
 
 def expansion_strides(dims: Ints) -> Ints:
-    """A vector that begins at the last lane stays inside its row."""
+    """Return each degree's row length, with room for a vector at the last lane."""
     return dims + LANES
 
 
 @kernel
 def take_steps(prime: int, entries: Bytes, steps: Ints) -> None:
+    """Carry out `expansion_steps`."""
     reciprocal = reciprocal_of(prime)
     for i in range(len(steps)):
         to, at, length, factor = steps[i, 0] + steps[i, 1], steps[i, 2], steps[i, 3], steps[i, 4]

@@ -1,4 +1,4 @@
-"""Between packed vectors in sseq's order, and batches and planes in tail order."""
+"""This module converts between packed vectors, and batches and planes in tail order, at odd p."""
 
 import numpy as np
 
@@ -17,24 +17,29 @@ PLANE = 1
 def to_file_order(
     basis: MilnorBasis, rows: Ints, counts: Ints, t: int, batch: Bytes, first: int, vectors: Words
 ) -> None:
+    """Write decomposable elements, from `first` on, into vectors in sseq's order."""
     places = file_places(basis, rows, counts, t, t)
     vectors[:] = pack(basis.prime, batch[places, first : first + len(vectors)].T)
 
 
 def to_planes(basis: MilnorBasis, counts: Ints, t: int, vectors: Words, planes: Bytes) -> None:
+    """Write packed decomposable vectors in sseq's order into planes, one a row."""
     places = file_places(basis, basis.dims, counts, t, t)
     planes[:, places] = unpack(basis.prime, vectors, planes.shape[1])
 
 
 def zero_batch(dimension: int) -> Bytes:
+    """Return a batch of zero vectors."""
     return np.zeros((dimension, BATCH), np.uint8)
 
 
 def planes_of(entries: Bytes) -> Bytes:
+    """Return the planes of rows in tail order."""
     return entries
 
 
 def batch_of(entries: Bytes) -> Bytes:
+    """Return the batch of rows in tail order."""
     batch = zero_batch(entries.shape[1])
     batch[:, : len(entries)] = entries.T
     return batch
@@ -46,6 +51,7 @@ def add_entries(prime: int, entries: Bytes, factor: int, batch: Bytes) -> None:
 
 
 def add_batch(prime: int, batch: Bytes, other: Bytes) -> None:
+    """Add one batch to another."""
     _add(prime, batch.reshape(-1), other.reshape(-1))
 
 

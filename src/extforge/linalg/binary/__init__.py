@@ -1,1 +1,1 @@
-"""F_2, with a bit for each entry."""
+"""This package is linear algebra over F_2, with a bit for each entry."""

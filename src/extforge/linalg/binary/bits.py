@@ -1,4 +1,4 @@
-"""Packed vectors over F_2: entry i is bit i % 64 of word i // 64."""
+"""This module has packed vectors over F_2: entry i is bit i % 64 of word i // 64."""
 
 import numpy as np
 
@@ -11,17 +11,19 @@ ONE = np.uint64(1)
 
 @helper
 def padded_words(bits: int) -> int:
-    """Words in a row of this many bits, rounded up to whole vectors."""
+    """Count the words in a row of this many bits, rounded up to whole vectors."""
     return -(-bits // (64 * VECTOR_WORDS)) * VECTOR_WORDS
 
 
 @helper
 def bit(row: Words, at: int) -> np.uint64:
+    """Return one entry of a row."""
     return np.uint64(row[np.uint64(at >> 6)] >> np.uint64(at & 63)) & ONE
 
 
 @helper
 def add_bit(row: Words, at: int, value: np.uint64) -> None:
+    """Add 0 or 1 to one entry of a row."""
     row[np.uint64(at >> 6)] ^= value << np.uint64(at & 63)
 
 
@@ -34,7 +36,7 @@ def add_field(row: Words, at: int, value: np.uint64) -> None:
 
 @helper
 def low_bits(count: int) -> np.uint64:
-    """A word whose lowest `count` bits are set, for any integer `count`."""
+    """Return a word whose lowest `count` bits are set, for any integer `count`."""
     if count >= 64:
         return ~np.uint64(0)
     return (ONE << np.uint64(max(count, 0))) - ONE

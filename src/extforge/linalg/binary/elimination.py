@@ -1,4 +1,4 @@
-"""Gauss-Jordan elimination over F_2, by the rules of `field`."""
+"""This module is Gauss-Jordan elimination over F_2, by the rules of `field`."""
 
 import numpy as np
 
@@ -139,6 +139,7 @@ def _clear_outside(
 
 @kernel
 def reduce_by(vectors: Words, rows: Words, pivots: Ints) -> None:
+    """Clear, in the vectors, the pivot columns of reduced rows."""
     for i in range(len(vectors)):
         for at in range(len(rows)):
             if pivots[at] >= 0 and bit(vectors[i], pivots[at]):
@@ -149,7 +150,7 @@ def reduce_by(vectors: Words, rows: Words, pivots: Ints) -> None:
 def section(
     old: Words, old_pivots: Ints, new: Words, new_pivots: Ints, split: int, target_dim: int
 ) -> tuple[Ints, Words]:
-    """The pivot rows' right halves, by pivot, with the new pivots cleared from the old rows."""
+    """Return the pivot rows' right halves, by pivot, with new pivots cleared from old rows."""
     row_of_column = np.full(target_dim, -1, np.int64)
     rank = number_pivots(old_pivots, new_pivots, row_of_column)
     halves = np.zeros((rank, new.shape[1] - split), np.uint64)

@@ -1,4 +1,4 @@
-"""F_2 as a `Field`. Rows are packed as in a store, and padded to whole vectors."""
+"""This module has F_2 as a `Field`. Rows are packed as in a store, and padded to whole vectors."""
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from extforge.linalg.packing import packed_words, unpack
 
 
 class BinaryField:
+    """This is F_2. `Field` says what each method does."""
+
     prime = 2
     entry_bytes = 1 / 8
 

@@ -1,4 +1,7 @@
-"""Gauss-Jordan elimination over F_p, by the rules of `field`. Pivots are scaled to 1."""
+"""This module is Gauss-Jordan elimination over F_p, by the rules of `field`.
+
+Pivots are scaled to 1.
+"""
 
 import numpy as np
 

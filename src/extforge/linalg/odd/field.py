@@ -1,4 +1,4 @@
-"""F_p as a `Field`, for an odd p."""
+"""This module has F_p as a `Field`, for an odd p."""
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from extforge.linalg.small import inverses_modulo
 
 
 class OddField:
+    """This is F_p for an odd p. `Field` says what each method does."""
+
     entry_bytes = 1.0
 
     def __init__(self, prime: int) -> None:

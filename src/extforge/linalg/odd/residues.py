@@ -1,4 +1,4 @@
-"""Sixteen residues modulo an odd prime at a time, a byte each, in LLVM's generic vectors.
+"""This module works on sixteen residues modulo an odd prime at a time, in LLVM's vectors.
 
 Arrays must be C-contiguous, and are indexed as if flat. Rows are padded to whole vectors.
 """
@@ -69,11 +69,13 @@ subtract_vector: Callable[[Bytes, int, Bytes, int, int], None] = intrinsic(_subt
 
 @helper
 def padded(length: int) -> int:
+    """Round a length up to whole vectors."""
     return length + LANES - 1 & -LANES
 
 
 @helper
 def reciprocal_of(prime: int) -> int:
+    """Return the fixed-point reciprocal that `add_vector` needs."""
     return (1 << 16) // prime
 
 
@@ -87,7 +89,7 @@ def add_row(target: Bytes, source: Bytes, factor: int, prime: int) -> None:
 
 @helper
 def divide(dividend: int, divisor: int, prime: int) -> int:
-    """With p = k·d + r, 1/d is −k/r, and r is smaller than d."""
+    """Return a quotient modulo p. With p = k·d + r, 1/d is −k/r, and r is smaller than d."""
     while dividend and divisor > 1:
         dividend, divisor = dividend * (prime - prime // divisor) % prime, prime % divisor
     return dividend
