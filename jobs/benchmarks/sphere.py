@@ -5,7 +5,6 @@ Run it on an idle machine. Each peer is timed only if its path is given.
 
 import argparse
 import statistics
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -22,24 +21,14 @@ def resolve(max_t, store):
 
 
 def against_peers(options, fresh):
-    max_t, table = options.peer_t, fresh()
-    ours, study = [], []
-    for _ in range(options.repeats):
-        ours.append(measure(resolve(max_t, store := fresh()), pin=True).cpu)
-        if options.study:
-            table.write_text(extforge.load(store).csv())
-            run = measure([sys.executable, options.study, max_t, table], pin=True)
-            if "match True" not in run.output:
-                sys.exit(f"the study's dimensions differ from ours: {run.output}")
-            study.append(run.cpu)
+    max_t = options.peer_t
+    ours = [measure(resolve(max_t, fresh()), pin=True).cpu for _ in range(options.repeats)]
     report(f"t <= {max_t}, one rank, CPU time", spread(ours, " s"))
 
     def compare(name, seconds):
         ratio = statistics.median(seconds) / statistics.median(ours)
         report(f"  {name}", f"{spread(seconds, ' s')}, {ratio:.1f} times ours")
 
-    if study:
-        compare("the study, which saves nothing", study)
     if options.lin:
         (folder := fresh()).mkdir()
         compare(
@@ -140,9 +129,6 @@ PARTS = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--study", type=existing_path, help="a writable copy of the study, horner.py"
-    )
     parser.add_argument("--lin", type=existing_path, help="the binary Adams of SSeqCpp")
     parser.add_argument(
         "--sseq", type=existing_path, help="sseq's example resolve, built with nassau"
@@ -159,11 +145,8 @@ def main():
         def fresh():
             return Path(scratch, str(next(numbers))).resolve()
 
-        # Both programs compile their kernels on first use.
-        measure(resolve(20, store := fresh()))
-        if options.study:
-            (table := fresh()).write_text(extforge.load(store).csv())
-            measure([sys.executable, options.study, 20, table])
+        # The first run compiles the kernels, and must not be timed.
+        measure(resolve(20, fresh()))
         for name in options.only:
             PARTS[name](options, fresh)
 
