@@ -222,10 +222,7 @@ class _Importer:
 def _check(
     world: World, saved: SavedResolution, advance: ProgressCallback, memory: int | None
 ) -> list[Problem]:
-    """Check the resolution on all ranks.
-
-    It pauses at each bidegree for its shape, and once more.
-    """
+    """Check the resolution on all ranks. It pauses twice at a bidegree, first for its shape."""
     if not saved.closed:
         return []
     total = len(saved.closed)

@@ -90,7 +90,7 @@ class _Tree:
 
     def stream(self, inverse: Inverse) -> Iterator[None]:
         """Write a quasi-inverse, and yield after each chunk."""
-        path, written = StreamKey(StreamKind.NASSAU_QI, inverse.stem, inverse.s).path, 0
+        path, written = StreamKey(StreamKind.NASSAU_QI, inverse.at.n, inverse.at.s).path, 0
         for number in count():
             commands = islice(inverse.commands, _COMMANDS.chunk_length)
             elements = [encode_command(command, inverse.attributes) for command in commands]
@@ -181,7 +181,7 @@ def _write_inverses(tree: _Tree, job: Export, ends: list[int]) -> None:
     for inverse in inverses:
         for _ in tree.stream(inverse):
             job.advance(done, total)
-        job.advance(done := done + work[inverse.stem, inverse.s], total)
+        job.advance(done := done + work[inverse.at], total)
 
 
 def export(job: Export) -> list[str]:
