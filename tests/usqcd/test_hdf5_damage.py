@@ -160,7 +160,9 @@ def test_the_reader_outlives_its_helper_processes(path):
     write_ours(path)
     assert read_all(path) == 0
     (server,) = (
-        child for child in psutil.Process().children() if "hdf5.server" in " ".join(child.cmdline())
+        child
+        for child in psutil.Process().children()
+        if "sandbox_server" in " ".join(child.cmdline())
     )
     server.send_signal(signal.SIGUSR1)
     assert read_all(path) == 0
