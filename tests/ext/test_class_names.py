@@ -3,6 +3,7 @@ import re
 import pytest
 
 from extforge import ExtforgeError
+from extforge.degrees import Bidegree
 from extforge.ext.names import check_class_text
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
@@ -33,7 +34,7 @@ def checked(text, name="S_2", **options):
 )
 def test_classes_are_placed_without_a_resolution(text, n, s, label):
     found = checked(text, is_secondary=True)
-    assert (found.t - found.s, found.s, found.label) == (n, s, label)
+    assert (found.bidegree.n, found.bidegree.s, found.label) == (n, s, label)
 
 
 @pytest.mark.parametrize(
@@ -58,9 +59,9 @@ def test_text_that_can_be_no_class(text, message):
 
 
 def test_names_depend_on_the_algebra_and_the_module():
-    assert checked("b0", "C3")[:2] == (2, 12)
-    assert checked("h1 x_0_0_0", "C2", of_sphere=False)[:2] == (1, 2)
-    assert checked("g", of_sphere=False)[:2] == (4, 24)
+    assert checked("b0", "C3").bidegree == Bidegree.at(s=2, t=12)
+    assert checked("h1 x_0_0_0", "C2", of_sphere=False).bidegree == Bidegree.at(s=1, t=2)
+    assert checked("g", of_sphere=False).bidegree == Bidegree.at(s=4, t=24)
     with pytest.raises(ExtforgeError, match="no generator in degree 4"):
         checked("h2", "ko")
     with pytest.raises(ExtforgeError, match="for a class of a module"):

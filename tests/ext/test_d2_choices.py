@@ -35,7 +35,7 @@ def cocycles(chain, last):
     """All maps F_2 → M of degree −1 that vanish on F_3 through degree `last`, from one matrix."""
     m = chain.module
     second, third = (
-        [(t, i) for row, t in chain.occupied() if row == s for i in range(chain.count(s, t))]
+        [(at.t, i) for at in chain.occupied() if at.s == s for i in range(chain.count(s, at.t))]
         for s in (2, 3)
     )
     rows, first = [], dict.fromkeys(third, 0)
@@ -55,21 +55,21 @@ def d2_of_a_random_spectrum(source, stem, chance):
     """By lifting the secondary homotopy itself from another start."""
     ext = extforge.resolve(source, stem=stem, max_s=6)
     with ext._asking({}) as questions:
-        d2, chain = questions._started(), questions.ext.chain
+        d2, chain = questions._started(), questions.ext.resolution
         every, seeds = cocycles(chain, stem + 2), dict(d2.homotopy.seeds)
         values = iter(np.array([chance.randrange(2) for _ in every]) @ every % 2)
-        for t in (t for s, t in chain.occupied() if s == 2 and t < stem + 2):
+        for t in (at.t for at in chain.occupied() if at.s == 2 and at.n < stem):
             shape = chain.count(2, t), chain.module.dimension(t - 1)
             change = np.fromiter(values, np.uint8, shape[0] * shape[1]).reshape(shape)
             if change.any():
                 seeds[t] = change ^ seeds.get(t, 0)
         start_from(d2.homotopy, seeds)
         questions.solver.compute([(d2.homotopy, one_stem_less(chain.region))], "d2")
-        places = [(s, t) for s, t in chain.occupied() if s <= 4]
+        places = [at for at in chain.occupied() if at.s <= 4]
         return {
-            (t - s, s, i): {(t - s - 1, s + 2, j): 1 for j in np.flatnonzero(row)}
-            for s, t in places
-            for i, row in enumerate(d2.matrix(s, t))
+            (at.n, at.s, i): {(at.n - 1, at.s + 2, j): 1 for j in np.flatnonzero(row)}
+            for at in places
+            for i, row in enumerate(d2.matrix(at))
         }
 
 

@@ -8,10 +8,9 @@ import pytest
 
 import extforge
 from extforge.compute import maps as mapping
-from extforge.ext import mod_lambda2 as secondary
-from extforge.ext.groups import added
 from extforge.ext.massey import bracket_degree
 from extforge.ext.names import read_class
+from extforge.ext.secondary_massey import SecondaryBrackets
 from extforge.maps.linear import Free, LinearMap, Vectors
 
 TERMS = ("a∘h_H", "a′∘H", "w∘h_x", "ρ")
@@ -23,22 +22,22 @@ class Ring:
     """Ext modulo λ², with brackets that can leave out a term."""
 
     def __init__(self, questions):
-        self.group, self._solver = questions._truncated()[0], questions.solver
+        self.group, self._solver = questions._mod_lambda2()[0], questions.solver
 
     def read(self, text):
         return read_class(self.group.ext, text, allows_lambda=True)
 
     def times(self, y, x):
         group = self.group
-        self._solver.compute(group.requests(x, group, group.up_to(*added(y[:2], x[:2]))), "")
+        self._solver.compute(group.requests(x, group, group.up_to(y.bidegree + x.bidegree)), "")
         return group.reduced(group.product(y, x, group))
 
     def bracket(self, a, b, x, without=None):
         group = self.group
         for left, right in ((a, b), (b, x)):
             assert self.times(left, right).is_zero
-        brackets = secondary.Brackets(group, group, b, x)
-        self._solver.compute(brackets.requests(group.up_to(*bracket_degree(a, b, x))), "")
+        brackets = SecondaryBrackets(group, group, b, x)
+        self._solver.compute(brackets.requests(group.up_to(bracket_degree(a, b, x))), "")
         whole = brackets.lambda_terms
         brackets.lambda_terms = lambda *given: {
             name: term * (name != without) for name, term in whole(*given).items()
@@ -48,7 +47,7 @@ class Ring:
     def agree(self, x, y, members):
         """Whether x = ±y, modulo what the members generate."""
         group = self.group
-        generators = group.subgroup(x.s, x.t, members)
+        generators = group.subgroup(x.bidegree, members)
         total = group.add(x, y)
         difference = group.add(total, group.add(y, y))
         return any(group.residue(z, generators).is_zero for z in (total, difference))
@@ -58,7 +57,7 @@ def at_random(ext, seed):
     """A `lift` that adds a random boundary to each preimage."""
     lift, seen = mapping.lift, Counter()
     with ext._asking({}) as questions:
-        chain = questions.ext.chain
+        chain = questions.ext.resolution
 
     def other_lift(known, s, t, *rest):
         lifts, algebra = lift(known, s, t, *rest), known.algebra

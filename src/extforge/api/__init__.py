@@ -12,9 +12,9 @@ from extforge.api.functions import (
 )
 from extforge.api.module import Module
 from extforge.api.resolution import Resolution
-from extforge.ext.tables import Table
 from extforge.operations.verify import Verdict
 from extforge.progress import Progress
+from extforge.render.tables import Table
 
 __all__ = [
     "Imported",

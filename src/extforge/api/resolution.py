@@ -13,21 +13,22 @@ from extforge.compute.settings import Settings
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.groups import Ext
-from extforge.ext.pages import page_of
-from extforge.ext.tables import Table
 from extforge.modules.spec import BASES
 from extforge.mpi.world import World
-from extforge.operations.compute_maps import MapSolver, root_of, stored_view
+from extforge.operations.compute_maps import MapSolver, root_of
 from extforge.operations.structure import Structure
 from extforge.progress import Progress
 from extforge.records.cofibres import cofibre_requests, finished_cofibres, open_ext, resolved_region
 from extforge.records.d2 import is_choice, saved_differential
+from extforge.records.map_values import stored_view
 from extforge.records.run_log import read_logs
 from extforge.records.saved import SavedResolution
 from extforge.records.usage import usage
 from extforge.render.charts import FORMATS, as_svg
 from extforge.render.differentials import differential_lines
 from extforge.render.dimensions import as_csv, as_grid
+from extforge.render.pages import page_of
+from extforge.render.tables import Table
 from extforge.render.timeline import draw_timeline, summarise
 from extforge.resolution.regions import Region, region_for
 from extforge.store.checkpoint import VERSION_ATTRIBUTE
@@ -119,11 +120,7 @@ class Resolution:
     def _dimensions(self) -> dict[Bidegree, int]:
         if not self._saved.module.cofiber:
             return self._saved.counts
-        return {
-            Bidegree.at(s=s, t=t): ext.dimension(s, t)
-            for ext in self._cofibres
-            for s, t in ext.occupied()
-        }
+        return {at: ext.dimension(at) for ext in self._cofibres for at in ext.occupied()}
 
     def _is_finished(self, region: Region) -> bool:
         if self._saved.module.cofiber:
@@ -294,7 +291,7 @@ class Resolution:
             try:
                 yield structure
             finally:
-                self._saved = stored_view(structure.ext.chain).saved
+                self._saved = stored_view(structure.ext.resolution).saved
 
     def _table(self, options: StructureOptions, ask: Callable[[Structure], Table]) -> Table:
         with self._structure(options) as structure:

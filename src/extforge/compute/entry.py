@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from extforge.compute.full_inverses import StreamStage
-from extforge.compute.maps import MapStage, MapTask
+from extforge.compute.maps import MapStage
 from extforge.compute.precompile import fill_cache, load_kernels
 from extforge.compute.resolving import ResolutionWorker
 from extforge.compute.settings import Settings
 from extforge.compute.splitting import summands_for
 from extforge.compute.wedges import WedgeStage
 from extforge.errors import ExtforgeError
-from extforge.maps.base import MapKind
+from extforge.maps.base import MapKind, MapTask
 from extforge.progress import Progress
 from extforge.records.run_log import encode_log, log_key, next_run
 from extforge.schedule.loop import Cancelled, Scheduler

@@ -24,14 +24,14 @@ from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.linalg.echelon import QuasiInverse
 from extforge.linalg.packing import pack
-from extforge.maps.base import Map, MapKind, composite_parts, part_drop
+from extforge.maps.base import Map, MapKind, MapTask, composite_parts, part_drop
 from extforge.maps.evaluation import KEPT_VALUE_BYTES, Evaluator, Values
 from extforge.records.map_values import (
     Address,
-    StoredView,
     encode_composite,
     encode_values,
     record_keys,
+    stored_view,
 )
 from extforge.records.run_log import Activity
 from extforge.resolution.lifting import NoPreimage, lift
@@ -44,11 +44,8 @@ _BATCH_BYTES = 1 << 28
 _VALUE_COPIES = 3
 """Of unpacked values: as read or summed, reordered, and joined into a batch."""
 
-MapTask = tuple[Map, int, int]
-"""A map, and a bidegree of its source."""
 
-
-class Found(NamedTuple):
+class ValuesFound(NamedTuple):
     """Filtration `to` − 1 has done all of its work below degree `end`."""
 
     to: int
@@ -58,25 +55,19 @@ class Found(NamedTuple):
 
 class MapStage:
     def __init__(
-        self,
-        pieces: list[MapTask],
-        settings: Settings,
-        service: Service,
-        scheduler: Scheduler,
+        self, tasks: list[MapTask], settings: Settings, service: Service, scheduler: Scheduler
     ) -> None:
-        source, target = pieces[0][0].source, pieces[0][0].target
-        assert isinstance(source, StoredView)
-        assert isinstance(target, StoredView)
+        source, target = stored_view(tasks[0][0].source), stored_view(tasks[0][0].target)
         self._source, self._target = source, target
         counts = {place: target.count(place.s, place.t) for place in target.region.bidegrees()}
         coverage = Coverage.of(target.module, target.region.widths, counts)
         self._service, self._scheduler = service, scheduler
-        self._is_recursive = pieces[0][0].kind is not MapKind.COMPOSITE
+        self._is_recursive = tasks[0][0].kind is not MapKind.COMPOSITE
         batches: dict[int, dict[int, list[MapTask]]] = defaultdict(lambda: defaultdict(list))
-        for piece in pieces:
-            row, degree = piece[0].image(*piece[1:])
-            batches[row][degree].append(piece)
-        scheduler.meter.expect(0, [self._work(*piece) for piece in pieces])
+        for task in tasks:
+            row, degree = task[0].image(*task[1:])
+            batches[row][degree].append(task)
+        scheduler.meter.expect(0, [self._work(*task) for task in tasks])
         self._rows = set(batches)
         self._queues = {
             row: deque(sorted(by_degree.items()))
@@ -116,7 +107,7 @@ class MapStage:
     def done(self) -> bool:
         return not self._queues and all(end == math.inf for end in self._ready.values())
 
-    def receive(self, message: Found) -> None:
+    def receive(self, message: ValuesFound) -> None:
         self._ready[message.to] = message.end
         if message.to in self._queues:
             self._source.fresh |= message.records
@@ -136,16 +127,16 @@ class MapStage:
         records: dict[Address, bytes] = {}
         is_awaited = row + 1 in self._rows and self._waits(row + 1)
         while self._can_go_on(row) and time.monotonic() < deadline:
-            degree, pieces = self._take_batch(row)
-            for piece, payloads in zip(pieces, self._compute(row, degree, pieces), strict=True):
-                places = zip(record_keys(*piece), self._source.addresses(*piece), strict=True)
+            degree, tasks = self._take_batch(row)
+            for task, payloads in zip(tasks, self._compute(row, degree, tasks), strict=True):
+                places = zip(record_keys(*task), self._source.addresses(*task), strict=True)
                 for (key, address), payload in zip(places, payloads, strict=True):
                     self._service.put(key, payload)
                     if is_awaited:
                         records[address] = payload
-            self._scheduler.meter.count(len(pieces), sum(self._work(*piece) for piece in pieces))
+            self._scheduler.meter.count(len(tasks), sum(self._work(*task) for task in tasks))
         if is_awaited:
-            message = Found(row + 1, queue[0][0] if queue else math.inf, records)
+            message = ValuesFound(row + 1, queue[0][0] if queue else math.inf, records)
             size = sum(map(len, records.values()))
             self._scheduler.send((row + 1) % self._service.size, message, size)
         self._posted.remove(row)
@@ -158,16 +149,16 @@ class MapStage:
                 del self._source.fresh[address]
 
     def _take_batch(self, row: int) -> tuple[int, list[MapTask]]:
-        """The next pieces of one degree, as many as are worth lifting together."""
-        degree, pieces = self._queues[row].popleft()
-        sizes = accumulate(self._value_bytes(*piece) for piece in pieces)
+        """The next tasks of one degree, as many as are worth lifting together."""
+        degree, tasks = self._queues[row].popleft()
+        sizes = accumulate(self._value_bytes(*task) for task in tasks)
         taken = max(1, bisect_right(list(sizes), self._batch_bytes))
-        if pieces[taken:]:
-            self._queues[row].appendleft((degree, pieces[taken:]))
-        return degree, pieces[:taken]
+        if tasks[taken:]:
+            self._queues[row].appendleft((degree, tasks[taken:]))
+        return degree, tasks[:taken]
 
     def _value_bytes(self, f: Map, s: int, t: int) -> int:
-        """For a piece's values and their boundaries, or for its parts, at a byte an entry."""
+        """For a task's values and their boundaries, or for its parts, at a byte an entry."""
         row, degree = f.image(s, t)
         if f.kind is MapKind.COMPOSITE:
             drops = map(part_drop, composite_parts(degree - f.target.bottom - row))
@@ -177,7 +168,7 @@ class MapStage:
         return _VALUE_COPIES * f.source.count(s, t) * length
 
     def _input_bytes(self, f: Map, s: int, t: int) -> int:
-        """For the inner values of a piece's terms, which are read one term at a time."""
+        """For the inner values of a task's terms, which are read one term at a time."""
         return max((self._value_bytes(term.inner, s, t) for term in f.terms), default=0)
 
     def _evaluator(self, row: int) -> Evaluator:
@@ -188,33 +179,33 @@ class MapStage:
             self._evaluators[row] = Evaluator(algebra, self._values, self._scheduler.pause)
         return self._evaluators[row]
 
-    def _compute(self, row: int, degree: int, pieces: list[MapTask]) -> Iterable[Iterable[bytes]]:
-        """The payloads of each piece."""
+    def _compute(self, row: int, degree: int, tasks: list[MapTask]) -> Iterable[Iterable[bytes]]:
+        """The payloads of each task."""
         evaluator = self._evaluator(row)
         self._scheduler.watch.switch(Activity.MULTIPLY)
         t = degree - self._target.bottom
-        needed = self._resolution.apply_bytes(row, t + 1) + max(starmap(self._input_bytes, pieces))
-        needed += sum(starmap(self._value_bytes, pieces))
+        needed = self._resolution.apply_bytes(row, t + 1) + max(starmap(self._input_bytes, tasks))
+        needed += sum(starmap(self._value_bytes, tasks))
         self._cap.announce(needed, "products", Bidegree.at(s=row, t=degree))
         if not self._is_recursive:
-            return (encode_composite(*piece, evaluator.composite(*piece)) for piece in pieces)
-        values = self._seeded(t, pieces) if row == 0 else self._lifted(row, t, pieces)
+            return (encode_composite(*task, evaluator.composite(*task)) for task in tasks)
+        values = self._seeded(t, tasks) if row == 0 else self._lifted(row, t, tasks)
         packed = iter(pack(self._source.prime, values))
-        return [[encode_values(islice(packed, f.source.count(s, u)))] for f, s, u in pieces]
+        return [[encode_values(islice(packed, f.source.count(s, u)))] for f, s, u in tasks]
 
-    def _seeded(self, t: int, pieces: list[MapTask]) -> Bytes:
+    def _seeded(self, t: int, tasks: list[MapTask]) -> Bytes:
         dimension = self._target.dimension(0, t + self._target.bottom)
         values = [
             self._resolution.augmentation.preimages(t, f.seeds[own])
             if own in f.seeds
             else np.zeros((f.source.count(s, own), dimension), np.uint8)
-            for f, s, own in pieces
+            for f, s, own in tasks
         ]
         return np.concatenate(values)
 
-    def _lifted(self, row: int, t: int, pieces: list[MapTask]) -> Bytes:
+    def _lifted(self, row: int, t: int, tasks: list[MapTask]) -> Bytes:
         evaluator, profile = self._evaluator(row), self._context.choice.for_lift(row, t)
-        boundaries = [evaluator.boundary(*piece) for piece in pieces]
+        boundaries = [evaluator.boundary(*task) for task in tasks]
         self._scheduler.watch.switch(Activity.SOLVE)
 
         def quasi_inverse(degree: int) -> QuasiInverse:
@@ -228,7 +219,7 @@ class MapStage:
         except NoPreimage:
             if row > 1:
                 raise
-            for (f, s, own), rows in zip(pieces, boundaries, strict=True):
+            for (f, s, own), rows in zip(tasks, boundaries, strict=True):
                 with suppress(NoPreimage):
                     lift(self._resolution, row, t, profile, rows, quasi_inverse)
                     continue

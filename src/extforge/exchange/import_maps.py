@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from operator import attrgetter
 from typing import IO, Any, cast
 
 import numpy as np
@@ -18,11 +19,12 @@ from extforge.errors import DamageError, ExtforgeError
 from extforge.exchange.base import Source
 from extforge.exchange.import_generators import GeneratorConverter
 from extforge.exchange.spool import Spool
+from extforge.ext.classes import ExtClass
 from extforge.ext.d2 import why_undefined
-from extforge.ext.groups import Ext, ExtClass
+from extforge.ext.groups import Ext
 from extforge.ext.names import read_class
 from extforge.linalg.packing import pack, packed_words, unpack
-from extforge.maps.base import Map, MapKind
+from extforge.maps.base import Map, MapKind, Names
 from extforge.maps.definitions import (
     chain_map,
     null_homotopy,
@@ -44,10 +46,6 @@ from extforge.records.map_values import (
 )
 from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE, SavedResolution
 from extforge.store.keys import Group, RecordKey
-
-Names = tuple[str, ...]
-Place = tuple[int, int]
-"""(s, t)."""
 
 _AUTOMATIC_NAME = "prod_"
 
@@ -73,18 +71,14 @@ class MapImporter:
         scratch: IO[bytes],
         advance: ProgressCallback,
     ) -> None:
-        self._source, self._saved, self._converter, self._advance = (
-            source,
-            saved,
-            converter,
-            advance,
-        )
-        self._chain = whole_view(saved)
-        self._ext = Ext(self._chain, self._chain.region)
-        self._chain.fresh = cast(dict[Address, bytes], Spool[Address](scratch))
+        self._source, self._saved, self._converter = source, saved, converter
+        self._advance = advance
+        self._resolution = whole_view(saved)
+        self._ext = Ext(self._resolution, self._resolution.region)
+        self._resolution.fresh = cast(dict[Address, bytes], Spool[Address](scratch))
         self._given = Spool[RecordKey](scratch)
-        self._offered: dict[tuple[Names, str], set[Place]] = defaultdict(set)
-        self._kept: dict[Map, list[Place]] = {}
+        self._offered: dict[tuple[Names, str], set[Bidegree]] = defaultdict(set)
+        self._kept: dict[Map, list[Bidegree]] = {}
         self._done = 0
         self._reasons: dict[str, list[str]] = defaultdict(list)
         self.brought: list[str] = []
@@ -98,12 +92,12 @@ class MapImporter:
         for key, payload, _ in self._source.map_records():
             self._pause()
             self._given[key] = payload
-            self._offered[key.group.names, key.kind].add((key.s, key.n + key.s))
-        has_d2 = why_undefined(self._chain.module) is None
+            self._offered[key.group.names, key.kind].add(Bidegree(n=key.n, s=key.s))
+        has_d2 = why_undefined(self._resolution.module) is None
         if has_d2:
-            self._adopt_secondary(secondary_resolution(self._chain), ())
+            self._import_secondary(secondary_resolution(self._resolution), ())
         if self._ext.is_ring:
-            self._adopt_ring_maps(has_d2)
+            self._import_ring_maps(has_d2)
         for names, kind in self._offered:
             reason = "what they are built on was not brought"
             if names and not self._ext.is_ring:
@@ -113,49 +107,54 @@ class MapImporter:
             more = f" and {len(titles) - 3} more" * (len(titles) > 3)
             self._source.skipped.append(f"{', '.join(titles[:3])}{more}: {reason}")
         for f, places in self._kept.items():
-            for key, address in (pair for place in places for pair in self._slots(f, *place)):
+            for key, address in (
+                pair for place in places for pair in self._slots(f, place.s, place.t)
+            ):
                 self._pause()
-                put(key, self._chain.fresh[address])
+                put(key, self._resolution.fresh[address])
         maps = MapRegistry().entries(self._kept, self._saved.snapshot)
         return {MAPS_NOTE: maps, IMPORTED_NOTE: sorted(maps)} if maps else {}
 
     def _slots(self, f: Map, s: int, t: int) -> Iterator[tuple[RecordKey, Address]]:
-        return zip(record_keys(f, s, t), self._chain.addresses(f, s, t), strict=True)
+        return zip(record_keys(f, s, t), self._resolution.addresses(f, s, t), strict=True)
 
-    def _adopt_ring_maps(self, has_d2: bool) -> None:
+    def _import_ring_maps(self, has_d2: bool) -> None:
         maps: dict[str, Map] = {}
         lifts: dict[str, Map] = {}
         for names, kind in sorted(self._offered):
-            if kind == MapKind.CHAIN_MAP and len(names) == 1 and (f := self._adopt_product(names)):
+            if kind == MapKind.CHAIN_MAP and len(names) == 1 and (f := self._import_product(names)):
                 maps[names[0]] = f
                 if has_d2:
                     lifts[names[0]] = secondary_map(f, np.zeros(0, np.int64))
-                    self._adopt_secondary(lifts[names[0]], names)
+                    self._import_secondary(lifts[names[0]], names)
         for names, kind in sorted(self._offered):
             if kind == MapKind.CHAIN_HOMOTOPY and len(names) == 2 and {*names} <= maps.keys():
                 # sseq names first the map that is applied first.
                 inner, outer = names
                 h = null_homotopy(maps[outer], maps[inner])
-                if self._adopt(h, names) and has_d2:
+                if self._import(h, names) and has_d2:
                     pairs = ((maps[name], lifts[name]) for name in (outer, inner))
-                    self._adopt_secondary(secondary_homotopy(h, *pairs), names)
+                    self._import_secondary(secondary_homotopy(h, *pairs), names)
 
-    def _adopt_secondary(self, h: Map, names: Names) -> None:
+    def _import_secondary(self, h: Map, names: Names) -> None:
         assert h.composite is not None
-        self._adopt(h.composite, names)
-        self._adopt(h, names)
+        self._import(h.composite, names)
+        self._import(h, names)
 
-    def _adopt_product(self, names: Names) -> Map | None:
-        chain, shift = self._chain, min(self._offered[names, MapKind.CHAIN_MAP])
+    def _import_product(self, names: Names) -> Map | None:
+        resolution, shift = (
+            self._resolution,
+            min(self._offered[names, MapKind.CHAIN_MAP], key=attrgetter("s", "n")),
+        )
         try:
-            blank = chain_map(names[0], chain, chain, shift, {})
-            if not chain.count(*shift):
+            blank = chain_map(names[0], resolution, resolution, shift, {})
+            if not resolution.count(shift.s, shift.t):
                 raise _Wrong("it does not begin at a class in the range that was brought")
-            payload = self._lift(blank, names, *shift)
-            x = ExtClass(*shift, np.frombuffer(payload, "<u8").astype(np.int64))
+            payload = self._lift(blank, names, shift.s, shift.t)
+            x = ExtClass(resolution.prime, shift, np.frombuffer(payload, "<u8").astype(np.int64))
             if x.is_zero:
                 raise _Wrong("it begins with zero, which does not tell its bidegree")
-            x = x._replace(label=self._label(x, names[0]))
+            x = replace(x, label=self._label(x, names[0]))
             if any(f.names == (x.name,) for f in self._kept):
                 raise _Wrong("another map of the same class was brought")
         except _Wrong as wrong:
@@ -163,7 +162,7 @@ class MapImporter:
             self._reasons[str(wrong)].append(_title(names, MapKind.CHAIN_MAP))
             return None
         (f,) = self._ext.maps(x, self._ext)
-        return f if self._adopt(f, names, f", the class {x}") else None
+        return f if self._import(f, names, f", the class {x}") else None
 
     def _label(self, x: ExtClass, name: str) -> str:
         """The name, if `--by NAME` or `--by NAME=CLASS` would give it to this very class."""
@@ -174,24 +173,27 @@ class MapImporter:
                     return name
         return ""
 
-    def _adopt(self, f: Map, names: Names, about: str = "") -> bool:
+    def _import(self, f: Map, names: Names, about: str = "") -> bool:
         """`names` are those in the source."""
         offered, title = self._offered.pop((names, f.kind), None), _title(names, f.kind)
         if not offered:
             return False
         kept = self._kept[f] = []
         try:
-            stem = max(t - s for s, t in offered)
-            for s in range(f.shift[0], min(max(offered)[0], self._chain.region.max_s) + 1):
-                self._adopt_row(f, names, s, stem)
+            stem = max(at.n for at in offered)
+            last = min(max(at.s for at in offered), self._resolution.region.max_s)
+            for s in range(f.shift.s, last + 1):
+                self._import_row(f, names, s, stem)
             if not offered.intersection(kept):
                 raise _Wrong("nothing of it lies in the range that was brought")
         except _Wrong as wrong:
             for place in self._kept.pop(f):
-                self._withdraw(f, *place)
+                self._withdraw(f, place.s, place.t)
             self._reasons[str(wrong)].append(title)
             return False
-        lost = {p for p in offered if not self._is_known(f, *p) or f.is_stored(*p)} - {*kept}
+        lost = {
+            p for p in offered if not self._has_layout(f, p.s, p.t) or f.is_stored(p.s, p.t)
+        } - {*kept}
         if lost:
             reason = "those lie outside the range that was brought, or depend on what is missing"
             self._reasons[reason].append(f"{len(lost)} bidegree(s) of {title}")
@@ -200,23 +202,20 @@ class MapImporter:
         return True
 
     def _withdraw(self, f: Map, s: int, t: int) -> None:
-        for address in self._chain.addresses(f, s, t):
-            self._chain.fresh.pop(address, None)
+        for address in self._resolution.addresses(f, s, t):
+            self._resolution.fresh.pop(address, None)
 
-    def _is_known(self, f: Map, s: int, t: int) -> bool:
+    def _has_layout(self, f: Map, s: int, t: int) -> bool:
         """Whether the resolution goes far enough to fix the layout of this record."""
-        row, degree = f.image(s, t)
-        degree -= f.kind is MapKind.COMPOSITE and len(f.names) < 2
         return all(
-            n < self._chain.bottom or Bidegree(n=n, s=filtration) in self._saved.bidegrees
-            for n, filtration in ((t - s, s), (degree - row, row))
+            p.n < self._resolution.bottom or p in self._saved.bidegrees for p in f.extent(s, t)
         )
 
-    def _adopt_row(self, f: Map, names: Names, s: int, stem: int) -> None:
-        chain, algebra = self._chain, self._converter.algebra
+    def _import_row(self, f: Map, names: Names, s: int, stem: int) -> None:
+        resolution, algebra = self._resolution, self._converter.algebra
         evaluator = Evaluator(algebra, Values(algebra), self._pause)
-        for t in (chain.bottom + np.flatnonzero(chain.counts(s))).tolist():
-            if t - s > stem or not self._is_known(f, s, t):
+        for t in (resolution.bottom + np.flatnonzero(resolution.counts(s))).tolist():
+            if t - s > stem or not self._has_layout(f, s, t):
                 return
             if not f.is_stored(s, t):
                 continue
@@ -226,10 +225,10 @@ class MapImporter:
                 check = self._check_composite if f.kind is MapKind.COMPOSITE else self._check_lift
                 is_right = check(evaluator, f, names, s, t)
             except (DamageError, _Missing):
-                # The chain has only what was kept, so it fails on any input that was not.
+                # The view has only what was kept, so it fails on any input that was not.
                 self._withdraw(f, s, t)
                 return
-            self._kept[f].append((s, t))
+            self._kept[f].append(Bidegree.at(s=s, t=t))
             if not is_right:
                 raise _Wrong(f"it fails its equation at (n, s) = ({t - s}, {s})")
 
@@ -238,20 +237,22 @@ class MapImporter:
 
     def _check_composite(self, evaluator: Evaluator, f: Map, names: Names, s: int, t: int) -> bool:
         own = list(encode_composite(f, s, t, evaluator.composite(f, s, t)))
-        self._chain.fresh.update(zip(self._chain.addresses(f, s, t), own, strict=True))
+        self._resolution.fresh.update(zip(self._resolution.addresses(f, s, t), own, strict=True))
         pairs = zip(self._saved_payloads(f, names, s, t), own, strict=True)
         return all(given in (None, payload) for given, payload in pairs)
 
     def _check_lift(self, evaluator: Evaluator, f: Map, names: Names, s: int, t: int) -> bool:
-        self._chain.fresh[self._chain.addresses(f, s, t)[0]] = self._lift(f, names, s, t)
+        self._resolution.fresh[self._resolution.addresses(f, s, t)[0]] = self._lift(f, names, s, t)
         return is_lift(evaluator, f, s, t)
 
     def _lift(self, f: Map, names: Names, s: int, t: int) -> bytes:
         """Its payload as a store has it."""
         (given,) = self._saved_payloads(f, names, s, t)
-        chain, (row, degree) = self._chain, f.image(s, t)
-        length = chain.dimension(row, degree)
-        words = np.zeros((chain.count(s, t), packed_words(chain.prime, length)), np.uint64)
+        resolution, (row, degree) = self._resolution, f.image(s, t)
+        length = resolution.dimension(row, degree)
+        words = np.zeros(
+            (resolution.count(s, t), packed_words(resolution.prime, length)), np.uint64
+        )
         # sseq saves nothing where the target is zero, nor the start of a homotopy, which is zero.
         if not length or (row == 0 and f.kind is not MapKind.CHAIN_MAP):
             if any(given or b""):
@@ -261,10 +262,10 @@ class MapImporter:
             raise _Missing
         if len(given) == words.nbytes:
             words = np.frombuffer(given, "<u8").reshape(words.shape)
-        entries = unpack(chain.prime, words, length) % chain.prime
-        if encode_values(pack(chain.prime, entries)) != given:
+        entries = unpack(resolution.prime, words, length) % resolution.prime
+        if encode_values(pack(resolution.prime, entries)) != given:
             raise _Wrong(f"at (n, s) = ({t - s}, {s}) it is no map into this resolution")
         if self._converter.from_adem:
-            counts = chain.counts(row)
-            entries = self._converter.from_adem.convert(counts, degree - chain.bottom, entries)
-        return encode_values(pack(chain.prime, entries))
+            counts = resolution.counts(row)
+            entries = self._converter.from_adem.convert(counts, degree - resolution.bottom, entries)
+        return encode_values(pack(resolution.prime, entries))

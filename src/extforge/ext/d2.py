@@ -12,11 +12,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from extforge.arrays import Flags, Ints
+from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
-from extforge.ext.groups import UNKNOWN, Ext, ExtClass, Solver, class_name
-from extforge.ext.tables import Row, Table, coverage
+from extforge.ext.classes import ExtClass, Images, sparse
+from extforge.ext.groups import Ext, Solver
 from extforge.linalg.subspaces import complement, kernel, span, times
-from extforge.maps.base import Map, ResolutionView, Seeds
+from extforge.maps.base import D2_SHIFT, Map, ResolutionView, Seeds
 from extforge.maps.definitions import Request, chain_map, secondary_resolution
 from extforge.modules.base import SteenrodModule
 from extforge.resolution.regions import Region
@@ -33,9 +34,9 @@ def why_undefined(module: SteenrodModule) -> str | None:
     return 'it is not defined for a "cofiber"' if module.cofiber else None
 
 
-def require_d2(chain: ResolutionView) -> None:
-    if reason := why_undefined(chain.module):
-        raise ExtforgeError(f"{chain.name} has no d2: {reason}")
+def require_d2(resolution: ResolutionView) -> None:
+    if reason := why_undefined(resolution.module):
+        raise ExtforgeError(f"{resolution.name} has no d2: {reason}")
 
 
 def one_stem_less(region: Region) -> Region | None:
@@ -43,8 +44,8 @@ def one_stem_less(region: Region) -> Region | None:
     return region._replace(stem=region.stem - 1).moved(region.bottom, 0, 0)
 
 
-def _choice_map(chain: ResolutionView, seeds: Seeds) -> Map:
-    f = chain_map("", chain, chain, (2, 1), seeds)
+def choice_map(resolution: ResolutionView, seeds: Seeds) -> Map:
+    f = chain_map("", resolution, resolution, D2_SHIFT, seeds)
     f.names = (CHOICE_PREFIX + hashlib.sha256(json.dumps(f.definition).encode()).hexdigest()[:12],)
     return f
 
@@ -53,15 +54,15 @@ class D2:
     """d₂ on the Ext of a module, given the choices of spectrum that its range leaves."""
 
     def __init__(self, ext: Ext, choices: Iterable[Seeds]) -> None:
-        self._ext, self.homotopy = ext, secondary_resolution(ext.chain)
-        self.choices = [_choice_map(ext.chain, seeds) for seeds in choices]
+        self.ext, self.homotopy = ext, secondary_resolution(ext.resolution)
+        self.choices = [choice_map(ext.resolution, seeds) for seeds in choices]
 
     def requests(self, region: Region) -> list[Request]:
         """Return what must be computed, for the differentials that end in a region."""
         return [(f, region) for f in (self.homotopy, *self._acting(region.stem))]
 
     def compute(self, solver: Solver) -> None:
-        if region := one_stem_less(self._ext.region):
+        if region := one_stem_less(self.ext.region):
             solver.compute(self.requests(region), "d2")
 
     def _acting(self, stem: int) -> list[Map]:
@@ -72,63 +73,65 @@ class D2:
         """Tell whether all choices give the same secondary structure through a stem."""
         return not self._acting(stem)
 
-    def is_computed(self, s: int, t: int) -> bool:
-        """Tell whether d₂ from (s, t) can be read now. Its source must be in range too."""
-        ext, end = self._ext, (s + 2, t + 1)
-        if not (ext.holds(s, t) and ext.holds(*end)):
+    def is_computed(self, at: Bidegree) -> bool:
+        """Tell whether d₂ from a group can be read now. Its source must be in range too."""
+        ext, end = self.ext, at + D2_SHIFT
+        if not (ext.holds(at) and ext.holds(end)):
             return False
-        return not (ext.dimension(s, t) and ext.dimension(*end)) or all(
-            ext.chain.has(f, *end) for f in (self.homotopy, *self._acting(t - s - 1))
+        return not (ext.dimension(at) and ext.dimension(end)) or all(
+            ext.resolution.has(f, end.s, end.t) for f in (self.homotopy, *self._acting(at.n - 1))
         )
 
-    def _changes(self, s: int, t: int) -> Iterator[Ints]:
-        """Yield the matrix that each choice adds to d₂ from (s, t)."""
-        return (f.pairing(s + 2, t + 1).T for f in self._acting(t - s - 1))
+    def _changes(self, at: Bidegree) -> Iterator[Ints]:
+        """Yield the matrix that each choice adds to d₂ from a group."""
+        return (f.induced(at) for f in self._acting(at.n - 1))
 
-    def undetermined(self, s: int, t: int) -> Flags:
-        """Flag the basis classes at (s, t) whose d₂ is not computed, or depends on a choice."""
-        flags = np.full(self._ext.dimension(s, t), not self.is_computed(s, t))
-        for change in () if flags.all() else self._changes(s, t):
+    def undetermined(self, at: Bidegree) -> Flags:
+        """Flag the basis classes of a group whose d₂ is not computed, or depends on a choice."""
+        flags = np.full(self.ext.dimension(at), not self.is_computed(at))
+        for change in () if flags.all() else self._changes(at):
             flags |= change.any(axis=1)
         return flags
 
-    def is_known(self, s: int, t: int) -> bool:
-        """Tell whether d₂ is computed and determined on the whole group at (s, t)."""
-        return self.is_computed(s, t) and not self.undetermined(s, t).any()
+    def is_known(self, at: Bidegree) -> bool:
+        """Tell whether d₂ is computed and determined on a whole group."""
+        return self.is_computed(at) and not self.undetermined(at).any()
 
-    def domain(self, s: int, t: int) -> Ints:
+    def domain(self, at: Bidegree) -> Ints:
         """Return a basis of the classes whose d₂ is known. A sum can be, though no term is."""
-        basis = np.eye(self._ext.dimension(s, t), dtype=np.int64)
-        if not self.is_computed(s, t):
+        basis = np.eye(self.ext.dimension(at), dtype=np.int64)
+        if not self.is_computed(at):
             return basis[:0]
-        for change in self._changes(s, t):
+        for change in self._changes(at):
             if change.any():
                 basis = times(2, kernel(2, times(2, basis, change)), basis)
         return basis
 
-    def possible_cycles(self, s: int, t: int) -> tuple[Ints, Ints]:
+    def possible_cycles(self, at: Bidegree) -> tuple[Ints, Ints]:
         """Return a basis of the known cycles, and one of a complement to the `domain`."""
-        cycles, pivots = span(2, self.domain(s, t))
+        cycles, pivots = span(2, self.domain(at))
         if pivots:
-            cycles = span(2, times(2, kernel(2, times(2, cycles, self.matrix(s, t))), cycles))[0]
-        return cycles, complement(self._ext.dimension(s, t), pivots)
+            cycles = span(2, times(2, kernel(2, times(2, cycles, self.matrix(at))), cycles))[0]
+        return cycles, complement(self.ext.dimension(at), pivots)
 
-    def matrix(self, s: int, t: int) -> Ints:
-        """Return d₂ from (s, t) for one spectrum. It means something only on the `domain`."""
-        return self.homotopy.pairing(s + 2, t + 1).T
+    def matrix(self, at: Bidegree) -> Ints:
+        """Return d₂ from a group for one spectrum. It means something only on the `domain`."""
+        return self.homotopy.induced(at)
 
-    def _rows(self) -> Iterator[Row]:
-        for s, t in self._ext.occupied():
-            is_open = self.undetermined(s, t)
-            images = None if is_open.all() else self.matrix(s, t)
+    def __call__(self, x: ExtClass) -> ExtClass | None:
+        """Return d₂ x, or None if it is not computed or depends on a choice."""
+        at = x.bidegree
+        if not self.is_computed(at) or any((x.vector @ m % 2).any() for m in self._changes(at)):
+            return None
+        return self.ext.element(at + D2_SHIFT, x.vector @ self.matrix(at))
+
+    def images(self) -> Images:
+        """Yield d₂ of the basis classes, in order."""
+        for at in self.ext.occupied():
+            is_open = self.undetermined(at)
+            matrix = None if is_open.all() else self.matrix(at)
             for index, flag in enumerate(is_open):
-                if flag or images is None:
-                    yield class_name(s, t, index), UNKNOWN
-                elif images[index].any():
-                    yield class_name(s, t, index), str(ExtClass(s + 2, t + 1, images[index]))
-
-    def table(self) -> Table:
-        words = coverage("d2 with source and target", self._ext)
-        if self.choices:
-            words += ", or a value that spectra with this cohomology need not share"
-        return Table(("source", "target"), words, self._rows)
+                if flag or matrix is None:
+                    yield (at.s, at.t, index), None
+                elif image := sparse(matrix[index]):
+                    yield (at.s, at.t, index), image

@@ -13,10 +13,11 @@ from extforge.algebra.adem import spell_factor
 from extforge.algebra.formula import UNIT, Element, letter_element
 from extforge.algebra.profiles import Letter, Profile, is_generator, letters_up_to
 from extforge.arrays import Bytes
+from extforge.degrees import Bidegree
 from extforge.ext.actions import Action, NoMap
 from extforge.ext.groups import Ext
 from extforge.linalg.small import add_multiple, product, row_reduce
-from extforge.maps.base import Bidegree, ResolutionView
+from extforge.maps.base import ResolutionView
 from extforge.modules.base import SteenrodModule
 from extforge.modules.finite import spell_sum
 from extforge.modules.presented import PresentedModule
@@ -37,7 +38,7 @@ def _generators(profile: Profile) -> list[Letter]:
 
 
 def _obstructed(s: int, t: int, why: str) -> NoMap:
-    return NoMap(f"it is obstructed at (n, s) = ({t - s}, {s}): {why}")
+    return NoMap(f"it is obstructed at {Bidegree.at(s=s, t=t)}: {why}")
 
 
 def _broken(t: int, relation: dict[str, int], image: str) -> NoMap:
@@ -66,17 +67,17 @@ class _Degrees:
             heapq.heappush(self._waiting, higher)
 
 
-def _generator_rows(chain: ResolutionView, t: int, decomposables: Bytes) -> Bytes:
+def _generator_rows(resolution: ResolutionView, t: int, decomposables: Bytes) -> Bytes:
     """The generators of the module in a degree: above the range, those that resolving will take."""
     dimension = decomposables.shape[1]
-    if dimension and t <= chain.region.stem:
-        return chain.generator_images(t)
-    _, pivots = row_reduce(chain.prime, decomposables[:, ::-1], dimension)
+    if dimension and t <= resolution.region.stem:
+        return resolution.generator_images(t)
+    _, pivots = row_reduce(resolution.prime, decomposables[:, ::-1], dimension)
     return np.delete(np.eye(dimension, dtype=np.uint8), [dimension - 1 - i for i in pivots], axis=0)
 
 
 def extend_by_degree(
-    chain: ResolutionView,
+    resolution: ResolutionView,
     source: Action,
     target: Action,
     drop: int,
@@ -104,7 +105,7 @@ def extend_by_degree(
                 values = product(prime, matrices[u], target.letter_matrix(a, u - drop))
             blocks.append(np.hstack([products, values]))
         rows = np.concatenate(blocks)
-        generators = _generator_rows(chain, t, rows[:, :dimension])
+        generators = _generator_rows(resolution, t, rows[:, :dimension])
         given = product(prime, generators, stated.get(t, np.zeros((dimension, width), np.uint8)))
         reduced, _ = row_reduce(prime, np.vstack([rows, np.hstack([generators, given])]), dimension)
         if reduced[dimension:].any():
@@ -218,33 +219,39 @@ def _reached(target: Action, vectors: dict[int, Bytes], last: int | None) -> lis
 
 
 def check_cocycle(
-    chain: ResolutionView, target: Action, shift: Bidegree, seeds: dict[int, Bytes]
+    resolution: ResolutionView, target: Action, shift: Bidegree, seeds: dict[int, Bytes]
 ) -> None:
     """Refuse a map from F_s to the target that is not zero on the boundaries.
 
     If its values generate a finite module, the resolution must reach far enough to decide that.
     """
-    (s, drop), profile, whole = shift, chain.module.profile, Ext(chain, chain.region)
+    s, drop = shift.s, shift.t
+    profile, whole = resolution.module.profile, Ext(resolution, resolution.region)
     is_decidable = target.top is not None or profile.is_finite
     last = target.top
     if not is_decidable:
-        last = min(chain.region.stem + s + 1, max(seeds) + _NEAR * (chain.prime - 1)) - drop
+        last = (
+            min(resolution.region.stem + s + 1, max(seeds) + _NEAR * (resolution.prime - 1)) - drop
+        )
     reached = _reached(target, {t - drop: rows for t, rows in seeds.items()}, last)
     for end in (degree + drop for degree in reached):
-        if not whole.holds(s + 1, end):
+        if not whole.holds(Bidegree.at(s=s + 1, t=end)):
             if is_decidable:
-                whole.require(s + 1, reached[-1] + drop, "checking that the map is one")
+                highest = Bidegree.at(s=s + 1, t=reached[-1] + drop)
+                whole.require(highest, "checking that the map is one")
             return
-        if chain.count(s + 1, end):
-            boundaries = chain.values(chain.d, s + 1, end)
+        if resolution.count(s + 1, end):
+            boundaries = resolution.values(resolution.d, s + 1, end)
             total = np.zeros((len(boundaries), target.dimension(end - drop)), np.uint8)
             for t in (t for t in seeds if t < end):
-                lower = np.flatnonzero(chain.counts(s)[: t - chain.bottom])
-                first = chain.counts(s)[lower] @ chain.dims[end - chain.bottom - lower]
+                lower = np.flatnonzero(resolution.counts(s)[: t - resolution.bottom])
+                first = (
+                    resolution.counts(s)[lower] @ resolution.dims[end - resolution.bottom - lower]
+                )
                 multiples = target.multiples(profile, end - t, t - drop, seeds[t])
                 part = product(
-                    chain.prime, boundaries[:, first : first + len(multiples)], multiples
+                    resolution.prime, boundaries[:, first : first + len(multiples)], multiples
                 )
-                total = add_multiple(chain.prime, total, 1, part)
+                total = add_multiple(resolution.prime, total, 1, part)
             if total.any():
                 raise _obstructed(s + 1, end, "it is no cocycle, as it is not zero on a boundary")

@@ -7,9 +7,10 @@ from functools import cache, partial
 import numpy as np
 
 from extforge.arrays import Bytes, Ints
+from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.actions import Action, NoMap
-from extforge.ext.groups import Ext, Solver
+from extforge.ext.groups import Ext, ExtMap, Solver
 from extforge.ext.homomorphisms import (
     check_cocycle,
     check_relations,
@@ -18,36 +19,32 @@ from extforge.ext.homomorphisms import (
 )
 from extforge.ext.map_text import Combination, map_error, parse_map
 from extforge.ext.names import read_class
-from extforge.ext.tables import Table, coverage, image_rows
 from extforge.linalg.small import product
 from extforge.linalg.subspaces import tracked
-from extforge.maps.base import Bidegree
+from extforge.maps.base import Seeds
 from extforge.maps.definitions import chain_map
 from extforge.modules.presented import PresentedModule
-
-Seeds = tuple[Bidegree, dict[int, Bytes]]
-"""A shift, and the images in N of the generators of one filtration."""
 
 
 class _Assignments:
     """The parts of a typed map, checked over the whole of both modules."""
 
     def __init__(self, source: Ext, target: Ext, text: str) -> None:
-        ours, theirs = source.chain, target.chain
-        self._ext, self._chain = source, ours
+        ours, theirs = source.resolution, target.resolution
+        self._ext, self._resolution = source, ours
         self._source, self._target = Action(ours.module), Action(theirs.module)
         self._parsed = parse_map(text, ours.module, theirs.module, theirs.name)
-        self._drop = self._parsed.shift[1]
+        self._drop = self._parsed.shift.t
         self._last = min(ours.region.stem, theirs.region.stem + self._drop)
         """The highest degree of M that both resolutions reach."""
 
-    def seeds(self) -> Seeds:
+    def seeds(self) -> tuple[Bidegree, Seeds]:
         shift = self._parsed.shift
         if not self._parsed.is_cocycle:
             return shift, self._module_map(dict(self._parsed.parts), self._parsed.source_degrees)
         seeds = self._cocycle()
-        if shift[0]:
-            check_cocycle(self._chain, self._target, shift, seeds)
+        if shift.s:
+            check_cocycle(self._resolution, self._target, shift, seeds)
         else:
             self._module_map(*self._on_classes(seeds))
         return shift, seeds
@@ -58,7 +55,8 @@ class _Assignments:
         for text, value in self._parsed.parts:
             x = read_class(self._ext, text)
             if value is not None:
-                seeds[x.t] = np.outer(x.vector, self._target.vector(value)) + seeds.get(x.t, 0)
+                t = x.bidegree.t
+                seeds[t] = np.outer(x.vector, self._target.vector(value)) + seeds.get(t, 0)
         return {t: (rows % self._ext.prime).astype(np.uint8) for t, rows in seeds.items()}
 
     def _on_classes(
@@ -67,7 +65,7 @@ class _Assignments:
         """A map from F_0, as the images and the degrees of classes of M."""
         values, degrees, prime = dict[str, Combination | None](), {}, self._ext.prime
         for t, rows in seeds.items():
-            images = self._chain.generator_images(t)
+            images = self._resolution.generator_images(t)
             _, combinations, pivots = tracked(prime, images.astype(np.int64))
             for place, row in zip(pivots, combinations @ rows % prime, strict=True):
                 name = self._source.module.class_name(t, place, images.shape[1])
@@ -87,7 +85,7 @@ class _Assignments:
         else:
             self._check_by_degree(values, degrees, stated := self._stated(values, degrees))
         seeds = {
-            t: product(prime, self._chain.generator_images(t), rows)
+            t: product(prime, self._resolution.generator_images(t), rows)
             for t, rows in stated.items()
             if t <= self._last
         }
@@ -119,7 +117,9 @@ class _Assignments:
         stated: dict[int, Bytes],
     ) -> None:
         source, last = self._source, max([self._last, *(degrees[name] for name in values)])
-        matrices = extend_by_degree(self._chain, source, self._target, self._drop, stated, last)
+        matrices = extend_by_degree(
+            self._resolution, source, self._target, self._drop, stated, last
+        )
         for name, value in values.items():
             t, derived = degrees[name], None
             if t in matrices:
@@ -151,15 +151,15 @@ class _Assignments:
                     self._compare(name, t - self._drop, values[name], derived[name])
 
 
-def _seeds(source: Ext, target: Ext, text: str) -> Seeds:
+def _seeds(source: Ext, target: Ext, text: str) -> tuple[Bidegree, Seeds]:
     try:
         return _Assignments(source, target, text).seeds()
     except NoMap as error:
         raise map_error(text, str(error)) from error
 
 
-def induced_map(source: Ext, target: Ext, text: str, name: str | None, solver: Solver) -> Table:
-    ours, theirs = source.chain, target.chain
+def induced_map(source: Ext, target: Ext, text: str, name: str | None, solver: Solver) -> ExtMap:
+    ours, theirs = source.resolution, target.resolution
     if ours.module.profile != theirs.module.profile:
         algebras = (f"{c.name} is over {c.module.profile} at p = {c.prime}" for c in (ours, theirs))
         raise ExtforgeError(f"the algebras differ: {', and '.join(algebras)}")
@@ -167,12 +167,6 @@ def induced_map(source: Ext, target: Ext, text: str, name: str | None, solver: S
     f = chain_map("", ours, theirs, shift, seeds)
     content = json.dumps([f.definition, theirs.module.identity()]).encode()
     f.names = (name or f"map_{hashlib.sha256(content).hexdigest()[:12]}",)
-    reachable = target.region.moved(ours.bottom, -shift[0], -shift[1])
-    known = Ext(ours, source.region.within(reachable) if reachable else source.region)
-    solver.compute([(f, known.region)] * bool(reachable), "the map")
-    rows = partial(
-        image_rows, target, shift, source, lambda s, t: f.pairing(s + shift[0], t + shift[1]).T
-    )
-    return Table(
-        ("class", "image"), coverage(f"the classes of {target.region} with images", source), rows
-    )
+    reachable = target.region.moved(ours.bottom, -shift.s, -shift.t)
+    solver.compute([(f, source.region.within(reachable))] if reachable else [], "the map")
+    return ExtMap(target, source, shift, f.induced)

@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from extforge.algebra.formula import collect
+from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.names import check_class_text
-from extforge.maps.base import Bidegree
 from extforge.modules.base import SteenrodModule
 from extforge.modules.finite import FiniteModule
 from extforge.modules.presented import PresentedModule
@@ -88,11 +88,11 @@ def _pairs(text: str, names: list[str]) -> list[list[str]]:
 def _ext_class(source: SteenrodModule, typed: str) -> tuple[str, Bidegree]:
     """A class of the source's Ext in the letter case that it should have, and its bidegree."""
     try:
-        return typed, check_class_text(typed, source, of_sphere=False)[:2]
+        return typed, check_class_text(typed, source, of_sphere=False).bidegree
     except ExtforgeError:
         folded = _PERIODICITY.sub("P", typed.lower())
         with suppress(ExtforgeError):
-            return folded, check_class_text(folded, source, of_sphere=False)[:2]
+            return folded, check_class_text(folded, source, of_sphere=False).bidegree
         raise
 
 
@@ -119,7 +119,7 @@ def _left_sides(
             raise map_error(text, f"{quote(word)} {problem}")
     if len({name for (name,) in found}) < len(found):
         raise map_error(text, "a class is given twice")
-    return False, [(name, (0, own[name])) for (name,) in found]
+    return False, [(name, Bidegree(n=own[name], s=0)) for (name,) in found]
 
 
 def _combination(text: str, reader: LineReader, typed: str) -> Combination | None:
@@ -147,7 +147,7 @@ def parse_map(text: str, source: SteenrodModule, target: SteenrodModule, label: 
     reader = LineReader(ModuleSpec(f"in {label}", {}), target.profile, others, "image")
     values = [_combination(text, reader, right) for _, right in pairs]
     both = list(zip(lefts, values, strict=True))
-    shifts = {(s, t - value.degree) for (_, (s, t)), value in both if value}
+    shifts = {at - Bidegree(n=value.degree, s=0) for (_, at), value in both if value}
     if len(shifts) != 1:
         raise map_error(text, "its parts change degrees differently" if shifts else "it is zero")
     return ParsedMap(is_cocycle, shifts.pop(), [(name, value) for (name, _), value in both], own)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from extforge.algebra.profiles import Profile, is_generator, letters_up_to
+from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
-from extforge.ext.groups import Ext, ExtClass
-from extforge.maps.base import Bidegree
+from extforge.ext.classes import LAMBDA, ExtClass
+from extforge.ext.groups import Ext, is_unit
 from extforge.modules.base import SteenrodModule
-from extforge.modules.finite import FiniteModule
 from extforge.modules.spec import quote
 
 # By (n, s), as in the charts of Isaksen, Wang and Xu.
@@ -32,52 +32,47 @@ _SIGN = re.compile(r"\s*([-+−]?)\s*(\d{1,9})?[\s*]*((?:λ|lambda)[\s*]*)?")
 _LABEL = re.compile(r"\s*(\S{1,40}?)\s*=")
 
 
-class BasisClass(NamedTuple):
+class TypedClass(NamedTuple):
     """A class as it was typed. A usual name has no index, and needs a group of dimension 1."""
 
     word: str
-    s: int
-    t: int
+    bidegree: Bidegree
     number: int | None
 
 
 class ClassTerm(NamedTuple):
-    """A multiple of a basis class by the classes of filtration 1 in `hopf_degrees`."""
+    """A multiple of a basis class by the Hopf classes at some bidegrees."""
 
     coefficient: int
     has_lambda: bool
-    hopf_degrees: list[int]
-    base: BasisClass
+    hopf_factors: list[Bidegree]
+    base: TypedClass
 
     @property
     def bidegree(self) -> Bidegree:
-        s, t = self.base.s + len(self.hopf_degrees), self.base.t + sum(self.hopf_degrees)
-        return s - self.has_lambda, t - self.has_lambda
+        at = sum(self.hopf_factors, self.base.bidegree)
+        return at - LAMBDA if self.has_lambda else at
 
 
 class ParsedClass(NamedTuple):
     """A sum of terms of one bidegree, and the name of its maps if it has one."""
 
-    s: int
-    t: int
+    bidegree: Bidegree
     terms: list[ClassTerm]
     label: str
 
 
-def _names_over(profile: Profile) -> dict[str, Bidegree]:
+def usual_names(profile: Profile) -> dict[str, Bidegree]:
     p = profile.prime
     step, powers = 1 if p == 2 else 2 * p - 2, range(10)
-    names = {f"h{i}": (1, step * p**i) for i in powers} | ({"a0": (1, 1)} if p > 2 else {})
+    names = {f"h{i}": Bidegree.at(s=1, t=step * p**i) for i in powers}
+    if p > 2:
+        names["a0"] = Bidegree(n=0, s=1)
     if profile.is_whole and p > 2:
-        names |= {f"b{i}": (2, step * p ** (i + 1)) for i in powers}
+        names |= {f"b{i}": Bidegree.at(s=2, t=step * p ** (i + 1)) for i in powers}
     elif profile.is_whole:
-        names |= {name: (s, n + s) for name, (n, s) in _AT_TWO.items()}
+        names |= {name: Bidegree(n=n, s=s) for name, (n, s) in _AT_TWO.items()}
     return names
-
-
-def usual_names(ext: Ext) -> dict[str, Bidegree]:
-    """Those of the algebra's classes, by (s, t). Only filtration 1 is named over a profile."""
-    return _names_over(ext.chain.module.profile)
 
 
 def _error(text: str, problem: str) -> ExtforgeError:
@@ -91,21 +86,21 @@ def _bare(name: str) -> str:
 class _Parser:
     def __init__(self, text: str, profile: Profile, is_ring: bool) -> None:
         self._text, self._profile, self._is_ring = text, profile, is_ring
-        self._names = _names_over(profile)
+        self._names = usual_names(profile)
 
-    def _named(self, typed: str) -> BasisClass:
+    def _named(self, typed: str) -> TypedClass:
         word, profile = _bare(typed), self._profile
-        if word not in self._names or not (self._is_ring or self._names[word][0] == 1):
+        if word not in self._names or not (self._is_ring or self._names[word].s == 1):
             known = ", ".join(name for name in self._names if name[0] not in "hb" or name[1] < "2")
             hint = f", or one of {known}" if self._is_ring else " for a class of a module"
             raise _error(self._text, f"{quote(typed)} is no name; write x_n_s_i{hint}")
-        s, t = self._names[word]
-        letters = letters_up_to(profile, t)
-        if s == 1 and not any(a.degree == t and is_generator(profile, a) for a in letters):
-            raise _error(self._text, f"{profile} has no generator in degree {t}")
-        return BasisClass(word, s, t, None)
+        at = self._names[word]
+        letters = letters_up_to(profile, at.t)
+        if at.s == 1 and not any(a.degree == at.t and is_generator(profile, a) for a in letters):
+            raise _error(self._text, f"{profile} has no generator in degree {at.t}")
+        return TypedClass(word, at, None)
 
-    def _product(self, start: int) -> tuple[list[int], BasisClass, int]:
+    def _product(self, start: int) -> tuple[list[Bidegree], TypedClass, int]:
         """The degrees of the factors in filtration 1, the other factor, and where they end."""
         degrees, base, text, at = [], None, self._text, start
         while match := _COORDINATES.match(text, at) or _NAME.match(text, at):
@@ -114,9 +109,9 @@ class _Parser:
             at, count = power.end(), int(power[1] or 1)
             if match.re is _COORDINATES:
                 n, s, index = map(int, match.groups())
-                factor = BasisClass(match[0], s, n + s, index)
-            elif (factor := self._named(match[0])).s == 1:
-                degrees += [factor.t] * count
+                factor = TypedClass(match[0], Bidegree(n=n, s=s), index)
+            elif (factor := self._named(match[0])).bidegree.s == 1:
+                degrees += [factor.bidegree] * count
                 continue
             if base is not None or count != 1:
                 raise _error(text, "only factors such as h0 can be multiplied here")
@@ -125,7 +120,7 @@ class _Parser:
             raise _error(text, f"expected a class such as x_14_4_0 at {quote(text[at:])}")
         if base is None and not self._is_ring:
             raise _error(text, "the h_i are classes of the sphere; write x_n_s_i for the module's")
-        return degrees, base or BasisClass("1", 0, 0, 0), at
+        return degrees, base or TypedClass("1", Bidegree(n=0, s=0), 0), at
 
     def terms(self, at: int) -> list[ClassTerm]:
         terms, text = list[ClassTerm](), self._text
@@ -145,7 +140,7 @@ def parse_class(text: str, profile: Profile, is_ring: bool, allows_lambda: bool)
 
     `NAME=CLASS` names its maps. So does a usual name, and otherwise they go by coordinates.
     """
-    names, label = _names_over(profile), _LABEL.match(text)
+    names, label = usual_names(profile), _LABEL.match(text)
     terms = _Parser(text, profile, is_ring).terms(label.end() if label else 0)
     if len({term.bidegree for term in terms}) > 1:
         raise _error(text, "its terms lie in different bidegrees")
@@ -155,39 +150,38 @@ def parse_class(text: str, profile: Profile, is_ring: bool, allows_lambda: bool)
         name = _bare(text) if _bare(text) in names and "^" not in text[1:] else ""
     elif (name := label[1]) in names or re.match(r"\d*λ?x_|cofiber$|.*@top$", name):
         raise _error(text, f"the name {quote(name)} has a meaning of its own; choose another")
-    return ParsedClass(*terms[0].bidegree, terms, name)
+    return ParsedClass(terms[0].bidegree, terms, name)
 
 
 def check_class_text(
     text: str, module: SteenrodModule, is_secondary: bool = False, *, of_sphere: bool = True
 ) -> ParsedClass:
     """Refuse, without a resolution, text that can be no class of the sphere, or of the module."""
-    is_unit = isinstance(module, FiniteModule) and module.degrees == [0] and not module.cofiber
-    return parse_class(text, module.profile, of_sphere or is_unit, is_secondary)
+    return parse_class(text, module.profile, of_sphere or is_unit(module), is_secondary)
 
 
 def _value(ext: Ext, text: str, term: ClassTerm) -> ExtClass:
-    word, s, t, index = term.base
-    ext.require(s, t, f"the class {word}")
-    dimension = ext.dimension(s, t)
-    there = f"Ext has dimension {dimension} at (n, s) = ({t - s}, {s})"
+    word, at, index = term.base
+    ext.require(at, f"the class {word}")
+    dimension = ext.dimension(at)
+    there = f"Ext has dimension {dimension} at {at}"
     if index is None and dimension > 1:
-        raise _error(text, f"{word} is ambiguous, as {there}; write it with x_{t - s}_{s}_i")
+        raise _error(text, f"{word} is ambiguous, as {there}; write it with x_{at.n}_{at.s}_i")
     if (index or 0) >= dimension:
         raise _error(text, f"there is no {word}: {there}, and classes count from 0")
-    vector = np.zeros(dimension, np.int64)
-    vector[index or 0] = term.coefficient % ext.prime
-    for degree in term.hopf_degrees:
-        ext.require(s + 1, t + degree, f"the class {text}")
-        vector, s, t = vector @ ext.hopf_matrix(degree, s, t) % ext.prime, s + 1, t + degree
-    return ExtClass(s, t, vector)
+    x = term.coefficient * ext.basis_class(at, index or 0)
+    for h in term.hopf_factors:
+        ext.require(x.bidegree + h, f"the class {text}")
+        x = ext.element(x.bidegree + h, x.vector @ ext.hopf_matrix(h, x.bidegree))
+    return x
 
 
 def read_class(ext: Ext, text: str, allows_lambda: bool = False) -> ExtClass:
     """Find the class that the text stands for."""
-    s, t, terms, label = parse_class(text, ext.chain.module.profile, ext.is_ring, allows_lambda)
+    at, terms, label = parse_class(text, ext.resolution.module.profile, ext.is_ring, allows_lambda)
     parts = [_value(ext, text, term) for term in terms]
-    vector = sum((x.vector for x in parts if x.s == s), np.zeros(ext.dimension(s, t), np.int64))
-    lambdas = [x.vector for x in parts if x.s > s]
-    lambda_part = np.sum(lambdas, axis=0) % ext.prime if lambdas else None
-    return ExtClass(s, t, vector % ext.prime, lambda_part, label)
+    zero = ext.element(at, np.zeros(ext.dimension(at), np.int64))
+    vector = sum((x for x in parts if x.bidegree == at), zero).vector
+    lambdas = [x for x in parts if x.bidegree != at]
+    lambda_part = sum(lambdas[1:], lambdas[0]).vector if lambdas else None
+    return ExtClass(ext.prime, at, vector, lambda_part, label)

@@ -1,7 +1,8 @@
-"""Minimal resolutions as the structure of Ext sees them, and the maps between them.
+"""This module has minimal resolutions as the structure of Ext sees them, and maps between them.
 
-Bidegrees are (s, t), with true degrees. A map of *shift* (i, j) takes (s, t) to (s − i, t − j). It
-is known by its values on the generators, and f(a·g) = a·f(g), with no sign.
+A map is known by its values on the generators, and f(a·g) = a·f(g), with no sign. It subtracts its
+*shift* from their bidegrees. Degrees are true ones. Methods that run for every record of every map
+take s and t as plain integers.
 """
 
 from abc import ABC, abstractmethod
@@ -10,18 +11,23 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from itertools import combinations, takewhile
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from extforge import degrees
 from extforge.algebra.profiles import dimensions
 from extforge.arrays import Bytes, Ints
+from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.modules.base import SteenrodModule
 from extforge.resolution.regions import Region
 
-Bidegree = tuple[int, int]
+D_SHIFT, D2_SHIFT = Bidegree.at(s=1, t=0), Bidegree.at(s=2, t=1)
+"""These are the shifts of a resolution's d, and of the Adams differential d₂."""
+
+Names = tuple[str, ...]
+"""A map is named by no class for d and d₂, by one, or by the two of a null-homotopy."""
 Seeds = dict[int, Bytes]
 """By degree, the images in a module of the generators of one filtration."""
 CompositePart = tuple[int, int] | None
@@ -59,7 +65,7 @@ class Map:
     """
 
     kind: MapKind
-    names: tuple[str, ...]
+    names: Names
     source: "ResolutionView"
     target: "ResolutionView"
     shift: Bidegree
@@ -73,8 +79,8 @@ class Map:
     obstruction: str = "it does not exist"
     """What it means if the first lift fails."""
 
-    def image(self, s: int, t: int) -> Bidegree:
-        return s - self.shift[0], t - self.shift[1]
+    def image(self, s: int, t: int) -> tuple[int, int]:
+        return s - self.shift.s, t - self.shift.t
 
     def is_stored(self, s: int, t: int) -> bool:
         """Whether (s, t) has a record. One that may be obstructed has, to show that it is not."""
@@ -87,32 +93,47 @@ class Map:
             self.target.dimension(row, degree) or (row == 1 and self.target.dimension(0, degree))
         )
 
-    def pairing(self, s: int, t: int) -> Ints:
-        """[g, e] is the coefficient of the generator e in the value on the generator g."""
+    def extent(self, s: int, t: int) -> tuple[Bidegree, Bidegree]:
+        """Return how far the source and the target must be resolved, to fix a record's layout."""
+        row, degree = self.image(s, t)
+        degree -= self.kind is MapKind.COMPOSITE and len(self.names) < 2
+        return Bidegree.at(s=s, t=t), Bidegree.at(s=row, t=degree)
+
+    def pairing(self, at: Bidegree) -> Ints:
+        """Return at [g, e] the coefficient of the generator e in f(g), for g in this bidegree."""
+        s, t = at.s, at.t
         shape = self.source.count(s, t), self.target.count(*self.image(s, t))
         if 0 in shape:
             return np.zeros(shape, np.int64)
         return self.source.values(self, s, t)[:, -shape[1] :].astype(np.int64)
+
+    def induced(self, at: Bidegree) -> Ints:
+        """Return the matrix that it induces on Ext, with a row for each class of the target."""
+        return self.pairing(at + self.shift).T
+
+
+MapTask = tuple[Map, int, int]
+"""One record is the values of a map on the generators at some s and t of its source."""
 
 
 class ResolutionView(ABC):
     """A resolution in a range, with the maps out of it that have been computed."""
 
     def __init__(
-        self, name: str, module: SteenrodModule, region: Region, counts: dict[degrees.Bidegree, int]
+        self, name: str, module: SteenrodModule, region: Region, counts: dict[Bidegree, int]
     ) -> None:
         self.name, self.module, self.region = name, module, region
         self.prime, self.bottom = module.prime, module.bottom
         self.top = region.stem - region.bottom + 2
         """The highest degree of a coefficient."""
         self._counts = np.zeros((region.max_s + 2, region.max_t - region.bottom + 3), np.int64)
-        inside = {(p.n, p.s): dim for p, dim in counts.items() if dim and region.holds(p.n, p.s)}
-        self._occupied = sorted(inside)
-        for n, s in self._occupied:
-            self._counts[s, n + s - self.bottom] = inside[n, s]
-        self._nonzero = {(s, n + s): inside[n, s] for n, s in self._occupied}
+        inside = {p: count for p, count in counts.items() if count and region.holds(p.n, p.s)}
+        self._occupied = sorted(inside, key=attrgetter("n", "s"))
+        self._nonzero = {(p.s, p.t): count for p, count in inside.items()}
+        for (s, t), count in self._nonzero.items():
+            self._counts[s, t - self.bottom] = count
         self._dimensions: dict[int, list[int]] = {}
-        self.d = Map(MapKind.DIFFERENTIAL, (), self, self, (1, 0))
+        self.d = Map(MapKind.DIFFERENTIAL, (), self, self, D_SHIFT)
         self.secondary: Map | None = None
 
     @abstractmethod
@@ -153,9 +174,9 @@ class ResolutionView(ABC):
     def occupied(self, region: Region | None = None) -> Iterator[Bidegree]:
         """The bidegrees with generators, by stem and then filtration."""
         if region is None:
-            return ((s, n + s) for n, s in self._occupied)
-        places = takewhile(lambda place: place[0] <= region.stem, self._occupied)
-        return ((s, n + s) for n, s in places if s <= region.max_s and n + s <= region.max_t)
+            return iter(self._occupied)
+        near = takewhile(lambda at: at.n <= region.stem, self._occupied)
+        return (at for at in near if at.s <= region.max_s and at.t <= region.max_t)
 
     def require(self, region: Region, purpose: str) -> None:
         if not self.region.covers(region):

@@ -12,8 +12,14 @@ from typing import Any
 import numpy as np
 
 from extforge.arrays import Ints
-from extforge.maps.base import Bidegree, Map, MapKind, ResolutionView, Seeds, Term
+from extforge.degrees import Bidegree
+from extforge.maps.base import D_SHIFT, Map, MapKind, ResolutionView, Seeds, Term
 from extforge.resolution.regions import Region
+
+ATTACHING_NAME, TOP_SUFFIX = "cofiber", "@top"
+"""These name a cofibre's attaching map, and the part of a class's map on its top copy."""
+SEEDED_SUFFIX = "/λ²"
+"""This ends the name of a null-homotopy that does not begin with zero."""
 
 Request = tuple[Map, Region]
 """A map, and the part of its source on which it is wanted."""
@@ -38,7 +44,7 @@ def chain_map(
     sign: int = 1,
 ) -> Map:
     """d f = sign·f d."""
-    definition = [*shift, listed(seeds)]
+    definition = [shift.s, shift.t, listed(seeds)]
     f = Map(MapKind.CHAIN_MAP, (name,), source, target, shift, definition, seeds)
     f.terms, f.obstruction = [Term(sign, f, source.d)], "it is not compatible with the relations"
     return f
@@ -46,33 +52,35 @@ def chain_map(
 
 def null_homotopy(outer: Map, inner: Map, start: Ints | None = None) -> Map:
     """d H + H d = outer∘inner. It begins as the class `start`, or as zero."""
-    s, t = (a + b for a, b in zip(outer.shift, inner.shift, strict=True))
-    seeds = {} if start is None else unit_seeds(t, start)
-    names = outer.names[0], inner.names[0] + "/λ²" * bool(seeds)
+    shift = outer.shift + inner.shift - D_SHIFT
+    seeds = {} if start is None else unit_seeds(shift.t, start)
+    names = outer.names[0], inner.names[0] + SEEDED_SUFFIX * bool(seeds)
     definition = [outer.definition, inner.definition, [seed.tolist() for seed in seeds.values()]]
-    h = Map(
-        MapKind.CHAIN_HOMOTOPY, names, inner.source, outer.target, (s - 1, t), definition, seeds
-    )
+    h = Map(MapKind.CHAIN_HOMOTOPY, names, inner.source, outer.target, shift, definition, seeds)
     h.terms = [Term(1, outer, inner), Term(-1, h, inner.source.d)]
     h.obstruction = "the product is not zero"
     return h
 
 
 def _secondary(of: Map, brackets: list[Term], seeds: Seeds, more: list[Term]) -> Map:
-    s, t = of.shift
-    composite = Map(MapKind.COMPOSITE, of.names, of.source, of.target, (s + 1, t), terms=brackets)
+    shift = of.shift + Bidegree.at(s=1, t=1)
+    composite = Map(
+        MapKind.COMPOSITE, of.names, of.source, of.target, of.shift + D_SHIFT, terms=brackets
+    )
     definition = [seed.tolist() for seed in seeds.values()]
-    h = Map(MapKind.SECONDARY, of.names, of.source, of.target, (s + 1, t + 1), definition, seeds)
+    h = Map(MapKind.SECONDARY, of.names, of.source, of.target, shift, definition, seeds)
     h.composite, h.terms = composite, [Term(1, h, of.source.d, is_phi=True), *more]
     return h
 
 
-def secondary_resolution(chain: ResolutionView) -> Map:
+def secondary_resolution(resolution: ResolutionView) -> Map:
     """Its pairing is d₂."""
-    if chain.secondary is None:
-        chain.secondary = _secondary(chain.d, [Term(1, chain.d, chain.d)], {}, [])
-        chain.secondary.obstruction = "a secondary operation is not zero on the module"
-    return chain.secondary
+    if resolution.secondary is None:
+        resolution.secondary = _secondary(
+            resolution.d, [Term(1, resolution.d, resolution.d)], {}, []
+        )
+        resolution.secondary.obstruction = "a secondary operation is not zero on the module"
+    return resolution.secondary
 
 
 def start_from(h: Map, seeds: Seeds) -> None:
@@ -85,7 +93,7 @@ def secondary_map(f: Map, lambda_part: Ints) -> Map:
     own, other = secondary_resolution(f.source), secondary_resolution(f.target)
     brackets = [Term(1, f.target.d, f), Term(-1, f, f.source.d)]
     more = [Term(1, other, f, is_phi=True), Term(1, f, own)]
-    h = _secondary(f, brackets, unit_seeds(f.shift[1] + 1, lambda_part), more)
+    h = _secondary(f, brackets, unit_seeds(f.shift.t + 1, lambda_part), more)
     h.obstruction = "d2 of the class is not zero"
     return h
 
@@ -110,8 +118,10 @@ def _inputs(f: Map, region: Region) -> Iterable[tuple[Map, Region | None]]:
     for term in f.terms:
         yield term.inner, region
         # d has no units, so it reaches only generators of lower degree.
-        shift = (1, 1) if term.inner.kind is MapKind.DIFFERENTIAL else term.inner.shift
-        reached = region.moved(term.inner.target.bottom, *shift)
+        shift = (
+            Bidegree.at(s=1, t=1) if term.inner.kind is MapKind.DIFFERENTIAL else term.inner.shift
+        )
+        reached = region.moved(term.inner.target.bottom, shift.s, shift.t)
         yield term.outer, reached
         if term.is_phi and term.outer.composite is not None:
             yield term.outer.composite, reached
@@ -124,12 +134,12 @@ def dependencies(requests: Iterable[Request], purpose: str) -> dict[Map, list[Re
     waiting: list[tuple[Map, Region | None]] = [*sorted(requests, key=lambda request: request[1])]
     while waiting:
         f, region = waiting.pop()
-        if region is None or region.max_s < f.shift[0]:
+        if region is None or region.max_s < f.shift.s:
             continue
-        if not any(known.covers(region) for known in found[f]):
+        if not any(other.covers(region) for other in found[f]):
             f.source.require(region, purpose)
             found[f].append(region)
-            image = region.moved(f.target.bottom, *f.shift)
+            image = region.moved(f.target.bottom, f.shift.s, f.shift.t)
             if image and f.kind not in (MapKind.DIFFERENTIAL, MapKind.COMPOSITE):
                 f.target.require(image, purpose)
             waiting += _inputs(f, region)

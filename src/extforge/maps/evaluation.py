@@ -7,7 +7,14 @@ import numpy as np
 
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes
-from extforge.maps.base import CompositePart, Map, ResolutionView, composite_parts, part_drop
+from extforge.maps.base import (
+    CompositePart,
+    Map,
+    MapTask,
+    ResolutionView,
+    composite_parts,
+    part_drop,
+)
 from extforge.maps.linear import Free, LinearMap, Vectors
 from extforge.maps.secondary_composites import add_product_mod_4, add_y_image, contraction
 
@@ -15,8 +22,8 @@ _VALUES_KEPT = 4096
 KEPT_VALUE_BYTES = 1 << 28
 
 
-def free_module(chain: ResolutionView, s: int) -> Free:
-    return Free(chain.bottom, chain.counts(s))
+def free_module(resolution: ResolutionView, s: int) -> Free:
+    return Free(resolution.bottom, resolution.counts(s))
 
 
 class Values:
@@ -24,7 +31,7 @@ class Values:
 
     def __init__(self, algebra: SteenrodAlgebra, most_bytes: int = KEPT_VALUE_BYTES) -> None:
         self._algebra, self._most_bytes, self._bytes = algebra, most_bytes, 0
-        self._kept: OrderedDict[tuple[Map, int, int], Vectors] = OrderedDict()
+        self._kept: OrderedDict[MapTask, Vectors] = OrderedDict()
 
     def _read(self, f: Map, s: int, t: int) -> Vectors:
         row, degree = f.image(s, t)
@@ -47,19 +54,19 @@ class Values:
         self._bytes = 0
 
 
-class _Row:
+class _Restriction:
     """A map on one filtration, and what is derived from it, read as far as it has been needed."""
 
     def __init__(self, algebra: SteenrodAlgebra, values: Values, f: Map, s: int) -> None:
         self._algebra, self._values, self._f, self._s = algebra, values, f, s
-        self._source, self._target = free_module(f.source, s), free_module(f.target, s - f.shift[0])
+        self._source, self._target = free_module(f.source, s), free_module(f.target, s - f.shift.s)
         self._degrees = (f.source.bottom + np.flatnonzero(f.source.counts(s))).tolist()
         self._maps: dict[CompositePart | int, LinearMap] = {}
         self._read: dict[int | None, int] = {}
 
     def _map(self, key: CompositePart | int, drop: int) -> LinearMap:
         if key not in self._maps:
-            drop += self._f.shift[1]
+            drop += self._f.shift.t
             self._maps[key] = LinearMap(self._algebra, self._source, self._target, drop)
         return self._maps[key]
 
@@ -89,7 +96,7 @@ class _Row:
         f, s = self._f, self._s
         for t in self._unread(None, through):
             for part, entries in f.source.composite_values(f, s, t).items():
-                degree = t - f.shift[1] - part_drop(part)
+                degree = t - f.shift.t - part_drop(part)
                 z = Vectors.from_file_order(self._algebra, self._target, degree, entries)
                 self._map(part, part_drop(part)).add(t, z.entries)
         return self._maps
@@ -100,14 +107,14 @@ class Evaluator:
 
     def __init__(self, algebra: SteenrodAlgebra, values: Values, pause: Callable[[], None]) -> None:
         self._algebra, self._values, self._pause = algebra, values, pause
-        self._rows: dict[tuple[Map, int], _Row] = {}
+        self._rows: dict[tuple[Map, int], _Restriction] = {}
 
     def evict(self) -> None:
         self._rows.clear()
 
-    def _row(self, f: Map, s: int) -> _Row:
+    def _row(self, f: Map, s: int) -> _Restriction:
         if (f, s) not in self._rows:
-            self._rows[f, s] = _Row(self._algebra, self._values, f, s)
+            self._rows[f, s] = _Restriction(self._algebra, self._values, f, s)
         return self._rows[f, s]
 
     def _inner(self, inner: Map, s: int, t: int) -> tuple[Vectors, int] | None:
@@ -121,7 +128,7 @@ class Evaluator:
         total = np.zeros((f.source.count(s, t), f.target.dimension(row - 1, degree)), np.uint8)
         for sign, outer, inner, is_phi in f.terms if total.size else ():
             if found := self._inner(inner, s, t):
-                (z, through), middle = found, s - inner.shift[0]
+                (z, through), middle = found, s - inner.shift.s
                 self._row(outer, middle).plain(through).add_image(z, sign, total)
                 if is_phi and outer.composite is not None:
                     self._add_phi(self._row(outer.composite, middle).parts(through), z, total)
@@ -129,8 +136,8 @@ class Evaluator:
 
     def intermediate(self, composite: Map, s: int, t: int) -> Bytes:
         """Φ(d g) without h(d g), in sseq's order."""
-        free = free_module(composite.target, s - 1 - composite.shift[0])
-        degree = t - composite.shift[1] - 1
+        free = free_module(composite.target, s - 1 - composite.shift.s)
+        degree = t - composite.shift.t - 1
         total = np.zeros(
             (composite.source.count(s, t), free.dimension(self._algebra, degree)), np.uint8
         )
@@ -157,7 +164,7 @@ class Evaluator:
         }
         for sign, outer, inner, _ in f.terms:
             if found := self._inner(inner, s, t):
-                (z, through), v = found, self._row(outer, s - inner.shift[0])
+                (z, through), v = found, self._row(outer, s - inner.shift.s)
                 add_product_mod_4(algebra, sign, v.plain(through), z, parts[None], self._pause)
                 for (m, n), total in ((p, total) for p, total in parts.items() if p and total.size):
                     for k in range(m + 1):

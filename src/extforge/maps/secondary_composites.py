@@ -65,15 +65,7 @@ def add_y_image(
     t = z.t + (1 << k) + (1 << l) - 2
     free = Free(y.lowest, z.free.window(z.free.bottom, t)[y.lowest - z.free.bottom :])
     kept = np.ascontiguousarray(z.entries[:, -free.dimension(algebra, z.t) :])
-    entries = alpha(
-        algebra.basis,
-        algebra.tables,
-        _letter_numbers(algebra),
-        free.counts,
-        z.t - y.lowest,
-        kept,
-        k,
-        l,
-    )
+    numbers, degree = _letter_numbers(algebra), z.t - y.lowest
+    entries = alpha(algebra.basis, algebra.tables, numbers, free.counts, degree, kept, k, l)
     if entries.any():
         y.add_image(Vectors(free, t, entries), 1, total)

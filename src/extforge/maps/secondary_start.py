@@ -48,18 +48,16 @@ class Realisations:
     `reserve` is called with the bytes that each large step will take, and may raise to end it.
     """
 
-    def __init__(self, chain: ResolutionView, reserve: Callable[[int], None]) -> None:
-        self._chain, self._reserve = chain, reserve
-        top = max(t for _, t in chain.occupied()) - chain.bottom
-        resolution = PartialResolution(chain.module, max(0, top - 2), top)
-        self._field, self._augmentation = resolution.field, resolution.augmentation
-        self._copies = summands(chain, resolution.augmentation.classes)
-        self._orbits = cache(
-            lambda summand: self._plant(Orbits(resolution.algebra, summand), summand)
-        )
+    def __init__(self, resolution: ResolutionView, reserve: Callable[[int], None]) -> None:
+        self._resolution, self._reserve = resolution, reserve
+        top = max(at.t for at in resolution.occupied()) - resolution.bottom
+        partial = PartialResolution(resolution.module, max(0, top - 2), top)
+        self._field, self._augmentation = partial.field, partial.augmentation
+        self._copies = summands(resolution, partial.augmentation.classes)
+        self._algebra, self._orbits = partial.algebra, cache(self._orbits_of)
 
-    @staticmethod
-    def _plant(orbits: Orbits, summand: Summand) -> Orbits:
+    def _orbits_of(self, summand: Summand) -> Orbits:
+        orbits = Orbits(self._algebra, summand)
         for t in summand.degrees(MODULE):
             orbits.plant(t, np.eye(summand.dimension(t), dtype=np.uint8))
         return orbits
@@ -104,8 +102,8 @@ class Realisations:
             if cochain[span].any():
                 if t not in seeds:
                     dimension = self._augmentation.classes.dimension(t - 1)
-                    self._reserve(self._chain.count(2, t) * dimension)
-                    seeds[t] = np.zeros((self._chain.count(2, t), dimension), np.uint8)
+                    self._reserve(self._resolution.count(2, t) * dimension)
+                    seeds[t] = np.zeros((self._resolution.count(2, t), dimension), np.uint8)
                 rows, columns = source.places(2, t), target.places(MODULE, t - 1)
                 seeds[t][np.ix_(rows, columns)] = cochain[span].reshape(len(rows), -1)
 
@@ -129,14 +127,14 @@ class Realisations:
 
     def start(self, h: Map) -> Seeds:
         """Solve for η. The composite of h must be saved on the generators of F_2."""
-        chain, augmentation = self._chain, self._augmentation
-        degrees = [t for s, t in chain.occupied() if s == 3]
+        resolution, augmentation = self._resolution, self._augmentation
+        degrees = [at.t for at in resolution.occupied() if at.s == 3]
         degrees = [t for t in degrees if augmentation.classes.dimension(t - 1)]
         sides, seeds = {}, Seeds()
         for t in degrees:
             self._reserve(0)
             (vectors,) = intermediates(h, 3, [t])
-            sides[t] = augmentation.apply(t - 1 - chain.bottom, pack(2, vectors))
+            sides[t] = augmentation.apply(t - 1 - resolution.bottom, pack(2, vectors))
         for copies in self._copies:
             cochain = self._solution(copies[0], sides)
             for summand in copies if cochain.any() else ():

@@ -20,7 +20,7 @@ from extforge.resolution.orbits import Classes
 MODULE = -1
 """The filtration at which the module's own classes are counted."""
 
-Groups = dict[tuple[int, int], int]
+NodeCounts = dict[tuple[int, int], int]
 """The number of nodes at each (s, t)."""
 
 
@@ -90,10 +90,10 @@ def _grouped(keys: Ints, rows: Ints) -> Iterator[tuple[tuple[int, ...], Ints]]:
         yield tuple(keys[members[0]].tolist()), rows[members]
 
 
-def _edges(chain: ResolutionView, module: Classes, groups: Groups) -> Iterator[Ints]:
+def _edges(resolution: ResolutionView, module: Classes, groups: NodeCounts) -> Iterator[Ints]:
     firsts = dict(zip(groups, np.cumsum([0, *groups.values()]).tolist(), strict=False))
-    profile = chain.module.profile
-    letters = [a for a in letters_up_to(profile, chain.top) if is_generator(profile, a)]
+    profile = resolution.module.profile
+    letters = [a for a in letters_up_to(profile, resolution.top) if is_generator(profile, a)]
 
     def of_matrix(matrix: Bytes, source: int, target: int, label: int) -> Ints:
         rows, columns = np.nonzero(matrix)
@@ -106,13 +106,15 @@ def _edges(chain: ResolutionView, module: Classes, groups: Groups) -> Iterator[I
                     module.letter_matrix(a, t), first, firsts[s, t + a.degree], a.degree
                 )
         elif s == 0:
-            yield of_matrix(chain.generator_images(t), first, firsts[MODULE, t], 0)
+            yield of_matrix(resolution.generator_images(t), first, firsts[MODULE, t], 0)
         else:
-            below = np.repeat(np.arange(t - chain.bottom), chain.counts(s - 1)[: t - chain.bottom])
-            starts = np.cumsum([0, *chain.dims[t - chain.bottom - below]])
-            rows, columns = np.nonzero(chain.values(chain.d, s, t))
+            below = np.repeat(
+                np.arange(t - resolution.bottom), resolution.counts(s - 1)[: t - resolution.bottom]
+            )
+            starts = np.cumsum([0, *resolution.dims[t - resolution.bottom - below]])
+            rows, columns = np.nonzero(resolution.values(resolution.d, s, t))
             targets = np.searchsorted(starts, columns, side="right") - 1
-            lowest = firsts[s - 1, chain.bottom + below[0]]
+            lowest = firsts[s - 1, resolution.bottom + below[0]]
             yield np.column_stack([first + rows, lowest + targets, columns - starts[targets]])
 
 
@@ -127,22 +129,22 @@ def _components(count: int, edges: Ints) -> Ints:
     return labels
 
 
-def summands(chain: ResolutionView, module: Classes) -> list[list[Summand]]:
+def summands(resolution: ResolutionView, module: Classes) -> list[list[Summand]]:
     """Split a resolution at p = 2, and its module below its last generator, into summands.
 
     Those that are copies of each other share a list.
     """
-    generators = sorted(chain.occupied())
-    degrees = range(chain.bottom, max(t + (s == 0) for s, t in generators))
+    generators = sorted((at.s, at.t) for at in resolution.occupied())
+    degrees = range(resolution.bottom, max(t + (s == 0) for s, t in generators))
     groups = {(MODULE, t): module.dimension(t) for t in degrees if module.dimension(t)}
-    groups |= {place: chain.count(*place) for place in generators}
+    groups |= {place: resolution.count(*place) for place in generators}
     nodes = np.array([(*place, i) for place, count in groups.items() for i in range(count)])
-    edges = np.concatenate(list(_edges(chain, module, groups)))
+    edges = np.concatenate(list(_edges(resolution, module, groups)))
     labels, copies = _components(len(nodes), edges)[:, np.newaxis], defaultdict(list)
     edges_by_label = dict(_grouped(labels[edges[:, 0]], edges))
     for label, members in _grouped(labels, np.arange(len(nodes))):
         own = edges_by_label.get(label, edges[:0])
         own[:, :2] = np.searchsorted(members, own[:, :2])
-        summand = Summand(module, chain.dims, nodes[members], own)
+        summand = Summand(module, resolution.dims, nodes[members], own)
         copies[summand.shape].append(summand)
     return list(copies.values())

@@ -11,7 +11,6 @@ from extforge.compute.memory import MemoryCap
 from extforge.compute.settings import Settings
 from extforge.errors import Stopped, StoreError
 from extforge.ext.groups import Ext
-from extforge.ext.tables import Row, Table
 from extforge.maps.base import Map, MapKind, ResolutionView
 from extforge.maps.definitions import Request, dependencies, depth
 from extforge.mpi.world import World
@@ -20,9 +19,10 @@ from extforge.operations.session import WriteSession
 from extforge.progress import Progress
 from extforge.records.cofibres import open_ext
 from extforge.records.map_registry import MapRegistry
-from extforge.records.map_values import StoredView
+from extforge.records.map_values import StoredView, stored_view
 from extforge.records.run_log import SCRATCH_KINDS, damaged_scratch
 from extforge.records.saved import MAPS_NOTE, SavedResolution
+from extforge.render.tables import Row, Table
 from extforge.resolution.regions import Region
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import Checkpoint
@@ -30,6 +30,8 @@ from extforge.store.files import DiskFiles
 from extforge.store.snapshot import Snapshot
 
 Result = TypeVar("Result")
+_Pass = tuple[int, bool, ResolutionView, ResolutionView]
+"""Maps are computed together if they share depth, being composites, source and target."""
 
 
 def root_of(saved: SavedResolution) -> Path | None:
@@ -48,7 +50,7 @@ class MapSolver:
         report: Callable[[Progress], None] | None = None,
     ) -> None:
         self.world, self.settings, self.stop, self.report = world, settings, stop, report
-        self._bindings, self._cap = MapRegistry(), MemoryCap(settings.memory)
+        self._registry, self._cap = MapRegistry(), MemoryCap(settings.memory)
         self._done: dict[Map, list[Region]] = defaultdict(list)
 
     def open(self, saved: SavedResolution, region: Region) -> Ext:
@@ -76,21 +78,23 @@ class MapSolver:
 
         return Table(table.header, table.coverage, rows)
 
-    def amend(self, chain: StoredView, amended: Callable[[Snapshot], Checkpoint | None]) -> None:
+    def amend(
+        self, resolution: StoredView, amended: Callable[[Snapshot], Checkpoint | None]
+    ) -> None:
         """Commit a change to a store's checkpoint, unless `amended` finds none to make."""
-        if self.once(lambda: amended(chain.saved.snapshot) is not None):
-            prepare = partial(_preparing, chain, lambda found: amended(found) or found.checkpoint)
-            chain.follow(SavedResolution(self._stages(chain).resolve(prepare, [])[0]))
+        if self.once(lambda: amended(resolution.saved.snapshot) is not None):
+            prepare = partial(
+                _preparing, resolution, lambda found: amended(found) or found.checkpoint
+            )
+            resolution.follow(SavedResolution(self._session(resolution).resolve(prepare, [])[0]))
 
-    def _stages(self, chain: StoredView) -> WriteSession:
-        store = root_of(chain.saved) or chain.saved.snapshot.files
+    def _session(self, resolution: StoredView) -> WriteSession:
+        store = root_of(resolution.saved) or resolution.saved.snapshot.files
         return WriteSession(self.world, store, self.settings, self.stop, self.report)
 
     def compute(self, requests: Iterable[Request], purpose: str) -> None:
         """Save what is missing of these maps, and of all that they are computed from."""
-        passes: dict[tuple[int, bool, ResolutionView, ResolutionView], dict[Map, list[Region]]] = (
-            defaultdict(dict)
-        )
+        passes = defaultdict[_Pass, dict[Map, list[Region]]](dict)
         for f, regions in dependencies(requests, purpose).items():
             new = [r for r in regions if not any(done.covers(r) for done in self._done[f])]
             if new:
@@ -99,7 +103,7 @@ class MapSolver:
         # A name that is taken is refused before any work.
         for key in order:
             self.once(
-                partial(self._bindings.entries, passes[key], stored_view(key[2]).saved.snapshot)
+                partial(self._registry.entries, passes[key], stored_view(key[2]).saved.snapshot)
             )
         for key in order:
             self._run(stored_view(key[2]), passes[key], purpose)
@@ -107,30 +111,26 @@ class MapSolver:
                 self._done[f] += regions
 
     def _run(self, source: StoredView, wanted: dict[Map, list[Region]], purpose: str) -> None:
-        places = {
-            f: dict.fromkeys(p for r in regions for p in source.occupied(r))
+        tasks = [
+            (f, s, t)
             for f, regions in wanted.items()
-        }
-        pieces = [
-            (f, *place)
-            for f in wanted
-            for place in places[f]
-            if f.is_stored(*place) and not source.has(f, *place)
+            for s, t in dict.fromkeys((at.s, at.t) for r in regions for at in source.occupied(r))
+            if f.is_stored(s, t) and not source.has(f, s, t)
         ]
-        if not pieces:
+        if not tasks:
             return
 
         def with_notes(found: Snapshot) -> Checkpoint:
             checkpoint = found.checkpoint.without(damaged_scratch(found), [])
-            notes = checkpoint.notes.get(MAPS_NOTE, {}) | self._bindings.entries(wanted, found)
+            notes = checkpoint.notes.get(MAPS_NOTE, {}) | self._registry.entries(wanted, found)
             return replace(checkpoint, notes=checkpoint.notes | {MAPS_NOTE: notes})
 
         prepare = partial(_preparing, source, with_notes)
-        snapshot, reasons = self._stages(source).map(prepare, pieces)
+        snapshot, reasons = self._session(source).map(prepare, tasks)
         source.follow(SavedResolution(snapshot))
         if reasons:
             raise reasons[0]
-        if not all(source.has(*piece) for piece in pieces):
+        if not all(source.has(*task) for task in tasks):
             if (root := root_of(source.saved)) is None:
                 raise Stopped("stopped; nothing was saved, because no store was named")
             raise Stopped(
@@ -138,18 +138,13 @@ class MapSolver:
             )
 
 
-def stored_view(chain: ResolutionView) -> StoredView:
-    assert isinstance(chain, StoredView)
-    return chain
-
-
 def _preparing(
-    chain: StoredView, change: Callable[[Snapshot], Checkpoint], found: Snapshot | None
+    resolution: StoredView, change: Callable[[Snapshot], Checkpoint], found: Snapshot | None
 ) -> Checkpoint:
-    before = chain.saved.snapshot
-    found = found if root_of(chain.saved) else before
+    before = resolution.saved.snapshot
+    found = found if root_of(resolution.saved) else before
     if found is None or not _continues(found, before):
-        raise StoreError(f"another job changed {chain.name} meanwhile; try again")
+        raise StoreError(f"another job changed {resolution.name} meanwhile; try again")
     return change(found)
 
 

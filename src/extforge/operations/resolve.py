@@ -8,18 +8,19 @@ from pathlib import Path
 
 from extforge.compute.settings import Settings
 from extforge.errors import ExtforgeError, Stopped
-from extforge.ext.groups import CofibreExt
+from extforge.ext.cofibre import CofibreExt
 from extforge.modules.algebras import AlgebraSource
 from extforge.modules.lookup import ModuleSource, find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
 from extforge.mpi.world import World
-from extforge.operations.compute_maps import MapSolver, stored_view
+from extforge.operations.compute_maps import MapSolver
 from extforge.operations.counts import read_counts
 from extforge.operations.session import Outcome, WriteSession
 from extforge.progress import Progress
 from extforge.records.attributes import check_binding, check_root, root_attributes, stored_spec
 from extforge.records.cofibres import COFIBRE_NOTE, cofibre_requests, resolved_region
+from extforge.records.map_values import stored_view
 from extforge.records.payloads import Payloads
 from extforge.records.run_log import damaged_scratch
 from extforge.records.saved import FOREIGN_RULES, REQUESTS_NOTE, RULES_NOTE, SavedResolution
@@ -151,7 +152,8 @@ def _with_attaching_map(
 ) -> SavedResolution:
     ext = solver.open(saved, region)
     assert isinstance(ext, CofibreExt)
-    (s, t), chain = ext.attaching.shift, stored_view(ext.chain)
+    s, t = ext.attaching.shift.s, ext.attaching.shift.t
+    chain = stored_view(ext.resolution)
     if solver.world.rank == 0 and (count := chain.count(s, chain.bottom + t)) > 1:
         _log.warning(
             'warning: "idx" counts among %d classes in our basis, which need not be sseq\'s',

@@ -7,22 +7,26 @@ from pathlib import Path
 
 from extforge.compute.settings import Settings
 from extforge.errors import ExtforgeError
-from extforge.ext import mod_lambda2 as secondary
+from extforge.ext.classes import ExtClass
 from extforge.ext.d2 import D2, one_stem_less, require_d2
-from extforge.ext.groups import Ext, ExtClass
+from extforge.ext.groups import Ext
 from extforge.ext.induced import induced_map
 from extforge.ext.massey import every_bracket, one_bracket
+from extforge.ext.mod_lambda2 import ExtModLambda2, SecondaryProducts
 from extforge.ext.names import read_class
-from extforge.ext.pages import Page, page_of
 from extforge.ext.products import all_products, hopf_products, products_by
-from extforge.ext.tables import Table
+from extforge.ext.secondary_massey import every_secondary_bracket, one_secondary_bracket
 from extforge.maps.definitions import secondary_resolution, start_from
 from extforge.modules.spec import ModuleSpec
-from extforge.operations.compute_maps import MapSolver, root_of, stored_view
+from extforge.operations.compute_maps import MapSolver, root_of
 from extforge.operations.resolve import ResolveRequest, run_job
 from extforge.records.d2 import StartingEquations, revised, saved_differential, saved_start
 from extforge.records.map_registry import UNIT_FOLDER, unit_spec
+from extforge.records.map_values import stored_view
 from extforge.records.saved import SavedResolution
+from extforge.render import tables
+from extforge.render.pages import Page, page_of
+from extforge.render.tables import Table
 from extforge.resolution.regions import Region, up_to
 from extforge.store.snapshot import find_snapshot
 
@@ -48,44 +52,46 @@ class Structure:
         """Ext(F_p), as far above its bottom as the module's resolution goes."""
         if self.ext.is_ring:
             return self.ext
-        solver, module, root = self.solver, self.ext.chain.module, root_of(self._saved)
+        solver, module, root = self.solver, self.ext.resolution.module, root_of(self._saved)
         store = self._unit_store or (root and root / UNIT_FOLDER)
         spec = unit_spec(module)
         if store and (found := solver.once(lambda: find_snapshot(store))):
             # A sphere in the Adem basis serves as well.
             spec = spec._replace(basis=SavedResolution(found).spec.basis)
-        region = self.ext.chain.region.moved(0, 0, module.bottom)
+        region = self.ext.resolution.region.moved(0, 0, module.bottom)
         assert region is not None
         job = job_covering(spec, store, region, solver.settings)
         unit = solver.open(*run_job(solver.world, job, solver.stop, solver.report))
-        unit.chain.name = f"the sphere for {self.ext.chain.name}"
+        unit.resolution.name = f"the sphere for {self.ext.resolution.name}"
         return unit
 
     def _refuse_cofibre(self, ext: Ext, what: str) -> None:
-        if ext.chain.module.cofiber:
-            raise ExtforgeError(f'{what} are not supported for the "cofiber" in {ext.chain.name}')
+        if ext.resolution.module.cofiber:
+            raise ExtforgeError(
+                f'{what} are not supported for the "cofiber" in {ext.resolution.name}'
+            )
 
     def _started(self) -> D2:
         """Return d₂ with the start of its homotopy solved for, and nothing else computed."""
-        solver, chain = self.solver, stored_view(self.ext.chain)
-        require_d2(chain)
-        h, region = secondary_resolution(chain), one_stem_less(self.ext.region)
-        equations = cache(lambda: StartingEquations(chain.saved, region, solver.reserve))
-        seeds = saved_start(chain.saved.snapshot)
+        solver, resolution = self.solver, stored_view(self.ext.resolution)
+        require_d2(resolution)
+        h, region = secondary_resolution(resolution), one_stem_less(self.ext.region)
+        equations = cache(lambda: StartingEquations(resolution.saved, region, solver.reserve))
+        seeds = saved_start(resolution.saved.snapshot)
         if (t := solver.once(lambda: equations().last_new_degree)) is not None:
             assert h.composite is not None
-            solver.compute([(h.composite, up_to(chain.bottom, 2, t - 1))], "d2")
+            solver.compute([(h.composite, up_to(resolution.bottom, 2, t - 1))], "d2")
             seeds = solver.once(lambda: equations().solutions.start(h))
         start_from(h, seeds)
         d2 = D2(self.ext, solver.once(lambda: equations().choices()))
-        solver.amend(chain, lambda snapshot: revised(snapshot, d2))
+        solver.amend(resolution, lambda snapshot: revised(snapshot, d2))
         return d2
 
-    def _truncated(self) -> tuple[secondary.ExtModLambda2, secondary.ExtModLambda2]:
-        own = secondary.ExtModLambda2(self.ext, self._started())
+    def _mod_lambda2(self) -> tuple[ExtModLambda2, ExtModLambda2]:
+        own = ExtModLambda2(self.ext, self._started())
         if self.ext.is_ring:
             return own, own
-        return own, secondary.ExtModLambda2(self._unit, D2(self._unit, ()))
+        return own, ExtModLambda2(self._unit, D2(self._unit, ()))
 
     def products(
         self, by: Sequence[str], is_all: bool, is_secondary: bool, in_range: bool
@@ -93,47 +99,51 @@ class Structure:
         ext, solver = self.ext, self.solver
         if is_all and (by or is_secondary):
             raise ExtforgeError("all products go with neither a multiplier nor the secondary ones")
-        groups = self._truncated() if is_secondary else None
+        groups = self._mod_lambda2() if is_secondary else None
         ys = [read_class(self._unit, text, is_secondary) for text in by]
         if groups:
-            return secondary.secondary_products(*groups, ys or None, solver, in_range)
+            return tables.secondary_product_table(SecondaryProducts(*groups, ys, solver), in_range)
         if is_all:
-            return all_products(ext, self._unit, solver, in_range)
-        return (
-            products_by(ext, self._unit, ys, solver, in_range)
-            if ys
-            else hopf_products(ext, in_range)
-        )
+            found, what = all_products(ext, self._unit, solver), "all products"
+        elif ys:
+            found, what = products_by(ext, self._unit, ys, solver), "products"
+        else:
+            found, what = hopf_products(ext), "products by filtration one"
+        return tables.product_table(found, what, ext.region, in_range)
 
     def massey(self, first: str, second: str, third: str | None, is_secondary: bool) -> Table:
         ext, solver = self.ext, self.solver
         self._refuse_cofibre(ext, "Massey products")
-        groups = self._truncated() if is_secondary else None
+        groups = self._mod_lambda2() if is_secondary else None
         x = None if third is None else read_class(ext, third, is_secondary)
         a, b = (
             _of_positive_filtration(read_class(self._unit, c, is_secondary))
             for c in (first, second)
         )
-        if groups is None:
-            if x is None:
-                return every_bracket(ext, self._unit, a, b, solver)
-            return one_bracket(ext, self._unit, a, b, x, solver)
         if x is not None:
-            return secondary.one_secondary_bracket(*groups, a, b, x, solver)
-        if not ext.is_ring:
+            if groups:
+                coset = one_secondary_bracket(*groups, a, b, x, solver)
+            else:
+                coset = one_bracket(ext, self._unit, a, b, x, solver)
+            return tables.bracket_table(a, b, x, coset, ext.region)
+        if not groups:
+            listing = every_bracket(ext, self._unit, a, b, solver)
+        elif ext.is_ring:
+            listing = every_secondary_bracket(groups[0], a, b, solver)
+        else:
             raise ExtforgeError("a secondary bracket in a module needs all three classes")
-        return secondary.every_secondary_bracket(groups[0], a, b, solver)
+        return tables.brackets_table(a, b, listing, ext.region, is_secondary)
 
-    def _differential(self) -> D2:
+    def _computed_d2(self) -> D2:
         d2 = self._started()
         d2.compute(self.solver)
         return d2
 
     def d2(self) -> Table:
-        return self._differential().table()
+        return tables.d2_table(self._computed_d2())
 
     def chart(self, name: str, draw: Callable[[Page], str], number: int, computes_d2: bool) -> str:
-        computed = self._differential() if computes_d2 or number == 3 else None
+        computed = self._computed_d2() if computes_d2 or number == 3 else None
 
         def text() -> str:
             d2 = computed or saved_differential(self.ext, self.solver.reserve)
@@ -153,10 +163,10 @@ class Structure:
             raise ExtforgeError(
                 f"a map's name must be one word of at most 40 letters, not {name!r}"
             )
-        return induced_map(self.ext, target, text, name, self.solver)
+        return tables.map_table(induced_map(self.ext, target, text, name, self.solver))
 
 
 def _of_positive_filtration(x: ExtClass) -> ExtClass:
-    if x.s == 0:
+    if x.bidegree.s == 0:
         raise ExtforgeError(f"the first two classes of a bracket need s >= 1, but {x} has s = 0")
     return x

@@ -15,17 +15,17 @@ from extforge.compute.precompile import fill_cache, load_kernels
 from extforge.compute.settings import Settings
 from extforge.degrees import Bidegree
 from extforge.errors import DamageError, ModuleError, StoreError
-from extforge.maps.base import Map, MapKind
+from extforge.maps.base import Map, MapKind, MapTask
 from extforge.maps.equations import is_lift, lifts_seeds
 from extforge.maps.evaluation import Evaluator, Values
 from extforge.mpi.world import World
-from extforge.operations.compute_maps import root_of, stored_view
+from extforge.operations.compute_maps import root_of
 from extforge.operations.counts import read_counts
 from extforge.operations.resolve import run_job
 from extforge.operations.structure import job_covering
 from extforge.records.map_recursions import Note, NotedMaps, Unavailable
 from extforge.records.map_registry import UNIT_FOLDER, target_spec
-from extforge.records.map_values import StoredView, encode_composite, record_keys
+from extforge.records.map_values import StoredView, encode_composite, record_keys, stored_view
 from extforge.records.ranges import bounding_region, row_width
 from extforge.records.saved import MAPS_NOTE, SavedResolution
 from extforge.resolution.partial import PartialResolution
@@ -35,9 +35,6 @@ from extforge.stopping import stop_on_signals
 from extforge.store.audit import Problem
 from extforge.store.shards import locate
 from extforge.store.snapshot import find_snapshot
-
-Piece = tuple[Map, int, int]
-"""A map, and a bidegree (s, t) of its source."""
 
 
 class MapFindings(NamedTuple):
@@ -66,9 +63,9 @@ class _Resolutions:
         rows = enumerate(accumulate(widths, min))
         places = (Bidegree(n=bottom + n, s=s) for s, width in rows for n in range(width))
         closed = {place: counts[place] for place in places}
-        chain = StoredView(saved, bounding_region(bottom, closed), closed)
-        self._places[chain] = set(closed)
-        return NotedMaps(chain, self._target)
+        resolution = StoredView(saved, bounding_region(bottom, closed), closed)
+        self._places[resolution] = set(closed)
+        return NotedMaps(resolution, self._target)
 
     def _unit(self) -> Iterator[tuple[SavedResolution, dict[Bidegree, int]]]:
         """Yield the unit unless it is damaged, which its own verification reports."""
@@ -78,10 +75,13 @@ class _Resolutions:
                 yield (unit := SavedResolution(found)), read_counts(self._world, unit)
 
     def _is_bound(self, note: Note, maps: NotedMaps) -> bool:
-        saved, digests = maps.chain.saved, [(Region(*r), digest) for r, digest in note["targets"]]
+        saved, digests = (
+            maps.resolution.saved,
+            [(Region(*r), digest) for r, digest in note["targets"]],
+        )
         return self._world.from_root(
             lambda: all(
-                region.bottom == maps.chain.bottom
+                region.bottom == maps.resolution.bottom
                 and saved.has(region)
                 and saved.digest(region) == digest
                 for region, digest in digests
@@ -109,10 +109,9 @@ class _Resolutions:
 
     def fixes_layout(self, f: Map, s: int, t: int) -> bool:
         """Tell whether both resolutions are sound as far as a record reaches."""
-        row, degree = f.image(s, t)
-        stem = degree - row - (f.kind is MapKind.COMPOSITE and len(f.names) < 2)
-        return Bidegree.at(s=s, t=t) in self._places[stored_view(f.source)] and (
-            stem < f.target.bottom or Bidegree(n=stem, s=row) in self._places[stored_view(f.target)]
+        own, image = f.extent(s, t)
+        return own in self._places[stored_view(f.source)] and (
+            image.n < f.target.bottom or image in self._places[stored_view(f.target)]
         )
 
 
@@ -127,17 +126,17 @@ def _is_right(resolution: PartialResolution, evaluator: Evaluator, f: Map, s: in
         f.source.values(f, s, t)
     except DamageError:
         return False
-    if s == f.shift[0]:
+    if s == f.shift.s:
         return lifts_seeds(resolution.augmentation, f, s, t)
     return is_lift(evaluator, f, s, t)
 
 
-def _check_pieces(
-    pieces: list[Piece], memory: int | None, pause: Callable[[], None]
-) -> tuple[list[Piece], int]:
+def _check_tasks(
+    tasks: list[MapTask], memory: int | None, pause: Callable[[], None]
+) -> tuple[list[MapTask], int]:
     """Check records with one target. Return those that are wrong, and how many were checked."""
-    source, target = stored_view(pieces[0][0].source), stored_view(pieces[0][0].target)
-    spans = ((t - s - source.bottom, f.image(s, t), target.bottom) for f, s, t in pieces)
+    source, target = stored_view(tasks[0][0].source), stored_view(tasks[0][0].target)
+    spans = ((t - s - source.bottom, f.image(s, t), target.bottom) for f, s, t in tasks)
     stems = max(max(own, degree - row - bottom) for own, (row, degree), bottom in spans)
     cap = MemoryCap(memory, lambda: [source.evict, target.evict])
     cap.require(2 * table_bytes(target.module.profile, stems + 2), "the tables of the algebra")
@@ -149,12 +148,12 @@ def _check_pieces(
         cap.check("the check of the maps")
 
     rows, wrong, checked = defaultdict(list), [], 0
-    for f, s, t in pieces:
-        rows[s - f.shift[0]].append((f, s, t))
+    for f, s, t in tasks:
+        rows[s - f.shift.s].append((f, s, t))
     for own in rows.values():
         evaluator = Evaluator(resolution.algebra, Values(resolution.algebra), checked_pause)
         skipped = set[Map]()
-        for f, s, t in (piece for piece in own if piece[0] not in skipped):
+        for f, s, t in (task for task in own if task[0] not in skipped):
             checked_pause()
             try:
                 wrong += [(f, s, t)] * (not _is_right(resolution, evaluator, f, s, t))
@@ -166,9 +165,9 @@ def _check_pieces(
     return wrong, checked
 
 
-def _problems(saved: SavedResolution, wrong: list[Piece]) -> list[Problem]:
+def _problems(saved: SavedResolution, wrong: list[MapTask]) -> list[Problem]:
     """A fault shows again in what was lifted from it, so only each map's first is named."""
-    firsts = {f: (s, t) for f, s, t in sorted(wrong, key=lambda piece: piece[1:], reverse=True)}
+    firsts = {f: (s, t) for f, s, t in sorted(wrong, key=lambda task: task[1:], reverse=True)}
     keys = (record_keys(f, *place) for f, place in firsts.items())
     offset = saved.snapshot.checkpoint.stem_offset
     return [
@@ -197,32 +196,32 @@ def check_maps(
     if not (total := sum(map(len, places.values()))):
         return MapFindings([], "")
     counts = {p: count for p, count in counts.items() if saved.payloads.key(p) not in bad}
-    resolutions, pieces = _Resolutions(world, saved, counts, memory), list[Piece]()
+    resolutions, tasks = _Resolutions(world, saved, counts, memory), list[MapTask]()
     for array, own in places.items():
         with suppress(Unavailable):
             f = resolutions.own.of_array(array)
-            pieces += [
+            tasks += [
                 (f, s, t)
                 for s, t in own
                 if resolutions.fixes_layout(f, s, t) and bad.isdisjoint(record_keys(f, s, t))
             ]
-    is_secondary = any(f.kind is MapKind.COMPOSITE for f, _, _ in pieces)
+    is_secondary = any(f.kind is MapKind.COMPOSITE for f, _, _ in tasks)
     prime, purpose = saved.module.prime, "secondary" if is_secondary else "maps"
     world.from_root(lambda: fill_cache(prime, pause, purpose))
 
     def own_share() -> tuple[list[tuple[int, int, int]], int]:
         load_kernels(prime, pause, purpose)
         by_target = defaultdict(list)
-        for f, s, t in pieces:
-            if (s - f.shift[0]) % world.size == world.rank:
+        for f, s, t in tasks:
+            if (s - f.shift.s) % world.size == world.rank:
                 by_target[f.target].append((f, s, t))
-        parts = [_check_pieces(own, memory, pause) for own in by_target.values()]
-        numbers = {id(f): number for number, (f, _, _) in enumerate(pieces)}
+        parts = [_check_tasks(own, memory, pause) for own in by_target.values()]
+        numbers = {id(f): number for number, (f, _, _) in enumerate(tasks)}
         wrong = [(numbers[id(f)], s, t) for found, _ in parts for f, s, t in found]
         return wrong, sum(count for _, count in parts)
 
     shares = world.gather(own_share)
-    wrong = [(pieces[number][0], s, t) for found, _ in shares for number, s, t in found]
+    wrong = [(tasks[number][0], s, t) for found, _ in shares for number, s, t in found]
     checked = sum(count for _, count in shares)
     summary = f"the equations of {len(places)} map(s) at {checked} bidegrees"
     if checked < total:

@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from extforge.degrees import Bidegree
 from extforge.errors import ModuleError
-from extforge.ext.groups import CofibreExt, Ext, ext_of
+from extforge.ext.cofibre import CofibreExt
+from extforge.ext.groups import Ext
 from extforge.modules.base import SteenrodModule
 from extforge.records.map_values import StoredView
 from extforge.records.saved import SavedResolution
@@ -23,7 +24,8 @@ def resolved_region(module: SteenrodModule, region: Region) -> Region:
 
 
 def open_ext(saved: SavedResolution, region: Region, counts: dict[Bidegree, int]) -> Ext:
-    return ext_of(StoredView(saved, resolved_region(saved.module, region), counts), region)
+    resolution = StoredView(saved, resolved_region(saved.module, region), counts)
+    return (CofibreExt if saved.module.cofiber else Ext)(resolution, region)
 
 
 def cofibre_requests(saved: SavedResolution) -> list[Region]:
@@ -38,7 +40,11 @@ def finished_cofibres(saved: SavedResolution) -> list[Ext]:
             with suppress(ModuleError):
                 ext = open_ext(saved, region, saved.counts)
                 assert isinstance(ext, CofibreExt)
-                f, chain = ext.attaching, ext.chain
-                if all(chain.has(f, *place) for place in chain.occupied() if f.is_stored(*place)):
+                f, resolution = ext.attaching, ext.resolution
+                if all(
+                    resolution.has(f, p.s, p.t)
+                    for p in resolution.occupied()
+                    if f.is_stored(p.s, p.t)
+                ):
                     found.append(ext)
     return [a for a in found if not any(b.region.covers(a.region) for b in found if b is not a)]

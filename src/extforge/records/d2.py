@@ -16,13 +16,12 @@ from extforge.ext.d2 import CHOICE_PREFIX, D2
 from extforge.ext.groups import Ext
 from extforge.maps.base import MapKind, Seeds
 from extforge.records.map_recursions import read_seeds
-from extforge.records.map_values import StoredView, array_of
+from extforge.records.map_values import StoredView, array_of, names_and_kind, stored_view
 from extforge.records.payloads import generator_count
 from extforge.records.ranges import bounding_region
 from extforge.records.saved import MAPS_NOTE, SavedResolution
 from extforge.resolution.regions import Region
 from extforge.store.checkpoint import Checkpoint
-from extforge.store.keys import Group
 from extforge.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ Reserve = Callable[[int], None]
 
 def is_choice(array: str) -> bool:
     """Tell whether an array holds the chain map of a choice of spectrum."""
-    return any(name.startswith(CHOICE_PREFIX) for name in Group.at(array.rpartition("/")[0]).names)
+    return any(name.startswith(CHOICE_PREFIX) for name in names_and_kind(array)[0])
 
 
 def saved_start(snapshot: Snapshot) -> Seeds:
@@ -58,12 +57,14 @@ class StartingEquations:
             for n in range(bottom, 1 + (lasts[3] if s == 3 else max(lasts.values())))
         )
         counts = {place: generator_count(saved.payload(place)) for place in places}
-        self._chain = StoredView(saved, bounding_region(bottom, counts), counts)
+        self._resolution = StoredView(saved, bounding_region(bottom, counts), counts)
 
     def _degrees(self, s: int) -> list[int]:
         """Return the degrees of those generators of F_s that a cochain need not kill."""
-        cells, bottom = set(self._module.cells(self._chain.top)), self._module.bottom
-        return [t for row, t in self._chain.occupied() if row == s and t - 1 - bottom in cells]
+        cells, bottom = set(self._module.cells(self._resolution.top)), self._module.bottom
+        return [
+            at.t for at in self._resolution.occupied() if at.s == s and at.t - 1 - bottom in cells
+        ]
 
     @property
     def last_new_degree(self) -> int | None:
@@ -75,7 +76,7 @@ class StartingEquations:
         # The sphere has no equations, and so is drawn without loading the kernels.
         from extforge.maps.secondary_start import Realisations
 
-        return Realisations(self._chain, self._reserve)
+        return Realisations(self._resolution, self._reserve)
 
     def choices(self) -> list[Seeds]:
         return self.solutions.choices() if self._degrees(2) else []
@@ -83,10 +84,10 @@ class StartingEquations:
 
 def saved_differential(ext: Ext, reserve: Reserve = lambda _: None) -> D2 | None:
     """Return d₂ as far as the store has it, or None if it was never asked for."""
-    assert isinstance(ext.chain, StoredView)
-    if MapKind.SECONDARY not in ext.chain.saved.map_arrays:
+    saved = stored_view(ext.resolution).saved
+    if MapKind.SECONDARY not in saved.map_arrays:
         return None
-    return D2(ext, StartingEquations(ext.chain.saved, None, reserve).choices())
+    return D2(ext, StartingEquations(saved, None, reserve).choices())
 
 
 def revised(snapshot: Snapshot, d2: D2) -> Checkpoint | None:

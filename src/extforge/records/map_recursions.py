@@ -6,8 +6,12 @@ from typing import Any
 import numpy as np
 
 from extforge.arrays import Ints
-from extforge.maps.base import Map, MapKind, Seeds, Term
+from extforge.degrees import Bidegree
+from extforge.maps.base import Map, MapKind, Names, Seeds, Term
 from extforge.maps.definitions import (
+    ATTACHING_NAME,
+    SEEDED_SUFFIX,
+    TOP_SUFFIX,
     chain_map,
     null_homotopy,
     secondary_homotopy,
@@ -15,9 +19,8 @@ from extforge.maps.definitions import (
     secondary_resolution,
     start_from,
 )
-from extforge.records.map_values import StoredView, array_of
+from extforge.records.map_values import StoredView, array_of, names_and_kind
 from extforge.records.saved import MAPS_NOTE
-from extforge.store.keys import Group
 
 Note = dict[str, Any]
 
@@ -41,37 +44,37 @@ class NotedMaps:
     `find_target` gives the maps of the other store that a note is bound to, or raises Unavailable.
     """
 
-    def __init__(self, chain: StoredView, find_target: Callable[[Note], "NotedMaps"]) -> None:
-        self.chain, self._find_target = chain, find_target
-        self._notes: dict[str, Note] = chain.saved.snapshot.checkpoint.notes.get(MAPS_NOTE, {})
-        self._maps: dict[tuple[tuple[str, ...], MapKind], Map] = {}
+    def __init__(self, resolution: StoredView, find_target: Callable[[Note], "NotedMaps"]) -> None:
+        self.resolution, self._find_target = resolution, find_target
+        self._notes: dict[str, Note] = resolution.saved.snapshot.checkpoint.notes.get(MAPS_NOTE, {})
+        self._maps: dict[tuple[Names, MapKind], Map] = {}
 
     def of_array(self, array: str) -> Map:
         """Return the map whose values an array holds."""
-        group, _, kind = array.rpartition("/")
-        return self.get(Group.at(group).names, MapKind(kind))
+        names, kind = names_and_kind(array)
+        return self.get(names, MapKind(kind))
 
-    def get(self, names: tuple[str, ...], kind: MapKind) -> Map:
+    def get(self, names: Names, kind: MapKind) -> Map:
         if (names, kind) not in self._maps:
             self._maps[names, kind] = self._build(names, kind)
         return self._maps[names, kind]
 
-    def _definition(self, names: tuple[str, ...], kind: MapKind) -> Any:
+    def _definition(self, names: Names, kind: MapKind) -> Any:
         return self._notes.get(array_of(names, kind), {}).get("definition")
 
-    def _target(self, names: tuple[str, ...]) -> "NotedMaps":
+    def _target(self, names: Names) -> "NotedMaps":
         notes = (self._notes.get(array_of(names, kind)) for kind in MapKind)
         if (note := next(filter(None, notes), None)) is None:
             raise Unavailable
         return self._find_target(note) if note["targets"] else self
 
-    def _build(self, names: tuple[str, ...], kind: MapKind) -> Map:
+    def _build(self, names: Names, kind: MapKind) -> Map:
         if kind is MapKind.COMPOSITE:
             composite = self.get(names, MapKind.SECONDARY).composite
             assert composite is not None
             return composite
         if not names:
-            h = secondary_resolution(self.chain)
+            h = secondary_resolution(self.resolution)
             start_from(h, read_seeds(self._definition(names, kind)))
             return h
         if kind is MapKind.CHAIN_MAP:
@@ -85,15 +88,16 @@ class NotedMaps:
         if definition is None:
             raise Unavailable
         s, t, seeds, *on_top = definition
-        sign = -1 if name.endswith("@top") and self.chain.module.cofiber else 1
-        f = chain_map(name, self.chain, target.chain, (s, t), read_seeds(seeds), sign)
+        sign = -1 if name.endswith(TOP_SUFFIX) and self.resolution.module.cofiber else 1
+        shift = Bidegree.at(s=s, t=t)
+        f = chain_map(name, self.resolution, target.resolution, shift, read_seeds(seeds), sign)
         for part in on_top:
-            attaching = self.get(("cofiber",), MapKind.CHAIN_MAP)
-            f.terms.append(Term(1, self._chain_map(f"{name}@top", part, target), attaching))
+            attaching = self.get((ATTACHING_NAME,), MapKind.CHAIN_MAP)
+            f.terms.append(Term(1, self._chain_map(name + TOP_SUFFIX, part, target), attaching))
         return f
 
-    def _homotopy(self, names: tuple[str, ...], kind: MapKind) -> Map:
-        target, outer, inner = self._target(names), names[0], names[1].removesuffix("/λ²")
+    def _homotopy(self, names: Names, kind: MapKind) -> Map:
+        target, outer, inner = self._target(names), names[0], names[1].removesuffix(SEEDED_SUFFIX)
         if (definition := self._definition(names, MapKind.CHAIN_HOMOTOPY)) is None:
             raise Unavailable
         f_b = target._chain_map(outer, definition[0], target)

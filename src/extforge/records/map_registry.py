@@ -10,7 +10,7 @@ from extforge.modules.algebras import profile_fields
 from extforge.modules.base import SteenrodModule
 from extforge.modules.lookup import find_spec
 from extforge.modules.spec import BASES, ModuleSpec
-from extforge.records.map_values import StoredView, array_of
+from extforge.records.map_values import StoredView, array_of, stored_view
 from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE
 from extforge.resolution.regions import Region
 from extforge.store.audit import Problem
@@ -47,8 +47,7 @@ class MapRegistry:
 
     def entry(self, f: Map, snapshot: Snapshot) -> tuple[str, dict[str, Any]]:
         """The array of a map, and its note. Refuses a name that the store uses for another map."""
-        array, target, store = array_of(f.names, f.kind), f.target, snapshot.files.name
-        assert isinstance(target, StoredView)
+        array, target, store = array_of(f.names, f.kind), stored_view(f.target), snapshot.files.name
         old = snapshot.checkpoint.notes.get(MAPS_NOTE, {}).get(array)
         is_used = any(path.startswith(f"{array}/") for path in snapshot.checkpoint.shards)
         name = " and ".join(f'"{name}"' for name in f.names) or "d2"

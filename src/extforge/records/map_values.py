@@ -16,6 +16,7 @@ from extforge.maps.base import (
     CompositePart,
     Map,
     MapKind,
+    Names,
     ResolutionView,
     composite_parts,
     part_drop,
@@ -43,8 +44,15 @@ _NOTHING = bytes(8)
 
 
 @lru_cache(maxsize=1 << 14)
-def array_of(names: tuple[str, ...], kind: str) -> str:
+def array_of(names: Names, kind: str) -> str:
     return Group(names).prefix + kind
+
+
+@lru_cache(maxsize=1 << 14)
+def names_and_kind(array: str) -> tuple[Names, str]:
+    """Return the names of an array's map, and its kind."""
+    group, _, kind = array.rpartition("/")
+    return Group.at(group).names, kind
 
 
 def record_keys(f: Map, s: int, t: int) -> list[RecordKey]:
@@ -164,9 +172,8 @@ class StoredView(ResolutionView):
 
     def _generators(self, s: int, t: int) -> Generators:
         payloads = self.saved.payloads
-        return payloads.decode(
-            s, self._payload(locate(payloads.key(Bidegree.at(s=s, t=t)), self._stem_offset))
-        )
+        address = locate(payloads.key(Bidegree.at(s=s, t=t)), self._stem_offset)
+        return payloads.decode(s, self._payload(address))
 
     def values(self, f: Map, s: int, t: int) -> Bytes:
         count, length = self.count(s, t), f.target.dimension(*f.image(s, t))
@@ -174,9 +181,9 @@ class StoredView(ResolutionView):
             return np.zeros((count, 0), np.uint8)
         if f.kind is MapKind.DIFFERENTIAL:
             # The record leaves out the target's generators of this degree.
-            (known, vectors), values = self._generators(s, t), np.zeros((count, length), np.uint8)
+            (width, vectors), values = self._generators(s, t), np.zeros((count, length), np.uint8)
             for rows in row_slices(count, length):
-                values[rows, :known] = unpack(self.prime, vectors[rows], known)
+                values[rows, :width] = unpack(self.prime, vectors[rows], width)
             return values
         (address,) = self.addresses(f, s, t)
         return unpack(
@@ -195,6 +202,12 @@ class StoredView(ResolutionView):
             for part, where in bits.items():
                 parts[part][rows, : len(where)] = entries[:, where]
         return parts
+
+
+def stored_view(resolution: ResolutionView) -> StoredView:
+    """Return a resolution as the stored one that it must be."""
+    assert isinstance(resolution, StoredView)
+    return resolution
 
 
 def whole_view(saved: SavedResolution) -> StoredView:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from importlib.resources import files
 
-from extforge.ext.pages import DIFFERENTIAL, Dot, Line, Page
+from extforge.render.pages import DIFFERENTIAL, Line, Page
 
 _RADIUS, _SPACING, _STUB = 0.1, 0.26, 0.6
 """In cells. Dots shrink where they would not fit."""
@@ -18,14 +18,10 @@ _COLOURS = {False: "#444444", True: "#1565c0"}
 Point = tuple[float, float]
 
 
-def _scale(dot: Dot, sizes: Counter[tuple[int, int]]) -> float:
-    return min(1.0, 0.85 / (_SPACING * sizes[dot.n, dot.s]))
-
-
 def _layout(page: Page) -> tuple[list[Point], list[float]]:
     """Each dot's place in (n, s), and its radius."""
     sizes = Counter((dot.n, dot.s) for dot in page.dots)
-    scales = [_scale(dot, sizes) for dot in page.dots]
+    scales = [min(1.0, 0.85 / (_SPACING * sizes[dot.n, dot.s])) for dot in page.dots]
     points = [
         (round(dot.n + dot.offset * _SPACING * scale, 3), float(dot.s))
         for dot, scale in zip(page.dots, scales, strict=True)
@@ -34,7 +30,7 @@ def _layout(page: Page) -> tuple[list[Point], list[float]]:
 
 
 def _ends(line: Line, points: list[Point]) -> tuple[Point, Point]:
-    (x, y), (across, up) = points[line.source], line.step
+    (x, y), across, up = points[line.source], line.step.n, line.step.s
     stub = round(x + _STUB * across / max(1, across), 3), round(y + _STUB * up / max(1, across), 3)
     return (x, y), stub if line.target is None else points[line.target]
 
@@ -75,8 +71,8 @@ def as_svg(page: Page) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="11">',
         f'<rect width="{width}" height="{height}" fill="white"/>',
-        f'<text x="{cell}" y="{cell}" font-size="15">{_markup(page.title)}</text>',
-        f'<text x="{cell}" y="{y(-2.6)}" fill="#666">{_markup(page.caption)}</text>',
+        f'<text x="{cell}" y="{cell}" font-size="15">{markup(page.title)}</text>',
+        f'<text x="{cell}" y="{y(-2.6)}" fill="#666">{markup(page.caption)}</text>',
         f'<path d="{"".join(shade)}" fill="#eee"/><path d="{"".join(grid)}" stroke="#e4e4e4"/>',
         *(
             f'<text x="{x(n)}" y="{y(-1.3)}" text-anchor="middle">{n}</text>'
@@ -103,17 +99,17 @@ def as_svg(page: Page) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
-def _markup(text: str) -> str:
-    return html.escape(_printable(text))
+def markup(text: str) -> str:
+    return html.escape(printable(text))
 
 
 def _tex(text: str) -> str:
     """By character codes, so that nothing in a name can act, in a typewriter font that has them."""
-    ascii_text = _printable(text).encode("ascii", "replace").decode()
+    ascii_text = printable(text).encode("ascii", "replace").decode()
     return re.sub(r"[^A-Za-z0-9 .,:=()]", lambda found: rf"\symbol{{{ord(found[0])}}}", ascii_text)
 
 
@@ -155,8 +151,8 @@ def as_seqsee(page: Page) -> str:
     header = {
         # SeqSee puts these into its page as they are.
         "metadata": {
-            "htmltitle": _markup(page.title),
-            "title": _markup(f"{page.title}. {page.caption}"),
+            "htmltitle": markup(page.title),
+            "title": markup(f"{page.title}. {page.caption}"),
         },
         "chart": {"width": {"min": first, "max": last + 1}, "height": {"min": 0, "max": top + 1}},
         "aliases": {

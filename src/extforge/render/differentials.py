@@ -9,7 +9,7 @@ from extforge.algebra.adem import spell_word, to_admissible
 from extforge.algebra.formula import Sum
 from extforge.algebra.milnor import elements_in_file_order, milnor_basis
 from extforge.degrees import Bidegree
-from extforge.ext.groups import class_name
+from extforge.ext.classes import spell
 from extforge.linalg.packing import unpack
 from extforge.modules.finite import spell_sum
 from extforge.modules.spec import encodable
@@ -44,5 +44,5 @@ def differential_lines(
                     block, first = entries[first : first + len(own)], first + len(own)
                     coefficient = {own[i]: int(block[i]) for i in np.flatnonzero(block)}
                     for operation, c in _spelled(prime, basis, coefficient).items():
-                        terms[f"{operation} {class_name(s - 1, stem + s - 1, generator)}"] = c
-            yield f"d {class_name(s, n + s, index)} = {spell_sum(terms)}"
+                        terms[f"{operation} {spell(stem, s - 1, [(generator, 1)])}"] = c
+            yield f"d {spell(n, s, [(index, 1)])} = {spell_sum(terms)}"

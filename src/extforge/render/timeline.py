@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Iterator
-from html import escape
 from typing import Any
 
 from extforge.records.run_log import Activity, RunLog
+from extforge.render.charts import markup
 from extforge.units import size_text
 
 _COLOURS = {
@@ -40,8 +40,7 @@ def summarise(logs: dict[int, RunLog]) -> dict[str, Any]:
 
 
 def _text(x: float, y: float, words: str, anchor: str = "start") -> str:
-    printable = "".join(letter if letter.isprintable() else "?" for letter in words)
-    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(printable)}</text>'
+    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{markup(words)}</text>'
 
 
 def _lane(log: RunLog, top: int, height: int, scale: float) -> Iterator[str]:

@@ -7,14 +7,15 @@ defined, does; so those in low degrees are tried on a small resolution in memory
 from collections.abc import Sequence
 
 from extforge.compute.settings import Settings
+from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
+from extforge.ext.classes import LAMBDA
+from extforge.ext.groups import is_unit
 from extforge.ext.induced import induced_map
 from extforge.ext.map_text import parse_map
+from extforge.ext.mod_lambda2 import MARGINS
 from extforge.ext.names import ParsedClass, check_class_text, read_class
-from extforge.maps.base import Bidegree
-from extforge.modules.algebras import profile_fields
-from extforge.modules.finite import FiniteModule
-from extforge.modules.lookup import find_spec
+from extforge.maps.base import D_SHIFT
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec, quote
 from extforge.mpi.world import World
@@ -22,6 +23,7 @@ from extforge.operations.compute_maps import MapSolver
 from extforge.operations.resolve import ResolveRequest, run_job
 from extforge.operations.structure import Structure
 from extforge.records.cofibres import resolved_region
+from extforge.records.map_registry import unit_spec
 from extforge.resolution.regions import Region, up_to
 from extforge.stopping import stop_on_signals
 
@@ -30,17 +32,19 @@ _MOST_CELLS_TRIED = 32
 """Within both, a resolution takes about a second at most."""
 
 
-def _trial(spec: ModuleSpec, s: int, t: int) -> Structure | None:
+def _trial(spec: ModuleSpec, at: Bidegree) -> Structure | None:
     """A resolution in memory that reaches (s, t), or None if that would take long."""
     module = build_module(spec)
-    span = t - module.bottom
-    if not s <= span <= _MOST_DEGREES_TRIED * (module.prime - 1):
+    span = at.t - module.bottom
+    if not at.s <= span <= _MOST_DEGREES_TRIED * (module.prime - 1):
         return None
     if len(module.spheres(span)) > _MOST_CELLS_TRIED:
         return None
     world, settings = World(None), Settings()
     with stop_on_signals() as stop:
-        resolved = run_job(world, ResolveRequest(spec, None, t - s, None, s, settings), stop, None)
+        resolved = run_job(
+            world, ResolveRequest(spec, None, at.n, None, at.s, settings), stop, None
+        )
         return Structure(MapSolver(world, settings, stop), *resolved)
 
 
@@ -50,34 +54,31 @@ class ClassChecks:
     def __init__(self, spec: ModuleSpec, region: Region, is_secondary: bool) -> None:
         self._spec, self._region, self._is_secondary = spec, region, is_secondary
         self._module = module = build_module(spec)
-        self.is_ring = (
-            isinstance(module, FiniteModule) and module.degrees == [0] and not module.cofiber
-        )
-        self.sphere = find_spec(f"S_{module.prime}", profile_fields(module.profile))
+        self.is_ring, self.sphere = is_unit(module), unit_spec(module)
 
     def _require(self, place: Bidegree, of_sphere: bool, what: str) -> None:
         """The sphere is resolved as far above its bottom as the module is."""
-        (s, t), region = place, self._region
+        s, t, region = place.s, place.t, self._region
         if of_sphere:
             t, region = t + region.bottom, resolved_region(self._module, region)
         if t - s >= region.bottom and not region.holds(t - s, s):
             whole = self._region.joined(up_to(region.bottom, s, t))
             raise ExtforgeError(
-                f"{what} needs (n, s) = ({place[1] - s}, {s}), outside the range of "
+                f"{what} needs {place}, outside the range of "
                 f"{self._spec.name}, {self._region}; set stem = {whole.stem} and "
                 f"max_s = {whole.max_s}"
             )
 
-    def _require_result(self, s: int, t: int, of_sphere: bool, what: str) -> None:
+    def _require_result(self, at: Bidegree, of_sphere: bool, what: str) -> None:
         """Modulo λ², the group above a bidegree and the target of its d₂ count too."""
-        for place in [(s + 1, t + 2), (s + 2, t + 1)] if self._is_secondary else [(s, t)]:
+        for place in [at + margin for margin in MARGINS] if self._is_secondary else [at]:
             self._require(place, of_sphere, what)
 
     def _check_class(self, text: str, of_sphere: bool) -> ParsedClass:
         x = check_class_text(text, self._module, self._is_secondary, of_sphere=of_sphere)
-        lift = any(term.has_lambda for term in x.terms)
-        self._require((x.s + lift, x.t + lift), of_sphere, f"the class {quote(text)}")
-        if trial := _trial(self.sphere if of_sphere else self._spec, x.s + lift, x.t + lift):
+        at = x.bidegree + LAMBDA if any(term.has_lambda for term in x.terms) else x.bidegree
+        self._require(at, of_sphere, f"the class {quote(text)}")
+        if trial := _trial(self.sphere if of_sphere else self._spec, at):
             read_class(trial.ext, text, self._is_secondary)
         return x
 
@@ -88,28 +89,30 @@ class ClassChecks:
         """Of two classes of the sphere, and perhaps a third of the module."""
         classes = [self._check_class(text, of_sphere=i < 2) for i, text in enumerate(texts)]
         (a, b, *c), what = classes, f"the bracket <{', '.join(texts)}>"
-        if not (a.s and b.s):
+        if not (a.bidegree.s and b.bidegree.s):
             raise ExtforgeError(f"the first two classes of {what} need s >= 1")
         if self._is_secondary and not (c or self.is_ring):
             raise ExtforgeError("a secondary bracket in a module needs all three classes")
-        s, t = sum(x.s for x in classes), sum(x.t for x in classes)
-        self._require_result(a.s + b.s, a.t + b.t, True, what)
+        total = sum((x.bidegree for x in classes[1:]), a.bidegree)
+        self._require_result(a.bidegree + b.bidegree, True, what)
         if c:
-            self._require_result(s - 1, t, False, what)
+            self._require_result(total - D_SHIFT, False, what)
         if not has_our_basis or any(term.has_lambda for x in classes for term in x.terms):
             return
         # What is undefined in Ext is undefined modulo λ² too.
-        if trial := _trial(self._spec, s, t + 1) if c else _trial(self.sphere, s, t):
+        trial = _trial(self._spec, total + Bidegree(n=1, s=0)) if c else _trial(self.sphere, total)
+        if trial:
             trial.massey(texts[0], texts[1], texts[2] if c else None, False)
 
     def check_map(self, text: str, target: ModuleSpec) -> None:
         other = build_module(target)
         parsed = parse_map(text, self._module, other, target.name)
         classes = [self._check_class(part, False) for part, _ in parsed.parts if parsed.is_cocycle]
-        if any(x.s for x in classes):
+        if any(x.bidegree.s for x in classes):
             return
         # A map of modules is checked in all degrees, however small the range.
-        top = max((x.t for x in classes), default=self._module.bottom)
-        ours, theirs = _trial(self._spec, 0, top), _trial(target, 0, other.bottom)
+        top = max((x.bidegree.t for x in classes), default=self._module.bottom)
+        ours = _trial(self._spec, Bidegree(n=top, s=0))
+        theirs = _trial(target, Bidegree(n=other.bottom, s=0))
         if ours and theirs:
             induced_map(ours.ext, theirs.ext, text, None, ours.solver)

@@ -11,7 +11,7 @@ from extforge.exchange.archive import layout
 from extforge.exchange.archive.tables import TableWriter
 from extforge.exchange.base import Export, whole_digest
 from extforge.records.map_registry import UNIT_FOLDER
-from extforge.records.matrices import dimension_table, matrices
+from extforge.records.matrices import dimension_table, dimensions, matrices
 from extforge.records.payloads import KINDS
 from extforge.records.run_log import SCRATCH_KINDS
 from extforge.records.saved import SavedResolution
@@ -59,7 +59,7 @@ class _ArchiveWriter:
 
     def _matrices(self) -> dict[str, Any]:
         families = {}
-        found = matrices(self._saved, self.skipped)
+        found = matrices(self._saved, dimensions(self._saved), self.skipped)
         for (kind, name), members in groupby(found, lambda matrix: (matrix.kind, matrix.name)):
             escaped = Group.product(name).prefix.split("/")[1]
             group = "d2" if kind == "d2" else f"{kind}/{escaped}"
@@ -113,7 +113,7 @@ def _write_serial_objects(job: Export, dimensions_digest: str) -> list[str]:
 def export(job: Export) -> list[str]:
     """Write the archive on all ranks together, and return a line for each thing left out."""
     world = job.world
-    table = world.from_root(lambda: dimension_table(job.saved))
+    table = world.from_root(lambda: dimension_table(job.saved, dimensions(job.saved)))
     lattice = Lattice(table.shape, comm=world)
     try:
         with Writer(job.path, method="phdf5", comm=world) as writer:

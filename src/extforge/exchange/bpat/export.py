@@ -10,7 +10,7 @@ from extforge.errors import FormatError
 from extforge.exchange.base import Export, Facts, Source
 from extforge.exchange.bpat.tensors import VERSIONS, opened, write_tensors
 from extforge.progress import ProgressCallback
-from extforge.records.matrices import dimension_table, matrices
+from extforge.records.matrices import dimension_table, dimensions, matrices
 
 LAYOUT_VERSION = 1
 KINDS = ("hopf", "product", "d2")
@@ -20,10 +20,11 @@ _TENSORS_LISTED = 1000
 def _tensors(job: Export, skipped: list[str]) -> Iterator[ArrayLike]:
     saved, module = job.saved, job.saved.module
     yield [LAYOUT_VERSION, module.prime, module.bottom]
-    yield (table := dimension_table(saved))
+    found = dimensions(saved)
+    yield (table := dimension_table(saved, found))
     # The classes in filtration 1 lie about a power of 2 apart.
     total = len(saved.map_arrays) + len(table).bit_length()
-    families = groupby(matrices(saved, skipped), lambda matrix: (matrix.kind, matrix.name))
+    families = groupby(matrices(saved, found, skipped), lambda matrix: (matrix.kind, matrix.name))
     for done, (_, members) in enumerate(families):
         job.advance(done, total)
         family = list(members)
