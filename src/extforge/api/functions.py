@@ -19,7 +19,8 @@ from extforge.exchange.registry import format_of, reader_of
 from extforge.modules.algebras import AlgebraSource
 from extforge.modules.lookup import ModuleSource
 from extforge.mpi.world import World
-from extforge.operations.maintenance import Maintenance, prune_with_unit
+from extforge.operations.maintenance import Maintenance
+from extforge.operations.prune import prune_with_unit
 from extforge.operations.resolve import ResolveRequest, run_job
 from extforge.operations.verify import Checks, Verdict
 from extforge.progress import Progress

@@ -10,9 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from extforge import units
 from extforge.errors import ExtforgeError
-from extforge.mpi.world import World
-from extforge.service.opening import Opened
-from extforge.service.service import DEFAULT_BUFFER_BYTES, DEFAULT_INTERVAL, Service, check_settings
+from extforge.service.service import DEFAULT_INTERVAL, check_settings
 from extforge.stopping import StopRequest, stop_on_signals
 from extforge.store.codecs import DEFAULT_ZSTD_LEVEL
 
@@ -106,16 +104,6 @@ class Settings:
             raise ExtforgeError(
                 f"the quasi-inverse size is {self.qi_min_bytes}, but cannot be negative"
             )
-
-    def serve(
-        self, world: World, opened: Opened[Any], stop: StopRequest, repairing: bool = False
-    ) -> Service:
-        """Start the writer service on an opened store. Every rank must call this."""
-        # Records wait twice, with their sender and with their owner.
-        buffer = min(DEFAULT_BUFFER_BYTES, (self.memory or 1 << 40) // 32)
-        return Service(
-            world, opened, self.checkpoint_every, self.zstd_level, buffer, stop, repairing
-        )
 
 
 RUN_OPTIONS: dict[str, RunOption] = {f.name: f.metadata["option"] for f in fields(Settings)}

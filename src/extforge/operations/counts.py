@@ -1,4 +1,4 @@
-"""Reading how many generators a store has at each bidegree, with each rank reading a share."""
+"""This module reads how many generators a store has at each bidegree."""
 
 from collections.abc import Iterable
 
@@ -13,7 +13,10 @@ from extforge.store.audit import Problem
 def read_counts(
     world: World, saved: SavedResolution, problems: Iterable[Problem] = ()
 ) -> dict[Bidegree, int]:
-    """Collective. Covers the records that no problem names, and raises if one is damaged."""
+    """Return dim Ext at each record that no problem names, or raise if one is damaged.
+
+    Each rank reads a share of the shards, and all get the whole result.
+    """
     bad = {key for problem in problems for key in problem.records}
 
     def own_share() -> dict[Bidegree, int] | DamageError:

@@ -1,4 +1,4 @@
-"""What a job will take, and fitting the cost model to a store's run logs."""
+"""This module predicts what a job will take, and fits the cost model to a store's run logs."""
 
 from dataclasses import replace
 from typing import Any
@@ -35,7 +35,7 @@ _SPHERE = {"p": 2, "type": "finite dimensional module", "gens": {"x0": 0}, "acti
 
 
 def _non_negative_fit(counts: Floats, seconds: Floats) -> tuple[float, ...]:
-    """Least squares, dropping a column while its rate comes out negative."""
+    """Fit by least squares, dropping a column while its rate comes out negative."""
     scales, used = counts.max(axis=0).clip(1e-30), np.ones(counts.shape[1], np.bool_)
     # Long tasks matter most, but should not drown the rest.
     weights = 1 / np.sqrt(seconds + seconds.mean())
@@ -49,7 +49,7 @@ def _non_negative_fit(counts: Floats, seconds: Floats) -> tuple[float, ...]:
 
 
 def fit_rates(saved: SavedResolution) -> Rates:
-    """From the tasks that the store's runs timed, with the true numbers of generators."""
+    """Fit the rates to the tasks that a store's runs timed, with its true numbers of generators."""
     bottom, ends = saved.module.bottom, saved.ends
     times = np.zeros((len(ends), max(ends, default=0), len(Activity)))
     ranks = 1
@@ -72,7 +72,7 @@ def fit_rates(saved: SavedResolution) -> Rates:
     rows = [model.row(s, list(counts[s : s + 3])) for s in range(len(ends))]
 
     def pooled(values: Floats) -> Floats:
-        """A block's time is logged at one of its degrees, so runs of stems are taken together."""
+        """Sum runs of stems, since a block's time is logged at only one of its degrees."""
         firsts = np.arange(0, max(ends), _POOLED_STEMS)
         sums: Floats = np.add.reduceat(values * timed[..., np.newaxis], firsts, axis=1)
         kept: Floats = sums[np.logical_or.reduceat(timed, firsts, axis=1)]
@@ -90,6 +90,7 @@ def fit_rates(saved: SavedResolution) -> Rates:
 
 
 def _store_size(placement: Placement, settings: Settings) -> tuple[float, int]:
+    """Predict the store's bytes and its number of files."""
     size, files, shards = 0.0, _OTHER_FILES, 0
     entry = entry_bits(placement.module.prime) / 8
     for s, row in enumerate(placement.forecast()):
@@ -104,14 +105,14 @@ def _store_size(placement: Placement, settings: Settings) -> tuple[float, int]:
 
 
 def _model_of(module: SteenrodModule) -> str:
-    """How the cost model stands to the truth for this module."""
+    """Say how the cost model stands to the truth for this module."""
     if module.prime != 2 or not module.profile.is_whole or not isinstance(module, FiniteModule):
         return "guess"
     return "fitted" if len(module.degrees) == 1 else "upper bound"
 
 
 def _least_memory(placement: Placement, ranks: int, predicted: float) -> float:
-    """The memory that the fullest rank can be expected to need even if the model is too high."""
+    """Return the memory that the fullest rank will need even if the model is too high."""
     module, model = placement.module, _model_of(placement.module)
     if model == "fitted":
         return predicted
@@ -125,7 +126,7 @@ def _least_memory(placement: Placement, ranks: int, predicted: float) -> float:
 
 
 def plan_job(job: ResolveRequest, ranks: int, rates: Rates = RATES) -> dict[str, Any]:
-    """The time is for what the store lacks, and the size is the whole range's."""
+    """Return what `extforge plan` prints: the time for what is missing, and the whole size."""
     if not 1 <= ranks <= MAX_RANKS:
         raise ExtforgeError(f"the number of ranks is {ranks}, but must be from 1 to {MAX_RANKS}")
     spec, region, found = examine(job)

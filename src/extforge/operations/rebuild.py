@@ -1,4 +1,4 @@
-"""Rebuilding a lost checkpoint from the records. Nothing is written until they are checked."""
+"""This module rebuilds a lost checkpoint from the records, which it checks before it writes."""
 
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -9,9 +9,9 @@ from typing import Any
 from extforge.compute.settings import Settings
 from extforge.degrees import Bidegree
 from extforge.errors import DamageError, Stopped, StoreError
+from extforge.modules.spec import ModuleSpec
 from extforge.operations.repair import RECOMPUTABLE, Discard, dependents, refusal
 from extforge.operations.resolve import run_job
-from extforge.operations.session import WriteSession
 from extforge.operations.structure import job_covering
 from extforge.operations.verify import Checks
 from extforge.records.cofibres import COFIBRE_NOTE
@@ -27,13 +27,16 @@ from extforge.records.saved import (
     REQUESTS_NOTE,
     RULES_NOTE,
     SavedResolution,
+    array_holding,
+    bidegree_of,
 )
 from extforge.records.unit import bound_to_unit
+from extforge.resolution.regions import Region
 from extforge.resolution.rules import RULES_VERSION
 from extforge.store.audit import Problem
 from extforge.store.checkpoint import CHECKPOINT, COPIES, Checkpoint, commit, read_copy
 from extforge.store.files import DiskFiles
-from extforge.store.keys import BidegreeKind, RecordKey
+from extforge.store.keys import BidegreeKind
 from extforge.store.lease import Lease
 from extforge.store.salvage import INDEX_LOST, contents, listing, salvage
 from extforge.store.snapshot import Snapshot, find_snapshot
@@ -45,26 +48,35 @@ _RULES_BEFORE_SPARE_NOTES = 1
 
 @dataclass(frozen=True)
 class Rebuilt:
-    mended: list[Problem]
+    """This says what the rebuilding of a checkpoint restored, and what it left out."""
+
+    repaired: list[Problem]
     dropped: list[Problem]
     is_checked: bool
-    """False if there were gaps, as what lay beyond them could not be checked beforehand."""
+    """This is False if there were gaps, as what lay beyond them could not be checked beforehand."""
 
 
-def _array(key: RecordKey) -> str:
-    return key.group.prefix + key.kind
+def resolve_range(
+    checks: Checks, spec: ModuleSpec, store: Path | None, region: Region
+) -> SavedResolution:
+    """Resolve a module through a range that a repair needs, into a store or in memory."""
+    job = job_covering(spec, store, region, Settings(memory=checks.memory))
+    return run_job(checks.world, job, checks.stop, None)[0]
 
 
 def _ends(bottom: int, places: set[Bidegree]) -> list[int]:
-    """How many stems each filtration needs, to hold these bidegrees and all their inputs."""
+    """Count the stems that each filtration needs, to hold these bidegrees and their inputs."""
     widths = [0] * (max((place.s for place in places), default=-1) + 1)
     for place in places:
         widths[place.s] = max(widths[place.s], place.n - bottom + 1)
     return [end for end in reversed([*accumulate(reversed(widths), max)]) if end]
 
 
-class _Rebuilding:
-    """Every rank takes the same steps, on its own copy of the checkpoint to be."""
+class _Reconstruction:
+    """A reconstruction begins with every record whose checksum holds, and strikes the doubtful.
+
+    Every rank takes the same steps, on its own copy of the checkpoint to be.
+    """
 
     def __init__(self, checks: Checks, root: Path, blank: Checkpoint, force: bool) -> None:
         self._checks, self._root, self._force = checks, root, force
@@ -74,6 +86,7 @@ class _Rebuilding:
         parts = world.gather(lambda: salvage(self._files, blank, share, *watch))
         self.checkpoint = world.from_root(lambda: listing(blank, parts))
         self._damaged = sorted((problem for part in parts for problem in part.damaged), key=str)
+        # The spare notes may have survived. Without them, run logs tell a run from an import.
         self._has_notes = bool(blank.notes)
         self._was_run = bool(self._files.children(BidegreeKind.RUN_LOG))
         self.ends: list[int] = []
@@ -103,19 +116,21 @@ class _Rebuilding:
     def run(self) -> None:
         # Nothing could vouch for a half-done bidegree.
         self._drop_arrays({BidegreeKind.PARTIAL_DIFFERENTIAL}, "")
-        self._admit_damage()
+        self._sort_out_damage()
         if not isinstance(self.checkpoint.attributes.get("module_spec"), dict):
             self._require_force(
                 "it holds no resolution, so its records cannot be checked",
                 "the guarantee that each was committed, and keep all whose checksums hold",
             )
             return
+        self._note_ranges()
         self._check_resolution()
         self._check_maps()
 
-    def _admit_damage(self) -> None:
+    def _sort_out_damage(self) -> None:
+        """Drop what is damaged, which takes --force if extforge cannot compute it again."""
         for problem in self._damaged:
-            array = _array(problem.records[0]) if problem.records else ""
+            array = array_holding(problem.records[0]) if problem.records else ""
             is_stream = problem.stream is not None and problem.stream.kind in RECOMPUTABLE
             if not (is_stream or array in (*KINDS, *SCRATCH_KINDS) or is_map_array(array)):
                 self._require_force(f"extforge cannot compute {problem.path}", "its damaged part")
@@ -123,10 +138,11 @@ class _Rebuilding:
                 self.dropped.append(problem._replace(records=()))
 
     def _note_ranges(self) -> None:
+        """Find how far the resolution went, counting its damaged records, and note the ranges."""
         saved = SavedResolution(self._snapshot)
         places, module = set(saved.bidegrees), saved.module
         for problem in self._damaged:
-            lost = {Bidegree(n=key.n, s=key.s) for key in problem.records if _array(key) in KINDS}
+            lost = {bidegree_of(key) for key in problem.records if array_holding(key) in KINDS}
             if problem.fault == INDEX_LOST:
                 lost = {p for p in lost if any(r.holds(p.n, p.s) for r in saved.requests)}
             places |= lost
@@ -141,12 +157,10 @@ class _Rebuilding:
             self._note({COFIBRE_NOTE: [list(region.within(region)) for region in nearer]})
 
     def _check_resolution(self) -> None:
-        self._note_ranges()
+        """Discard what may depend on a wrong record, or on a lost one that may change."""
         saved = SavedResolution(self._snapshot)
         problems = self._checks.resolution(saved, []).problems
-        wrong = sorted(
-            Bidegree(n=key.n, s=key.s) for problem in problems for key in problem.records
-        )
+        wrong = sorted(bidegree_of(key) for problem in problems for key in problem.records)
         cause = str(problems[0]) if problems else ""
         rules = self.checkpoint.notes.get(RULES_NOTE) or [FOREIGN_RULES]
         if rules != [RULES_VERSION] and len(saved.closed) < len(saved.bidegrees):
@@ -170,14 +184,14 @@ class _Rebuilding:
         return None
 
     def _unit_in_memory(self, saved: SavedResolution) -> SavedResolution:
-        """It stands for one that was kept elsewhere, as far as the module's resolution goes."""
-        bottom, checks = saved.module.bottom, self._checks
+        """Resolve the sphere as far as the module goes, to stand for a unit kept elsewhere."""
+        bottom = saved.module.bottom
         region = bounding_region(bottom, saved.closed).moved(0, 0, bottom)
         assert region is not None
-        job = job_covering(unit_spec(saved.module), None, region, Settings(memory=checks.memory))
-        return run_job(checks.world, job, checks.stop, None)[0]
+        return resolve_range(self._checks, unit_spec(saved.module), None, region)
 
-    def _recover(self, arrays: list[str]) -> None:
+    def _recover_notes(self, arrays: list[str]) -> None:
+        """Work out from their records what maps these arrays hold, and note that."""
         saved, once = SavedResolution(self._snapshot), self._checks.world.from_root
         own = unit = once(self._own_unit)
         if own is None and saved.closed and once(lambda: needs_unit(saved, arrays)):
@@ -190,19 +204,20 @@ class _Rebuilding:
             self.checkpoint = bound_to_unit(self.checkpoint, notes, own.spec.basis)
 
     def _check_maps(self) -> None:
+        """Drop the maps that fail their equations, and those that cannot be identified."""
         noted = set(self.checkpoint.notes.get(MAPS_NOTE, {}))
         arrays = set(filter(is_map_array, self._arrays))
         if not arrays:
             return
         if unnoted := arrays - noted:
-            self._recover(sorted(unnoted))
+            self._recover_notes(sorted(unnoted))
         notes = self.checkpoint.notes
         maps, imported = notes[MAPS_NOTE], {*notes.get(IMPORTED_NOTE, [])}
         problems = self._checks.maps(SavedResolution(self._snapshot), []).problems
-        wrong = {_array(key) for problem in problems for key in problem.records}
+        wrong = {array_holding(key) for problem in problems for key in problem.records}
         # Only a map of extforge's own is sure to come out the same where it has a gap.
-        holed = {_array(key) for problem in self._damaged for key in problem.records[:1]}
-        wrong |= holed & (unnoted | imported)
+        with_gaps = {array_holding(key) for problem in self._damaged for key in problem.records[:1]}
+        wrong |= with_gaps & (unnoted | imported)
         wrong = computed_from(wrong, arrays & maps.keys())
         unknown = (wrong & unnoted) | (arrays - maps.keys())
         self._note({MAPS_NOTE: {array: maps[array] for array in maps if array not in unknown}})
@@ -222,7 +237,10 @@ class _Rebuilding:
 
 
 def rebuild_store(checks: Checks, root: Path, blank: Checkpoint, force: bool) -> Rebuilt:
-    """Collective. `blank` has the root attributes, and the notes if they are known."""
+    """Rebuild a checkpoint on all ranks, and then compute the records that are missing.
+
+    `blank` has the root attributes, and the notes if they are known.
+    """
     world = checks.world
     with ExitStack() as stack:
         files: DiskFiles
@@ -240,20 +258,17 @@ def rebuild_store(checks: Checks, root: Path, blank: Checkpoint, force: bool) ->
             tidy(files, checkpoint)
 
         world.from_root(take)
-        (work := _Rebuilding(checks, root, blank, force)).run()
+        (work := _Reconstruction(checks, root, blank, force)).run()
         checkpoint = with_spare(work.checkpoint)
         world.from_root(write)
     records = sum(map(len, checkpoint.shards.values()))
-    mended = [Problem(CHECKPOINT, f"lost, and rebuilt from {records} records")]
+    repaired = [Problem(CHECKPOINT, f"lost, and rebuilt from {records} records")]
     if not work.ends:
-        return Rebuilt(mended, work.dropped, True)
+        return Rebuilt(repaired, work.dropped, True)
     saved = SavedResolution(Snapshot(DiskFiles(root), checkpoint))
     if gaps := sum(work.ends) - len(saved.bidegrees):
-        stages = WriteSession(world, root, Settings(qi="none", memory=checks.memory), checks.stop)
-        snapshot, reasons = stages.resolve(Discard(checkpoint.number, [], []), work.ends)
-        if reasons:
-            raise reasons[0]
+        snapshot = checks.session(root).resolve(Discard(checkpoint.number), work.ends).result()
         if SavedResolution(snapshot).closed_ends != work.ends:
             raise Stopped(f"stopped, with the checkpoint of {root} rebuilt; resolve does the rest")
-        mended.append(Problem(saved.payloads.kind(1), f"{gaps} missing record(s) were computed"))
-    return Rebuilt(mended, work.dropped, not gaps)
+        repaired.append(Problem(saved.payloads.kind(1), f"{gaps} missing record(s) were computed"))
+    return Rebuilt(repaired, work.dropped, not gaps)

@@ -1,4 +1,4 @@
-"""A whole run: check the store, take it, compute what is missing, and commit."""
+"""This module is a whole run: it checks the store, takes it, and computes what is missing."""
 
 import logging
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from extforge.modules.spec import ModuleSpec
 from extforge.mpi.world import World
 from extforge.operations.compute_maps import MapSolver
 from extforge.operations.counts import read_counts
-from extforge.operations.session import Outcome, WriteSession
+from extforge.operations.session import WriteSession
 from extforge.progress import Progress
 from extforge.records.attributes import check_binding, check_root, root_attributes, stored_spec
 from extforge.records.cofibres import COFIBRE_NOTE, cofibre_requests, resolved_region
@@ -38,6 +38,8 @@ _log = logging.getLogger("extforge")
 
 @dataclass(frozen=True)
 class ResolveRequest:
+    """A request names a module, a range and a store. Without a module, the store's is taken."""
+
     module: ModuleSource | None
     store: Path | None
     stem: int | None
@@ -48,7 +50,7 @@ class ResolveRequest:
 
 
 def examine(job: ResolveRequest) -> tuple[ModuleSpec, Region, Snapshot | None]:
-    """The module, the range, and the store if it exists. Refuses what is wrong with them."""
+    """Return the module, the range and the store if it exists, or raise if they do not fit."""
     job.settings.check()
     if job.settings.qi == "full" and job.store is None:
         raise ExtforgeError("full quasi-inverses are only for saving, so they need a store")
@@ -72,8 +74,8 @@ def examine(job: ResolveRequest) -> tuple[ModuleSpec, Region, Snapshot | None]:
     return spec, region, found
 
 
-def _examine_fully(job: ResolveRequest) -> tuple[ModuleSpec, Region, Snapshot | None]:
-    """As `examine`, but gives the store only if it needs no writing."""
+def _examine_if_finished(job: ResolveRequest) -> tuple[ModuleSpec, Region, Snapshot | None]:
+    """Do as `examine`, but return the store only if nothing needs to be written to it."""
     spec, region, found = examine(job)
     if found is not None:
         saved = SavedResolution(found)
@@ -85,6 +87,7 @@ def _examine_fully(job: ResolveRequest) -> tuple[ModuleSpec, Region, Snapshot | 
 
 
 def _prepare(spec: ModuleSpec, region: Region, found: Snapshot | None) -> Checkpoint:
+    """Return the checkpoint that a run begins from, with its range and its rules noted."""
     if found is None:
         checkpoint, requests = Checkpoint.first(root_attributes(spec, build_module(spec))), []
     else:
@@ -111,24 +114,20 @@ def _missing_streams(region: Region, snapshot: Snapshot) -> list[StreamKey]:
     return [key for key in keys if snapshot.stream(key) is None]
 
 
-def _after(outcome: Outcome) -> SavedResolution:
-    snapshot, reasons = outcome
-    if reasons:
-        raise reasons[0]
-    return SavedResolution(snapshot)
-
-
 def run_job(
     world: World, job: ResolveRequest, stop: StopRequest, report: Callable[[Progress], None] | None
 ) -> tuple[SavedResolution, Region]:
-    """Collective. Raises Stopped if a stop came before the range was done."""
-    spec, asked, snapshot = world.from_root(partial(_examine_fully, job))
+    """Resolve on all ranks, and return the resolution and the range that was asked for.
+
+    This raises Stopped if a stop request came before the range was done.
+    """
+    spec, asked, snapshot = world.from_root(partial(_examine_if_finished, job))
     region = world.from_root(lambda: resolved_region(build_module(spec), asked))
     settings = replace(job.settings, qi="none") if job.store is None else job.settings
-    stages = WriteSession(world, job.store, settings, stop, report)
+    session = WriteSession(world, job.store, settings, stop, report)
     prepare = partial(_prepare, spec, asked)
     if snapshot is None:
-        saved = _after(stages.resolve(prepare, region.widths))
+        saved = SavedResolution(session.resolve(prepare, region.widths).result())
     else:
         # Nothing is left to do, but a damaged store must not pass for a finished one.
         read_counts(world, saved := SavedResolution(snapshot))
@@ -139,7 +138,7 @@ def run_job(
         raise Stopped(f"stopped, with {job.store} complete for {done or 'no range yet'}; {_GO_ON}")
     missing = partial(_missing_streams, region)
     if settings.qi == "full" and world.from_root(lambda: bool(missing(saved.snapshot))):
-        saved = _after(stages.write_streams(prepare, region.widths, missing))
+        saved = SavedResolution(session.write_streams(prepare, region.widths, missing).result())
         if missing(saved.snapshot):
             raise Stopped(f"stopped, with some nassau_qi missing from {job.store}; {_GO_ON}")
     if "cofiber" in spec.fields:

@@ -1,8 +1,9 @@
-"""Taking a store, and running one stage on it with every rank."""
+"""This module takes a store for writing, and runs one stage on it with every rank."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from extforge.compute.settings import Settings
 from extforge.errors import ExtforgeError, StoreError
@@ -16,7 +17,7 @@ from extforge.records.saved import SavedResolution
 from extforge.records.unit import bound_to_unit
 from extforge.schedule.placement import Coverage, Placement, place_on_ranks
 from extforge.service.opening import Prepare, open_for_writing
-from extforge.service.service import Service
+from extforge.service.service import DEFAULT_BUFFER_BYTES, Service
 from extforge.stopping import StopRequest
 from extforge.store.audit import Problem
 from extforge.store.checkpoint import Checkpoint
@@ -24,13 +25,26 @@ from extforge.store.files import Files, moved
 from extforge.store.keys import StreamKey
 from extforge.store.snapshot import Snapshot
 
-Outcome = tuple[Snapshot, list[ExtforgeError]]
-"""The store afterwards, and the reasons for which ranks gave up."""
+
+class Outcome(NamedTuple):
+    """An outcome is the store after a stage, and the errors with which ranks gave up."""
+
+    snapshot: Snapshot
+    errors: list[ExtforgeError]
+
+    def result(self) -> Snapshot:
+        """Return the store, or raise the first error."""
+        if self.errors:
+            raise self.errors[0]
+        return self.snapshot
 
 
 @dataclass(frozen=True)
 class WriteSession:
-    """Each method is collective. `ends` is the number of stems wanted in each filtration."""
+    """A write session runs stages on a store. All ranks must make each call.
+
+    `prepare` gives the checkpoint to begin from, and `ends` counts the stems of each filtration.
+    """
 
     world: World
     store: Path | Files | None
@@ -41,7 +55,7 @@ class WriteSession:
     def resolve(
         self, prepare: Prepare, ends: list[int], damage: Sequence[Problem] | None = None
     ) -> Outcome:
-        """With `damage`, this is a repair, which also computes the records that it names."""
+        """Compute the missing bidegrees, and in a repair also the records that `damage` names."""
 
         def work(service: Service, placement: Placement | None) -> ExtforgeError | None:
             if damage and service.rank == 0:
@@ -57,6 +71,8 @@ class WriteSession:
     def write_streams(
         self, prepare: Prepare, ends: list[int], choose: Callable[[Snapshot], list[StreamKey]]
     ) -> Outcome:
+        """Compute and save the quasi-inverses that `choose` picks."""
+
         def work(service: Service, done: Placement | None) -> ExtforgeError | None:
             from extforge.compute.entry import write_streams
 
@@ -66,6 +82,8 @@ class WriteSession:
         return self._run(self._existing(prepare), ends, None, work)
 
     def map(self, prepare: Prepare, pieces: list[tuple[Map, int, int]]) -> Outcome:
+        """Compute and save each of these maps at its (s, t)."""
+
         def work(service: Service, _: Placement | None) -> ExtforgeError | None:
             from extforge.compute.entry import compute_maps
 
@@ -86,7 +104,7 @@ class WriteSession:
         return isinstance(self.store, Path) and folder == (self.store / UNIT_FOLDER).resolve()
 
     def _existing(self, prepare: Prepare) -> Prepare:
-        """For a store that was there a moment ago, and must not be begun afresh in its place."""
+        """Refuse to begin afresh in place of a store that was there a moment ago."""
 
         def checked(found: Snapshot | None) -> Checkpoint:
             if found is None and isinstance(self.store, Path):
@@ -102,7 +120,7 @@ class WriteSession:
         damage: Sequence[Problem] | None,
         work: Callable[[Service, Placement | None], ExtforgeError | None],
     ) -> Outcome:
-        world = self.world
+        world, settings = self.world, self.settings
 
         def survey(snapshot: Snapshot) -> Placement | None:
             if not ends:
@@ -114,16 +132,24 @@ class WriteSession:
             )
 
         opened = open_for_writing(world, self.store, prepare, self.stop, survey)
-        with self.settings.serve(world, opened, self.stop, damage is not None) as service:
-            reason = work(service, opened.survey)
-        reasons = list(filter(None, world.gather(lambda: reason)))
+        # Records wait twice, with their sender and with their owner.
+        buffer = min(DEFAULT_BUFFER_BYTES, (settings.memory or 1 << 40) // 32)
+        interval, level, is_repair = (
+            settings.checkpoint_every,
+            settings.zstd_level,
+            damage is not None,
+        )
+        with Service(world, opened, interval, level, buffer, self.stop, is_repair) as service:
+            error = work(service, opened.survey)
+        errors = list(filter(None, world.gather(lambda: error)))
         # A store in memory is rank 0's alone.
         is_shared = isinstance(self.store, Path)
-        return service.snapshot if is_shared else world.from_root(lambda: service.snapshot), reasons
+        snapshot = service.snapshot if is_shared else world.from_root(lambda: service.snapshot)
+        return Outcome(snapshot, errors)
 
 
 def _rewrite_shards(service: Service, paths: set[str]) -> None:
-    """Putting back any sound record makes a shard's owner write it afresh."""
+    """Make the owners write these shards afresh, by putting a sound record back in each."""
     snapshot = service.snapshot
     for shard in snapshot.shards():
         if shard.path in paths:

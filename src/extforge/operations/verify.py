@@ -1,15 +1,17 @@
-"""Verifying a store on all ranks. It writes nothing, so the store may be live or read-only."""
+"""This module verifies one store on all ranks. It writes nothing, so the store may be live."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from extforge.compute.memory import MemoryCap
+from extforge.compute.settings import Settings
 from extforge.errors import Stopped
 from extforge.mpi.world import World
 from extforge.operations.counts import read_counts
-from extforge.records.saved import SavedResolution
+from extforge.operations.findings import Findings
+from extforge.operations.session import WriteSession
+from extforge.records.saved import SavedResolution, array_holding
 from extforge.stopping import StopRequest
 from extforge.store.audit import Announce, Problem, audit
 from extforge.store.snapshot import Snapshot, open_snapshot
@@ -19,46 +21,50 @@ _LIVE_ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class Verdict:
-    """What `verify` found."""
+    """A verdict is what `verify` found in a store.
+
+    Attributes:
+        problems: The faults, none in a sound store. Each has a `path`, and prints as one line.
+        repaired: The faults that a repair put right.
+        dropped: What a repair discarded besides the damaged records, each with the reason.
+        summary: What was checked, in words.
+        unfinished: The ranges, in words, that a run began and has not finished.
+
+    >>> ext = extforge.resolve("S_2", stem=8, store="s.zarr")
+    >>> extforge.verify("s.zarr").problems
+    []
+    """
 
     problems: list[Problem]
-    """Empty for a sound store. Each prints as a line that names its file and bidegrees."""
     summary: str
-    """What was checked, in words."""
     checkpoint_number: int
     repaired: list[Problem] = field(default_factory=list)
     dropped: list[Problem] = field(default_factory=list)
-    """What a repair discarded besides the damaged records, each with the reason."""
     unfinished: list[str] = field(default_factory=list)
-    """The ranges, in words, that a run began and has not finished."""
     wrong_maps: list[str] = field(default_factory=list)
-    """The arrays of the maps that fail their equations."""
-
-
-class Checked(NamedTuple):
-    problems: list[Problem]
-    summary: str
+    """The maps in these arrays fail their equations."""
 
 
 def _listing(snapshot: Snapshot, problem: Problem) -> object:
-    checkpoint = snapshot.checkpoint
-    return (
-        checkpoint.streams.get(problem.stream.path)
-        if problem.stream
-        else checkpoint.shards.get(problem.path)
-    )
+    """Return the checkpoint's entry for the stream or shard that has a problem."""
+    if problem.stream:
+        return snapshot.checkpoint.streams.get(problem.stream.path)
+    return snapshot.checkpoint.shards.get(problem.path)
 
 
 @dataclass(frozen=True)
 class Checks:
-    """The checks of one store, within `memory` bytes a rank. All but `watch` are collective."""
+    """The checks of a store run on every rank of `world`, each within `memory` bytes."""
 
     world: World
     stop: StopRequest
     memory: int | None
 
     def watch(self, root: Path | str) -> tuple[Announce, Callable[[], None]]:
-        """What to call before reading a file, and between steps. Each may raise."""
+        """Return what a rank calls before it reads a file, and what it calls between steps.
+
+        Both raise past the memory limit, and the second also after a stop request.
+        """
         cap = MemoryCap(self.memory)
 
         def pause() -> None:
@@ -67,6 +73,10 @@ class Checks:
             cap.check("the checks")
 
         return (lambda size, path: cap.require(size, f"{root}/{path}")), pause
+
+    def session(self, root: Path) -> WriteSession:
+        """Return a session in which the same ranks repair a store."""
+        return WriteSession(self.world, root, Settings(qi="none", memory=self.memory), self.stop)
 
     def _audit(self, snapshot: Snapshot) -> list[Problem]:
         def own_part() -> list[Problem]:
@@ -79,43 +89,41 @@ class Checks:
         parts = self.world.gather(own_part)
         return sorted((problem for part in parts for problem in part), key=str)
 
-    def resolution(self, saved: SavedResolution, damaged: list[Problem]) -> Checked:
-        """The mathematics of the differentials that depend on nothing damaged."""
-        if not saved.closed:
-            return Checked([], "")
-        from extforge.operations.verify_exactness import check_deeply
-
-        sound = read_counts(self.world, saved, damaged)
-        _, pause = self.watch(saved.snapshot.files.name)
-        findings = check_deeply(self.world, saved, sound, pause, self.memory)
-        return Checked(
-            findings.problems,
-            f"d d = 0, minimality and exactness at {findings.eliminated} bidegrees, "
-            f"{findings.independently} of them modulo another subalgebra than the run's",
-        )
-
-    def maps(self, saved: SavedResolution, damaged: list[Problem]) -> Checked:
-        """The equations of the maps that depend on nothing damaged."""
-        if not (saved.closed and saved.map_arrays):
-            return Checked([], "")
-        from extforge.operations.verify_maps import check_maps
-
-        sound = read_counts(self.world, saved, damaged)
-        _, pause = self.watch(saved.snapshot.files.name)
-        return Checked(*check_maps(self.world, saved, sound, damaged, self.memory, pause))
-
-    def store(self, root: Path, deep: bool) -> Verdict:
-        """Its files against its checkpoint, and if `deep`, its mathematics."""
+    def _files(self, root: Path) -> tuple[Snapshot, list[Problem]]:
+        """Check the files against a checkpoint, and return it with their problems."""
         latest = self.world.from_root(lambda: open_snapshot(root))
         for _ in range(_LIVE_ATTEMPTS):
             snapshot, problems = latest, self._audit(latest)
             # A live job may have deleted what an older checkpoint listed.
             latest = self.world.from_root(lambda: open_snapshot(root))
             if not problems or latest.checkpoint.number == snapshot.checkpoint.number:
-                break
-        else:
-            # The job is busy, so only what is listed the same before and after counts.
-            problems = [p for p in problems if _listing(snapshot, p) == _listing(latest, p)]
+                return snapshot, problems
+        # The job is busy, so only what is listed the same before and after counts.
+        return snapshot, [p for p in problems if _listing(snapshot, p) == _listing(latest, p)]
+
+    def resolution(self, saved: SavedResolution, damaged: list[Problem]) -> Findings:
+        """Check that what depends on nothing damaged is a minimal resolution."""
+        if not saved.closed:
+            return Findings([], "")
+        from extforge.operations.verify_exactness import check_deeply
+
+        counts = read_counts(self.world, saved, damaged)
+        _, pause = self.watch(saved.snapshot.files.name)
+        return check_deeply(self.world, saved, counts, pause, self.memory)
+
+    def maps(self, saved: SavedResolution, damaged: list[Problem]) -> Findings:
+        """Check the equations of the maps, wherever they depend on nothing damaged."""
+        if not (saved.closed and saved.map_arrays):
+            return Findings([], "")
+        from extforge.operations.verify_maps import check_maps
+
+        counts = read_counts(self.world, saved, damaged)
+        _, pause = self.watch(saved.snapshot.files.name)
+        return Findings(*check_maps(self.world, saved, counts, damaged, self.memory, pause))
+
+    def store(self, root: Path, deep: bool) -> Verdict:
+        """Check a store's files against its checkpoint, and if `deep`, its mathematics."""
+        snapshot, problems = self._files(root)
         checkpoint = snapshot.checkpoint
         records = sum(map(len, checkpoint.shards.values()))
         summary = (
@@ -126,10 +134,9 @@ class Checks:
             return Verdict(problems, summary, checkpoint.number)
         own = self.resolution(saved := SavedResolution(snapshot), problems)
         maps = self.maps(saved, problems + own.problems)
-        wrong = {key.group.prefix + key.kind for p in maps.problems for key in p.records}
         return Verdict(
             problems + own.problems + maps.problems,
             "; ".join(filter(None, [summary, own.summary, maps.summary])),
             checkpoint.number,
-            wrong_maps=sorted(wrong),
+            wrong_maps=sorted({array_holding(key) for p in maps.problems for key in p.records}),
         )

@@ -1,4 +1,4 @@
-"""Checking the mathematics of a saved resolution.
+"""This module checks that a saved resolution has d d = 0, and is minimal and exact.
 
 Filtration s is checked on rank s mod size. Of a wide direct sum, summand i is on rank i mod size.
 """
@@ -16,6 +16,7 @@ from extforge.degrees import Bidegree
 from extforge.errors import DamageError
 from extforge.modules.finite import FiniteModule
 from extforge.mpi.world import World
+from extforge.operations.findings import Findings, wrong_record
 from extforge.records.saved import SavedResolution
 from extforge.resolution.checks import checking_subalgebra, fault, shape_fault
 from extforge.resolution.generators import Generators
@@ -23,26 +24,14 @@ from extforge.resolution.partial import PartialResolution
 from extforge.resolution.summands import Interleaving, submodules
 from extforge.schedule.placement import Coverage
 from extforge.store.audit import Problem
-from extforge.store.shards import locate
-
-
-class Findings(NamedTuple):
-    problems: list[Problem]
-    eliminated: int
-    """The bidegrees whose exactness was computed, as no theorem settles them."""
-    independently: int
-    """Those of them for which another subalgebra than the run's was used."""
 
 
 class _Tally(NamedTuple):
+    """A tally is what one rank found. `eliminated` has the bidegrees that no theorem settles."""
+
     faults: dict[Bidegree, str]
     eliminated: set[Bidegree]
     with_same_subalgebra: set[Bidegree]
-
-
-def _problem(saved: SavedResolution, place: Bidegree, what: str) -> Problem:
-    key = saved.payloads.key(place)
-    return Problem(locate(key, saved.snapshot.checkpoint.stem_offset)[0].path, what, (key,))
 
 
 def _misshapen(
@@ -51,9 +40,10 @@ def _misshapen(
     sound: dict[Bidegree, int],
     memory: int | None,
     pause: Callable[[], None],
-) -> list[Problem]:
+) -> dict[Bidegree, str]:
+    """Return the faults in this rank's share of the records that need no algebra to be seen."""
     done = Coverage.of(saved.module, saved.ends, sound)
-    context, problems = RankContext(saved, done, memory), []
+    context, faults = RankContext(saved, done, memory), {}
     resolution, cap = context.resolution, context.cap
     for place in saved.listed(world.rank, world.size):
         s, stem = place.s, place.n - saved.module.bottom
@@ -65,19 +55,19 @@ def _misshapen(
             except DamageError as error:
                 what = str(error)
             if what:
-                problems.append(_problem(saved, place, what))
-    return problems
+                faults[place] = what
+    return faults
 
 
 def _checking_bytes(resolution: PartialResolution, s: int, t: int, profile: Profile) -> int:
-    """The steps of `fault` come one after another."""
+    """Return the memory that `fault` needs, whose steps come one after another."""
     products = resolution.apply_bytes(s - 1, t) if resolution.count(s, t) else 0
     matrices = (resolution.reduce_bytes(row, t, profile) for row in (s - 1, s))
     return max(products, *matrices)
 
 
 class _Checker:
-    """One rank's share of the checks, and what they found."""
+    """A checker makes one rank's share of the checks."""
 
     def __init__(
         self,
@@ -103,6 +93,7 @@ class _Checker:
     def _check(
         self, resolution: PartialResolution, s: int, generators: Callable[[int], Generators]
     ) -> None:
+        """Check filtration s of the whole resolution or a summand's, up to its first fault."""
         for t in range(s, s + self._done.starts[s]):
             self._pause()
             place, profile = self._place(s, t), resolution.trivial
@@ -130,7 +121,7 @@ class _Checker:
                 self._context.forget(row)
 
     def _check_summands(self, summands: list[list[int]]) -> bool:
-        """False, with nothing checked, if the resolution is not the sum of the summands' own."""
+        """Check each summand, or return False if the resolution is not the sum of theirs."""
         module, world = self._saved.module, self._world
         assert isinstance(module, FiniteModule)
         interleaving = Interleaving(self._whole, module, summands)
@@ -175,9 +166,9 @@ def check_deeply(
     pause: Callable[[], None],
     memory: int | None = None,
 ) -> Findings:
-    """Collective. Covers each bidegree that depends only on `sound` ones.
+    """Check, on all ranks, each bidegree that depends only on `sound` ones.
 
-    Raises ExtforgeError if a rank needs more than `memory` bytes.
+    `sound` gives dim Ext at the undamaged records. A rank may use `memory` bytes.
     """
     world.from_root(lambda: fill_cache(saved.module.prime, pause))
     world.gather(lambda: load_kernels(saved.module.prime, pause))
@@ -188,19 +179,24 @@ def check_deeply(
         cap.check("the checks")
 
     shares = world.gather(lambda: _misshapen(world, saved, sound, memory, pause_and_check))
-    problems = sorted((problem for share in shares for problem in share), key=str)
-    misshapen = {Bidegree(n=key.n, s=key.s) for problem in problems for key in problem.records}
+    misshapen = {place: what for share in shares for place, what in share.items()}
     sound = {place: count for place, count in sound.items() if place not in misshapen}
     parts = world.gather(lambda: _Checker(world, saved, sound, memory, pause_and_check).tally())
-    faults = {place: what for part in parts for place, what in part.faults.items()}
-    problems += [_problem(saved, place, what) for place, what in faults.items()]
-    # A fault shows again in what was computed from it, so only the first ones are named.
-    places = [problem.records[0] for problem in problems]
-    first = [
-        problem
-        for problem, key in zip(problems, places, strict=True)
-        if not any(other != key and other.n <= key.n and other.s <= key.s for other in places)
-    ]
+    inexact = {place: what for part in parts for place, what in part.faults.items()}
+    places = [*misshapen, *inexact]
+
+    def first_of(faults: dict[Bidegree, str]) -> list[Problem]:
+        """Leave out what was computed from another faulty record, whose fault shows again."""
+        return [
+            wrong_record(saved, place, what)
+            for place, what in faults.items()
+            if not any(p != place and p.n <= place.n and p.s <= place.s for p in places)
+        ]
+
     eliminated = {place for part in parts for place in part.eliminated}
     independent = eliminated.difference(*(part.with_same_subalgebra for part in parts))
-    return Findings(first, len(eliminated), len(independent))
+    return Findings(
+        sorted(first_of(misshapen), key=str) + first_of(inexact),
+        f"d d = 0, minimality and exactness at {len(eliminated)} bidegrees, "
+        f"{len(independent)} of them modulo another subalgebra than the run's",
+    )

@@ -1,1 +1,1 @@
-"""Results to and from bytes, and the read-only view of a saved resolution."""
+"""This package turns results to and from bytes, and reads a saved resolution."""

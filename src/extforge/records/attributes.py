@@ -1,4 +1,4 @@
-"""The root attributes, which bind a store to its mathematics."""
+"""This module writes and checks the root attributes, which bind a store to its mathematics."""
 
 from typing import Any
 
@@ -23,12 +23,14 @@ def _algebra(spec: ModuleSpec) -> dict[str, Any]:
 
 
 def root_attributes(spec: ModuleSpec, module: SteenrodModule) -> dict[str, Any]:
+    """Return the root attributes of a new store for a module."""
     offset = max(DEFAULT_STEM_OFFSET, -(module.bottom // SIDE) * SIDE)
     labels = {"module_spec": spec.fields, LABEL_ATTRIBUTE: spec.name}
     return _algebra(spec) | labels | {STEM_OFFSET_ATTRIBUTE: offset}
 
 
 def stored_spec(snapshot: Snapshot) -> ModuleSpec:
+    """Return the module that a store was made for, or raise if it records none."""
     attributes = snapshot.attributes
     if not isinstance(attributes.get("module_spec"), dict):
         raise StoreError(f"{snapshot.files.name} holds no resolution: it records no module")
@@ -43,7 +45,7 @@ def _spell_algebra(spec: ModuleSpec) -> str:
 
 
 def check_root(snapshot: Snapshot) -> None:
-    """A root that names other mathematics than the checkpoint is not mended without being asked."""
+    """Refuse a store whose root file names other mathematics than its checkpoint does."""
     found = read_attributes(snapshot.files, METADATA)
     for name, what in BINDING_ATTRIBUTES.items():
         listed = snapshot.attributes.get(name)

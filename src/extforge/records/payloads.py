@@ -1,7 +1,7 @@
-"""The generators of a bidegree as a record.
+"""This module encodes the generators of a bidegree as a record.
 
-It is sseq's `nassau_differential` for s ≥ 1, wherever sseq's Nassau algorithm could read it.
-Otherwise it is a `differential` in the layout of sseq's per-file saves.
+The record is sseq's `nassau_differential` for s ≥ 1, wherever sseq's Nassau algorithm could read
+it. Otherwise it is a `differential` in the layout of sseq's per-file saves.
 """
 
 import struct
@@ -24,29 +24,34 @@ KINDS = (BidegreeKind.DIFFERENTIAL, BidegreeKind.NASSAU_DIFFERENTIAL)
 
 
 def generator_count(payload: bytes) -> int:
+    """Return the number of generators in a record of either kind."""
     return int.from_bytes(payload[:8], "little")
 
 
 class Payloads(NamedTuple):
-    """Of one store."""
+    """The payloads of a store are its records' bytes, whose layout depends on its module."""
 
     prime: int
     is_nassau: bool
 
     @staticmethod
     def of(spec: ModuleSpec) -> "Payloads":
+        """Return the encoding that a module's store has."""
         is_plain = (spec.prime, spec.basis, spec.kind) == (2, "milnor", FINITE)
         return Payloads(
             spec.prime, is_plain and algebra_of(spec).is_whole and "cofiber" not in spec.fields
         )
 
     def kind(self, s: int) -> BidegreeKind:
+        """Return the kind of the records in filtration s."""
         return KINDS[s > 0 and self.is_nassau]
 
     def key(self, place: Bidegree) -> BidegreeKey:
+        """Return the key of a bidegree's record."""
         return BidegreeKey(self.kind(place.s), place.n, place.s)
 
     def encode(self, s: int, generators: Generators) -> bytes:
+        """Return the record of generators in filtration s."""
         length, vectors = generators
         if s and self.is_nassau:
             header = _NASSAU.pack(len(vectors), length)
@@ -55,6 +60,7 @@ class Payloads(NamedTuple):
         return header + vectors.astype("<u8", copy=False).tobytes()
 
     def decode(self, s: int, payload: bytes) -> Generators:
+        """Return the generators in a record of filtration s, or raise if its length is wrong."""
         header = _NASSAU if s and self.is_nassau else _CLASSICAL
         count, *lengths = header.unpack_from(payload.ljust(header.size))
         length = lengths[0 if s else 1]

@@ -1,4 +1,4 @@
-"""Records that only help a run: half-done bidegrees and run logs. Any of them may be discarded."""
+"""This module encodes the run logs, which say how each rank spent its time."""
 
 import struct
 from contextlib import suppress
@@ -14,11 +14,14 @@ from extforge.store.keys import BidegreeKey, BidegreeKind, RecordKey
 from extforge.store.snapshot import Snapshot
 
 SCRATCH_KINDS = (BidegreeKind.PARTIAL_DIFFERENTIAL, BidegreeKind.RUN_LOG)
+"""Records of these kinds only help a run, and may be discarded."""
 
 _LOG = struct.Struct("<4d4Q")
 
 
 class Activity(IntEnum):
+    """An activity is one of the things on which a rank spends its time."""
+
     START = 0
     ELIMINATE = 1
     SOLVE = 2
@@ -28,33 +31,36 @@ class Activity(IntEnum):
 
 
 class RunLog(NamedTuple):
-    """What one rank did in one run."""
+    """A run log is what one rank did in one run."""
 
     began: float
-    """In seconds since 1970."""
+    """This is in seconds since 1970."""
     seconds: float
     bin_seconds: float
     peak_bytes: float
     bytes_sent: int
-    """To other ranks, for computing."""
+    """These went to other ranks, for computing."""
     bytes_saved: int
-    """Records and streams, before compression."""
+    """This counts records and streams before compression."""
     timeline: NDArray[np.float32]
-    """[bin, activity] in seconds."""
+    """Entry [bin, activity] is a number of seconds."""
     tasks: NDArray[np.float32]
-    """Rows (s, t, activity, seconds), with t counted from the module's bottom degree."""
+    """Each row is (s, t, activity, seconds), with t counted from the module's bottom degree."""
 
 
 def log_key(run: int, rank: int) -> BidegreeKey:
+    """Return the key of a log, which has the run as its n and the rank as its s."""
     return BidegreeKey(BidegreeKind.RUN_LOG, run, rank)
 
 
 def encode_log(log: RunLog) -> bytes:
+    """Return the record of a log."""
     header = _LOG.pack(*log[:6], len(log.timeline), len(log.tasks))
     return header + log.timeline.astype("<f4").tobytes() + log.tasks.astype("<f4").tobytes()
 
 
 def decode_log(payload: bytes) -> RunLog:
+    """Return the log in a record."""
     began, seconds, bin_seconds, peak, sent, saved, bins, tasks = _LOG.unpack_from(payload)
     timeline, rest = np.split(
         np.frombuffer(payload, "<f4", offset=_LOG.size), [bins * len(Activity)]
@@ -64,8 +70,7 @@ def decode_log(payload: bytes) -> RunLog:
 
 
 def read_logs(snapshot: Snapshot) -> dict[int, dict[int, RunLog]]:
-    """By run, from 0, and then by rank. Those that cannot be read are left out: a live job
-    replaces them all the time."""
+    """Return the logs by run and then by rank, without any that a live job is replacing."""
     logs: dict[int, dict[int, RunLog]] = {}
     for key in sorted(snapshot.keys(BidegreeKind.RUN_LOG), key=lambda key: (key.n, key.s)):
         with suppress(DamageError):
@@ -74,10 +79,12 @@ def read_logs(snapshot: Snapshot) -> dict[int, dict[int, RunLog]]:
 
 
 def next_run(snapshot: Snapshot) -> int:
+    """Return the number of the next run on a store. The first is 0."""
     return 1 + max((key.n for key in snapshot.keys(BidegreeKind.RUN_LOG)), default=-1)
 
 
 def damaged_scratch(snapshot: Snapshot) -> list[RecordKey]:
+    """Return the keys of the run logs and half-done blocks that are damaged."""
     shards = (shard for kind in SCRATCH_KINDS for shard in snapshot.shards(kind))
     return [
         key

@@ -1,4 +1,4 @@
-"""A saved resolution, as of one checkpoint."""
+"""This module reads a saved resolution, and names the notes that its checkpoint has."""
 
 import hashlib
 import json
@@ -17,41 +17,56 @@ from extforge.records.attributes import stored_spec
 from extforge.records.payloads import KINDS, Payloads, generator_count
 from extforge.resolution.generators import Generators
 from extforge.resolution.regions import Region
+from extforge.store.keys import RecordKey, StreamKey
 from extforge.store.snapshot import Snapshot
 
 REQUESTS_NOTE = "requested_ranges"
 RULES_NOTE = "rules_versions"
 FOREIGN_RULES = 0
-"""Stands for another program's, in a store that was imported and then extended."""
+"""This rules version stands for another program's, in a store imported and then extended."""
 MAPS_NOTE = "maps"
 IMPORTED_NOTE = "imported_maps"
 
 
+def bidegree_of(key: RecordKey | StreamKey) -> Bidegree:
+    """Return the bidegree of a record or a stream."""
+    return Bidegree(n=key.n, s=key.s)
+
+
+def array_holding(key: RecordKey) -> str:
+    """Return the path of the array that holds a record."""
+    return key.group.prefix + key.kind
+
+
 class SavedResolution:
+    """A saved resolution is the read-only view of a store's records as of one checkpoint."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.spec = stored_spec(snapshot)
 
     @staticmethod
     def is_in(snapshot: Snapshot) -> bool:
-        """Whether extforge has resolved into this store. Other programs use the service too."""
+        """Tell whether extforge has resolved into a store. Other programs use the service too."""
         return REQUESTS_NOTE in snapshot.checkpoint.notes
 
     @cached_property
     def module(self) -> SteenrodModule:
+        """This is the module that is resolved."""
         return build_module(self.spec)
 
     @cached_property
     def payloads(self) -> Payloads:
+        """This is the encoding of the store's records."""
         return Payloads.of(self.spec)
 
     @property
     def requests(self) -> list[Region]:
-        """The ranges that runs were asked for, oldest first."""
+        """These are the ranges that runs were asked for, oldest first."""
         return [Region(*bounds) for bounds in self.snapshot.checkpoint.notes.get(REQUESTS_NOTE, [])]
 
     def listed(self, share: int = 0, shares: int = 1) -> Iterator[Bidegree]:
-        """In the order that reads each shard once. The shards can be dealt out in shares."""
+        """Yield the saved bidegrees shard by shard, or those of one share of the shards."""
         checkpoint = self.snapshot.checkpoint
         for kind in KINDS:
             for shard in self.snapshot.shards(kind)[share::shares]:
@@ -62,11 +77,12 @@ class SavedResolution:
 
     @cached_property
     def bidegrees(self) -> frozenset[Bidegree]:
+        """These are the bidegrees that have a record."""
         return frozenset(self.listed())
 
     @cached_property
     def widths(self) -> Counter[int]:
-        """For each filtration, how many stems are saved, from the bottom one without a gap."""
+        """This counts each filtration's saved stems, from the bottom one to the first gap."""
         widths, bottom = Counter[int](), self.module.bottom
         for place in sorted(self.bidegrees, key=attrgetter("n")):
             widths[place.s] += place.n == bottom + widths[place.s]
@@ -74,23 +90,23 @@ class SavedResolution:
 
     @property
     def ends(self) -> list[int]:
-        """`widths` as a list, which ends at the last filtration that has any."""
+        """This is `widths` as a list, through the highest filtration that has a record."""
         return [self.widths[s] for s in range(max(self.widths, default=-1) + 1)]
 
     @property
     def closed_ends(self) -> list[int]:
-        """`ends`, cut to the bidegrees that are saved with all that they depend on."""
+        """This is `ends`, cut to the bidegrees that are saved with all that they depend on."""
         return [end for end in accumulate(self.ends, min) if end]
 
     @cached_property
     def closed(self) -> list[Bidegree]:
-        """The bidegrees that are saved with all that they depend on."""
+        """These are the bidegrees that are saved with all that they depend on."""
         bottom = self.module.bottom
         widths = enumerate(self.closed_ends)
         return [Bidegree(n=n, s=s) for s, width in widths for n in range(bottom, bottom + width)]
 
     def done_part(self, region: Region) -> Region | None:
-        """The region up to the largest t below which none of it is missing."""
+        """Return a range up to the largest t through which it is saved, if there is one."""
         gaps = [
             s + self.widths[s] for s, width in enumerate(region.widths) if self.widths[s] < width
         ]
@@ -99,11 +115,12 @@ class SavedResolution:
         return region.through(region.bottom + min(gaps) - 1) if min(gaps) else None
 
     def has(self, region: Region) -> bool:
+        """Tell whether every bidegree of a range is saved."""
         return self.done_part(region) == region
 
     @cached_property
     def complete(self) -> list[Region]:
-        """The ranges in which every bidegree is saved, none inside another."""
+        """These are the ranges in which every bidegree is saved, none inside another."""
         parts = dict.fromkeys(filter(None, map(self.done_part, self.requests)))
         return [
             part
@@ -113,9 +130,11 @@ class SavedResolution:
 
     @property
     def unfinished(self) -> list[Region]:
+        """These are the ranges that a run was asked for, and that are not all saved."""
         return [region for region in self.requests if not self.has(region)]
 
     def payload(self, place: Bidegree) -> bytes:
+        """Return the bytes of a bidegree's record, or raise if it has none or is damaged."""
         payload = self.snapshot.get(self.payloads.key(place))
         if payload is None:
             raise ExtforgeError(f"{place} has not been computed")
@@ -127,11 +146,11 @@ class SavedResolution:
 
     @cached_property
     def counts(self) -> dict[Bidegree, int]:
-        """dim Ext at every saved bidegree. Reads, and so checks, every record."""
+        """This is dim Ext at every saved bidegree. It reads, and so checks, every record."""
         return {place: generator_count(self.payload(place)) for place in self.listed()}
 
     def digest(self, region: Region | None) -> str:
-        """SHA-256 of the module and of each record's own SHA-256, by s and then n."""
+        """Return the SHA-256 of the module and of each record's own SHA-256, by s and then n."""
         hashes = {
             (place.s, place.n): hashlib.sha256(self.payload(place)).digest()
             for place in self.listed()
@@ -145,11 +164,11 @@ class SavedResolution:
 
     @property
     def map_arrays(self) -> list[str]:
-        """Those that extforge has computed maps into."""
+        """These are the paths of the arrays that extforge has computed maps into."""
         return sorted(self.snapshot.checkpoint.notes.get(MAPS_NOTE, {}))
 
     def maps_digest(self, region: Region | None, arrays: list[str]) -> str | None:
-        """That of the resolution and of the records in these arrays; None if they have none."""
+        """Return the digest of the resolution with these arrays, or None if they have no record."""
         entries = []
         for array in arrays:
             for key in self.snapshot.keys(array):

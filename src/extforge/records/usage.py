@@ -1,4 +1,4 @@
-"""How many files and bytes a store takes, by kind."""
+"""This module counts the files and bytes that a store takes."""
 
 from collections import defaultdict
 
@@ -15,7 +15,7 @@ def _kind_of_array(array: str) -> str:
 
 
 def usage(snapshot: Snapshot) -> dict[str, dict[str, int]]:
-    """For the files that the checkpoint lists. Groups and the checkpoint count as `metadata`."""
+    """Total the listed files by kind. Groups and the checkpoint count as `metadata`."""
     checkpoint = snapshot.checkpoint
     kinds = dict.fromkeys(COPIES, "metadata")
     kinds |= {path: _kind_of_array(path.rpartition("/")[0]) for path in checkpoint.documents()}
