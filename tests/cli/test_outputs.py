@@ -223,7 +223,7 @@ KILLED_AT_A_STEP = """
 import os, signal, sys
 from pathlib import Path
 from extforge.store.destinations import Destination, FolderKind
-from extforge.store.atomic_output import Staging
+from extforge.store.atomic_output import AtomicOutput
 
 def replace(folder, steps):
     def step(event, _):
@@ -233,11 +233,11 @@ def replace(folder, steps):
                 os.kill(os.getpid(), signal.SIGKILL)
 
     sys.addaudithook(step)
-    staging = Staging(Destination(folder, FolderKind(bool, "data".__eq__), True))
-    staging.path.mkdir()
-    (staging.path / "data").write_text("new")
-    staging.commit()
-    staging.discard()
+    output = AtomicOutput(Destination(folder, FolderKind(bool, "data".__eq__), True))
+    output.path.mkdir()
+    (output.path / "data").write_text("new")
+    output.commit()
+    output.discard()
 
 for folder in sorted(Path(sys.argv[1]).iterdir()):
     # The second kill falls in the clearing up after the first.
