@@ -21,21 +21,8 @@ from extforge.errors import (
 )
 
 if TYPE_CHECKING:
-    from extforge.api import (
-        Imported,
-        Module,
-        Progress,
-        Resolution,
-        Table,
-        Verdict,
-        export_store,
-        import_store,
-        inspect_file,
-        load,
-        prune,
-        resolve,
-        verify,
-    )
+    # ruff: noqa: F403, F405
+    from extforge.api import *
 
 __all__ = [
     "DamageError",
