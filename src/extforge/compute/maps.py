@@ -1,4 +1,4 @@
-"""The stage that computes maps of one depth into one resolution.
+"""This module has the stage that computes maps of one depth into one resolution.
 
 Work goes by the bidegree of the *target*, where the values of all maps are lifted in one batch.
 Filtration s of the target lives on rank s mod size. It needs the maps' values in s − 1, up to its
@@ -42,11 +42,11 @@ from extforge.service.service import Service
 _TURN_SECONDS = 0.02
 _BATCH_BYTES = 1 << 28
 _VALUE_COPIES = 3
-"""Of unpacked values: as read or summed, reordered, and joined into a batch."""
+"""Unpacked values are held three times: as read or summed, reordered, and joined into a batch."""
 
 
 class ValuesFound(NamedTuple):
-    """Filtration `to` − 1 has done all of its work below degree `end`."""
+    """This message says that filtration `to` − 1 has done all of its work below degree `end`."""
 
     to: int
     end: float
@@ -54,6 +54,8 @@ class ValuesFound(NamedTuple):
 
 
 class MapStage:
+    """This is one rank's share of some tasks, queued by the filtration (`row`) of their values."""
+
     def __init__(
         self, tasks: list[MapTask], settings: Settings, service: Service, scheduler: Scheduler
     ) -> None:
@@ -105,9 +107,11 @@ class MapStage:
 
     @property
     def done(self) -> bool:
+        """The stage is done when its queues are empty and no message is still to come."""
         return not self._queues and all(end == math.inf for end in self._ready.values())
 
     def receive(self, message: ValuesFound) -> None:
+        """Take in the values from the filtration below, and go on with what waited for them."""
         self._ready[message.to] = message.end
         if message.to in self._queues:
             self._source.fresh |= message.records
@@ -149,7 +153,7 @@ class MapStage:
                 del self._source.fresh[address]
 
     def _take_batch(self, row: int) -> tuple[int, list[MapTask]]:
-        """The next tasks of one degree, as many as are worth lifting together."""
+        """Return the next tasks of one degree, as many as are worth lifting together."""
         degree, tasks = self._queues[row].popleft()
         sizes = accumulate(self._value_bytes(*task) for task in tasks)
         taken = max(1, bisect_right(list(sizes), self._batch_bytes))
@@ -158,7 +162,7 @@ class MapStage:
         return degree, tasks[:taken]
 
     def _value_bytes(self, f: Map, s: int, t: int) -> int:
-        """For a task's values and their boundaries, or for its parts, at a byte an entry."""
+        """Return the memory for a task's values and boundaries, or parts, at a byte an entry."""
         row, degree = f.image(s, t)
         if f.kind is MapKind.COMPOSITE:
             drops = map(part_drop, composite_parts(degree - f.target.bottom - row))
@@ -168,7 +172,7 @@ class MapStage:
         return _VALUE_COPIES * f.source.count(s, t) * length
 
     def _input_bytes(self, f: Map, s: int, t: int) -> int:
-        """For the inner values of a task's terms, which are read one term at a time."""
+        """Return the memory for the inner values of a task's terms, read one at a time."""
         return max((self._value_bytes(term.inner, s, t) for term in f.terms), default=0)
 
     def _evaluator(self, row: int) -> Evaluator:
@@ -180,7 +184,7 @@ class MapStage:
         return self._evaluators[row]
 
     def _compute(self, row: int, degree: int, tasks: list[MapTask]) -> Iterable[Iterable[bytes]]:
-        """The payloads of each task."""
+        """Return the payloads of each task."""
         evaluator = self._evaluator(row)
         self._scheduler.watch.switch(Activity.MULTIPLY)
         t = degree - self._target.bottom

@@ -1,4 +1,4 @@
-"""Working out what another program's saved maps are, and keeping what satisfies their equations.
+"""This module works out what another program's maps are, and keeps what satisfies their equations.
 
 A save gives a map only a name. So its shift and class are read from its first record, and it is
 bound to that class. A record is kept only with all that it was lifted from, since lifting one of
@@ -51,11 +51,11 @@ _AUTOMATIC_NAME = "prod_"
 
 
 class _Wrong(Exception):
-    """Why a whole array is left out."""
+    """A whole array is left out, for this reason."""
 
 
 class _Missing(Exception):
-    """A gap in a map."""
+    """A map has a gap."""
 
 
 def _title(names: Names, kind: str) -> str:
@@ -63,6 +63,8 @@ def _title(names: Names, kind: str) -> str:
 
 
 class MapImporter:
+    """This imports the maps of a source into a resolution that was imported from it."""
+
     def __init__(
         self,
         source: Source,
@@ -82,13 +84,13 @@ class MapImporter:
         self._done = 0
         self._reasons: dict[str, list[str]] = defaultdict(list)
         self.brought: list[str] = []
-        """A line for each array that is kept."""
+        """This has a line for each array that is kept."""
 
     def _pause(self) -> None:
         self._advance(self._done, len(self._given))
 
     def run(self, put: Callable[[RecordKey, bytes], None]) -> dict[str, Any]:
-        """Puts the records that are kept, and returns the notes that bind them."""
+        """Put the records that are kept, and return the notes that bind them."""
         for key, payload, _ in self._source.map_records():
             self._pause()
             self._given[key] = payload
@@ -165,7 +167,7 @@ class MapImporter:
         return f if self._import(f, names, f", the class {x}") else None
 
     def _label(self, x: ExtClass, name: str) -> str:
-        """The name, if `--by NAME` or `--by NAME=CLASS` would give it to this very class."""
+        """Return the name if `--by NAME` or `--by NAME=CLASS` would give it to this very class."""
         for text in () if name.startswith(_AUTOMATIC_NAME) else (name, f"{name}={x}"):
             with suppress(ExtforgeError):
                 meant = read_class(self._ext, text)
@@ -174,7 +176,7 @@ class MapImporter:
         return ""
 
     def _import(self, f: Map, names: Names, about: str = "") -> bool:
-        """`names` are those in the source."""
+        """Check and keep the map that the source calls `names`, and tell whether it was kept."""
         offered, title = self._offered.pop((names, f.kind), None), _title(names, f.kind)
         if not offered:
             return False
@@ -206,7 +208,7 @@ class MapImporter:
             self._resolution.fresh.pop(address, None)
 
     def _has_layout(self, f: Map, s: int, t: int) -> bool:
-        """Whether the resolution goes far enough to fix the layout of this record."""
+        """Tell whether the resolution goes far enough to fix the layout of this record."""
         return all(
             p.n < self._resolution.bottom or p in self._saved.bidegrees for p in f.extent(s, t)
         )
@@ -246,7 +248,7 @@ class MapImporter:
         return is_lift(evaluator, f, s, t)
 
     def _lift(self, f: Map, names: Names, s: int, t: int) -> bytes:
-        """Its payload as a store has it."""
+        """Return a given record as the payload that a store would have."""
         (given,) = self._saved_payloads(f, names, s, t)
         resolution, (row, degree) = self._resolution, f.image(s, t)
         length = resolution.dimension(row, degree)

@@ -1,4 +1,4 @@
-"""The algebra's action on a module of any type, in degrees that no resolution need reach."""
+"""This module has the algebra's action on any module, in degrees that no resolution need reach."""
 
 from functools import lru_cache
 
@@ -21,12 +21,12 @@ from extforge.resolution.presentation import Presentation
 from extforge.resolution.regions import max_stem_span
 
 MAX_OPERATIONS = 20_000
-"""In one degree of the algebra, for the check of a map."""
+"""The check of a map takes at most this many in one degree of the algebra."""
 _DEGREES_AT_A_TIME = 16
 
 
 class NoMap(ExtforgeError):
-    """Why what was given is no map, or cannot be checked."""
+    """What was given is no map, or cannot be checked."""
 
 
 @lru_cache(maxsize=4)
@@ -35,7 +35,7 @@ def _algebra(profile: Profile, top: int) -> SteenrodAlgebra:
 
 
 class Action:
-    """A module by its resolution's basis in each degree, with the matrices of operations."""
+    """This is a module in its resolution's basis, with the matrices of operations on it."""
 
     def __init__(self, module: SteenrodModule) -> None:
         self.module, self.prime, self.top = module, module.prime, module.top
@@ -61,24 +61,26 @@ class Action:
         return self._presentation
 
     def dimension(self, degree: int) -> int:
+        """Return the module's dimension in a degree."""
         if degree < self.module.bottom or (self.top is not None and degree > self.top):
             return 0
         return self._classes(degree).dimension(degree)
 
     def letter_matrix(self, letter: Letter, degree: int) -> Bytes:
+        """Return the matrix of one P^s_t or Q_k on the classes of a degree."""
         shape = self.dimension(degree), self.dimension(degree + letter.degree)
         if 0 in shape:
             return np.zeros(shape, np.uint8)
         return self._classes(degree + letter.degree).letter_matrix(letter, degree)
 
     def multiples(self, profile: Profile, n: int, degree: int, vectors: Bytes) -> Bytes:
-        """For each vector of this degree, its products with the profile's basis in degree n."""
+        """Return, for each vector of a degree, its products with the basis in degree n."""
         orbits = Orbits(self._algebra_up_to(profile, n), self)
         orbits.plant(degree, vectors)
         return orbits.rows(degree, n)
 
     def apply(self, profile: Profile, element: Element, degree: int, vector: Bytes) -> Bytes:
-        """The product of a Milnor element of the profile and a vector of this degree."""
+        """Return the product of a Milnor element of the profile and a vector of a degree."""
         if (n := element.degree(self.prime)) == 0:
             return vector
         if not (dimension := self.dimension(degree + n)) or not vector.any():
@@ -91,7 +93,7 @@ class Action:
         return value
 
     def place(self, name: str, degree: int) -> int | None:
-        """That of a named class in the basis; None for a generator that others determine."""
+        """Return a named class's index, or None for a generator that others determine."""
         module = self.module
         if isinstance(module, FiniteModule):
             return self._numbers[name] - module.classes(degree).start
@@ -108,6 +110,7 @@ class Action:
         return place
 
     def vector(self, combination: Combination) -> Bytes:
+        """Return the coordinates of a sum of named classes."""
         degree, terms = combination
         total = np.zeros(self.dimension(degree), np.uint8)
         for name, coefficient in terms.items():
@@ -135,6 +138,7 @@ class Action:
         return self._redundant[name]
 
     def spell(self, degree: int, vector: Bytes) -> str:
+        """Return a vector as a sum of named classes, for a message."""
         places = np.flatnonzero(vector).tolist()
         return spell_sum(
             {self.module.class_name(degree, i, len(vector)): vector[i] for i in places}

@@ -1,4 +1,4 @@
-"""The Adams differential d₂, at p = 2: (d₂ x)(g) = x(h(g)), for h the secondary homotopy of d.
+"""This module has the Adams d₂ at p = 2: (d₂ x)(g) = x(h(g)), for the secondary homotopy h of d.
 
 h stands for one spectrum with the module as its cohomology. Any other differs from it by a class e
 of Ext^(2,1)(M, M), a *choice*, which adds x∘e to d₂ x. So d₂ x is *determined* by the module just
@@ -27,6 +27,7 @@ CHOICE_PREFIX = "d2 choice "
 
 
 def why_undefined(module: SteenrodModule) -> str | None:
+    """Return why a module has no d₂, or None if it has."""
     if module.prime != 2:
         return f"it is computed only at p = 2, and this is p = {module.prime}"
     if not module.profile.is_whole:
@@ -35,23 +36,25 @@ def why_undefined(module: SteenrodModule) -> str | None:
 
 
 def require_d2(resolution: ResolutionView) -> None:
+    """Refuse a resolution whose module has no d₂."""
     if reason := why_undefined(resolution.module):
         raise ExtforgeError(f"{resolution.name} has no d2: {reason}")
 
 
 def one_stem_less(region: Region) -> Region | None:
-    """h on a generator lies one stem higher, so this is as far as it is known."""
+    """Return the region in which h is known, as its value on a generator lies one stem higher."""
     return region._replace(stem=region.stem - 1).moved(region.bottom, 0, 0)
 
 
 def choice_map(resolution: ResolutionView, seeds: Seeds) -> Map:
+    """Return the chain map of a choice of spectrum, named by a hash of its seeds."""
     f = chain_map("", resolution, resolution, D2_SHIFT, seeds)
     f.names = (CHOICE_PREFIX + hashlib.sha256(json.dumps(f.definition).encode()).hexdigest()[:12],)
     return f
 
 
 class D2:
-    """d₂ on the Ext of a module, given the choices of spectrum that its range leaves."""
+    """This is d₂ on the Ext of a module, given the choices of spectrum that its range leaves."""
 
     def __init__(self, ext: Ext, choices: Iterable[Seeds]) -> None:
         self.ext, self.homotopy = ext, secondary_resolution(ext.resolution)
@@ -62,6 +65,7 @@ class D2:
         return [(f, region) for f in (self.homotopy, *self._acting(region.stem))]
 
     def compute(self, solver: Solver) -> None:
+        """Compute the maps for every differential in the region."""
         if region := one_stem_less(self.ext.region):
             solver.compute(self.requests(region), "d2")
 

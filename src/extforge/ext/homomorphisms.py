@@ -1,4 +1,4 @@
-"""Checking that images of generators make a map of modules, or a cocycle, above the range too.
+"""This module checks that images of generators make a map or a cocycle, above the range too.
 
 A map lowers degrees by `drop`. A failure is named by the bidegree of the relation that it breaks.
 """
@@ -26,9 +26,9 @@ from extforge.modules.projective import ProjectiveSpace
 _HIGHEST_LETTER = 1 << 40
 """On a projective space within the limits, a higher letter acts only where a lower one does."""
 _MOST_CELLS = 1 << 13
-"""How far above the range a map of infinite projective spaces is followed, at most."""
+"""A map of infinite projective spaces is followed at most this far above the range."""
 _NEAR = 48
-"""In multiples of p − 1, how far above its values a cocycle into an infinite module is checked."""
+"""A cocycle into an infinite module is checked this many times p − 1 above its values."""
 
 
 @cache
@@ -51,7 +51,7 @@ def _term(prime: int, element: Element, name: str) -> str:
 
 
 class _Degrees:
-    """Degrees to visit in increasing order, up to a last one. Visits may add higher ones."""
+    """These are degrees to visit in increasing order, up to a last one. Visits may add more."""
 
     def __init__(self, profile: Profile, first: Iterable[int], last: int | None) -> None:
         self._profile, self._last, self._seen = profile, last, set(first)
@@ -68,7 +68,7 @@ class _Degrees:
 
 
 def _generator_rows(resolution: ResolutionView, t: int, decomposables: Bytes) -> Bytes:
-    """The generators of the module in a degree: above the range, those that resolving will take."""
+    """Return the module's generators in a degree; past the range, those resolving will take."""
     dimension = decomposables.shape[1]
     if dimension and t <= resolution.region.stem:
         return resolution.generator_images(t)
@@ -84,7 +84,7 @@ def extend_by_degree(
     stated: dict[int, Bytes],
     last: int,
 ) -> dict[int, Bytes]:
-    """The nonzero matrices of the map that agrees with `stated` on the module's generators.
+    """Return the nonzero matrices of the map that agrees with `stated` on the generators.
 
     Between two infinite modules no list can be whole. So there the matrices end at degree `last`,
     and higher generators may go anywhere.
@@ -180,7 +180,7 @@ def image_of_sum(
     terms: Iterable[tuple[str, Element, int]],
     image: Callable[[str], Bytes | None],
 ) -> Bytes | None:
-    """Of a sum of operations on generators, in this degree of the target. None is zero."""
+    """Return the image of a sum of operations on generators, or None if it is zero."""
     prime, total = source.prime, None
     for name, element, c in terms:
         if (vector := image(name)) is not None:
@@ -202,7 +202,7 @@ def check_relations(
 
 
 def _reached(target: Action, vectors: dict[int, Bytes], last: int | None) -> list[int]:
-    """The degrees in which operations of positive degree on these vectors are not all zero."""
+    """Return the degrees in which operations of positive degree on the vectors are not all zero."""
     profile, prime = target.module.profile, target.prime
     spans, reached = dict[int, Bytes](), list[int]()
     for t in (degrees := _Degrees(profile, vectors, last)):

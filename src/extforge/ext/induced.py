@@ -1,4 +1,4 @@
-"""The map Ext(N) → Ext(M) that a map of modules M → N, or a class of Ext(M, N), induces."""
+"""This module finds the map Ext(N) → Ext(M) that a map M → N, or a class of Ext(M, N), induces."""
 
 import hashlib
 import json
@@ -27,7 +27,7 @@ from extforge.modules.presented import PresentedModule
 
 
 class _Assignments:
-    """The parts of a typed map, checked over the whole of both modules."""
+    """These are the parts of a typed map, which are checked over the whole of both modules."""
 
     def __init__(self, source: Ext, target: Ext, text: str) -> None:
         ours, theirs = source.resolution, target.resolution
@@ -36,7 +36,7 @@ class _Assignments:
         self._parsed = parse_map(text, ours.module, theirs.module, theirs.name)
         self._drop = self._parsed.shift.t
         self._last = min(ours.region.stem, theirs.region.stem + self._drop)
-        """The highest degree of M that both resolutions reach."""
+        """Both resolutions reach this degree of M."""
 
     def seeds(self) -> tuple[Bidegree, Seeds]:
         shift = self._parsed.shift
@@ -50,7 +50,7 @@ class _Assignments:
         return shift, seeds
 
     def _cocycle(self) -> dict[int, Bytes]:
-        """A sum of classes x, each times an element of N."""
+        """Return the seeds of a sum of classes x, each times an element of N."""
         seeds: dict[int, Ints] = {}
         for text, value in self._parsed.parts:
             x = read_class(self._ext, text)
@@ -62,7 +62,7 @@ class _Assignments:
     def _on_classes(
         self, seeds: dict[int, Bytes]
     ) -> tuple[dict[str, Combination | None], dict[str, int]]:
-        """A map from F_0, as the images and the degrees of classes of M."""
+        """Return a map from F_0 as the images and the degrees of classes of M."""
         values, degrees, prime = dict[str, Combination | None](), {}, self._ext.prime
         for t, rows in seeds.items():
             images = self._resolution.generator_images(t)
@@ -94,7 +94,7 @@ class _Assignments:
     def _stated(
         self, values: dict[str, Combination | None], degrees: dict[str, int]
     ) -> dict[int, Bytes]:
-        """By degree, a row for each class of M, which is zero unless the class is listed."""
+        """Return by degree a row for each class of M, which is zero unless the class is listed."""
         stated: dict[int, Bytes] = {}
         for name, value in values.items():
             if value and (place := self._source.place(name, t := degrees[name])) is not None:
@@ -105,7 +105,7 @@ class _Assignments:
         return stated
 
     def _compare(self, name: str, t: int, value: Combination | None, derived: Bytes | None) -> None:
-        """The image of a decomposable class follows from the others, and must agree if stated."""
+        """Refuse a stated image of a decomposable class that differs from the derived one."""
         given = "0" if value is None else self._target.spell(t, self._target.vector(value))
         if (spelled := "0" if derived is None else self._target.spell(t, derived)) != given:
             raise NoMap(f"the images of the generators make that of {name} {spelled}")
@@ -159,6 +159,7 @@ def _seeds(source: Ext, target: Ext, text: str) -> tuple[Bidegree, Seeds]:
 
 
 def induced_map(source: Ext, target: Ext, text: str, name: str | None, solver: Solver) -> ExtMap:
+    """Check and compute the map that the text defines. Its lifts are saved under `name`."""
     ours, theirs = source.resolution, target.resolution
     if ours.module.profile != theirs.module.profile:
         algebras = (f"{c.name} is over {c.module.profile} at p = {c.prime}" for c in (ours, theirs))

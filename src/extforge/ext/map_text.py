@@ -1,4 +1,4 @@
-"""Maps as people type them, such as `x0 -> y0; x4 -> 0`. Reading one needs no resolution."""
+"""This module reads maps as people type them, such as `x0 -> y0; x4 -> 0`, with no resolution."""
 
 import re
 from collections import defaultdict
@@ -22,14 +22,14 @@ _PERIODICITY = re.compile(r"(?<![a-z])p(?=[\d\s^{}]*[a-z])")
 
 
 class Combination(NamedTuple):
-    """A sum of a module's named classes, in one degree."""
+    """A combination is a sum of a module's named classes, in one degree."""
 
     degree: int
     terms: dict[str, int]
 
 
 class ParsedMap(NamedTuple):
-    """Its parts take classes of the source, or else classes of its Ext, to the target."""
+    """A parsed map takes classes of the source, or of its Ext if it is a cocycle, to the target."""
 
     is_cocycle: bool
     shift: Bidegree
@@ -38,11 +38,12 @@ class ParsedMap(NamedTuple):
 
 
 def map_error(text: str, problem: str) -> ExtforgeError:
+    """Return the error for a problem with a typed map."""
     return ExtforgeError(f"map {quote(text)}: {problem}")
 
 
 def _named_classes(module: SteenrodModule, text: str) -> dict[str, int]:
-    """The degrees of a module's classes; of its infinitely many, those that the text may name."""
+    """Return the degrees of a module's classes; of infinitely many, those the text may name."""
     if isinstance(module, FiniteModule):
         return dict(zip(module.names, module.degrees, strict=True))
     if isinstance(module, ProjectiveSpace):
@@ -58,7 +59,7 @@ def _named_classes(module: SteenrodModule, text: str) -> dict[str, int]:
 
 
 def _without_comment(line: str, names: set[str], spans: set[tuple[int, int]]) -> str:
-    """A # begins a comment unless it is in one of the names, which reach so far either side."""
+    """Cut a line at its first # outside the names, which reach `spans` either side of theirs."""
     for at in (mark.start() for mark in re.finditer("#", line)):
         if not any(
             line[at - before : at + rest].lower() in names
@@ -70,7 +71,7 @@ def _without_comment(line: str, names: set[str], spans: set[tuple[int, int]]) ->
 
 
 def _pairs(text: str, names: list[str]) -> list[list[str]]:
-    """The parts, each split at its arrow."""
+    """Return the parts, each split at its arrow."""
     marked = {name.lower() for name in names if "#" in name}
     spans = {(i, len(name) - i) for name in marked for i, sign in enumerate(name) if sign == "#"}
     lines = (
@@ -86,7 +87,7 @@ def _pairs(text: str, names: list[str]) -> list[list[str]]:
 
 
 def _ext_class(source: SteenrodModule, typed: str) -> tuple[str, Bidegree]:
-    """A class of the source's Ext in the letter case that it should have, and its bidegree."""
+    """Return a class of the source's Ext in its proper letter case, and its bidegree."""
     try:
         return typed, check_class_text(typed, source, of_sphere=False).bidegree
     except ExtforgeError:
@@ -99,7 +100,7 @@ def _ext_class(source: SteenrodModule, typed: str) -> tuple[str, Bidegree]:
 def _left_sides(
     text: str, source: SteenrodModule, own: dict[str, int], typed: list[str]
 ) -> tuple[bool, list[tuple[str, Bidegree]]]:
-    """Whether they are classes of Ext, and each with its bidegree."""
+    """Return whether the left sides are classes of Ext, and each with its bidegree."""
     by_lower_case = defaultdict(list)
     for name in own:
         by_lower_case[name.lower()].append(name)

@@ -1,4 +1,4 @@
-"""Classes as people type them: x_n_s_i, the usual names, their multiples by the h_i, and sums.
+"""This module reads classes as people type them: x_n_s_i, usual names, h_i-multiples and sums.
 
 `parse_class` needs only the algebra, so bad text is refused before anything is resolved.
 """
@@ -33,7 +33,7 @@ _LABEL = re.compile(r"\s*(\S{1,40}?)\s*=")
 
 
 class TypedClass(NamedTuple):
-    """A class as it was typed. A usual name has no index, and needs a group of dimension 1."""
+    """This is a basis class as typed. A usual name has no index, and needs dimension 1."""
 
     word: str
     bidegree: Bidegree
@@ -41,7 +41,7 @@ class TypedClass(NamedTuple):
 
 
 class ClassTerm(NamedTuple):
-    """A multiple of a basis class by the Hopf classes at some bidegrees."""
+    """A term is a multiple of a basis class by a scalar, by Hopf classes and perhaps by λ."""
 
     coefficient: int
     has_lambda: bool
@@ -50,12 +50,13 @@ class ClassTerm(NamedTuple):
 
     @property
     def bidegree(self) -> Bidegree:
+        """A multiple of λ lies one filtration below the class that λ multiplies."""
         at = sum(self.hopf_factors, self.base.bidegree)
         return at - LAMBDA if self.has_lambda else at
 
 
 class ParsedClass(NamedTuple):
-    """A sum of terms of one bidegree, and the name of its maps if it has one."""
+    """A parsed class is a sum of terms of one bidegree, with the name of its maps if it has one."""
 
     bidegree: Bidegree
     terms: list[ClassTerm]
@@ -63,6 +64,7 @@ class ParsedClass(NamedTuple):
 
 
 def usual_names(profile: Profile) -> dict[str, Bidegree]:
+    """Return where the named classes lie. Over a subalgebra only filtration 1 has names."""
     p = profile.prime
     step, powers = 1 if p == 2 else 2 * p - 2, range(10)
     names = {f"h{i}": Bidegree.at(s=1, t=step * p**i) for i in powers}
@@ -84,6 +86,8 @@ def _bare(name: str) -> str:
 
 
 class _Parser:
+    """This reads the terms of one typed class."""
+
     def __init__(self, text: str, profile: Profile, is_ring: bool) -> None:
         self._text, self._profile, self._is_ring = text, profile, is_ring
         self._names = usual_names(profile)
@@ -101,7 +105,7 @@ class _Parser:
         return TypedClass(word, at, None)
 
     def _product(self, start: int) -> tuple[list[Bidegree], TypedClass, int]:
-        """The degrees of the factors in filtration 1, the other factor, and where they end."""
+        """Return the bidegrees of the Hopf factors, the other factor, and where their text ends."""
         degrees, base, text, at = [], None, self._text, start
         while match := _COORDINATES.match(text, at) or _NAME.match(text, at):
             power = _POWER.match(text, match.end())

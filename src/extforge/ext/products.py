@@ -48,7 +48,7 @@ def _basis_class(ext: Ext, key: BasisKey) -> ExtClass:
     return ext.basis_class(Bidegree.at(s=s, t=t), index)
 
 
-class _Basis:
+class _IndexedBasis:
     """These are basis classes, indexed so as to find at once where their multiples lie."""
 
     def __init__(self, ext: Ext, keys: list[BasisKey]) -> None:
@@ -123,7 +123,7 @@ class Decomposition:
                 if terms == [_Multiple(1, _ONE, key)] and not (ext.is_ring and key == _ONE):
                     self._generators[key] = _basis_class(ext, key)
         self._compute(solver, ext.region)
-        self._basis = _Basis(ext, list(self._sums))
+        self._basis = _IndexedBasis(ext, list(self._sums))
 
     def _compute(self, solver: Solver, region: Region) -> None:
         parts = (self._ext.requests(x, self._unit, region) for x in self._generators.values())
@@ -204,7 +204,7 @@ def products_by(ext: Ext, unit: Ext, factors: list[ExtClass], solver: Solver) ->
     """Compute the maps for the products by some classes of the unit."""
     solver.compute([r for y in factors for r in unit.requests(y, unit, unit.region)], _PURPOSE)
     sums = None if ext.is_ring else Decomposition(ext, unit, ext.region, solver)
-    basis = cache(lambda: _Basis(ext, _keys(ext, *ext.occupied())))
+    basis = cache(lambda: _IndexedBasis(ext, _keys(ext, *ext.occupied())))
 
     def images(y: ExtClass, known_only: bool) -> Images:
         matrix = cache(partial(_left_matrix, unit, y))
@@ -242,7 +242,7 @@ def all_products(ext: Ext, unit: Ext, solver: Solver) -> Products:
     """Compute the maps for the products by every basis class of the unit but 1."""
     ring = _Ring(unit, solver)
     sums = None if ext.is_ring else Decomposition(ext, unit, ext.region, solver)
-    basis = cache(lambda: _Basis(ext, _keys(ext, *ext.occupied())))
+    basis = cache(lambda: _IndexedBasis(ext, _keys(ext, *ext.occupied())))
 
     def images(y: ExtClass, known_only: bool) -> Images:
         product = partial(ring.product, (y.bidegree.s, y.bidegree.t, int(y.vector.argmax())))

@@ -29,13 +29,13 @@ D_SHIFT, D2_SHIFT = Bidegree.at(s=1, t=0), Bidegree.at(s=2, t=1)
 Names = tuple[str, ...]
 """A map is named by no class for d and d₂, by one, or by the two of a null-homotopy."""
 Seeds = dict[int, Bytes]
-"""By degree, the images in a module of the generators of one filtration."""
+"""Seeds are the images in a module of the generators of one filtration, by degree."""
 CompositePart = tuple[int, int] | None
-"""Of a composite 2W + Σ Y_(k,l)·Y^(k,l): None for W, or (k, l)."""
+"""A part of a composite 2W + Σ Y_(k,l)·Y^(k,l) is None for W, or (k, l)."""
 
 
 class MapKind(StrEnum):
-    """As a store names them."""
+    """These are the kinds of map, by their names in a store."""
 
     DIFFERENTIAL = "differential"
     CHAIN_MAP = "chain_map"
@@ -45,11 +45,11 @@ class MapKind(StrEnum):
 
 
 class TooSmall(ExtforgeError):
-    """A resolution that does not reach far enough for what was asked."""
+    """A resolution does not reach far enough for what was asked."""
 
 
 class Term(NamedTuple):
-    """sign·outer(inner(g)). With `is_phi`, outer stands for Φ of that secondary homotopy."""
+    """A term is sign·outer(inner(g)). With `is_phi`, outer is Φ of that secondary homotopy."""
 
     sign: int
     outer: "Map"
@@ -59,8 +59,9 @@ class Term(NamedTuple):
 
 @dataclass(eq=False)
 class Map:
-    """Into filtration 0 it is a lift of its seeds. Higher up, it is a lift of the sum of its terms.
+    """A map between resolutions is defined by recursion on the filtration.
 
+    Into filtration 0 it lifts its *seeds*. Higher up, d of its value is the sum of its terms.
     A composite is that sum itself, taken in the secondary algebra.
     """
 
@@ -70,20 +71,20 @@ class Map:
     target: "ResolutionView"
     shift: Bidegree
     definition: Any = None
-    """What its name stands for, as JSON."""
+    """This is what its name stands for, as JSON."""
     seeds: Seeds = field(default_factory=dict)
-    """By t, for the generators of the lowest filtration, their images in the target's module."""
     terms: list[Term] = field(default_factory=list)
     composite: "Map | None" = None
-    """Of a secondary homotopy."""
+    """Only a secondary homotopy has one."""
     obstruction: str = "it does not exist"
-    """What it means if the first lift fails."""
+    """This says what it means if the first lift fails."""
 
     def image(self, s: int, t: int) -> tuple[int, int]:
+        """Return the s and t of its values on the generators at (s, t)."""
         return s - self.shift.s, t - self.shift.t
 
     def is_stored(self, s: int, t: int) -> bool:
-        """Whether (s, t) has a record. One that may be obstructed has, to show that it is not."""
+        """Tell whether (s, t) has a record. One that may be obstructed has, to show it is not."""
         row, degree = self.image(s, t)
         if row < 0 or not self.source.count(s, t):
             return False
@@ -117,7 +118,7 @@ MapTask = tuple[Map, int, int]
 
 
 class ResolutionView(ABC):
-    """A resolution in a range, with the maps out of it that have been computed."""
+    """A view is a resolution in a region, with the maps out of it that have been computed."""
 
     def __init__(
         self, name: str, module: SteenrodModule, region: Region, counts: dict[Bidegree, int]
@@ -125,7 +126,7 @@ class ResolutionView(ABC):
         self.name, self.module, self.region = name, module, region
         self.prime, self.bottom = module.prime, module.bottom
         self.top = region.stem - region.bottom + 2
-        """The highest degree of a coefficient."""
+        """No coefficient has a higher degree."""
         self._counts = np.zeros((region.max_s + 2, region.max_t - region.bottom + 3), np.int64)
         inside = {p: count for p, count in counts.items() if count and region.holds(p.n, p.s)}
         self._occupied = sorted(inside, key=attrgetter("n", "s"))
@@ -138,47 +139,50 @@ class ResolutionView(ABC):
 
     @abstractmethod
     def has(self, f: Map, s: int, t: int) -> bool:
-        """Whether the record of a map out of this resolution is there."""
+        """Tell whether the record of a map out of this resolution is there."""
 
     @abstractmethod
     def values(self, f: Map, s: int, t: int) -> Bytes:
-        """A row for each generator, over the whole basis of the target in sseq's order."""
+        """Return a row for each generator, over the whole basis of the target in sseq's order."""
 
     @abstractmethod
-    def composite_values(self, f: Map, s: int, t: int) -> dict[CompositePart, Bytes]: ...
+    def composite_values(self, f: Map, s: int, t: int) -> dict[CompositePart, Bytes]:
+        """Return the `values` of each part of a composite."""
 
     @abstractmethod
     def generator_images(self, t: int) -> Bytes:
-        """Of F_0, in the module."""
+        """Return the images in the module of the generators of F_0 in degree t."""
 
     @cached_property
     def dims(self) -> Ints:
-        """Of the algebra."""
+        """The algebra has these dimensions, by degree."""
         return dimensions(self.module.profile, self.top).astype(np.int64)
 
     def counts(self, s: int) -> Ints:
-        """By degree, from the bottom one. A filtration outside the range has none."""
+        """Return the numbers of generators of F_s by degree from the bottom, in the range."""
         row: Ints = self._counts[s if 0 <= s <= self.region.max_s else -1]
         return row
 
     def count(self, s: int, t: int) -> int:
+        """Return the number of generators of F_s in degree t."""
         return self._nonzero.get((s, t), 0)
 
     def dimension(self, s: int, t: int) -> int:
-        """Of F_s in degree t."""
+        """Return the dimension of F_s in degree t."""
         if s not in self._dimensions:
             self._dimensions[s] = np.convolve(self.counts(s), self.dims).tolist()
         row = self._dimensions[s]
         return row[t - self.bottom] if 0 <= t - self.bottom < len(row) else 0
 
     def occupied(self, region: Region | None = None) -> Iterator[Bidegree]:
-        """The bidegrees with generators, by stem and then filtration."""
+        """Yield the bidegrees with generators, in order."""
         if region is None:
             return iter(self._occupied)
         near = takewhile(lambda at: at.n <= region.stem, self._occupied)
         return (at for at in near if at.s <= region.max_s and at.t <= region.max_t)
 
     def require(self, region: Region, purpose: str) -> None:
+        """Raise TooSmall unless it covers a region."""
         if not self.region.covers(region):
             whole = self.region.joined(region)
             raise TooSmall(
@@ -188,11 +192,11 @@ class ResolutionView(ABC):
 
 
 def part_drop(part: CompositePart) -> int:
-    """How much lower than W's the values of a part of a composite lie."""
+    """Return how much lower than W's the values of a part of a composite lie."""
     return 0 if part is None else (1 << part[0]) + (1 << part[1]) - 1
 
 
 def composite_parts(top: int) -> list[CompositePart]:
-    """Those that can be nonzero where W's coefficients have degree up to `top`."""
+    """Return the parts that can be nonzero where W's coefficients have degree up to `top`."""
     pairs = combinations(range(max(top, 0).bit_length() + 1), 2)
     return [None, *(pair for pair in pairs if part_drop(pair) <= top)]

@@ -1,4 +1,4 @@
-"""The recursions that define each kind of map, and what computing one needs.
+"""This module has the recursions that define each kind of map, and what computing one needs.
 
 The secondary ones are Chua's (arXiv:2105.07628). [v, u] is the composite of u and then v in the
 secondary algebra. A composite C whose ordinary value is zero is 2W + Σ Y_(k,l)·Y^(k,l), and has a
@@ -22,11 +22,11 @@ SEEDED_SUFFIX = "/λ²"
 """This ends the name of a null-homotopy that does not begin with zero."""
 
 Request = tuple[Map, Region]
-"""A map, and the part of its source on which it is wanted."""
+"""A request is a map, and the part of its source on which it is wanted."""
 
 
 def unit_seeds(t: int, vector: Ints) -> Seeds:
-    """Those of a class of Ext, for a map into the resolution of F_p."""
+    """Return the seeds of a class of Ext, for a map into the resolution of F_p."""
     return {t: vector.astype(np.uint8)[:, np.newaxis]} if vector.any() else {}
 
 
@@ -43,7 +43,7 @@ def chain_map(
     seeds: Seeds,
     sign: int = 1,
 ) -> Map:
-    """d f = sign·f d."""
+    """Return the map with d f = sign·f d that lifts these seeds."""
     definition = [shift.s, shift.t, listed(seeds)]
     f = Map(MapKind.CHAIN_MAP, (name,), source, target, shift, definition, seeds)
     f.terms, f.obstruction = [Term(sign, f, source.d)], "it is not compatible with the relations"
@@ -51,7 +51,7 @@ def chain_map(
 
 
 def null_homotopy(outer: Map, inner: Map, start: Ints | None = None) -> Map:
-    """d H + H d = outer∘inner. It begins as the class `start`, or as zero."""
+    """Return the H with d H + H d = outer∘inner that begins as the class `start`, or as zero."""
     shift = outer.shift + inner.shift - D_SHIFT
     seeds = {} if start is None else unit_seeds(shift.t, start)
     names = outer.names[0], inner.names[0] + SEEDED_SUFFIX * bool(seeds)
@@ -74,7 +74,7 @@ def _secondary(of: Map, brackets: list[Term], seeds: Seeds, more: list[Term]) ->
 
 
 def secondary_resolution(resolution: ResolutionView) -> Map:
-    """Its pairing is d₂."""
+    """Return the secondary homotopy of d, which induces d₂."""
     if resolution.secondary is None:
         resolution.secondary = _secondary(
             resolution.d, [Term(1, resolution.d, resolution.d)], {}, []
@@ -89,7 +89,7 @@ def start_from(h: Map, seeds: Seeds) -> None:
 
 
 def secondary_map(f: Map, lambda_part: Ints) -> Map:
-    """For [x] + λx′, where f is the chain map of x."""
+    """Return the secondary homotopy of [x] + λx′, where f is the chain map of x."""
     own, other = secondary_resolution(f.source), secondary_resolution(f.target)
     brackets = [Term(1, f.target.d, f), Term(-1, f, f.source.d)]
     more = [Term(1, other, f, is_phi=True), Term(1, f, own)]
@@ -99,7 +99,7 @@ def secondary_map(f: Map, lambda_part: Ints) -> Map:
 
 
 def secondary_homotopy(homotopy: Map, outer: tuple[Map, Map], inner: tuple[Map, Map]) -> Map:
-    """`outer` and `inner` each are a chain map and its secondary homotopy."""
+    """Return a null-homotopy's secondary homotopy, given each chain map paired with its own."""
     (f_b, h_b), (f_x, h_x) = outer, inner
     source, target = homotopy.source, homotopy.target
     brackets = [Term(1, target.d, homotopy), Term(1, homotopy, source.d), Term(-1, f_b, f_x)]
@@ -128,7 +128,7 @@ def _inputs(f: Map, region: Region) -> Iterable[tuple[Map, Region | None]]:
 
 
 def dependencies(requests: Iterable[Request], purpose: str) -> dict[Map, list[Region]]:
-    """With all that they are computed from. Raises TooSmall if a resolution falls short."""
+    """Return where these maps and all their inputs are needed. Raise TooSmall past a resolution."""
     found: dict[Map, list[Region]] = defaultdict(list)
     # The largest come first, and so cover most of the rest.
     waiting: list[tuple[Map, Region | None]] = [*sorted(requests, key=lambda request: request[1])]
@@ -147,7 +147,7 @@ def dependencies(requests: Iterable[Request], purpose: str) -> dict[Map, list[Re
 
 
 def depth(f: Map) -> int:
-    """Maps of one depth need only themselves and those of lower depths."""
+    """Return a map's depth: it needs only itself and maps of lower depths."""
     if f.kind is MapKind.DIFFERENTIAL:
         return 0
     inputs = {g for term in f.terms for g in (term.inner, term.outer, f.composite)} - {f, None}

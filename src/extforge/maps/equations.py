@@ -1,4 +1,4 @@
-"""The equations that the values of a map must satisfy, however they were found."""
+"""This module has the equations that the values of a map must satisfy, however they were found."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Evaluating the terms of maps' recursions, with the rows of the maps that they apply."""
+"""This module evaluates the terms of maps' recursions."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -23,11 +23,12 @@ KEPT_VALUE_BYTES = 1 << 28
 
 
 def free_module(resolution: ResolutionView, s: int) -> Free:
+    """Return F_s."""
     return Free(resolution.bottom, resolution.counts(s))
 
 
 class Values:
-    """The values of maps on generators. Those of d are kept, as every map is applied to them."""
+    """This reads the values of maps on generators. It keeps those of d, which every map needs."""
 
     def __init__(self, algebra: SteenrodAlgebra, most_bytes: int = KEPT_VALUE_BYTES) -> None:
         self._algebra, self._most_bytes, self._bytes = algebra, most_bytes, 0
@@ -39,6 +40,7 @@ class Values:
         return Vectors.from_file_order(self._algebra, free_module(f.target, row), degree, entries)
 
     def of(self, f: Map, s: int, t: int) -> Vectors:
+        """Return the values of f on the generators at (s, t)."""
         if f is not f.source.d:
             return self._read(f, s, t)
         if (f, s, t) not in self._kept:
@@ -50,12 +52,13 @@ class Values:
         return self._kept[f, s, t]
 
     def evict(self) -> None:
+        """Drop the values that it keeps."""
         self._kept.clear()
         self._bytes = 0
 
 
 class _Restriction:
-    """A map on one filtration, and what is derived from it, read as far as it has been needed."""
+    """This is a map on one filtration, with what is derived from it, read as far as was needed."""
 
     def __init__(self, algebra: SteenrodAlgebra, values: Values, f: Map, s: int) -> None:
         self._algebra, self._values, self._f, self._s = algebra, values, f, s
@@ -84,7 +87,7 @@ class _Restriction:
         return result
 
     def contracted(self, slot: int, through: int) -> LinearMap:
-        """Followed by D_slot^0."""
+        """Return the map followed by D_slot^0."""
         result = self._map(slot, (1 << slot) - 1)
         for t in self._unread(slot, through):
             if z := contraction(self._algebra, self._values.of(self._f, self._s, t), slot, 0, 0):
@@ -92,7 +95,7 @@ class _Restriction:
         return result
 
     def parts(self, through: int) -> dict[CompositePart | int, LinearMap]:
-        """Of a composite."""
+        """Return the parts of a composite."""
         f, s = self._f, self._s
         for t in self._unread(None, through):
             for part, entries in f.source.composite_values(f, s, t).items():
@@ -103,13 +106,14 @@ class _Restriction:
 
 
 class Evaluator:
-    """For the values that lie in one filtration of a target."""
+    """An evaluator sums the terms of maps whose values lie in one filtration of a target."""
 
     def __init__(self, algebra: SteenrodAlgebra, values: Values, pause: Callable[[], None]) -> None:
         self._algebra, self._values, self._pause = algebra, values, pause
         self._rows: dict[tuple[Map, int], _Restriction] = {}
 
     def evict(self) -> None:
+        """Drop the maps that it has read."""
         self._rows.clear()
 
     def _row(self, f: Map, s: int) -> _Restriction:
@@ -118,12 +122,12 @@ class Evaluator:
         return self._rows[f, s]
 
     def _inner(self, inner: Map, s: int, t: int) -> tuple[Vectors, int] | None:
-        """Its values unless they are zero, and the highest degree of a generator in them."""
+        """Return a map's values unless zero, and the highest degree of a generator in them."""
         z = self._values.of(inner, s, t) if inner.is_stored(s, t) else None
         return None if z is None or z.last_degree is None else (z, z.last_degree)
 
     def boundary(self, f: Map, s: int, t: int) -> Bytes:
-        """What d of f's values on (s, t) must be, in tail order."""
+        """Return what d of f's values on (s, t) must be, in tail order."""
         row, degree = f.image(s, t)
         total = np.zeros((f.source.count(s, t), f.target.dimension(row - 1, degree)), np.uint8)
         for sign, outer, inner, is_phi in f.terms if total.size else ():
@@ -135,7 +139,7 @@ class Evaluator:
         return total
 
     def intermediate(self, composite: Map, s: int, t: int) -> Bytes:
-        """Φ(d g) without h(d g), in sseq's order."""
+        """Return Φ(d g) without h(d g), in sseq's order."""
         free = free_module(composite.target, s - 1 - composite.shift.s)
         degree = t - composite.shift.t - 1
         total = np.zeros(
@@ -156,7 +160,7 @@ class Evaluator:
                 f.add_image(kappa, 1, total)
 
     def composite(self, f: Map, s: int, t: int) -> dict[CompositePart, Bytes]:
-        """Its parts on (s, t), in sseq's order."""
+        """Return the parts of a composite on (s, t), in sseq's order."""
         algebra, (row, degree), count = self._algebra, f.image(s, t), f.source.count(s, t)
         parts = {
             part: np.zeros((count, f.target.dimension(row, degree - part_drop(part))), np.uint8)
@@ -182,7 +186,7 @@ class Evaluator:
 
 
 def intermediates(h: Map, s: int, degrees: list[int]) -> list[Bytes]:
-    """For a few low bidegrees, outside any stage."""
+    """Return `Evaluator.intermediate` in a few low degrees, with an algebra of its own."""
     assert h.composite is not None
     algebra = SteenrodAlgebra(h.source.module.profile, degrees[-1] - h.source.bottom + 1)
     evaluator = Evaluator(algebra, Values(algebra), lambda: None)

@@ -1,4 +1,4 @@
-"""Elements of free modules and linear maps between them, for computing, in true degrees."""
+"""This module has elements of free modules, and linear maps between them, in true degrees."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,45 +19,49 @@ from extforge.resolution.free_module import FreeModule
 
 
 class Free(NamedTuple):
-    """A free module: its number of generators in each degree from `bottom` on."""
+    """A free module is its number of generators in each degree from `bottom` on."""
 
     bottom: int
     counts: Ints
 
     def shifted(self, degrees: int) -> "Free":
+        """Return its suspension by some degrees."""
         return Free(self.bottom + degrees, self.counts)
 
     def window(self, origin: int, t: int) -> Ints:
-        """The counts in the degrees from `origin`, which is at most the bottom one, through t."""
+        """Return the counts from `origin`, which is at most the bottom one, through t."""
         counts, lead = np.zeros(max(0, t - origin + 1), np.int64), self.bottom - origin
         kept = self.counts[: max(0, len(counts) - lead)]
         counts[lead : lead + len(kept)] = kept
         return counts
 
     def dimension(self, algebra: SteenrodAlgebra, t: int) -> int:
+        """Return its dimension in degree t."""
         return dimension_with_generators(algebra.basis.dims, self.counts, t - self.bottom)
 
     def places(self, algebra: SteenrodAlgebra, t: int) -> Ints:
-        """For each basis element in sseq's order, its position in tail order."""
+        """Return, for each basis element in sseq's order, its position in tail order."""
         basis, degree = algebra.basis, t - self.bottom
         return file_places(basis, basis.dims, self.counts, degree, degree + 1)
 
 
 @dataclass(eq=False)
 class Vectors:
-    """Elements of one degree, as rows in tail order."""
+    """These are elements of a free module in one degree, as rows in tail order."""
 
     free: Free
     t: int
     entries: Bytes
     batches: dict[int, list[tuple[Batch, Coefficients]]] = field(default_factory=dict)
-    """Their coefficients on monomials, with degrees counted from each origin in use."""
+    """These are their `coefficients`, for each origin in use."""
 
     @staticmethod
     def from_file_order(algebra: SteenrodAlgebra, free: Free, t: int, entries: Bytes) -> "Vectors":
+        """Return the elements whose rows are given in sseq's order."""
         return Vectors(free, t, to_tail_order(algebra.basis, free.counts, t - free.bottom, entries))
 
     def in_file_order(self, algebra: SteenrodAlgebra) -> Bytes:
+        """Return the rows in sseq's order."""
         return self.entries.take(self.free.places(algebra, self.t), axis=1)
 
     @cached_property
@@ -72,6 +76,7 @@ class Vectors:
     def coefficients(
         self, algebra: SteenrodAlgebra, origin: int
     ) -> list[tuple[Batch, Coefficients]]:
+        """Return the rows in batches for the kernels, with degrees counted from `origin`."""
         if origin not in self.batches:
             trivial, size = algebra.subalgebra(profile_of(algebra.prime)), algebra.backend.batch
             rows = algebra.field.rows(self.in_file_order(algebra))
@@ -84,7 +89,7 @@ class Vectors:
 
 
 class LinearMap:
-    """It lowers degrees by `drop`. Generators that were never added have the value zero."""
+    """This map of free modules lowers degrees by `drop`. It is zero on generators not yet added."""
 
     def __init__(self, algebra: SteenrodAlgebra, source: Free, target: Free, drop: int) -> None:
         self._algebra, self.target, self.drop = algebra, target, drop
@@ -93,9 +98,10 @@ class LinearMap:
         self.row = FreeModule(algebra, last - self.origin)
         self.target_counts = target.shifted(drop).window(self.origin, last)
         self.lowest: int | None = None
-        """The lowest degree of a generator whose value is not zero."""
+        """It is zero on the generators of lower degrees."""
 
     def add(self, t: int, values: Bytes) -> None:
+        """Set its values on the generators of degree t."""
         if np.count_nonzero(values):
             self.row.counts[t - self.origin] = len(values)
             self.row.add_planes(t - self.origin, self._algebra.backend.planes_of(values))

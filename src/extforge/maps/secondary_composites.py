@@ -1,4 +1,4 @@
-"""Composites in the secondary Steenrod algebra, and the operator Φ that they define.
+"""This module has composites in the secondary Steenrod algebra, and their operator Φ.
 
 With σ the lift of A to coefficients 0 and 1, and ∗ Milnor's formula modulo 4,
     σ(a)σ(b) = a ∗ b + Σ_k Σ_(m<n) Y_(m+k,n+k)·(D_m^k D_n^k a)(D_(k+1)^0 b).
@@ -18,7 +18,7 @@ from extforge.maps.linear import Free, LinearMap, Vectors
 
 
 def contraction(algebra: SteenrodAlgebra, z: Vectors, i: int, j: int, k: int) -> Vectors | None:
-    """D_i^k D_j^k z, unless that is zero."""
+    """Return D_i^k D_j^k z, or None if that is zero."""
     t, bottom = z.t - ((1 << i) + (1 << j) - 2 << k), z.free.bottom
     if t < bottom:
         return None
@@ -35,7 +35,7 @@ def add_product_mod_4(
     total: Bytes,
     pause: Callable[[], None],
 ) -> None:
-    """Bytes wrap modulo 256, which keeps the sum modulo 4."""
+    """Add sign·f(z) with the product ∗. Bytes wrap modulo 256, which keeps the sum modulo 4."""
     t, d = z.t - f.origin, f.row.d
     counts = z.free.window(f.origin, z.t)
     for degree in np.flatnonzero(f.target_counts[: max(0, t + 1)]).tolist():

@@ -1,4 +1,4 @@
-"""The start of the secondary homotopy h of d, which stands for a spectrum with cohomology M.
+"""This module starts the secondary homotopy h of d, which stands for a spectrum with cohomology M.
 
 A *cochain* here is a map F_s → M that lowers degrees by one. In filtration 2, εh is a cochain η,
 and η(d g) must equal ε of the rest of Φ(d g). That equation is obstructed by a class of
@@ -43,7 +43,7 @@ def _length(layout: dict[int, slice]) -> int:
 
 
 class Realisations:
-    """The solutions for η on all generators of a resolution through filtration 3.
+    """These are the solutions for η on all generators of a resolution through filtration 3.
 
     `reserve` is called with the bytes that each large step will take, and may raise to end it.
     """

@@ -1,4 +1,4 @@
-"""The direct summands that the bases of a module and of its resolution show.
+"""This module finds the direct summands that the bases of a module and of its resolution show.
 
 Classes of the module and generators of the resolution are the nodes of a graph, with an edge for
 each term of an action, of the augmentation and of d. Its components are summands. A wedge of many
@@ -18,27 +18,27 @@ from extforge.maps.base import ResolutionView
 from extforge.resolution.orbits import Classes
 
 MODULE = -1
-"""The filtration at which the module's own classes are counted."""
+"""The module's own classes are counted at this filtration."""
 
 NodeCounts = dict[tuple[int, int], int]
-"""The number of nodes at each (s, t)."""
+"""These are the numbers of nodes by the first two columns of `Summand.nodes`."""
 
 
 @dataclass(eq=False)
 class Summand:
-    """A summand of the module, with the part of the resolution that resolves it."""
+    """This is a summand of the module, with the part of the resolution that resolves it."""
 
     module: Classes
     dims: Ints
-    """The algebra's dimension in each degree."""
+    """The algebra has these dimensions."""
     nodes: Ints
-    """Rows (s, t, place in the whole basis at that bidegree), in that order."""
+    """Each row is (s, t, place in the whole basis at that bidegree), and they are sorted."""
     edges: Ints
-    """Rows (node, node in its image, label). For d the label is a place in the Milnor basis."""
+    """Each row is (node, node in its image, label). For d the label is a Milnor basis index."""
 
     @property
     def shape(self) -> tuple[bytes, bytes]:
-        """A value that only isomorphic summands share."""
+        """Only isomorphic summands share this value."""
         return self.nodes[:, :2].tobytes(), self.edges.tobytes()
 
     @cached_property
@@ -60,15 +60,17 @@ class Summand:
         return [t for row, t in self._spans if row == s]
 
     def dimension(self, degree: int) -> int:
+        """Return the dimension of its part of the module in a degree."""
         return len(self.places(MODULE, degree))
 
     def letter_matrix(self, letter: Letter, degree: int) -> Bytes:
+        """Return the matrix of one P^s_t on its classes of a degree."""
         rows, columns = (self.places(MODULE, degree + n) for n in (0, letter.degree))
         return self.module.letter_matrix(letter, degree)[np.ix_(rows, columns)]
 
     @cached_property
     def coefficients(self) -> dict[tuple[int, int, int], Bytes]:
-        """The nonzero blocks of d, by (s, t, u).
+        """These are the nonzero blocks of d, by (s, t, u).
 
         Entry [g, e, a] is the coefficient of a·e in d g, for g at (s, t), e in degree u and a in
         the Milnor basis.

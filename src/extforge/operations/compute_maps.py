@@ -1,4 +1,4 @@
-"""Opening stores as chains, and computing the maps that a question about them needs."""
+"""This module computes and saves the maps that products, brackets and d2 need."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -35,12 +35,13 @@ _Pass = tuple[int, bool, ResolutionView, ResolutionView]
 
 
 def root_of(saved: SavedResolution) -> Path | None:
+    """Return the folder of a store, or None for one in memory."""
     files = saved.snapshot.files
     return Path(files.name) if isinstance(files, DiskFiles) else None
 
 
 class MapSolver:
-    """Every method is collective."""
+    """This is the `Solver` for stores. All is collective but `reserve` and `capped`."""
 
     def __init__(
         self,
@@ -54,6 +55,7 @@ class MapSolver:
         self._done: dict[Map, list[Region]] = defaultdict(list)
 
     def open(self, saved: SavedResolution, region: Region) -> Ext:
+        """Return the Ext of a saved resolution in a range."""
         return open_ext(saved, region, read_counts(self.world, saved))
 
     def _pause(self) -> None:
@@ -149,7 +151,7 @@ def _preparing(
 
 
 def _continues(later: Snapshot, earlier: Snapshot) -> bool:
-    """Whether it still has every result of the earlier checkpoint."""
+    """Tell whether a snapshot still has every result of an earlier one."""
     return all(
         listing.items() <= later.checkpoint.shards.get(path, {}).items()
         for path, listing in earlier.checkpoint.shards.items()

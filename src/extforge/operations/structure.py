@@ -1,4 +1,4 @@
-"""Questions about the structure of a saved Ext. Each is collective, and computes what it lacks."""
+"""This module answers what users ask about a saved Ext: products, brackets, d2, charts and maps."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -41,6 +41,8 @@ def job_covering(
 
 
 class Structure:
+    """This is a saved Ext in a range. Each method is collective, and computes what it lacks."""
+
     def __init__(
         self, solver: MapSolver, saved: SavedResolution, region: Region, unit: Path | None = None
     ) -> None:
@@ -49,7 +51,7 @@ class Structure:
 
     @cached_property
     def _unit(self) -> Ext:
-        """Ext(F_p), as far above its bottom as the module's resolution goes."""
+        """This is Ext(F_p), resolved as far above its bottom as the module is."""
         if self.ext.is_ring:
             return self.ext
         solver, module, root = self.solver, self.ext.resolution.module, root_of(self._saved)
@@ -96,6 +98,7 @@ class Structure:
     def products(
         self, by: Sequence[str], is_all: bool, is_secondary: bool, in_range: bool
     ) -> Table:
+        """Return the products by typed classes, by all classes, or else by the Hopf classes."""
         ext, solver = self.ext, self.solver
         if is_all and (by or is_secondary):
             raise ExtforgeError("all products go with neither a multiplier nor the secondary ones")
@@ -112,6 +115,7 @@ class Structure:
         return tables.product_table(found, what, ext.region, in_range)
 
     def massey(self, first: str, second: str, third: str | None, is_secondary: bool) -> Table:
+        """Return the bracket of three typed classes, or those of two with every class."""
         ext, solver = self.ext, self.solver
         self._refuse_cofibre(ext, "Massey products")
         groups = self._mod_lambda2() if is_secondary else None
@@ -140,9 +144,11 @@ class Structure:
         return d2
 
     def d2(self) -> Table:
+        """Return d₂ on every basis class."""
         return tables.d2_table(self._computed_d2())
 
     def chart(self, name: str, draw: Callable[[Page], str], number: int, computes_d2: bool) -> str:
+        """Draw page `number`, with the saved d₂. Page 3 and `computes_d2` compute it first."""
         computed = self._computed_d2() if computes_d2 or number == 3 else None
 
         def text() -> str:
@@ -154,6 +160,7 @@ class Structure:
     def induced_map(
         self, saved: SavedResolution, region: Region, text: str, name: str | None
     ) -> Table:
+        """Return the map on Ext that a typed map into another saved module induces."""
         roots = root_of(saved), root_of(self._saved)
         is_same = roots[0].samefile(roots[1]) if roots[0] and roots[1] else saved is self._saved
         target = self.ext if is_same else self.solver.open(saved, region)

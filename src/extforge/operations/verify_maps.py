@@ -1,4 +1,4 @@
-"""Checking a store's maps and secondary data against their equations.
+"""This module checks a store's maps and secondary data against their equations.
 
 The records whose values lie in filtration s of their target are checked on rank s mod size.
 """
@@ -10,7 +10,7 @@ from functools import reduce
 from itertools import accumulate
 from typing import NamedTuple
 
-from extforge.compute.memory import MemoryCap
+from extforge.compute.context import RankContext
 from extforge.compute.precompile import fill_cache, load_kernels
 from extforge.compute.settings import Settings
 from extforge.degrees import Bidegree
@@ -30,7 +30,7 @@ from extforge.records.ranges import bounding_region, row_width
 from extforge.records.saved import MAPS_NOTE, SavedResolution
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.regions import Region
-from extforge.schedule.cost_model import table_bytes
+from extforge.schedule.placement import Coverage
 from extforge.stopping import stop_on_signals
 from extforge.store.audit import Problem
 from extforge.store.shards import locate
@@ -38,14 +38,14 @@ from extforge.store.snapshot import find_snapshot
 
 
 class MapFindings(NamedTuple):
-    """The records that fail their equations, and what was checked, in words."""
+    """These are the records that fail their equations, and what was checked, in words."""
 
     problems: list[Problem]
     summary: str
 
 
 class _Resolutions:
-    """A store's resolution and those that its maps go into. Every method is collective."""
+    """These are a store's resolution and those that its maps go into. Methods are collective."""
 
     def __init__(
         self, world: World, saved: SavedResolution, counts: dict[Bidegree, int], memory: int | None
@@ -116,7 +116,7 @@ class _Resolutions:
 
 
 def _is_right(resolution: PartialResolution, evaluator: Evaluator, f: Map, s: int, t: int) -> bool:
-    """Raises DamageError if a record that this one was computed from is not there."""
+    """Tell whether a record satisfies its equation. Raise DamageError if an input is not there."""
     if f.kind is MapKind.COMPOSITE:
         payloads = map(stored_view(f.source).saved.snapshot.get, record_keys(f, s, t))
         with suppress(ArithmeticError):
@@ -138,10 +138,9 @@ def _check_tasks(
     source, target = stored_view(tasks[0][0].source), stored_view(tasks[0][0].target)
     spans = ((t - s - source.bottom, f.image(s, t), target.bottom) for f, s, t in tasks)
     stems = max(max(own, degree - row - bottom) for own, (row, degree), bottom in spans)
-    cap = MemoryCap(memory, lambda: [source.evict, target.evict])
-    cap.require(2 * table_bytes(target.module.profile, stems + 2), "the tables of the algebra")
-    resolution = PartialResolution(target.module, stems, 0)
-    resolution.algebra.cache_bytes = cap.share(resolution.algebra.cache_bytes)
+    context = RankContext(target.saved, Coverage.of(target.module, [stems + 1], {}), memory)
+    cap, resolution = context.cap, context.resolution
+    cap.evictors.append(lambda: [source.evict, target.evict])
 
     def checked_pause() -> None:
         pause()
@@ -166,7 +165,7 @@ def _check_tasks(
 
 
 def _problems(saved: SavedResolution, wrong: list[MapTask]) -> list[Problem]:
-    """A fault shows again in what was lifted from it, so only each map's first is named."""
+    """Name each map's first wrong record, as a fault shows again in what was lifted from it."""
     firsts = {f: (s, t) for f, s, t in sorted(wrong, key=lambda task: task[1:], reverse=True)}
     keys = (record_keys(f, *place) for f, place in firsts.items())
     offset = saved.snapshot.checkpoint.stem_offset

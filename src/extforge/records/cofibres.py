@@ -15,7 +15,7 @@ COFIBRE_NOTE = "cofiber_ranges"
 
 
 def resolved_region(module: SteenrodModule, region: Region) -> Region:
-    """How far the module must be resolved, for Ext in a range."""
+    """Return how far the module must be resolved, for Ext in a range."""
     if module.cofiber is None:
         return region
     s, t, _ = module.cofiber
@@ -24,16 +24,18 @@ def resolved_region(module: SteenrodModule, region: Region) -> Region:
 
 
 def open_ext(saved: SavedResolution, region: Region, counts: dict[Bidegree, int]) -> Ext:
+    """Return the Ext of a saved module, or of its cofibre if it has one, in a range."""
     resolution = StoredView(saved, resolved_region(saved.module, region), counts)
     return (CofibreExt if saved.module.cofiber else Ext)(resolution, region)
 
 
 def cofibre_requests(saved: SavedResolution) -> list[Region]:
+    """Return the ranges of a cofibre that runs have asked for."""
     return [Region(*bounds) for bounds in saved.snapshot.checkpoint.notes.get(COFIBRE_NOTE, [])]
 
 
 def finished_cofibres(saved: SavedResolution) -> list[Ext]:
-    """One for each range that was asked for and is done, with none inside another."""
+    """Return the Ext of each range that was asked for and is done, with none inside another."""
     found = []
     for region in cofibre_requests(saved):
         if saved.has(resolved_region(saved.module, region)):

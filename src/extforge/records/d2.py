@@ -1,4 +1,4 @@
-"""What a store holds of a module's d₂: how its homotopy starts, and the maps of the choices.
+"""This module keeps what a store has of d₂: how its homotopy starts, and the maps of the choices.
 
 The start is solved for in the range at hand. A longer range can rule it out, and whatever was
 computed from the part that changes is then dropped.
@@ -42,7 +42,7 @@ def saved_start(snapshot: Snapshot) -> Seeds:
 
 
 class StartingEquations:
-    """The equations for the start of the homotopy, on a region and wherever it is saved already."""
+    """These equations give the homotopy's start, on a region and wherever it is saved already."""
 
     def __init__(self, saved: SavedResolution, region: Region | None, reserve: Reserve) -> None:
         self._reserve, self._module = reserve, saved.module
@@ -68,17 +68,19 @@ class StartingEquations:
 
     @property
     def last_new_degree(self) -> int | None:
-        """The degree of the last equation, unless the saved homotopy is known to satisfy all."""
+        """The last equation has this degree. It is None if the saved homotopy satisfies all."""
         return max((t for t in self._degrees(3) if t > self._solved_through), default=None)
 
     @cached_property
     def solutions(self) -> "Realisations":
+        """These are found on the generators through filtration 3."""
         # The sphere has no equations, and so is drawn without loading the kernels.
         from extforge.maps.secondary_start import Realisations
 
         return Realisations(self._resolution, self._reserve)
 
     def choices(self) -> list[Seeds]:
+        """Return the seeds of the choices of spectrum that the equations leave."""
         return self.solutions.choices() if self._degrees(2) else []
 
 

@@ -1,4 +1,4 @@
-"""Reading what a store's maps stand for from their first records, when their notes are lost.
+"""This module reads what a store's maps stand for from their first records, if notes are lost.
 
 These are guesses until the maps have been checked against their equations.
 """
@@ -30,12 +30,13 @@ _AUTOMATIC_NAME = re.compile(r"(λ?)\(?x_(-?\d+)_(\d+)_")
 
 
 def is_map_array(array: str) -> bool:
+    """Tell whether an array holds a map other than d."""
     kind = names_and_kind(array)[1]
     return kind != MapKind.DIFFERENTIAL and kind in set(MapKind)
 
 
 def computed_from(wrong: Iterable[str], arrays: Iterable[str]) -> set[str]:
-    """Those of `arrays` that are among the wrong ones, or may have been lifted from one."""
+    """Return those of `arrays` that are among the wrong ones, or may have been lifted from one."""
 
     def classes(names: Names) -> set[str]:
         return {name.removesuffix(SEEDED_SUFFIX).removesuffix(TOP_SUFFIX) for name in names}
@@ -56,14 +57,14 @@ def computed_from(wrong: Iterable[str], arrays: Iterable[str]) -> set[str]:
 
 
 def _bidegree_of_zero(name: str) -> Bidegree:
-    """The map of a class that is zero modulo λ shows its bidegree only in its name."""
+    """Return the bidegree of a class that is zero modulo λ, which shows only in its map's name."""
     if (match := _AUTOMATIC_NAME.match(name)) is None:
         raise KeyError(name)
     return Bidegree(n=int(match[2]), s=int(match[3]) - len(match[1]))
 
 
 class _NoteRecovery:
-    """Each method raises LookupError or ExtforgeError if the records do not tell."""
+    """This works out notes. It raises LookupError or ExtforgeError if the records do not tell."""
 
     def __init__(self, saved: SavedResolution, unit: SavedResolution | None) -> None:
         self._saved, self._resolution = saved, whole_view(saved)
@@ -75,7 +76,7 @@ class _NoteRecovery:
             self._targets = [[list(region), unit.digest(region)] for region in unit.complete]
 
     def _start(self, names: Names, kind: MapKind, s: int, t: int) -> list[list[int]]:
-        """The class with which a map into the unit begins, as a column; empty if it is zero."""
+        """Return the class with which a map into the unit begins, as a column, or [] for zero."""
         f = Map(kind, names, self._resolution, self._unit, Bidegree.at(s=s, t=t))
         if not (self._resolution.count(s, t) and self._resolution.has(f, s, t)):
             return []
@@ -109,7 +110,7 @@ class _NoteRecovery:
         return [outer, inner, [seed] * bool(seed)]
 
     def _in_module(self, t: int, values: Bytes) -> Bytes:
-        """The images of vectors of F_0."""
+        """Return the images of vectors of F_0."""
         from extforge.resolution.partial import PartialResolution
 
         resolution, degree = self._resolution, t - self._resolution.bottom
@@ -119,7 +120,7 @@ class _NoteRecovery:
         return augmentation.apply(degree, pack(2, old)) ^ product(2, new, unpack(2, images, length))
 
     def _cochain(self, names: Names, kind: MapKind) -> list[Any]:
-        """The seeds of d2, or of one of its choices."""
+        """Return the seeds of d2, or of one of its choices."""
         resolution = self._resolution
         h, seeds = Map(kind, names, resolution, resolution, D2_SHIFT), []
         for t in (at.t for at in resolution.occupied() if at.s == 2):
@@ -129,7 +130,7 @@ class _NoteRecovery:
         return seeds
 
     def _choice(self, names: Names) -> dict[str, Any]:
-        """Its name is a hash of its seeds, some of which may lie beyond its records."""
+        """Return a choice's note, if its records show all the seeds that its name is a hash of."""
         seeds = read_seeds(self._cochain(names, MapKind.CHAIN_MAP))
         f = choice_map(self._resolution, seeds)
         if f.names != names:
@@ -171,7 +172,7 @@ class _NoteRecovery:
 
 
 def needs_unit(saved: SavedResolution, arrays: list[str]) -> bool:
-    """Whether any of these arrays may be that of a product with the sphere's classes."""
+    """Tell whether any of these arrays may be that of a product with the sphere's classes."""
     named = (a for a in arrays if not INDUCED_ARRAY.fullmatch(a))
     return not is_unit(saved.module) and any(
         names and names != _ATTACHING and not names[0].startswith(CHOICE_PREFIX)
@@ -182,7 +183,7 @@ def needs_unit(saved: SavedResolution, arrays: list[str]) -> bool:
 def recovered_notes(
     saved: SavedResolution, unit: SavedResolution | None, arrays: list[str]
 ) -> dict[str, dict[str, Any]]:
-    """For those of these arrays that can be read as maps into the unit, or as d2."""
+    """Return the notes of those arrays that can be read as maps into the unit, or as d2."""
     notes = {}
     reader = _NoteRecovery(saved, unit)
     for array in arrays:

@@ -1,4 +1,4 @@
-"""The maps that a store's checkpoint notes, with the recursions that their records must satisfy."""
+"""This module rebuilds the maps that a checkpoint notes, with the recursions that define them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -39,7 +39,7 @@ def _class_in(listed: list[Any]) -> Ints:
 
 
 class NotedMaps:
-    """The maps out of one resolution, each rebuilt from its note when it is first asked for.
+    """These are the maps out of one resolution, each rebuilt from its note when first asked for.
 
     `find_target` gives the maps of the other store that a note is bound to, or raises Unavailable.
     """
@@ -55,6 +55,7 @@ class NotedMaps:
         return self.get(names, MapKind(kind))
 
     def get(self, names: Names, kind: MapKind) -> Map:
+        """Return a map, or raise Unavailable."""
         if (names, kind) not in self._maps:
             self._maps[names, kind] = self._build(names, kind)
         return self._maps[names, kind]

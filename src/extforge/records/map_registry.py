@@ -1,4 +1,4 @@
-"""What the names of a store's maps stand for, as its checkpoint notes."""
+"""This module keeps the checkpoint's notes of what the names of a store's maps stand for."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,7 +17,7 @@ from extforge.store.audit import Problem
 from extforge.store.snapshot import Snapshot, open_snapshot
 
 UNIT_FOLDER = "unit.zarr"
-"""Inside a module's store, that of the sphere into which its maps go."""
+"""A module's store keeps in this folder the sphere into which its maps go."""
 
 
 def unit_spec(module: SteenrodModule) -> ModuleSpec:
@@ -34,7 +34,7 @@ def target_spec(note: dict[str, Any], module: SteenrodModule) -> ModuleSpec:
 
 
 class MapRegistry:
-    """Each array of a map is bound to its definition, and to its target's digest in a range."""
+    """The registry binds each map's array to its definition and its target's digest in a range."""
 
     def __init__(self) -> None:
         self._digests: dict[tuple[int, Region], str | None] = {}
@@ -46,7 +46,7 @@ class MapRegistry:
         return self._digests[id(target), region]
 
     def entry(self, f: Map, snapshot: Snapshot) -> tuple[str, dict[str, Any]]:
-        """The array of a map, and its note. Refuses a name that the store uses for another map."""
+        """Return a map's array and note. Refuse a name that the store uses for another map."""
         array, target, store = array_of(f.names, f.kind), stored_view(f.target), snapshot.files.name
         old = snapshot.checkpoint.notes.get(MAPS_NOTE, {}).get(array)
         is_used = any(path.startswith(f"{array}/") for path in snapshot.checkpoint.shards)
@@ -76,11 +76,12 @@ class MapRegistry:
         return array, note
 
     def entries(self, maps: Iterable[Map], snapshot: Snapshot) -> dict[str, dict[str, Any]]:
+        """Return the notes of some maps by array. A resolution's d has none."""
         return dict(self.entry(f, snapshot) for f in maps if f.kind is not MapKind.DIFFERENTIAL)
 
 
 def lifted_from_imported(root: Path, problems: list[Problem], force: bool) -> list[Problem]:
-    """What a repair must drop with a damaged record of another program's map.
+    """Return what a repair must drop with a damaged record of another program's map.
 
     Lifted again it may get another value, which would not fit what was lifted from the old one.
     """

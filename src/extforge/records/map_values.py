@@ -1,4 +1,4 @@
-"""A saved resolution as a `ResolutionView`, and the values of maps to and from sseq's payloads."""
+"""This module views a saved resolution, and turns maps' values to and from sseq's payloads."""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
@@ -36,15 +36,16 @@ from extforge.store.keys import (
 from extforge.store.shards import Shard, locate, slot_of
 
 Address = tuple[Shard, int]
-"""A shard and a slot. There are too many records to make and check a key for each."""
+"""An address is a shard and a slot. There are too many records to make and check a key for each."""
 
 _CACHED_BYTES = 1 << 26
 _NOTHING = bytes(8)
-"""In place of an empty payload, which would mean that there is no record."""
+"""This stands for an empty payload, which would mean that there is no record."""
 
 
 @lru_cache(maxsize=1 << 14)
 def array_of(names: Names, kind: str) -> str:
+    """Return the path of a map's array in a store."""
     return Group(names).prefix + kind
 
 
@@ -56,6 +57,7 @@ def names_and_kind(array: str) -> tuple[Names, str]:
 
 
 def record_keys(f: Map, s: int, t: int) -> list[RecordKey]:
+    """Return the keys of a map's values on (s, t). A composite has one for each generator."""
     group = Group(f.names)
     if f.kind is MapKind.COMPOSITE:
         kind = GeneratorKind(f.kind)
@@ -64,6 +66,7 @@ def record_keys(f: Map, s: int, t: int) -> list[RecordKey]:
 
 
 def encode_values(vectors: Iterable[Words]) -> bytes:
+    """Return the payload of packed values."""
     return b"".join(vector.astype("<u8", copy=False).tobytes() for vector in vectors) or _NOTHING
 
 
@@ -71,8 +74,10 @@ def encode_values(vectors: Iterable[Words]) -> bytes:
 def _coefficient_layouts(
     top: int,
 ) -> tuple[dict[CompositePart, Ints], dict[CompositePart, Ints], Ints]:
-    """By the degree of a composite's coefficient: each part's first word and length, and the
-    words in all. There is a vector for every (k, l), though those with k ≥ l are zero."""
+    """Return each part's first word and length, and the words in all, by a coefficient's degree.
+
+    A composite has a vector for every (k, l), though those with k ≥ l are zero.
+    """
     dims, powers = dimensions(whole_algebra(2), top).astype(np.int64), range((top + 1).bit_length())
     starts, lengths, words = {}, {}, np.zeros(top + 1, np.int64)
     for part in [None, *product(powers, powers)]:
@@ -82,7 +87,7 @@ def _coefficient_layouts(
 
 
 def _composite_layout(f: Map, s: int, t: int) -> tuple[Ints, dict[CompositePart, Ints]]:
-    """The words of a record with only its counts filled in, and the bit of each part's entries."""
+    """Return the words of a record with only its counts filled in, and the bits of each part."""
     (row, degree), target = f.image(s, t), f.target
     top, (starts, lengths, sizes) = degree - target.bottom, _coefficient_layouts(target.top)
     counts = target.counts(row)[: max(0, top + (len(f.names) == 2))]
@@ -101,8 +106,10 @@ def _composite_layout(f: Map, s: int, t: int) -> tuple[Ints, dict[CompositePart,
 
 
 def encode_composite(f: Map, s: int, t: int, parts: dict[CompositePart, Bytes]) -> Iterator[bytes]:
-    """A record for each generator. They are made as they are taken: in low degrees a word holds
-    about one entry, so together they can be far larger than the parts."""
+    """Yield a composite's record for each generator.
+
+    In low degrees a word holds about one entry, so together they can be far larger than the parts.
+    """
     blank, bits = _composite_layout(f, s, t)
     for rows in row_slices(f.source.count(s, t), 64 * len(blank)):
         entries = np.zeros((rows.stop - rows.start, 64 * len(blank)), np.uint8)
@@ -113,7 +120,7 @@ def encode_composite(f: Map, s: int, t: int, parts: dict[CompositePart, Bytes]) 
 
 
 class StoredView(ResolutionView):
-    """`fresh` holds records that this run has made, which may not have been committed yet."""
+    """This view reads a store, and the `fresh` records that this run may not have committed yet."""
 
     def __init__(self, saved: SavedResolution, region: Region, counts: dict[Bidegree, int]) -> None:
         super().__init__(saved.snapshot.files.name, saved.module, region, counts)
@@ -122,7 +129,7 @@ class StoredView(ResolutionView):
         self._shards: OrderedDict[Shard, dict[int, bytes]] = OrderedDict()
         self._cached_bytes = 0
         self.cache_bytes = _CACHED_BYTES
-        """The most that it keeps of the shards that it has read."""
+        """It keeps at most this much of the shards that it has read."""
 
     def follow(self, saved: SavedResolution) -> None:
         """Go on from a later checkpoint of the same store."""
@@ -131,10 +138,12 @@ class StoredView(ResolutionView):
         self.evict()
 
     def evict(self) -> None:
+        """Drop the shards that it has read."""
         self._shards.clear()
         self._cached_bytes = 0
 
     def addresses(self, f: Map, s: int, t: int) -> list[Address]:
+        """Return where the `record_keys` lie."""
         array, n = array_of(f.names, f.kind), t - s + self._stem_offset
         if f.kind is MapKind.COMPOSITE:
             return [slot_of(array, n, s, i) for i in range(self.count(s, t))]
@@ -163,10 +172,12 @@ class StoredView(ResolutionView):
         return np.frombuffer(payload, "<u8").reshape(shape)
 
     def has(self, f: Map, s: int, t: int) -> bool:
+        """Tell whether the checkpoint lists the values of f on (s, t)."""
         listings = self.saved.snapshot.checkpoint.shards
         return all(slot in listings.get(shard.path, ()) for shard, slot in self.addresses(f, s, t))
 
     def generator_images(self, t: int) -> Bytes:
+        """Read the images in the module of the generators of F_0 in degree t."""
         length, vectors = self._generators(0, t)
         return unpack(self.prime, vectors, length)
 
@@ -176,6 +187,7 @@ class StoredView(ResolutionView):
         return payloads.decode(s, self._payload(address))
 
     def values(self, f: Map, s: int, t: int) -> Bytes:
+        """Read the values of f on (s, t). Raise DamageError if they are missing or do not fit."""
         count, length = self.count(s, t), f.target.dimension(*f.image(s, t))
         if not length:
             return np.zeros((count, 0), np.uint8)
@@ -191,6 +203,7 @@ class StoredView(ResolutionView):
         )
 
     def composite_values(self, f: Map, s: int, t: int) -> dict[CompositePart, Bytes]:
+        """Read the parts of a composite on (s, t)."""
         (row, degree), (blank, bits) = f.image(s, t), _composite_layout(f, s, t)
         addresses, parts = self.addresses(f, s, t), {}
         for part in bits:
@@ -211,6 +224,6 @@ def stored_view(resolution: ResolutionView) -> StoredView:
 
 
 def whole_view(saved: SavedResolution) -> StoredView:
-    """In the least range around all that is saved. What it lacks there counts as zero."""
+    """Return the view of the least range around all that is saved. What it lacks counts as zero."""
     bottom, counts = saved.module.bottom, {place: saved.counts[place] for place in saved.closed}
     return StoredView(saved, bounding_region(bottom, counts), counts)

@@ -1,4 +1,4 @@
-"""The products and the d2 that a store has, as matrices on the bases of Ext. Nothing is lifted."""
+"""This module reads the products and the d2 that a store has as matrices. Nothing is lifted."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,17 +32,18 @@ class Matrix(NamedTuple):
     source: Bidegree
     entries: Bytes
     multiplier: tuple[int, ...] = ()
-    """The coordinates of h or x at `shift`; none for d₂, or for a map that is not a class's."""
+    """These are the coordinates of h or x. d₂ has none, nor has a map that is not a class's."""
 
 
 class SavedExt(NamedTuple):
+    """This is a store's Ext, with its dimension wherever that is known, zeros included."""
+
     ext: Ext | None
     counts: dict[Bidegree, int]
-    """Wherever it is known, with the zeros."""
 
 
 def dimensions(saved: SavedResolution) -> SavedExt:
-    """Of a cofibre, in its largest finished range."""
+    """Return the Ext that a store holds; for a cofibre, that of its largest finished range."""
     if not saved.module.cofiber:
         resolution = whole_view(saved)
         return SavedExt(

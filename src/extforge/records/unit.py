@@ -1,4 +1,4 @@
-"""What a module's maps need of its unit, the sphere's resolution in the store's `unit.zarr`."""
+"""This module notes what a module's maps need of its unit, the sphere in its `unit.zarr`."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from extforge.store.checkpoint import NESTED_NOTE, Checkpoint
 from extforge.store.snapshot import Snapshot
 
 INDUCED_ARRAY = re.compile(r"products/map_[0-9a-f]{12}/chain_map")
-"""That of a map of modules that was given no name."""
+"""This matches the array of a map of modules that was given no name."""
 
 
 class Need(NamedTuple):
@@ -22,11 +22,11 @@ class Need(NamedTuple):
     region: Region
     digest: str
     is_certain: bool
-    """Whether that resolution is known to be the store's own unit, and not one elsewhere."""
+    """This says that the resolution is the store's own unit, and not one elsewhere."""
 
 
 def bound_to_unit(checkpoint: Checkpoint, arrays: Iterable[str], basis: str) -> Checkpoint:
-    """The checkpoint, noting that these arrays go into the store's own unit."""
+    """Return the checkpoint with a note that these arrays go into the store's own unit."""
     nested, maps = checkpoint.notes.get(NESTED_NOTE, {}), checkpoint.notes[MAPS_NOTE]
     digests = {digest for array in arrays for _, digest in maps[array]["targets"]}
     if not digests:
@@ -37,6 +37,7 @@ def bound_to_unit(checkpoint: Checkpoint, arrays: Iterable[str], basis: str) -> 
 
 
 def unit_basis(snapshot: Snapshot) -> str:
+    """Return the basis in which the store's own unit was named."""
     note = snapshot.checkpoint.notes.get(NESTED_NOTE, {}).get(UNIT_FOLDER, {})
     return str(note.get("basis", "milnor"))
 
@@ -46,7 +47,7 @@ def _is_induced(array: str, note: dict[str, Any]) -> bool:
 
 
 def needs(snapshot: Snapshot) -> list[Need]:
-    """Those of the maps that have files, and that go or may go into the unit."""
+    """Return the needs of the maps that have files, and that go or may go into the unit."""
     notes = snapshot.checkpoint.notes
     own = notes.get(NESTED_NOTE, {}).get(UNIT_FOLDER, {}).get("digests", [])
     return [

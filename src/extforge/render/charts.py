@@ -1,4 +1,4 @@
-"""A page as SVG, as TikZ, as SeqSee's JSON, or as a web page that needs nothing else."""
+"""This module draws a page as SVG, as TikZ, as SeqSee's JSON, or as a web page."""
 
 import html
 import json
@@ -10,16 +10,16 @@ from importlib.resources import files
 from extforge.render.pages import DIFFERENTIAL, Line, Page
 
 _RADIUS, _SPACING, _STUB = 0.1, 0.26, 0.6
-"""In cells. Dots shrink where they would not fit."""
+"""These are in cells. Dots shrink where they would not fit."""
 _CELL_PIXELS = 24
 _COLOURS = {False: "#444444", True: "#1565c0"}
-"""By whether a line is a differential."""
+"""A line's colour says whether it is a differential."""
 
 Point = tuple[float, float]
 
 
 def _layout(page: Page) -> tuple[list[Point], list[float]]:
-    """Each dot's place in (n, s), and its radius."""
+    """Return each dot's place in (n, s), and its radius."""
     sizes = Counter((dot.n, dot.s) for dot in page.dots)
     scales = [min(1.0, 0.85 / (_SPACING * sizes[dot.n, dot.s])) for dot in page.dots]
     points = [
@@ -36,12 +36,12 @@ def _ends(line: Line, points: list[Point]) -> tuple[Point, Point]:
 
 
 def _extent(page: Page) -> tuple[int, int, int]:
-    """The first stem, the last stem and the last filtration."""
+    """Return the first stem, the last stem and the last filtration."""
     return page.region.bottom, page.region.stem, page.region.max_s
 
 
 def _outside(page: Page) -> Iterator[tuple[int, int]]:
-    """For each filtration that ends early, its first stem outside the range."""
+    """Yield, for each filtration that ends early, its first stem outside the range."""
     ends = ((page.region.last_stem(s) + 1, s) for s in range(page.region.max_s + 1))
     return ((n, s) for n, s in ends if n <= page.region.stem)
 
@@ -52,6 +52,7 @@ def _ticks(first: int, last: int) -> range:
 
 
 def as_svg(page: Page) -> str:
+    """Return the chart as an SVG image."""
     (first, last, top), (points, radii), cell = _extent(page), _layout(page), _CELL_PIXELS
     width, height = max(760, cell * (last - first + 3)), cell * (top + 6)
 
@@ -99,21 +100,23 @@ def as_svg(page: Page) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-def printable(text: str) -> str:
+def _printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 def markup(text: str) -> str:
-    return html.escape(printable(text))
+    """Return text that cannot act in HTML or SVG."""
+    return html.escape(_printable(text))
 
 
 def _tex(text: str) -> str:
-    """By character codes, so that nothing in a name can act, in a typewriter font that has them."""
-    ascii_text = printable(text).encode("ascii", "replace").decode()
+    """Return text by character codes, so that nothing in it can act. It needs a typewriter font."""
+    ascii_text = _printable(text).encode("ascii", "replace").decode()
     return re.sub(r"[^A-Za-z0-9 .,:=()]", lambda found: rf"\symbol{{{ord(found[0])}}}", ascii_text)
 
 
 def as_tex(page: Page) -> str:
+    """Return the chart as a LaTeX document."""
     (first, last, top), (points, radii) = _extent(page), _layout(page)
     # TeX has no length above about 575 cm.
     unit = round(min(0.6, 400 / (last - first + 5), 400 / (top + 5)), 3)
@@ -147,6 +150,7 @@ def as_tex(page: Page) -> str:
 
 
 def as_seqsee(page: Page) -> str:
+    """Return the chart as input for SeqSee."""
     (first, last, top), dots = _extent(page), page.dots
     header = {
         # SeqSee puts these into its page as they are.
@@ -188,6 +192,7 @@ def as_seqsee(page: Page) -> str:
 
 
 def as_html(page: Page) -> str:
+    """Return the chart as an interactive web page."""
     points, radii = _layout(page)
     data = {
         "title": page.title,

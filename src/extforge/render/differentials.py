@@ -1,4 +1,4 @@
-"""The differentials of a saved resolution as text, in the Milnor or the Adem basis."""
+"""This module writes the differentials of a saved resolution, in the Milnor or the Adem basis."""
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
@@ -26,7 +26,7 @@ def _spelled(prime: int, basis: str, coefficient: Sum) -> dict[str, int]:
 def differential_lines(
     saved: SavedResolution, is_wanted: Callable[[int, int], bool], basis: str
 ) -> Iterator[str]:
-    """By stem and then filtration. At s = 0, d is the map to the module."""
+    """Yield d of each generator, by stem and then filtration. At s = 0 it goes to the module."""
     module, prime, counts = saved.module, saved.module.prime, saved.counts
     places = sorted(p for p, count in counts.items() if count and is_wanted(p.n, p.s))
     top = max((p.n for p in places), default=module.bottom) - module.bottom + 1

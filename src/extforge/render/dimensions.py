@@ -1,4 +1,4 @@
-"""Dimensions and sizes as text."""
+"""This module writes the dimensions of Ext as text."""
 
 from collections.abc import Callable, Mapping
 
@@ -8,6 +8,7 @@ ZERO, UNKNOWN = ".", "?"
 
 
 def as_csv(dimensions: Dimensions) -> str:
+    """Return a line for each (n, s), under a header."""
     rows = (f"{n},{s},{dim}\n" for (n, s), dim in sorted(dimensions.items()))
     return "".join(["n,s,dim\n", *rows])
 
@@ -15,7 +16,7 @@ def as_csv(dimensions: Dimensions) -> str:
 def as_grid(
     dimensions: Dimensions, stems: range, is_known: Callable[[int, int], bool], width: int
 ) -> str:
-    """Stems run across and filtrations up, in panels of at most `width` characters."""
+    """Return a grid with stems across and filtrations up, in panels at most `width` wide."""
     highest = max((s for _, s in dimensions), default=0)
     margin = len(str(highest)) + 2
     cell = len(str(max(dimensions.values(), default=0))) + 1

@@ -1,4 +1,4 @@
-"""A page of the Adams spectral sequence, as the dots and lines of a chart."""
+"""This module lays a page of the Adams spectral sequence out as the dots and lines of a chart."""
 
 from collections.abc import Callable
 from functools import partial
@@ -23,28 +23,34 @@ DIFFERENTIAL = "d2"
 
 
 class Dot(NamedTuple):
+    """A dot is one basis class of a page."""
+
     n: int
     s: int
     offset: float
-    """From the middle of its bidegree's dots, in dots."""
+    """It lies this many dots from the middle of its bidegree's."""
     name: str
     label: str
-    """Its usual name, if it has one."""
+    """This is its usual name, if it has one."""
     is_open: bool
-    """Whether a d₂ from or to it is unknown."""
+    """A dot is open if a d₂ from or to it is unknown."""
     facts: dict[str, str]
-    """Its nonzero or unknown products by filtration one, and its d₂."""
+    """These are its nonzero or unknown products by filtration one, and its d₂."""
 
 
 class Line(NamedTuple):
+    """A line is a product by a Hopf class, or a d₂, between two dots that are given by number."""
+
     source: int
     target: int | None
-    """None for a product that leaves the range."""
+    """A product that leaves the range has none."""
     kind: str
     step: Bidegree
 
 
 class Page(NamedTuple):
+    """A page is all that a chart shows, in any format."""
+
     title: str
     caption: str
     region: Region
@@ -53,7 +59,7 @@ class Page(NamedTuple):
 
 
 class _Drawing:
-    """The dots and lines of a page, which are added a bidegree at a time."""
+    """A drawing collects the dots and lines of a page, a bidegree at a time."""
 
     def __init__(self, ext: Ext, d2: D2 | None, number: int) -> None:
         self._ext, self._d2, self._number = ext, d2, number
@@ -127,6 +133,7 @@ class _Drawing:
 
 
 def page_of(ext: Ext, name: str, d2: D2 | None, number: int) -> Page:
+    """Return the E₂ or E₃ page of the module with this name."""
     drawing = _Drawing(ext, d2, number)
     caption = f"Complete for {ext.region}. A dotted stub is a product that leaves that range."
     if d2:

@@ -1,4 +1,4 @@
-"""The run logs, summed up and drawn."""
+"""This module sums up and draws the run logs."""
 
 import time
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _LEFT, _WIDTH, _RIGHT = 70, 900, 230
 
 
 def summarise(logs: dict[int, RunLog]) -> dict[str, Any]:
-    """Of one run, over its ranks."""
+    """Return the totals of one run over its ranks, as `status` prints them."""
     ranks = list(logs.values())
     return {
         "began": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(log.began for log in ranks))),
@@ -44,7 +44,7 @@ def _text(x: float, y: float, words: str, anchor: str = "start") -> str:
 
 
 def _lane(log: RunLog, top: int, height: int, scale: float) -> Iterator[str]:
-    """The share of each activity over time, stacked. The tallest layer is drawn first."""
+    """Yield the share of each activity over time, stacked. The tallest layer is drawn first."""
     shares = log.timeline / log.timeline.sum(axis=1, keepdims=True).clip(1e-9)
     heights = shares[:, list(_COLOURS)].cumsum(axis=1) * height
     ends = [
@@ -59,7 +59,7 @@ def _lane(log: RunLog, top: int, height: int, scale: float) -> Iterator[str]:
 
 
 def _run(number: int, logs: dict[int, RunLog], top: int, parts: list[str]) -> int:
-    """Returns where the next run can begin."""
+    """Add the drawing of one run to `parts`, and return the height at which the next can begin."""
     facts = summarise(logs)
     seconds = max(facts["seconds"], 1e-3)
     parts.append(_text(_LEFT, top, f"Run {number + 1}, from {facts['began']}: {seconds:.1f} s"))
@@ -81,6 +81,7 @@ def _run(number: int, logs: dict[int, RunLog], top: int, parts: list[str]) -> in
 
 
 def draw_timeline(title: str, runs: dict[int, dict[int, RunLog]]) -> str:
+    """Return an SVG image of what each rank did in the latest runs."""
     parts, top = [_text(_LEFT, 22, f"What each rank did for {title}")], 76
     for place, (activity, colour) in enumerate(_COLOURS.items()):
         parts.append(

@@ -1,4 +1,4 @@
-"""Checking the classes, brackets and maps of a job before its module is resolved.
+"""This module checks the classes, brackets and maps of a job before its module is resolved.
 
 Their spelling and their bidegrees need no resolution. Whether a class exists, or a bracket is
 defined, does; so those in low degrees are tried on a small resolution in memory.
@@ -33,7 +33,7 @@ _MOST_CELLS_TRIED = 32
 
 
 def _trial(spec: ModuleSpec, at: Bidegree) -> Structure | None:
-    """A resolution in memory that reaches (s, t), or None if that would take long."""
+    """Return a resolution in memory that reaches a bidegree, or None if that would take long."""
     module = build_module(spec)
     span = at.t - module.bottom
     if not at.s <= span <= _MOST_DEGREES_TRIED * (module.prime - 1):
@@ -49,7 +49,7 @@ def _trial(spec: ModuleSpec, at: Bidegree) -> Structure | None:
 
 
 class ClassChecks:
-    """The checks for one module in one range."""
+    """These are the checks for one module in one range. Each raises ExtforgeError if it fails."""
 
     def __init__(self, spec: ModuleSpec, region: Region, is_secondary: bool) -> None:
         self._spec, self._region, self._is_secondary = spec, region, is_secondary
@@ -57,7 +57,7 @@ class ClassChecks:
         self.is_ring, self.sphere = is_unit(module), unit_spec(module)
 
     def _require(self, place: Bidegree, of_sphere: bool, what: str) -> None:
-        """The sphere is resolved as far above its bottom as the module is."""
+        """Refuse a bidegree outside the range. The sphere's is the module's, moved to 0."""
         s, t, region = place.s, place.t, self._region
         if of_sphere:
             t, region = t + region.bottom, resolved_region(self._module, region)
@@ -70,7 +70,7 @@ class ClassChecks:
             )
 
     def _require_result(self, at: Bidegree, of_sphere: bool, what: str) -> None:
-        """Modulo λ², the group above a bidegree and the target of its d₂ count too."""
+        """Refuse a result outside the range, or modulo λ², too near its edge."""
         for place in [at + margin for margin in MARGINS] if self._is_secondary else [at]:
             self._require(place, of_sphere, what)
 
@@ -83,10 +83,11 @@ class ClassChecks:
         return x
 
     def check_multiplier(self, text: str) -> None:
+        """Check a class of the sphere."""
         self._check_class(text, of_sphere=True)
 
     def check_bracket(self, texts: Sequence[str], has_our_basis: bool) -> None:
-        """Of two classes of the sphere, and perhaps a third of the module."""
+        """Check a bracket of two classes of the sphere, and perhaps a third of the module."""
         classes = [self._check_class(text, of_sphere=i < 2) for i, text in enumerate(texts)]
         (a, b, *c), what = classes, f"the bracket <{', '.join(texts)}>"
         if not (a.bidegree.s and b.bidegree.s):
@@ -105,6 +106,7 @@ class ClassChecks:
             trial.massey(texts[0], texts[1], texts[2] if c else None, False)
 
     def check_map(self, text: str, target: ModuleSpec) -> None:
+        """Check a map from the module to another."""
         other = build_module(target)
         parsed = parse_map(text, self._module, other, target.name)
         classes = [self._check_class(part, False) for part, _ in parsed.parts if parsed.is_cocycle]
