@@ -6,7 +6,7 @@ those again could give another value.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from operator import attrgetter
@@ -44,7 +44,7 @@ from extforge.records.map_values import (
     record_keys,
     whole_view,
 )
-from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE, SavedResolution
+from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE, SavedResolution, bidegree_of
 from extforge.store.keys import Group, RecordKey
 
 _AUTOMATIC_NAME = "prod_"
@@ -94,7 +94,7 @@ class MapImporter:
         for key, payload, _ in self._source.map_records():
             self._pause()
             self._given[key] = payload
-            self._offered[key.group.names, key.kind].add(Bidegree(n=key.n, s=key.s))
+            self._offered[key.group.names, key.kind].add(bidegree_of(key))
         has_d2 = why_undefined(self._resolution.module) is None
         if has_d2:
             self._import_secondary(secondary_resolution(self._resolution), ())
@@ -108,17 +108,13 @@ class MapImporter:
         for reason, titles in self._reasons.items():
             more = f" and {len(titles) - 3} more" * (len(titles) > 3)
             self._source.skipped.append(f"{', '.join(titles[:3])}{more}: {reason}")
-        for f, places in self._kept.items():
-            for key, address in (
-                pair for place in places for pair in self._slots(f, place.s, place.t)
-            ):
+        for f, s, t in ((f, at.s, at.t) for f, kept in self._kept.items() for at in kept):
+            addresses = self._resolution.addresses(f, s, t)
+            for key, address in zip(record_keys(f, s, t), addresses, strict=True):
                 self._pause()
                 put(key, self._resolution.fresh[address])
         maps = MapRegistry().entries(self._kept, self._saved.snapshot)
         return {MAPS_NOTE: maps, IMPORTED_NOTE: sorted(maps)} if maps else {}
-
-    def _slots(self, f: Map, s: int, t: int) -> Iterator[tuple[RecordKey, Address]]:
-        return zip(record_keys(f, s, t), self._resolution.addresses(f, s, t), strict=True)
 
     def _import_ring_maps(self, has_d2: bool) -> None:
         maps: dict[str, Map] = {}

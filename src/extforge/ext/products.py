@@ -134,11 +134,11 @@ class Decomposition:
         sums = {}
         for at in groups:
             (factors, rows), keys = _hopf_multiples(self._ext, at), _keys(self._ext, at)
-            blocks = [rows]
-            for key, x in self._generators.items():
-                if multipliers := _keys(self._unit, rest := at - x.bidegree):
-                    factors += [(w, key) for w in multipliers]
-                    blocks.append(self._matrix(key, rest.s, rest.t))
+            blocks, s, t = [rows], at.s, at.t
+            for x in self._generators:
+                if count := self._unit.resolution.count(s - x[0], t - x[1]):
+                    factors += [((s - x[0], t - x[1], index), x) for index in range(count)]
+                    blocks.append(self._matrix(x, s - x[0], t - x[1]))
             reduced, combinations, pivots = tracked(self._ext.prime, np.concatenate(blocks))
             for index in np.delete(np.arange(len(keys)), pivots).tolist():
                 sums[keys[index]] = [_Multiple(1, _ONE, keys[index])]

@@ -185,9 +185,8 @@ class Evaluator:
         }
 
 
-def intermediates(h: Map, s: int, degrees: list[int]) -> list[Bytes]:
-    """Return `Evaluator.intermediate` in a few low degrees, with an algebra of its own."""
+def intermediate(h: Map, s: int, t: int) -> Bytes:
+    """Return `Evaluator.intermediate` in a low degree, with an algebra of its own."""
     assert h.composite is not None
-    algebra = SteenrodAlgebra(h.source.module.profile, degrees[-1] - h.source.bottom + 1)
-    evaluator = Evaluator(algebra, Values(algebra), lambda: None)
-    return [evaluator.intermediate(h.composite, s, t) for t in degrees]
+    algebra = SteenrodAlgebra(h.source.module.profile, t - h.source.bottom + 1)
+    return Evaluator(algebra, Values(algebra), lambda: None).intermediate(h.composite, s, t)

@@ -21,7 +21,7 @@ from extforge.linalg.echelon import Echelon
 from extforge.linalg.packing import pack
 from extforge.linalg.small import product
 from extforge.maps.base import Map, ResolutionView, Seeds
-from extforge.maps.evaluation import intermediates
+from extforge.maps.evaluation import intermediate
 from extforge.maps.summands import MODULE, Summand, summands
 from extforge.resolution.orbits import Orbits
 from extforge.resolution.partial import PartialResolution
@@ -133,8 +133,7 @@ class Realisations:
         sides, seeds = {}, Seeds()
         for t in degrees:
             self._reserve(0)
-            (vectors,) = intermediates(h, 3, [t])
-            sides[t] = augmentation.apply(t - 1 - resolution.bottom, pack(2, vectors))
+            sides[t] = augmentation.apply(t - 1 - resolution.bottom, pack(2, intermediate(h, 3, t)))
         for copies in self._copies:
             cochain = self._solution(copies[0], sides)
             for summand in copies if cochain.any() else ():

@@ -38,7 +38,7 @@ class Summand:
 
     @property
     def shape(self) -> tuple[bytes, bytes]:
-        """Only isomorphic summands share this value."""
+        """The shape is a value that only isomorphic summands share."""
         return self.nodes[:, :2].tobytes(), self.edges.tobytes()
 
     @cached_property

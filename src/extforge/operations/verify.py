@@ -119,7 +119,7 @@ class Checks:
 
         counts = read_counts(self.world, saved, damaged)
         _, pause = self.watch(saved.snapshot.files.name)
-        return Findings(*check_maps(self.world, saved, counts, damaged, self.memory, pause))
+        return check_maps(self.world, saved, counts, damaged, self.memory, pause)
 
     def store(self, root: Path, deep: bool) -> Verdict:
         """Check a store's files against its checkpoint, and if `deep`, its mathematics."""

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import reduce
 from itertools import accumulate
-from typing import NamedTuple
 
 from extforge.compute.context import RankContext
 from extforge.compute.precompile import fill_cache, load_kernels
@@ -21,6 +20,7 @@ from extforge.maps.evaluation import Evaluator, Values
 from extforge.mpi.world import World
 from extforge.operations.compute_maps import root_of
 from extforge.operations.counts import read_counts
+from extforge.operations.findings import Findings
 from extforge.operations.resolve import run_job
 from extforge.operations.structure import job_covering
 from extforge.records.map_recursions import Note, NotedMaps, Unavailable
@@ -35,13 +35,6 @@ from extforge.stopping import stop_on_signals
 from extforge.store.audit import Problem
 from extforge.store.shards import locate
 from extforge.store.snapshot import find_snapshot
-
-
-class MapFindings(NamedTuple):
-    """These are the records that fail their equations, and what was checked, in words."""
-
-    problems: list[Problem]
-    summary: str
 
 
 class _Resolutions:
@@ -182,7 +175,7 @@ def check_maps(
     damaged: list[Problem],
     memory: int | None,
     pause: Callable[[], None],
-) -> MapFindings:
+) -> Findings:
     """Check, on all ranks, each record of a map that no problem names, if its inputs are there.
 
     `counts` gives dim Ext at the sound bidegrees of the resolution.
@@ -193,7 +186,7 @@ def check_maps(
         for array in sorted(snapshot.checkpoint.notes.get(MAPS_NOTE, {}))
     }
     if not (total := sum(map(len, places.values()))):
-        return MapFindings([], "")
+        return Findings([], "")
     counts = {p: count for p, count in counts.items() if saved.payloads.key(p) not in bad}
     resolutions, tasks = _Resolutions(world, saved, counts, memory), list[MapTask]()
     for array, own in places.items():
@@ -225,4 +218,4 @@ def check_maps(
     summary = f"the equations of {len(places)} map(s) at {checked} bidegrees"
     if checked < total:
         summary += f", but not at {total - checked} whose inputs are missing or in another store"
-    return MapFindings(_problems(saved, wrong), summary)
+    return Findings(_problems(saved, wrong), summary)

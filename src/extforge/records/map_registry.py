@@ -11,7 +11,7 @@ from extforge.modules.base import SteenrodModule
 from extforge.modules.lookup import find_spec
 from extforge.modules.spec import BASES, ModuleSpec
 from extforge.records.map_values import StoredView, array_of, stored_view
-from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE
+from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE, array_holding
 from extforge.resolution.regions import Region
 from extforge.store.audit import Problem
 from extforge.store.snapshot import Snapshot, open_snapshot
@@ -90,7 +90,7 @@ def lifted_from_imported(root: Path, problems: list[Problem], force: bool) -> li
     lifted = {
         array for array in notes.get(IMPORTED_NOTE, []) if not array.endswith(MapKind.COMPOSITE)
     }
-    damaged = lifted & {key.group.prefix + key.kind for p in problems for key in p.records}
+    damaged = lifted & {array_holding(key) for p in problems for key in p.records}
     if not damaged:
         return []
     arrays = damaged | {

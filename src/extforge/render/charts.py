@@ -193,7 +193,7 @@ def as_seqsee(page: Page) -> str:
 
 def as_html(page: Page) -> str:
     """Return the chart as an interactive web page."""
-    points, radii = _layout(page)
+    (points, radii), styles = _layout(page), {DIFFERENTIAL: "d2"}
     data = {
         "title": page.title,
         "caption": page.caption,
@@ -204,11 +204,7 @@ def as_html(page: Page) -> str:
             for dot, point, radius in zip(page.dots, points, radii, strict=True)
         ],
         "lines": [
-            [
-                *start,
-                *end,
-                "stub" if line.target is None else "d2" if line.kind == DIFFERENTIAL else "product",
-            ]
+            [*start, *end, "stub" if line.target is None else styles.get(line.kind, "product")]
             for line in page.lines
             for start, end in [_ends(line, points)]
         ],
