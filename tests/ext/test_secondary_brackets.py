@@ -21,8 +21,8 @@ CASES = [("λ h3^2", 18, 7, range(8)), ("x_37_8_0 + x_37_8_1", 41, 12, [4])]
 class Ring:
     """Ext modulo λ², with brackets that can leave out a term."""
 
-    def __init__(self, questions):
-        self.group, self._solver = questions._mod_lambda2()[0], questions.solver
+    def __init__(self, structure):
+        self.group, self._solver = structure._mod_lambda2()[0], structure.solver
 
     def read(self, text):
         return read_class(self.group.ext, text, allows_lambda=True)
@@ -56,8 +56,8 @@ class Ring:
 def at_random(ext, seed):
     """A `lift` that adds a random boundary to each preimage."""
     lift, seen = mapping.lift, Counter()
-    with ext._asking({}) as questions:
-        chain = questions.ext.resolution
+    with ext._structure({}) as structure:
+        chain = structure.ext.resolution
 
     def other_lift(known, s, t, *rest):
         lifts, algebra = lift(known, s, t, *rest), known.algebra
@@ -100,8 +100,8 @@ def by_lifts(tmp_path_factory):
             with pytest.MonkeyPatch.context() as patch:
                 if seed is not None:
                     patch.setattr(mapping, "lift", at_random(ext, seed))
-                with ext._asking({}) as questions:
-                    found.setdefault(text, []).append(findings(Ring(questions), text))
+                with ext._structure({}) as structure:
+                    found.setdefault(text, []).append(findings(Ring(structure), text))
     return list(found.values())
 
 

@@ -51,7 +51,7 @@ def test_a_sum_that_could_carry_into_lambda_is_refused():
 
 
 def test_values_are_found_a_class_at_a_time():
-    with extforge.resolve("S_2", stem=16, max_s=6)._asking({}) as structure:
+    with extforge.resolve("S_2", stem=16, max_s=6)._structure({}) as structure:
         ext, d2 = structure.ext, structure._computed_d2()
         h0, h1, h3, h4 = (read_class(ext, name) for name in ("h0", "h1", "h3", "h4"))
         assert d2(h4) == read_class(ext, "h0 h3^2")
