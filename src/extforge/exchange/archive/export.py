@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import cache
 from itertools import groupby
 from typing import Any
 
@@ -11,7 +12,7 @@ from extforge.exchange.archive import layout
 from extforge.exchange.archive.tables import TableWriter
 from extforge.exchange.base import Export, whole_digest
 from extforge.records.map_registry import UNIT_FOLDER
-from extforge.records.matrices import dimension_table, dimensions, matrices
+from extforge.records.matrices import SavedExt, dimension_table, dimensions, matrices
 from extforge.records.payloads import KINDS
 from extforge.records.run_log import SCRATCH_KINDS
 from extforge.records.saved import SavedResolution
@@ -57,9 +58,9 @@ class _ArchiveWriter:
             self._step()
         table.close()
 
-    def _matrices(self) -> dict[str, Any]:
+    def _matrices(self, ext: SavedExt) -> dict[str, Any]:
         families = {}
-        found = matrices(self._saved, dimensions(self._saved), self.skipped)
+        found = matrices(self._saved, ext, self.skipped)
         for (kind, name), members in groupby(found, lambda matrix: (matrix.kind, matrix.name)):
             escaped = Group.product(name).prefix.split("/")[1]
             group = "d2" if kind == "d2" else f"{kind}/{escaped}"
@@ -73,7 +74,7 @@ class _ArchiveWriter:
             families[group] = {"shift": shift, "multiplier": matrix.multiplier}
         return families
 
-    def write(self, dimensions_digest: str) -> None:
+    def write(self, ext: SavedExt, dimensions_digest: str) -> None:
         saved, attributes = self._saved, dict(self._saved.snapshot.attributes)
         self._write(layout.MODULE, json.dumps(attributes.pop("module_spec")))
         self._differentials()
@@ -86,7 +87,7 @@ class _ArchiveWriter:
             "attributes": attributes,
             "notes": saved.snapshot.checkpoint.notes,
             "maps": saved.map_arrays,
-            "matrices": self._matrices(),
+            "matrices": self._matrices(ext),
             "sha256": {layout.DIMENSIONS: dimensions_digest} | self._digests,
         }
         self._writer.write(layout.MANIFEST, json.dumps(manifest))
@@ -103,22 +104,22 @@ def _left_out(saved: SavedResolution) -> Iterator[str]:
         )
 
 
-def _write_serial_objects(job: Export, dimensions_digest: str) -> list[str]:
-    with Writer(job.path, comm=ALONE) as writer:
-        archive = _ArchiveWriter(job, writer)
-        archive.write(dimensions_digest)
-    return [*archive.skipped, *_left_out(job.saved)]
-
-
 def export(job: Export) -> list[str]:
     """Write the archive on all ranks together, and return a line for each thing left out."""
-    world = job.world
-    table = world.from_root(lambda: dimension_table(job.saved, dimensions(job.saved)))
+    world, ext = job.world, cache(lambda: dimensions(job.saved))
+
+    def write_serial_objects() -> list[str]:
+        with Writer(job.path, comm=ALONE) as writer:
+            archive = _ArchiveWriter(job, writer)
+            archive.write(ext(), digest)
+        return [*archive.skipped, *_left_out(job.saved)]
+
+    table = world.from_root(lambda: dimension_table(job.saved, ext()))
     lattice = Lattice(table.shape, comm=world)
     try:
         with Writer(job.path, method="phdf5", comm=world) as writer:
             digest = writer.write(layout.DIMENSIONS, table[lattice.box], lattice=lattice)
-        return world.from_root(lambda: _write_serial_objects(job, digest))
+        return world.from_root(write_serial_objects)
     except WriteError as error:
         # The caller knows the file's final name.
         raise OSError(error.args[1]) from error
