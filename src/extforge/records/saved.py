@@ -76,9 +76,13 @@ class SavedResolution:
                         yield Bidegree(n=n, s=s)
 
     @cached_property
+    def _in_shard_order(self) -> list[Bidegree]:
+        return list(self.listed())
+
+    @cached_property
     def bidegrees(self) -> frozenset[Bidegree]:
         """These are the bidegrees that have a record."""
-        return frozenset(self.listed())
+        return frozenset(self._in_shard_order)
 
     @cached_property
     def widths(self) -> Counter[int]:
@@ -147,13 +151,13 @@ class SavedResolution:
     @cached_property
     def counts(self) -> dict[Bidegree, int]:
         """This is dim Ext at every saved bidegree. It reads, and so checks, every record."""
-        return {place: generator_count(self.payload(place)) for place in self.listed()}
+        return {place: generator_count(self.payload(place)) for place in self._in_shard_order}
 
     def digest(self, region: Region | None) -> str:
         """Return the SHA-256 of the module and of each record's own SHA-256, by s and then n."""
         hashes = {
             (place.s, place.n): hashlib.sha256(self.payload(place)).digest()
-            for place in self.listed()
+            for place in self._in_shard_order
             if region is None or region.holds(place.n, place.s)
         }
         header = ["resolution", self.snapshot.attributes["algebra_magic"], *self.module.identity()]
