@@ -56,7 +56,7 @@ def test_values_are_found_a_class_at_a_time():
         h0, h1, h3, h4 = (read_class(ext, name) for name in ("h0", "h1", "h3", "h4"))
         assert d2(h4) == read_class(ext, "h0 h3^2")
         assert d2(h3).is_zero
-        assert d2(read_class(ext, "h0^5")) is None
+        assert d2(read_class(ext, "Ph1")) is None
         times_h0 = ext.hopf_map(h0.bidegree)
         assert times_h0(h3) == read_class(ext, "h0 h3")
         assert times_h0(read_class(ext, "h0^6")) is None
