@@ -77,6 +77,13 @@ def test_the_identity_may_name_classes_above_the_range(module, text):
     assert is_identity(induced(module, module, text), module)
 
 
+def test_one_unnamed_map_goes_into_its_own_store_and_into_a_copy(tmp_path):
+    ours, copy = (extforge.resolve("C2", stem=5, store=tmp_path / name) for name in "ab")
+    rows = [list(ours.induced_map(target, "x0 -> x0")) for target in (ours, copy, ours)]
+    assert rows[0] == rows[1] == rows[2] != []
+    assert extforge.verify(tmp_path / "a").problems == []
+
+
 def test_maps_of_finite_modules_into_infinite_ones():
     assert induced("S_2", RP(0), "x0 -> x0")[0] == ("x_0_0_0", "x_0_0_0")
     assert induced("S_2", "A-mod-Sq1-Sq2", "x0 -> x0", over="A(1)")[0] == ("x_0_0_0", "x_0_0_0")

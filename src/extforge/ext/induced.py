@@ -167,7 +167,9 @@ def induced_map(source: Ext, target: Ext, text: str, name: str | None, solver: S
     shift, seeds = solver.once(lambda: _seeds(source, target, text))
     f = chain_map("", ours, theirs, shift, seeds)
     content = json.dumps([f.definition, theirs.module.identity()]).encode()
-    f.names = (name or f"map_{hashlib.sha256(content).hexdigest()[:12]}",)
+    # A map into its own store is saved apart from the same map into a copy.
+    prefix = "self_map" if theirs is ours else "map"
+    f.names = (name or f"{prefix}_{hashlib.sha256(content).hexdigest()[:12]}",)
     reachable = target.region.moved(ours.bottom, -shift.s, -shift.t)
     solver.compute([(f, source.region.within(reachable))] if reachable else [], "the map")
     return ExtMap(target, source, shift, f.induced)
