@@ -226,8 +226,11 @@ from extforge.store.destinations import Destination, FolderKind
 from extforge.store.atomic_output import AtomicOutput
 
 def replace(folder, steps):
-    def step(event, _):
+    def step(event, arguments):
         nonlocal steps
+        # The search for a store around the folder takes more steps in a deeper one.
+        if event == "open" and str(arguments[0]).endswith("zarr.json"):
+            return
         if event in ("os.rename", "os.mkdir", "os.remove", "os.rmdir", "open"):
             if not (steps := steps - 1):
                 os.kill(os.getpid(), signal.SIGKILL)
