@@ -1,7 +1,10 @@
 """This module holds an algebra's tables, those of each B in use, and those of a batch."""
 
+import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cached_property, lru_cache, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -30,9 +33,23 @@ _EXPANSION_STEP = 8
 _BATCHES_KEPT = 24
 _ROW_PADDING_BYTES = 16
 
+Table = TypeVar("Table")
+
+
+class made_once(cached_property[Table]):
+    """This is a cached property that only one thread computes, under its owner's `_lock`."""
+
+    def __get__(self, owner: Any, kind: Any = None) -> Table:  # type: ignore[override]
+        with owner._lock if owner else nullcontext():
+            table: Table = super().__get__(owner, kind)
+        return table
+
 
 class SteenrodAlgebra:
-    """This is a sub-Hopf algebra of the Steenrod algebra, up to the degree `top`."""
+    """This is a sub-Hopf algebra of the Steenrod algebra, up to the degree `top`.
+
+    Threads may share it, and its subalgebras and batches.
+    """
 
     def __init__(self, profile: Profile, top: int) -> None:
         self.profile, self.prime, self.top = profile, profile.prime, top
@@ -44,13 +61,14 @@ class SteenrodAlgebra:
         self.cache_bytes = 1 << 29
         """The most that `quotient_matrix` keeps for itself. Lower it before the first use."""
         self._subalgebras: dict[Profile, Subalgebra] = {}
+        self._lock = threading.Lock()
 
-    @cached_property
+    @made_once
     def tables(self) -> LeftTables:
         """Return the tables of left multiplication by each letter."""
         return left_tables(self.profile, self.basis, self.letters)
 
-    @cached_property
+    @made_once
     def quotient_matrix(self) -> Callable[[QuotientBasis, FreeMap, Ints, int, Flags], Rows]:
         """Return the kernel that makes a map's matrix on the quotient, at the flagged columns."""
         return self.backend.matrix_maker(self.basis, self.cache_bytes)
@@ -58,7 +76,9 @@ class SteenrodAlgebra:
     def subalgebra(self, profile: Profile) -> "Subalgebra":
         """Return the tables for working modulo B."""
         if profile not in self._subalgebras:
-            self._subalgebras[profile] = Subalgebra(self, profile)
+            with self._lock:
+                if profile not in self._subalgebras:
+                    self._subalgebras[profile] = Subalgebra(self, profile)
         return self._subalgebras[profile]
 
 
@@ -78,6 +98,7 @@ class Subalgebra:
         self.outer_letters = self._alphabet(self._outer)
         self._expansions = no_expansions(algebra.field.zero_rows(0, 0).ravel())
         self._product_bytes: dict[tuple[int, int], int] = {}
+        self._lock = threading.Lock()
         self.batch = lru_cache(_BATCHES_KEPT)(partial(Batch, self))
 
     def _alphabet(self, letters: list[Letter]) -> Alphabet:
@@ -95,18 +116,23 @@ class Subalgebra:
         They are made only as far as asked: a small B is used in low stems, and is dear in high
         ones.
         """
-        algebra, made = self.algebra, len(self._expansions.layout.strides)
-        if degree >= made:
-            grown = make_room(self._expansions, self.quotient, self._strides(degree))
-            outer, moves = self.outer_letters, room_for_moves()
-            letters = np.array([letter[:2] for letter in self._outer], np.int64).reshape(-1, 2)
-            for n in filter(self.quotient.dims.__getitem__, range(made, len(grown.layout.strides))):
-                steps = expansion_steps(
-                    grown.layout, algebra.basis, self.quotient, outer, letters, n, moves
-                )
-                algebra.backend.take_steps(algebra.prime, grown.words, steps)
-            self._expansions = grown
+        if degree >= len(self._expansions.layout.strides):
+            with self._lock:
+                if degree >= len(self._expansions.layout.strides):
+                    self._expansions = self._grown_expansions(degree)
         return self._expansions
+
+    def _grown_expansions(self, degree: int) -> Expansions:
+        algebra, made = self.algebra, len(self._expansions.layout.strides)
+        grown = make_room(self._expansions, self.quotient, self._strides(degree))
+        outer, moves = self.outer_letters, room_for_moves()
+        letters = np.array([letter[:2] for letter in self._outer], np.int64).reshape(-1, 2)
+        for n in filter(self.quotient.dims.__getitem__, range(made, len(grown.layout.strides))):
+            steps = expansion_steps(
+                grown.layout, algebra.basis, self.quotient, outer, letters, n, moves
+            )
+            algebra.backend.take_steps(algebra.prime, grown.words, steps)
+        return grown
 
     def expansion_bytes(self, degree: int) -> int:
         """Return the memory that `expansions(degree)` would newly take."""
@@ -122,7 +148,7 @@ class Subalgebra:
             self._product_bytes[size, degree] = self.batch((size,)).product_bytes(degree)
         return self._product_bytes[size, degree]
 
-    @cached_property
+    @made_once
     def signatures(self) -> Ints:
         """Return B's Milnor elements as sums of monomials."""
         return signatures_in_monomials(self.algebra.basis, self.inner, self.letters.width)
@@ -154,11 +180,14 @@ class Batch:
     def _letters(self, drop: int | None, t: int) -> Alphabet:
         if drop is None or self.drops == [0]:
             return self._whole
-        if self._last_round[0] != (drop, t):
+        # Another thread may replace it at any moment.
+        key, letters = self._last_round
+        if key != (drop, t):
             outer, top = self._b.outer_letters.counts, min(t, self._algebra.top)
             counts = counts_of_round(self._whole.counts, outer, drop, top)
-            self._last_round = (drop, t), self._whole._replace(counts=counts)
-        return self._last_round[1]
+            letters = self._whole._replace(counts=counts)
+            self._last_round = (drop, t), letters
+        return letters
 
     def zero(self, drop: int | None, counts: Ints, t: int) -> Coefficients:
         """Return zero coefficients for a round, or with None whole ones."""

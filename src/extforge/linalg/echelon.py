@@ -15,6 +15,11 @@ class QuasiInverse(NamedTuple):
     rows: Rows
     source_dim: int
 
+    @property
+    def nbytes(self) -> int:
+        """Return the memory that it holds."""
+        return self.pivots.nbytes + self.rows.nbytes
+
 
 class Echelon(NamedTuple):
     """This is a reduced matrix: row i is [x·M | x] for a vector x whose last entry is at i.
@@ -30,6 +35,11 @@ class Echelon(NamedTuple):
     rank: int
     columns: Flags | None = None
     """Those that M was cut down to, if it was. The others are zero."""
+
+    @property
+    def nbytes(self) -> int:
+        """Return the memory that it holds."""
+        return self.pivots.nbytes + self.rows.nbytes
 
     @property
     def cycle_ends(self) -> Flags:

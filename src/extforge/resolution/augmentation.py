@@ -1,5 +1,7 @@
 """This module has F_0 and its map onto the module. Degrees count from the module's bottom class."""
 
+import threading
+
 import numpy as np
 
 from extforge.algebra.profiles import is_generator
@@ -23,6 +25,7 @@ class Augmentation:
         self._orbits = Orbits(algebra, classes)
         self._planted: list[int] = []
         self._planted_below = 0
+        self._lock = threading.Lock()
 
     def dimension(self, t: int) -> int:
         """Return the module's dimension in degree t."""
@@ -49,13 +52,14 @@ class Augmentation:
 
     def _matrix(self, t: int) -> Bytes:
         """Return the map from the decomposables of degree t, where the module is not zero."""
-        while (degree := self._planted_below) < t:
-            if self.dimension(degree) and len(images := self._images(degree)):
-                self._orbits.plant(self._bottom + degree, images)
-                self._planted.append(degree)
-            self._planted_below += 1
-        blocks = (self._orbits.rows(self._bottom + u, t - u) for u in self._planted if u < t)
-        return np.concatenate([np.zeros((0, self.dimension(t)), np.uint8), *blocks])
+        with self._lock:
+            while (degree := self._planted_below) < t:
+                if self.dimension(degree) and len(images := self._images(degree)):
+                    self._orbits.plant(self._bottom + degree, images)
+                    self._planted.append(degree)
+                self._planted_below += 1
+            blocks = (self._orbits.rows(self._bottom + u, t - u) for u in self._planted if u < t)
+            return np.concatenate([np.zeros((0, self.dimension(t)), np.uint8), *blocks])
 
     def generators(self, t: int) -> Generators:
         """Return the generators of F_0 in degree t."""

@@ -36,7 +36,7 @@ def run_slice(resolution: PartialResolution, work: Slice) -> BatchSegment:
     batch = resolution.algebra.subalgebra(work.profile).batch(tuple(x.sizes.tolist()))
     if work.drop is None:
         return batch.to_milnor(d.counts, x, work.degrees)
-    return batch.image(work.drop, d, resolution.counts(work.s - 2), x, work.degrees)
+    return batch.image(work.drop, d, resolution.counts(work.s - 2).copy(), x, work.degrees)
 
 
 def _cut(dims: Ints, counts: Ints, t: int, parts: int) -> list[range]:

@@ -1,5 +1,7 @@
 """This module holds one free module with a map out of it, as far as they are known."""
 
+import mmap
+
 import numpy as np
 
 from extforge.algebra.free import FreeMap
@@ -7,37 +9,50 @@ from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes, Ints
 from extforge.resolution.generators import Generators
 
+_MAPPED_BYTES = 1 << 18
+
+
+def _untouched_zeros(size: int) -> Bytes:
+    """Return zeros that, if they are many, take no memory until they are written."""
+    if size < _MAPPED_BYTES:
+        return np.zeros(size, np.uint8)
+    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8)
+
 
 class FreeModule:
-    """This is F_s, with d on the generators whose values have been added."""
+    """This is F_s, with d on the generators whose values have been added.
+
+    One thread may add values while others use `d`: each addition makes a new `d`, and the old one
+    stays right for the generators that it had.
+    """
+
+    d: FreeMap
+    _used: int
 
     def __init__(self, algebra: SteenrodAlgebra, max_degree: int) -> None:
         self._basis, self._backend = algebra.basis, algebra.backend
-        self.counts, starts, lengths = np.zeros((3, max_degree + 1), np.int64)
-        self.d = FreeMap(self.counts, starts, lengths, np.zeros(0, np.uint8))
-        self._used = 0
-
-    def _room(self, t: int, count: int, length: int) -> Bytes:
-        """Return zeroed planes for the generators of degree t."""
-        size = count * length
-        if self._used + size > len(self.d.planes):
-            planes = np.zeros(2 * (self._used + size), np.uint8)
-            planes[: self._used] = self.d.planes[: self._used]
-            self.d = self.d._replace(planes=planes)
-        self.d.starts[t], self.d.lengths[t] = self._used, length
-        self._used += size
-        return self.d.planes[self._used - size : self._used].reshape(count, length)
+        self.counts = np.zeros(max_degree + 1, np.int64)
+        self.forget_differentials()
 
     def add_differentials(self, below: Ints, t: int, new: Generators) -> None:
         """Set d in degree t. `below` counts the target's generators."""
-        room = self._room(t, -(-len(new.vectors) // self._backend.plane), new.length)
-        self._backend.to_planes(self._basis, below, t, new.vectors, room)
+        planes = np.zeros((-(-len(new.vectors) // self._backend.plane), new.length), np.uint8)
+        self._backend.to_planes(self._basis, below, t, new.vectors, planes)
+        self.add_planes(t, planes)
 
-    def add_planes(self, t: int, planes: Bytes) -> None:
+    def add_planes(self, t: int, new: Bytes) -> None:
         """Set d in degree t, from its planes."""
-        self._room(t, *planes.shape)[:] = planes
+        starts, lengths, planes = self.d.starts.copy(), self.d.lengths.copy(), self.d.planes
+        first, end = self._used, self._used + new.size
+        if end > len(planes):
+            planes = _untouched_zeros(2 * end)
+            planes[:first] = self.d.planes[:first]
+        planes[first:end] = new.ravel()
+        starts[t], lengths[t] = first, new.shape[1]
+        self.d, self._used = FreeMap(self.counts, starts, lengths, planes), end
 
     def forget_differentials(self) -> None:
         """Free the memory of d, and keep the counts."""
-        self.d.lengths[:] = 0
-        self.d, self._used = self.d._replace(planes=np.zeros(0, np.uint8)), 0
+        starts, lengths = np.zeros((2, len(self.counts)), np.int64)
+        self.d = FreeMap(self.counts, starts, lengths, np.zeros(0, np.uint8))
+        self._used = 0

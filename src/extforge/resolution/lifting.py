@@ -27,7 +27,7 @@ class Rounds:
         sizes: tuple[int, ...], quasi_inverse: Callable[[int], QuasiInverse],
     ) -> None:  # fmt: skip
         self.batch, self.t = resolution.algebra.subalgebra(profile).batch(sizes), t
-        self.d, self.target = resolution.differential(s, below), resolution.counts(s - 1)
+        self.d, self.target = resolution.differential(s, below), resolution.counts(s - 1).copy()
         self._quasi_inverse, self._lowest = quasi_inverse, int((self.d.counts > 0).argmax())
         self.x = self.batch.zero(None, self.d.counts, t)
         self.y = self.batch.zero_values(self.target[: below - 1], t)

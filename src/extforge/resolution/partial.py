@@ -7,7 +7,6 @@ generators of (s, t) are the homology of Q at (s − 1, t). Finding them needs
   * the quasi-inverses of filtration s − 1 in the degrees just below t.
 """
 
-from collections import defaultdict
 from copy import copy
 from typing import cast
 
@@ -38,8 +37,21 @@ def _augmentation(module: SteenrodModule, algebra: SteenrodAlgebra) -> Augmentat
     return Augmentation(algebra, classes, module.bottom)
 
 
+class _FreeModules(dict[int, FreeModule]):
+    """These are the F_s by s, each made at first use. Threads that race get the same one."""
+
+    def __init__(self, algebra: SteenrodAlgebra, max_degree: int) -> None:
+        self._algebra, self._max_degree = algebra, max_degree
+
+    def __missing__(self, s: int) -> FreeModule:
+        return self.setdefault(s, FreeModule(self._algebra, self._max_degree))
+
+
 class PartialResolution:
-    """This holds the counts and differentials that are known so far."""
+    """This holds the counts and differentials that are known so far.
+
+    Any number of threads may compute with it, while one adds generators that they do not depend on.
+    """
 
     def __init__(
         self,
@@ -59,9 +71,7 @@ class PartialResolution:
             self.augmentation = Augmentation(self.algebra, restriction[1], module.bottom)
         else:
             self.augmentation = _augmentation(module, self.algebra)
-        self._modules: dict[int, FreeModule] = defaultdict(
-            lambda: FreeModule(self.algebra, max_degree)
-        )
+        self._modules = _FreeModules(self.algebra, max_degree)
 
     def over(self, profile: Profile) -> "PartialResolution":
         """Return an empty resolution of the module over a subalgebra, to one more stem."""
@@ -72,7 +82,7 @@ class PartialResolution:
         """Return an empty resolution of a summand, with this one's degrees, rules and tables."""
         part = copy(self)
         part.augmentation = Augmentation(self.algebra, classes, self.module.bottom)
-        part._modules = defaultdict(lambda: FreeModule(self.algebra, self._max_degree))
+        part._modules = _FreeModules(self.algebra, self._max_degree)
         return part
 
     def counts(self, s: int) -> Ints:
@@ -95,11 +105,11 @@ class PartialResolution:
 
     def add_generators(self, s: int, t: int, new: Generators) -> None:
         """Record the generators at (s, t). Those of F_(s−1) below t must have been counted."""
-        self.counts(s)[t] = len(new.vectors)
         if s > 0 and len(new.vectors) and not self.has_differentials(s, t):
             if new.length != self.decomposables(s - 1, t):
                 raise DamageError(f"a differential of filtration {s} has the wrong length")
             self._modules[s].add_differentials(self.counts(s - 1), t, new)
+        self.counts(s)[t] = len(new.vectors)
 
     def has_differentials(self, s: int, t: int) -> bool:
         """Say whether the differentials at (s, t) are held."""
@@ -158,9 +168,9 @@ class PartialResolution:
         Boundaries are known by their entries at the `cycle_ends` of (s − 1, t). So only those
         columns, if they are given, are computed, and the pivots, cycles and preimages are the same.
         """
-        quotient, d = self.algebra.subalgebra(profile).quotient, self._modules[s].d
+        quotient = self.algebra.subalgebra(profile).quotient
         if s > 0:
-            below, wanted = self.counts(s - 1), columns
+            d, below, wanted = self.differential(s, t), self.counts(s - 1).copy(), columns
             if wanted is None:
                 wanted = np.ones(decomposable_dimension(quotient.dims, below, t), np.bool_)
             matrix = self.algebra.quotient_matrix(quotient, d, below, t, wanted)
@@ -174,7 +184,7 @@ class PartialResolution:
     def quasi_inverse(self, s: int, t: int, profile: Profile, reduced: Echelon) -> QuasiInverse:
         """Complete `reduce(s, t, profile)` by the generators of degree t, for s ≥ 1."""
         quotient, basis = self.algebra.subalgebra(profile).quotient, self.algebra.basis
-        d, below = self._modules[s].d, self.counts(s - 1)
+        d, below = self.differential(s, t + 1), self.counts(s - 1).copy()
         rows = self._backend.generator_rows(basis, quotient, d, below, t, reduced.target_dim)
         if len(rows) and reduced.columns is not None:
             rows = self.field.rows(self.field.entries(rows, reduced.target_dim) * reduced.columns)

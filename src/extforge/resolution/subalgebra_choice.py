@@ -1,5 +1,6 @@
 """This module chooses a bidegree's subalgebra B, from the module and (s, t) alone."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -69,6 +70,7 @@ class SubalgebraChoice:
     ) -> None:
         self._resolution, self._pause = resolution, pause
         self._homologies: dict[Profile, QuotientHomology] = {}
+        self._lock = threading.RLock()
         # Dimensions rise and fall with the degree modulo 2p − 2, and B should not.
         basis = resolution.algebra.basis
         window = np.ones(basis.step, np.int64)
@@ -104,6 +106,7 @@ class SubalgebraChoice:
         """Say whether B's homology allows it, where the bound by degrees is weak or absent."""
         if s < 2 or isinstance(self._resolution.module, FiniteModule):
             return False
-        if profile not in self._homologies:
-            self._homologies[profile] = QuotientHomology(self._resolution, profile, self._pause)
-        return self._homologies[profile].allows(s, t)
+        with self._lock:
+            if profile not in self._homologies:
+                self._homologies[profile] = QuotientHomology(self._resolution, profile, self._pause)
+            return self._homologies[profile].allows(s, t)

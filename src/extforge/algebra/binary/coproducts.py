@@ -11,6 +11,7 @@ import numpy as np
 from extforge.algebra.milnor import KEY_BITS, KEY_MASK, MilnorBasis
 from extforge.arrays import Indices, Ints
 from extforge.jit import helper, kernel
+from extforge.linalg import atomic
 from extforge.linalg.simd import count_ones, trailing_zeros
 
 
@@ -92,10 +93,12 @@ def coproduct(basis: MilnorBasis, kept: Coproducts, tail: int) -> Indices:
         np.zeros(basis.weights[tail] + 1, np.int64),
     )
     _multiply_out(basis, tail, terms)
-    free, longest = kept.starts[-1], len(terms) + min(len(terms), len(cursors)) + 1
-    fits = free + longest <= len(kept.pairs)
-    pairs = kept.pairs[free:] if fits else np.empty((longest, 2), np.uint32)
+    pairs = np.empty((len(terms) + min(len(terms), len(cursors)) + 1, 2), np.uint32)
     length = _sort_into_groups(basis, terms, cursors, pairs)
-    if fits:
-        kept.starts[tail], kept.starts[-1] = free, free + length
+    # Another thread may be listing the same tail. That wastes room, but either copy is right.
+    start = atomic.fetch_add(kept.starts, len(kept.starts) - 1, length)
+    if start + length <= len(kept.pairs):
+        for at in range(length):
+            kept.pairs[start + at, 0], kept.pairs[start + at, 1] = pairs[at, 0], pairs[at, 1]
+        atomic.exchange(kept.starts, tail, start)
     return pairs

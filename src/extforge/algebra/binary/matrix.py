@@ -12,6 +12,7 @@ from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.quotient import QuotientBasis, advance_cursors, number_rows
 from extforge.arrays import Bytes, Flags, Indices, Ints, Words
 from extforge.jit import helper, kernel
+from extforge.linalg import atomic
 from extforge.linalg.binary.bits import add_bit, add_field, padded_words, transpose_into
 from extforge.linalg.simd import count_ones
 
@@ -122,7 +123,7 @@ def _columns(
             if not wanted[first + at]:
                 continue
             tail = quotient.tails[quotient.starts[n] + at % dim]
-            start = kept.starts[tail]
+            start = atomic.read(kept.starts, tail)
             pairs = kept.pairs[start:] if start >= 0 else coproduct(basis, kept, tail)
             # Δξ_1^r has a term for each subset of r's bits.
             moved = r = n - basis.weights[tail]
