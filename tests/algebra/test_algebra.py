@@ -168,7 +168,7 @@ def test_the_quotient_matrix_is_the_block_of_signature_zero(name):
         fast, d = resolution.algebra, resolution.differential(2, t + 1)
         sides = fast.basis, fast.subalgebra(b).quotient, d, resolution.counts(1), t
         width = resolution.quotient_dimension(1, t, b)
-        matrix = fast.quotient_matrix(*sides[1:], np.ones(width, bool))
+        matrix = fast.matrices.rows(*sides[1:])
         parts = matrix, fast.backend.generator_rows(*sides, width)
         found = np.concatenate([fast.field.entries(part, width) for part in parts])
         assert np.array_equal(found, rows[np.ix_(*kept)])
@@ -202,3 +202,19 @@ def test_a_profile_is_accepted_exactly_if_products_stay_inside_it(p):
         verdicts.add(is_closed := all(ab.is_in(profile) for ab in terms))
         assert is_closed == (missing_commutator(profile) is None)
     assert verdicts == {True, False}
+
+
+@each_algebra
+@pytest.mark.parametrize("count", [1, 7, 16])
+def test_the_conversion_to_the_milnor_basis_undoes_that_to_monomials(name, count):
+    p, t = ALGEBRAS[name][0].p, ALGEBRAS[name][1] - 2
+    resolution, *_ = random_map(name, count, t)
+    fast, counts = resolution.algebra, resolution.counts(1)
+    length = resolution.decomposables(1, t)
+    entries = np.random.default_rng(count).integers(0, p, (count, length), np.uint8)
+    batch = fast.subalgebra(resolution.trivial).batch((count,))
+    x = batch.coefficients(counts, t, fast.field.rows(entries))
+    found = np.zeros_like(pack(p, entries))
+    batch.to_file_order(counts, t, batch.to_milnor(counts, x, range(t))[1], 0, found)
+    assert np.array_equal(unpack(p, found, length), entries)
+    assert entries.any()

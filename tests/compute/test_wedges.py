@@ -137,7 +137,7 @@ def test_ten_times_the_wedge_takes_ten_times_the_matrix_entries(monkeypatch):
 
     def counting(*args):
         reduced = reduce(*args)
-        entries[-1] += reduced.rows.size
+        entries[-1] += len(reduced.pivots) * (len(reduced.pivots) + reduced.target_dim)
         return reduced
 
     monkeypatch.setattr(PartialResolution, "reduce", counting)

@@ -119,7 +119,9 @@ def test_fewer_columns_and_no_room_for_coproducts_change_nothing(
             whole, cut = plain.reduce(s, t, b), lean.reduce(s, t, b, ends)
             skipped += (~ends).sum()
             assert np.array_equal(whole.pivots, cut.pivots)
-            assert np.array_equal(whole.rows[:, whole.split :], cut.rows[:, cut.split :])
+            assert np.array_equal(whole.cycles(whole.cycle_ends), cut.cycles(cut.cycle_ends))
             both = plain.quasi_inverse(s, t, b, whole), lean.quasi_inverse(s, t, b, cut)
-            assert all(map(np.array_equal, *both))
+            first, second = (inverse.dense() for inverse in both)
+            assert np.array_equal(first.pivots, second.pivots)
+            assert np.array_equal(first.rows, second.rows)
     assert skipped > 100

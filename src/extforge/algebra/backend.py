@@ -4,10 +4,35 @@ from collections import ChainMap
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from extforge.algebra.free import Coefficients
-from extforge.arrays import Bytes, Ints, Rows
+from extforge.algebra.free import Coefficients, FreeMap
+from extforge.algebra.horner_plan import Alphabet
+from extforge.algebra.quotient import QuotientBasis
+from extforge.arrays import Bytes, Flags, Ints, Rows
+from extforge.linalg.echelon import Echelon
+
+
+class QuotientMatrices(Protocol):
+    """This makes the matrix of a map f into a free module, between the quotients' decomposables."""
+
+    def rows(self, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int) -> Rows:
+        """Return the matrix in degree t."""
+
+    def echelon(
+        self, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int, wanted: Flags
+    ) -> Echelon:
+        """Eliminate the matrix in degree t, with zeros in the columns that are not wanted."""
+
+
+class MilnorConversion(Protocol):
+    """This converts whole coefficients to the Milnor basis. The first `inner` letters are B's."""
+
+    def __call__(
+        self, rows: Ints, letters: Alphabet, inner: int, counts: Ints, x: Coefficients, low: int,
+        high: int,
+    ) -> tuple[int, Rows]:  # fmt: skip
+        """Return where the run on generators of degree low … high − 1 begins, and that run."""
 
 
 class Backend(NamedTuple):
@@ -24,11 +49,11 @@ class Backend(NamedTuple):
     add_entries: Callable[[int, Bytes, int, Rows], None]
     to_file_order: Callable[..., None]
     to_planes: Callable[..., None]
-    matrix_maker: Callable[..., Callable[..., Rows]]
+    Matrices: Callable[..., QuotientMatrices]
     generator_rows: Callable[..., Rows]
     zero_coefficients: Callable[..., Coefficients]
     image: Callable[..., tuple[int, Rows]]
-    to_milnor: Callable[..., tuple[int, Rows]]
+    Conversion: Callable[..., MilnorConversion]
     expansion_strides: Callable[[Ints], Ints]
     take_steps: Callable[[int, Rows, Ints], None]
     solve_layers: Callable[..., None]
@@ -39,6 +64,6 @@ class Backend(NamedTuple):
 def backend_of(prime: int) -> Backend:
     """Return a prime's backend, importing only its own kernels."""
     package = f"extforge.algebra.{'binary' if prime == 2 else 'odd'}"
-    names = ("planes", "matrix", "horner", "monomials", "layers")
+    names = ("planes", "matrix", "horner", "monomials", "layers", *["conversion"] * (prime == 2))
     found = ChainMap(*(vars(import_module(f"{package}.{name}")) for name in names))
     return Backend(found["BATCH"], found["PLANE"], *(found[name] for name in Backend._fields[2:]))

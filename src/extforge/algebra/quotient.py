@@ -52,27 +52,6 @@ def quotient_basis(basis: MilnorBasis, profile: Profile) -> QuotientBasis:
 
 
 @helper
-def number_rows(
-    quotient: QuotientBasis, counts: Ints, t: int, row_starts: Ints, rows: Ints
-) -> None:
-    """Note where each degree starts in a column, and the row of each of its entries.
-
-    Kernels fill a column by (degree, element in tail order, generator), so that the generators of
-    one degree are adjacent.
-    """
-    row_starts[0] = 0
-    for degree in range(t):
-        first, count, n = row_starts[degree], counts[degree], t - degree
-        dim = quotient.dims[n] if count else 0
-        row_starts[degree + 1] = first + count * dim
-        for place in range(dim):
-            tail = quotient.tails[quotient.starts[n] + place]
-            rank = quotient.ranks[tail] - quotient.first_ranks[n]
-            for generator in range(count):
-                rows[first + rank * count + generator] = first + generator * dim + place
-
-
-@helper
 def advance_cursors(
     basis: MilnorBasis,
     f: FreeMap,

@@ -1,14 +1,13 @@
 """This module holds an algebra's tables, those of each B in use, and those of a batch."""
 
 import threading
-from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property, lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from extforge.algebra.backend import backend_of
+from extforge.algebra.backend import MilnorConversion, QuotientMatrices, backend_of
 from extforge.algebra.free import Coefficients, FreeMap, dimension_with_generators
 from extforge.algebra.horner_plan import (
     Alphabet,
@@ -24,8 +23,8 @@ from extforge.algebra.milnor import milnor_basis
 from extforge.algebra.monomials import Expansions, expansion_steps, make_room, no_expansions
 from extforge.algebra.multiplication_tables import LeftTables, left_tables, room_for_moves
 from extforge.algebra.profiles import Letter, Profile, letters_of, letters_up_to
-from extforge.algebra.quotient import QuotientBasis, quotient_basis
-from extforge.arrays import Flags, Ints, Rows, Words
+from extforge.algebra.quotient import quotient_basis
+from extforge.arrays import Ints, Rows, Words
 from extforge.linalg.echelon import QuasiInverse
 from extforge.linalg.field import field_of
 
@@ -59,9 +58,9 @@ class SteenrodAlgebra:
         # rightmost letters act most often, and those of low power have the fewest terms.
         self.letters = letters_up_to(profile, top)[::-1]
         self.cache_bytes = 1 << 29
-        """The most that `quotient_matrix` keeps for itself. Lower it before the first use."""
+        """The most that `matrices` keeps for itself. Lower it before the first use."""
         self._subalgebras: dict[Profile, Subalgebra] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     @made_once
     def tables(self) -> LeftTables:
@@ -69,9 +68,14 @@ class SteenrodAlgebra:
         return left_tables(self.profile, self.basis, self.letters)
 
     @made_once
-    def quotient_matrix(self) -> Callable[[QuotientBasis, FreeMap, Ints, int, Flags], Rows]:
-        """Return the kernel that makes a map's matrix on the quotient, at the flagged columns."""
-        return self.backend.matrix_maker(self.basis, self.cache_bytes)
+    def matrices(self) -> QuotientMatrices:
+        """Return what makes the matrices of maps on the quotients."""
+        return self.backend.Matrices(self.basis, self.cache_bytes)
+
+    @made_once
+    def conversion(self) -> MilnorConversion:
+        """Return what converts from monomials to the Milnor basis."""
+        return self.backend.Conversion(self.basis, self.letters, self.tables)
 
     def subalgebra(self, profile: Profile) -> "Subalgebra":
         """Return the tables for working modulo B."""
@@ -209,14 +213,14 @@ class Batch:
     def solve(
         self, drop: int, target: Ints, t: int, y: Rows, inverse: QuasiInverse, preimages: Rows
     ) -> None:
-        """Add the z whose b·z̃ cancel the layers of y in one round.
+        """Write into zeroed rows the z whose b·z̃ cancel the layers of y in one round.
 
         The quasi-inverse must be that of the map on the quotient in degree t − drop.
         """
         layers = layers_of_round(self._b.signatures, self.sizes, self._whole, drop)
         self._kernels.solve_layers(
             self._algebra.basis, self._b.quotient, layers, drop, self.sizes, self.rows, target, t,
-            y, inverse.pivots, inverse.rows, preimages,
+            y, inverse, preimages,
         )  # fmt: skip
 
     def add_lifts(
@@ -247,11 +251,9 @@ class Batch:
 
     def to_milnor(self, counts: Ints, x: Coefficients, degrees: range) -> BatchSegment:
         """Convert whole coefficients to the Milnor basis, on their generators of these degrees."""
-        algebra = self._algebra
-        return self._kernels.to_milnor(
-            algebra.prime, algebra.basis.dims, self.rows, algebra.tables, self._whole, counts, x,
-            degrees.start, degrees.stop,
-        )  # fmt: skip
+        return self._algebra.conversion(
+            self.rows, self._whole, len(self._b.inner), counts, x, degrees.start, degrees.stop
+        )
 
     def to_file_order(self, counts: Ints, t: int, values: Rows, shift: int, vectors: Words) -> None:
         """Write the decomposable elements of degree t − shift into zeroed packed vectors."""

@@ -48,7 +48,7 @@ def resolve(
     store: str | os.PathLike[str] | None = None,
     checkpoint_every: float = Settings.checkpoint_every,
     qi: str = Settings.qi,
-    qi_min_bytes: int = Settings.qi_min_bytes,
+    qi_min_bytes: int | None = Settings.qi_min_bytes,
     zstd_level: int = Settings.zstd_level,
     time_limit: float | None = None,
     memory: int | None = None,
@@ -68,7 +68,8 @@ def resolve(
         store: The folder to save in. With none, the result is only in memory.
         checkpoint_every: The seconds between checkpoints, which is the most that a kill can lose.
         qi: The quasi-inverses to save: "none", "compact", or "full" for those that sseq reads too.
-        qi_min_bytes: Only the compact quasi-inverses above this size are saved.
+        qi_min_bytes: Only the compact quasi-inverses above this size are saved. The default is
+            2 MiB at odd primes, and to save none at p = 2, where they are quick to compute.
         zstd_level: How hard to compress them, from 1 to 22.
         time_limit: The seconds within which to stop. By default there is no limit, even in SLURM.
         memory: The most bytes for each rank. By default there is no limit.

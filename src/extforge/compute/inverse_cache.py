@@ -9,8 +9,9 @@ import numpy as np
 
 from extforge.algebra.profiles import Profile, top_degree
 from extforge.arrays import Flags
+from extforge.compute.settings import least_saved_bytes
 from extforge.errors import DamageError
-from extforge.linalg.echelon import Echelon, QuasiInverse
+from extforge.linalg.echelon import DenseQuasiInverse, Echelon, QuasiInverse
 from extforge.linalg.field import Field
 from extforge.resolution.partial import PartialResolution
 from extforge.service.service import Service
@@ -27,6 +28,7 @@ def write_quasi_inverse(
     service: Service, field: Field, key: StreamKey, inverse: QuasiInverse
 ) -> None:
     """Write a quasi-inverse of the quotient as a stream."""
+    inverse = inverse.dense()
     with service.write_rows(key, source_dim=inverse.source_dim, pivots=inverse.pivots) as writer:
         for first in range(0, len(inverse.rows), _ROWS_AT_A_TIME):
             rows = inverse.rows[first : first + _ROWS_AT_A_TIME]
@@ -38,8 +40,8 @@ class Streams(NamedTuple):
 
     snapshot: Callable[[], Snapshot | None] = lambda: None
     save: Callable[[StreamKey, QuasiInverse], None] | None = None
-    min_bytes: float = math.inf
-    """Smaller quasi-inverses are not saved."""
+    min_bytes: float | None = math.inf
+    """Smaller quasi-inverses are not saved. With None, only those that are worth it are."""
 
 
 class QuasiInverseCache:
@@ -56,6 +58,7 @@ class QuasiInverseCache:
         streams: Streams,
     ) -> None:
         self._resolution, self._s, self._reduce, self._streams = resolution, s, reduce, streams
+        self._min_bytes = least_saved_bytes(resolution.field.prime, streams.min_bytes)
         self._written: set[StreamKey] = set()
         self._echelons: dict[tuple[int, Profile], Echelon] = {}
         self._inverses: dict[tuple[int, Profile], QuasiInverse] = {}
@@ -89,11 +92,11 @@ class QuasiInverseCache:
         A large elimination shrinks to its quasi-inverse once its own generators are known.
         """
         # Packed for the store, a row at an odd prime takes up to twice its bytes here.
-        small = min(_SMALL_BYTES, self._streams.min_bytes / 4)
+        small = min(_SMALL_BYTES, self._min_bytes / 4)
         for (t, profile), reduced in list(self._echelons.items()):
             if t <= min(used_through, known_through):
                 has_use = self._s > 0 and not profile.is_trivial
-                if has_use and reduced.rows.nbytes >= small:
+                if has_use and reduced.nbytes >= small:
                     self.quasi_inverse(t, profile)
                 elif has_use and t + top_degree(profile) > used_through:
                     continue
@@ -118,7 +121,7 @@ class QuasiInverseCache:
             for block in stream.rows():
                 rows[first : first + len(block)] = field.from_packed(block.view("<u8"), source_dim)
                 first += len(block)
-            return QuasiInverse(stream.pivots(), rows, source_dim)
+            return DenseQuasiInverse(stream.pivots(), rows, source_dim)
         except DamageError:
             _log.warning("%s is damaged, so it is computed again", key.path)
             return None
@@ -127,8 +130,8 @@ class QuasiInverseCache:
         snapshot, save = self._streams.snapshot(), self._streams.save
         if snapshot is None or save is None or key in self._written:
             return
-        size = len(inverse.rows) * vector_bytes(inverse.source_dim, self._resolution.field.prime)
+        size = inverse.rank * vector_bytes(inverse.source_dim, self._resolution.field.prime)
         # One that is listed could not be read, and is replaced.
-        if size > self._streams.min_bytes or key.path in snapshot.checkpoint.streams:
+        if size > self._min_bytes or key.path in snapshot.checkpoint.streams:
             self._written.add(key)
             save(key, inverse)

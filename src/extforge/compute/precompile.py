@@ -33,7 +33,9 @@ def load_kernels(prime: int, pause: Callable[[], None], purpose: str = "resolvin
     resolution = PartialResolution(module, top, top)
 
     def quasi_inverse(s: int, profile: Profile, t: int) -> QuasiInverse:
-        return resolution.quasi_inverse(s, t, profile, resolution.reduce(s, t, profile))
+        inverse = resolution.quasi_inverse(s, t, profile, resolution.reduce(s, t, profile))
+        # One that is read from a store is dense.
+        return inverse.dense() if t % 2 else inverse
 
     resolution.add_generators(0, 0, resolution.augmentation.generators(0))
     for t, s in product(range(1, top + 1), (1, 2)):
@@ -62,6 +64,7 @@ def _exercise_maps(resolution: PartialResolution, is_secondary: bool) -> None:
     identity.add(0, np.ones((1, 1), np.uint8))
     identity.add_image(z, 1, z.entries.copy())
     algebra.backend.batch_of(z.entries)
+    resolution.augmentation.preimages(0, np.ones((1, 1), np.uint8))
     if is_secondary:
         contraction(algebra, z, 1, 0, 0)
         add_product_mod_4(algebra, 1, identity, z, z.entries.copy(), lambda: None)

@@ -3,6 +3,7 @@
 The command line and the keys of a job file are derived from the fields of `Settings`.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
@@ -53,11 +54,12 @@ class Settings:
         choices=QI_CHOICES,
         only_resolve=True,
     )
-    qi_min_bytes: int = _option(
-        1 << 21,
+    qi_min_bytes: int | None = _option(
+        None,
         units.size,
         "BYTES",
-        "save the quasi-inverses that are larger than this (default: %(default)d)",
+        "save the quasi-inverses that are larger than this (default: 2M at odd primes, "
+        "and none at p = 2)",
         only_resolve=True,
     )
     zstd_level: int = _option(
@@ -100,7 +102,7 @@ class Settings:
             raise ExtforgeError(f"qi is {self.qi!r}, but must be one of {', '.join(QI_CHOICES)}")
         if self.memory is not None and self.memory <= 0:
             raise ExtforgeError(f"the memory is {self.memory} bytes, but must be positive")
-        if self.qi_min_bytes < 0:
+        if self.qi_min_bytes is not None and self.qi_min_bytes < 0:
             raise ExtforgeError(
                 f"the quasi-inverse size is {self.qi_min_bytes}, but cannot be negative"
             )
@@ -109,3 +111,14 @@ class Settings:
 RUN_OPTIONS: dict[str, RunOption] = {f.name: f.metadata["option"] for f in fields(Settings)}
 MAP_OPTIONS = [name for name, option in RUN_OPTIONS.items() if not option.only_resolve]
 """The run options that also apply to products, brackets, maps and d2."""
+
+
+def least_saved_bytes(prime: int, qi_min_bytes: float | None) -> float:
+    """Return the size above which a quasi-inverse of the quotient is saved.
+
+    At p = 2 saving does not pay: all would be written as dense matrices, several times the size of
+    the rest of the store, and a later run reads only the last few, which are quick to compute.
+    """
+    if qi_min_bytes is not None:
+        return qi_min_bytes
+    return math.inf if prime == 2 else 1 << 21

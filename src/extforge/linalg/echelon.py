@@ -1,45 +1,64 @@
 """This module has what elimination gives: echelon forms and quasi-inverses."""
 
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 from extforge.arrays import Flags, Ints, Rows
 
 
-class QuasiInverse(NamedTuple):
-    """A quasi-inverse lifts v in the image of a linear map to Σ v[c]·rows[pivots[c]].
+class QuasiInverse(ABC):
+    """A quasi-inverse lifts v in the image of a linear map to Σ v[c]·rows[pivots[c]]."""
+
+    source_dim: int
+    rank: int
+
+    @abstractmethod
+    def dense(self) -> "DenseQuasiInverse":
+        """Return it as a matrix, which is the form that is saved."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """Return the memory that it holds."""
+
+
+class DenseQuasiInverse(QuasiInverse):
+    """This holds the lift of each pivot column.
 
     `pivots[c]` is −1 where column c is no pivot; the others count up from 0.
     """
 
-    pivots: Ints
-    rows: Rows
-    source_dim: int
+    def __init__(self, pivots: Ints, rows: Rows, source_dim: int) -> None:
+        self.pivots, self.rows, self.source_dim, self.rank = pivots, rows, source_dim, len(rows)
+
+    def dense(self) -> "DenseQuasiInverse":
+        return self
 
     @property
     def nbytes(self) -> int:
-        """Return the memory that it holds."""
         return self.pivots.nbytes + self.rows.nbytes
 
 
-class Echelon(NamedTuple):
-    """This is a reduced matrix: row i is [x·M | x] for a vector x whose last entry is at i.
+@dataclass(eq=False)
+class Echelon(ABC):
+    """This is a matrix M after elimination, by the rules of `field`."""
 
-    Later rows may have been added to those with a pivot. `pivots[i]` is −1 where x·M = 0.
-    """
-
-    rows: Rows
     pivots: Ints
+    """Each row's pivot column, or −1 if it depends on the rows before it."""
     target_dim: int
-    split: int
-    """Where x begins in a row."""
     rank: int
-    columns: Flags | None = None
-    """Those that M was cut down to, if it was. The others are zero."""
 
     @property
+    @abstractmethod
     def nbytes(self) -> int:
         """Return the memory that it holds."""
-        return self.pivots.nbytes + self.rows.nbytes
+
+    @abstractmethod
+    def cycles(self, ends: Flags) -> Rows:
+        """Return the kernel vector that ends at each of these rows.
+
+        It is zero at the other dependent rows.
+        """
 
     @property
     def cycle_ends(self) -> Flags:
@@ -63,4 +82,25 @@ class Echelon(NamedTuple):
         The one that ends at a dependent row is zero at all the others. So it is independent of the
         image and of those before it exactly when nothing in the image ends at that row.
         """
-        return self.rows[self.homology_ends(image_pivots), self.split :]
+        return self.cycles(self.homology_ends(image_pivots))
+
+
+@dataclass(eq=False)
+class DenseEchelon(Echelon):
+    """In this form, row i is [x·M | x] for a vector x whose last entry is at i.
+
+    Later rows may have been added to those with a pivot.
+    """
+
+    rows: Rows
+    split: int
+    """Where x begins in a row."""
+    columns: Flags | None = None
+    """Those that M was cut down to, if it was. The others are zero."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.pivots.nbytes + self.rows.nbytes
+
+    def cycles(self, ends: Flags) -> Rows:
+        return self.rows[ends, self.split :]

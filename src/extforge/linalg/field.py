@@ -9,7 +9,7 @@ from functools import cache
 from typing import Protocol
 
 from extforge.arrays import Bytes, Rows, Words
-from extforge.linalg.echelon import Echelon, QuasiInverse
+from extforge.linalg.echelon import DenseEchelon, DenseQuasiInverse
 
 
 class Field(Protocol):
@@ -36,10 +36,10 @@ class Field(Protocol):
     def blank_matrix(self, source_dim: int, target_dim: int) -> Rows:
         """Return a zero matrix, with room on its right for `echelon` to record row operations."""
 
-    def echelon(self, matrix: Rows, target_dim: int) -> Echelon:
+    def echelon(self, matrix: Rows, target_dim: int) -> DenseEchelon:
         """Reduce, in place, a matrix that began as `blank_matrix`."""
 
-    def quasi_inverse(self, reduced: Echelon, more_rows: Rows) -> QuasiInverse:
+    def quasi_inverse(self, reduced: DenseEchelon, more_rows: Rows) -> DenseQuasiInverse:
         """Return the quasi-inverse of the matrix that has `more_rows` below the reduced ones."""
 
 
@@ -55,7 +55,7 @@ def field_of(prime: int) -> Field:
     return OddField(prime)
 
 
-def echelon_of(field: Field, entries: Bytes) -> Echelon:
+def echelon_of(field: Field, entries: Bytes) -> DenseEchelon:
     """Return the echelon form of a matrix with a byte for each entry."""
     matrix, rows = field.blank_matrix(*entries.shape), field.rows(entries)
     matrix[:, : rows.shape[1]] = rows

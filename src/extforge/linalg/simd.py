@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -20,6 +21,7 @@ VECTOR_WORDS = 4
 
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, VECTOR_WORDS)
+_PAIR = ir.VectorType(_WORD, 2)
 
 
 class Vector(Protocol):
@@ -113,6 +115,45 @@ def _counter(instruction: str, *flags: Any) -> Any:
     return intrinsic(lower)
 
 
+def _row_at(_: Any, rows: Any, number: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if signature.args[0] == types.int64:
+            return builder.mul(*args)
+        starts = context.make_array(rows)(context, builder, args[0])
+        if numba.config.BOUNDSCHECK:
+            cgutils.do_boundscheck(context, builder, args[1], starts.nitems)
+        return builder.load(builder.gep(starts.data, [args[1]]))
+
+    return types.uint64(rows if isinstance(rows, types.Array) else types.int64, types.uint64), emit
+
+
+def _add_pair(_: Any, target: Any, to: Any, source: Any, at: Any, shift: Any, mask: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def pair(low: Any, high: Any) -> Any:
+            return builder.insert_element(
+                builder.insert_element(_PAIR(None), low, _WORD(0)), high, _WORD(1)
+            )
+
+        def address(array_at: int, step: int) -> Any:
+            moved = [*args[: array_at + 1], builder.add(args[array_at + 1], _WORD(step))]
+            return vector_address(context, builder, signature, moved, array_at, _PAIR)
+
+        low, high = (builder.load(address(2, step), align=8) for step in (0, 1))
+        right = pair(args[4], args[4])
+        high = builder.shl(builder.add(high, high), builder.sub(_PAIR([63, 63]), right))
+        value = builder.and_(builder.or_(builder.lshr(low, right), high), pair(_WORD(-1), args[5]))
+        into = address(0, 0)
+        builder.store(builder.xor(builder.load(into, align=8), value), into, align=8)
+
+    return types.void(target, types.int64, source, types.int64, types.int64, types.uint64), emit
+
+
+row_at: Callable[[Any, np.uint64], np.uint64] = intrinsic(_row_at)
+"""Return where a row begins, given either the rows' stride or an array of their beginnings."""
+add_pair: Callable[[Words, Any, Words, Any, int, np.uint64], None] = intrinsic(_add_pair)
+"""(target, to, source, at, shift, mask) adds 128 bits from `shift` on, the second word masked."""
+as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""Convert to a signed word. In a kernel, `int` leaves an unsigned type as it is."""
 load: Callable[[Words, int], Vector] = intrinsic(_load)
 store: Callable[[Words, int, Vector], None] = intrinsic(_store)
 from_words: Callable[[Any, Any, Any, Any], Vector] = intrinsic(_from_words)

@@ -17,7 +17,7 @@ import numpy as np
 
 from extforge.arrays import Bytes, Rows
 from extforge.errors import ExtforgeError
-from extforge.linalg.echelon import Echelon
+from extforge.linalg.echelon import DenseEchelon
 from extforge.linalg.packing import pack
 from extforge.linalg.small import product
 from extforge.maps.base import Map, ResolutionView, Seeds
@@ -76,7 +76,7 @@ class Realisations:
 
     def _coboundary(
         self, source: Summand, target: Summand, s: int, last_row: Bytes | None = None
-    ) -> Echelon:
+    ) -> DenseEchelon:
         """Eliminate the map from cochains on F_(s−1) to those on F_s, and perhaps one more row."""
         rows, columns = (_layout(source, target, row) for row in (s - 1, s))
         height, width = _length(rows) + (last_row is not None), _length(columns)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from extforge.arrays import Floats
-from extforge.compute.settings import Settings
+from extforge.compute.settings import Settings, least_saved_bytes
 from extforge.errors import ExtforgeError
 from extforge.linalg.packing import entry_bits
 from extforge.modules.base import SteenrodModule
@@ -98,7 +98,9 @@ def _store_size(placement: Placement, settings: Settings) -> tuple[float, int]:
         shards += -(-len(row.counts) // SIDE) * (s % SIDE == 0) * (2 if s == 0 else 1)
         inverses = row.rows * row.rows * row.columns / (row.rows + row.columns).clip(1) * entry
         if settings.qi != "none":
-            saved = inverses[inverses > settings.qi_min_bytes]
+            saved = inverses[
+                inverses > least_saved_bytes(placement.module.prime, settings.qi_min_bytes)
+            ]
             size += float((_COMPRESSION * saved + _BYTES_FOR_A_STREAM).sum())
             files += _FILES_FOR_A_STREAM * len(saved)
     return size, files + shards

@@ -7,7 +7,7 @@ import numpy as np
 from extforge.algebra.profiles import is_generator
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes, Words
-from extforge.linalg.echelon import Echelon
+from extforge.linalg.echelon import DenseEchelon
 from extforge.linalg.field import echelon_of
 from extforge.linalg.packing import pack, unpack
 from extforge.linalg.small import product
@@ -76,10 +76,11 @@ class Augmentation:
     def preimages(self, t: int, images: Bytes) -> Bytes:
         """Lift classes to F_0, with its generators of degree t, in sseq's order."""
         field = self._algebra.field
-        pivots, rows, length = field.quasi_inverse(self.echelon(t), field.rows(self._images(t)))
-        return product(field.prime, images[:, pivots >= 0], field.entries(rows, length))
+        inverse = field.quasi_inverse(self.echelon(t), field.rows(self._images(t)))
+        lifts = field.entries(inverse.rows, inverse.source_dim)
+        return product(field.prime, images[:, inverse.pivots >= 0], lifts)
 
-    def echelon(self, t: int) -> Echelon:
+    def echelon(self, t: int) -> DenseEchelon:
         """Return the echelon form of the map from the decomposables of degree t."""
         return echelon_of(self._algebra.field, self._matrix(t))
 

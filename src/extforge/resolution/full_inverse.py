@@ -62,9 +62,9 @@ def full_lifts(
             if len(mask):
                 signature = entries[::-1]
                 degree = sum(r * slot_degree(2, slot) for slot, r in enumerate(signature, 1))
-                pivots, rows, _ = quasi_inverse(t - degree)
-                columns = np.flatnonzero(targets == number)[np.flatnonzero(pivots >= 0)]
-                for column, row in zip(columns.tolist(), rows, strict=True):
+                inverse = quasi_inverse(t - degree).dense()
+                columns = np.flatnonzero(targets == number)[np.flatnonzero(inverse.pivots >= 0)]
+                for column, row in zip(columns.tolist(), inverse.rows, strict=True):
                     yield signature, column, row[: -(-len(mask) // 64)], mask
 
     pending = unmapped()

@@ -17,7 +17,8 @@ from extforge.algebra.profiles import Profile, profile_of
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Flags, Ints, Rows, Words
 from extforge.errors import DamageError
-from extforge.linalg.echelon import Echelon, QuasiInverse
+from extforge.linalg.binary.sparse import SparseEchelon
+from extforge.linalg.echelon import DenseEchelon, Echelon, QuasiInverse
 from extforge.modules.base import SteenrodModule
 from extforge.modules.presented import PresentedModule
 from extforge.resolution.augmentation import Augmentation, PresentedAugmentation
@@ -26,6 +27,9 @@ from extforge.resolution.generators import Generators, blank_generators
 from extforge.resolution.orbits import Classes
 from extforge.resolution.presentation import Presentation
 from extforge.resolution.rules import Rules
+
+_SPARSE_ROW_BYTES = 600
+"""A row or a column has about a hundred entries, which are held up to three times."""
 
 
 def _augmentation(module: SteenrodModule, algebra: SteenrodAlgebra) -> Augmentation:
@@ -159,6 +163,8 @@ class PartialResolution:
         """Return the memory that `reduce` and then `quasi_inverse` take."""
         rows = self.quotient_dimension(s, t, profile) + 256
         columns = self.quotient_dimension(s - 1, t, profile) + 256
+        if s and self.field.prime == 2:
+            return rows * columns // 4 + _SPARSE_ROW_BYTES * (rows + columns)
         needed = int((rows + 1024) * (rows + 2 * columns) * self.field.entry_bytes)
         return needed if s else needed + self.augmentation.elimination_bytes(t)
 
@@ -173,8 +179,7 @@ class PartialResolution:
             d, below, wanted = self.differential(s, t), self.counts(s - 1).copy(), columns
             if wanted is None:
                 wanted = np.ones(decomposable_dimension(quotient.dims, below, t), np.bool_)
-            matrix = self.algebra.quotient_matrix(quotient, d, below, t, wanted)
-            return self.field.echelon(matrix, len(wanted))._replace(columns=columns)
+            return self.algebra.matrices.echelon(quotient, d, below, t, wanted)
         # Any other subalgebra is used here only above the module.
         if profile.is_trivial and self.augmentation.dimension(t):
             return self.augmentation.echelon(t)
@@ -186,6 +191,9 @@ class PartialResolution:
         quotient, basis = self.algebra.subalgebra(profile).quotient, self.algebra.basis
         d, below = self.differential(s, t + 1), self.counts(s - 1).copy()
         rows = self._backend.generator_rows(basis, quotient, d, below, t, reduced.target_dim)
+        if isinstance(reduced, SparseEchelon):
+            return reduced.quasi_inverse(rows)
+        assert isinstance(reduced, DenseEchelon)
         if len(rows) and reduced.columns is not None:
             rows = self.field.rows(self.field.entries(rows, reduced.target_dim) * reduced.columns)
         return self.field.quasi_inverse(reduced, rows)

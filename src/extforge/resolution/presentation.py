@@ -84,10 +84,10 @@ class Presentation:
         quotient = algebra.subalgebra(profile_of(algebra.prime)).quotient
         sides = algebra.basis, quotient, self._relations.d, self.counts, t
         columns = decomposable_dimension(quotient.dims, self.counts, t)
-        products = algebra.quotient_matrix(*sides[1:], np.ones(columns, np.bool_))
+        products = algebra.matrices.rows(*sides[1:])
         own = algebra.backend.generator_rows(*sides, columns)
         matrix = field.blank_matrix(len(products) + len(own), columns)
-        matrix[:, : own.shape[1]] = np.concatenate([products[:, : own.shape[1]], own])
+        matrix[:, : own.shape[1]] = np.concatenate([products, own])
         reduced = field.echelon(matrix, columns)
         total = columns + self.counts[t]
         kept = np.setdiff1d(np.arange(total), reduced.pivots)

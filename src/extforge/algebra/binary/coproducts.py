@@ -1,7 +1,8 @@
 """This module lists the coproducts of tails at p = 2, and keeps them if there is room.
 
-A term ξ^V ⊗ ξ^S is a pair (V's tail, S's tail). Those whose S has one degree form a group, which
-follows a pair (that degree, their number). A pair whose number is zero ends the list.
+A term ξ^V ⊗ ξ^S is one word, with S's degree, V's tail and S's tail from the top down. A list has
+the terms by S's degree. Before them it has where each degree's begin in it, from 0 to the tail's
+weight, and then its own length.
 """
 
 from typing import NamedTuple
@@ -9,26 +10,26 @@ from typing import NamedTuple
 import numpy as np
 
 from extforge.algebra.milnor import KEY_BITS, KEY_MASK, MilnorBasis
-from extforge.arrays import Indices, Ints
+from extforge.arrays import Ints
 from extforge.jit import helper, kernel
 from extforge.linalg import atomic
-from extforge.linalg.simd import count_ones, trailing_zeros
+from extforge.linalg.simd import as_int, count_ones, trailing_zeros
 
 
 class Coproducts(NamedTuple):
     """This is the cache of the coproducts that have been listed."""
 
-    pairs: Indices
+    terms: Ints
     starts: Ints
-    """Where each tail's list begins in `pairs`, or −1. The last entry is where free room begins."""
+    """Where each tail's list begins in `terms`, or −1. The last entry is where free room begins."""
 
 
 def room_for_coproducts(basis: MilnorBasis, most_bytes: int) -> Coproducts:
     """Return an empty cache, which takes no memory until it is used."""
     factors = np.arange(1.0, len(basis.strides) + 1) ** np.bitwise_count(basis.exponents)
-    every = 2 * factors.prod(axis=1).sum() + len(factors)
+    every = factors.prod(axis=1).sum() + (basis.weights + 2).sum()
     starts = np.append(np.full(len(factors), -1), 0)
-    return Coproducts(np.empty((int(min(every, most_bytes / 8)), 2), np.uint32), starts)
+    return Coproducts(np.empty(int(min(every, most_bytes / 8)), np.int64), starts)
 
 
 @helper
@@ -63,42 +64,33 @@ def _multiply_out(basis: MilnorBasis, tail: int, terms: Ints) -> None:
 
 
 @helper
-def _sort_into_groups(basis: MilnorBasis, terms: Ints, cursors: Ints, pairs: Indices) -> int:
-    """Write the list, and return its length.
-
-    `cursors` is scratch space, zeroed, for each degree.
-    """
+def _sort_by_degree(basis: MilnorBasis, terms: Ints, listed: Ints) -> None:
+    """Write a zeroed list, with tails in place of the terms' keys."""
     for term in terms:
-        cursors[term >> 2 * KEY_BITS] += 1
-    length = 0
-    for degree in range(len(cursors)):
-        count = cursors[degree]
-        if count:
-            pairs[length, 0], pairs[length, 1] = degree, count
-            cursors[degree], length = length + 1, length + 1 + count
+        listed[term >> 2 * KEY_BITS] += 1
+    length = len(listed) - len(terms)
+    for degree in range(length):
+        listed[degree] = length = length + listed[degree]
     for term in terms:
-        at = cursors[term >> 2 * KEY_BITS]
-        cursors[term >> 2 * KEY_BITS] += 1
-        pairs[at, 0] = basis.tail_of_key[term >> KEY_BITS & KEY_MASK]
-        pairs[at, 1] = basis.tail_of_key[term & KEY_MASK]
-    pairs[length, 1] = 0
-    return length + 1
+        degree = term >> 2 * KEY_BITS
+        # A key outside the algebra gets a tail past every run.
+        left = min(as_int(basis.tail_of_key[term >> KEY_BITS & KEY_MASK]), KEY_MASK)
+        right = min(as_int(basis.tail_of_key[term & KEY_MASK]), KEY_MASK)
+        listed[degree] -= 1
+        listed[listed[degree]] = (degree << KEY_BITS | left) << KEY_BITS | right
 
 
 @kernel
-def coproduct(basis: MilnorBasis, kept: Coproducts, tail: int) -> Indices:
+def coproduct(basis: MilnorBasis, kept: Coproducts, tail: int) -> Ints:
     """List the terms of a tail that is not kept yet."""
-    terms, cursors = (
-        np.empty(_size(basis, tail), np.int64),
-        np.zeros(basis.weights[tail] + 1, np.int64),
-    )
+    size = _size(basis, tail)
+    terms, listed = np.empty(size, np.int64), np.zeros(basis.weights[tail] + 2 + size, np.int64)
     _multiply_out(basis, tail, terms)
-    pairs = np.empty((len(terms) + min(len(terms), len(cursors)) + 1, 2), np.uint32)
-    length = _sort_into_groups(basis, terms, cursors, pairs)
+    _sort_by_degree(basis, terms, listed)
     # Another thread may be listing the same tail. That wastes room, but either copy is right.
-    start = atomic.fetch_add(kept.starts, len(kept.starts) - 1, length)
-    if start + length <= len(kept.pairs):
-        for at in range(length):
-            kept.pairs[start + at, 0], kept.pairs[start + at, 1] = pairs[at, 0], pairs[at, 1]
+    start = atomic.fetch_add(kept.starts, len(kept.starts) - 1, len(listed))
+    if start + len(listed) <= len(kept.terms):
+        for at in range(len(listed)):
+            kept.terms[start + at] = listed[at]
         atomic.exchange(kept.starts, tail, start)
-    return pairs
+    return listed

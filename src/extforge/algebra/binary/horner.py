@@ -3,18 +3,18 @@
 A node of the plan is a matrix with a row for each Milnor element, and a bit for each lane.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from extforge.algebra.binary.planes import PLANE
 from extforge.algebra.free import Coefficients, FreeMap, dimension, first_element
-from extforge.algebra.horner_plan import Alphabet, Plan, nodes_up_to, plan_of_degree, plan_of_terms
+from extforge.algebra.horner_plan import Alphabet, Plan, nodes_up_to, plan_of_terms
 from extforge.algebra.multiplication_tables import LeftTables
 from extforge.arrays import Bytes, Flags, Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg.binary.bits import ONE, low_bits
-from extforge.linalg.simd import VECTOR_WORDS, from_words, load, store
+from extforge.linalg.simd import VECTOR_WORDS, add_pair, as_int, from_words, load, row_at, store
 
 _VECTOR_BITS = 64 * VECTOR_WORDS
 
@@ -74,50 +74,43 @@ def _new_state(dims: Ints, plan: Plan, top: int) -> _State:
 
 
 @helper
-def _output(term: np.uint64, stride: int) -> np.uint64:
-    return (term & np.uint64(0xFFFFFFFF)) * np.uint64(stride)
+def _output(term: np.uint64, rows: Any) -> np.uint64:
+    return row_at(rows, term & np.uint64(0xFFFFFFFF))
 
 
 @helper
-def _input(term: np.uint64, stride: int) -> np.uint64:
-    return (term >> np.uint64(32)) * np.uint64(stride)
+def _input(term: np.uint64, rows: Any) -> np.uint64:
+    return row_at(rows, term >> np.uint64(32))
 
 
 @helper
-def _multiply_short(
-    terms: Words, target: Words, target_stride: int, source: Words, source_stride: int,
-    shift: int, bits: int,
-) -> None:  # fmt: skip
+def _add_word(
+    terms: Words, target: Words, outputs: Any, source: Words, inputs: Any, shift: int, bits: int
+) -> None:
     mask, right = low_bits(bits), np.uint64(shift)
-    if target_stride == 1 and source_stride == 1:
-        # The most common case, and a third faster without the strides.
+    if shift + bits <= 64:
         for term in terms:
-            target[_output(term, 1)] ^= source[_input(term, 1)] >> right & mask
-    elif shift + bits <= 64:
-        for term in terms:
-            value = source[_input(term, source_stride)] >> right
-            target[_output(term, target_stride)] ^= value & mask
+            target[_output(term, outputs)] ^= source[_input(term, inputs)] >> right & mask
     else:
         left = np.uint64(64 - shift)
         for term in terms:
-            at = _input(term, source_stride)
-            value = source[at] >> right | source[at + ONE] << left
-            target[_output(term, target_stride)] ^= value & mask
+            at = _input(term, inputs)
+            target[_output(term, outputs)] ^= (
+                source[at] >> right | source[at + ONE] << left
+            ) & mask
 
 
 @helper
-def _multiply_long(
-    terms: Words, target: Words, target_stride: int, source: Words, source_stride: int,
-    shift: int, bits: int,
-) -> None:  # fmt: skip
+def _add_vectors(
+    terms: Words, target: Words, outputs: Any, source: Words, inputs: Any, shift: int, bits: int
+) -> None:
     last = (bits - 1) // _VECTOR_BITS * VECTOR_WORDS
     rest = bits - 64 * last
     mask = from_words(
         low_bits(rest), low_bits(rest - 64), low_bits(rest - 128), low_bits(rest - 192)
     )
     for term in terms:
-        to = int(np.int64(_output(term, target_stride)))
-        at = int(np.int64(_input(term, source_stride)))
+        to, at = as_int(_output(term, outputs)), as_int(_input(term, inputs))
         end = at + last
         while at < end:
             value = load(source, at) >> shift ^ load(source, at + 1) << 1 << 63 - shift
@@ -125,6 +118,24 @@ def _multiply_long(
             to, at = to + VECTOR_WORDS, at + VECTOR_WORDS
         value = load(source, at) >> shift ^ load(source, at + 1) << 1 << 63 - shift
         store(target, to, load(target, to) ^ value & mask)
+
+
+@helper
+def add_run(
+    terms: Words, target: Words, outputs: Any, source: Words, inputs: Any, shift: int, bits: int
+) -> None:
+    """For each term of a table, add `bits` lanes of its input, from `shift` on, to its output.
+
+    `outputs` and `inputs` place the rows, as `row_at` does.
+    """
+    if bits <= 64:
+        _add_word(terms, target, outputs, source, inputs, shift, bits)
+    elif bits <= 128:
+        mask = low_bits(bits - 64)
+        for term in terms:
+            add_pair(target, _output(term, outputs), source, _input(term, inputs), shift, mask)
+    else:
+        _add_vectors(terms, target, outputs, source, inputs, shift, bits)
 
 
 @helper
@@ -141,12 +152,11 @@ def _gather(tables: LeftTables, plan: Plan, node: int, n: int, state: _State) ->
         terms = tables.words[tables.spans[letter, n, 0] : tables.spans[letter, n, 1]]
         first, bits = plan.edges[edge, 2], plan.edges[edge, 3]
         source, step = state.words[state.starts[child] + (first >> 6) :], state.strides[child]
-        if bits > 64 and stride >= VECTOR_WORDS:
-            _multiply_long(terms, target, stride, source, step, first & 63, bits)
+        if stride == 1 and step == 1:
+            # The most common case, and a third faster without the strides.
+            _add_word(terms, target, 1, source, 1, first, bits)
         else:
-            for word in range((bits + 63) >> 6):
-                part = min(64, bits - 64 * word)
-                _multiply_short(terms, target[word:], stride, source[word:], step, first & 63, part)
+            add_run(terms, target, stride, source, step, first & 63, bits)
 
 
 @kernel
@@ -278,32 +288,3 @@ def _collect(plan: Plan, sizes: Ints, node: int, state: _State, batch: Words) ->
         values, stride = state.words[state.starts[node] :], state.strides[node]
         for i in range(len(batch)):
             batch[i] ^= (values[np.uint64(i * stride)] & mask) << np.uint64(first)
-
-
-@kernel
-def to_milnor(
-    _prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, counts: Ints,
-    x: Coefficients, low: int, high: int,
-) -> tuple[int, Words]:  # fmt: skip
-    """Do as `image` does, for the identity map and whole coefficients."""
-    t, offset = x.t, 0
-    first = dimension(rows, counts, t, low)
-    batch = np.zeros(dimension(rows, counts, t, high) - first, np.uint64)
-    for degree in range(low, high):
-        if counts[degree] == 0 or rows[t - degree] == 0:
-            continue
-        top = t - degree
-        plan = plan_of_degree(letters, top, np.bool_(False))
-        state, last = _new_state(dims, plan, top), len(plan.nodes) - 1
-        stride = state.strides[last]
-        for generator in range(counts[degree]):
-            for word in range(stride):
-                at = x.starts[degree] + generator * stride + word
-                state.words[state.starts[last] + word] = x.words[at]
-            for node in range(last, -1, -1):
-                n = top - plan.nodes[node, 0]
-                state.live[node] = node == last
-                _gather(tables, plan, node, n, state)
-                _collect(plan, x.sizes, node, state, batch[offset : offset + dims[n]])
-            offset += rows[top]
-    return first, batch

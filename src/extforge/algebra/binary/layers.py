@@ -9,42 +9,60 @@ from extforge.algebra.layers import KEY, LANE, SHIFT
 from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.monomials import Expansions, lift_lanes
 from extforge.algebra.quotient import QuotientBasis
-from extforge.arrays import Ints, Words
+from extforge.arrays import Indices, Ints, Words
 from extforge.jit import kernel
-from extforge.linalg.binary.bits import ONE, add_field, add_row, low_bits, transpose_rows
-from extforge.linalg.simd import trailing_zeros
+from extforge.linalg.binary.bits import (
+    add_field,
+    add_rows,
+    low_bits,
+    padded_words,
+    transpose_into,
+    transpose_rows,
+)
+from extforge.linalg.binary.sparse import SparseQuasiInverse
+from extforge.linalg.binary.substitution import substitute
+from extforge.linalg.echelon import QuasiInverse
+
+
+def solve_layers(
+    basis: MilnorBasis, quotient: QuotientBasis, layers: Ints, drop: int, sizes: Ints, rows: Ints,
+    target: Ints, t: int, y: Words, inverse: QuasiInverse, preimages: Words,
+) -> None:  # fmt: skip
+    """Write the preimages in the quotient of a round's layers of y, a row for each lane."""
+    where, lanes = (basis, quotient, layers, drop, sizes, rows, target, t, y), len(preimages)
+    if isinstance(inverse, SparseQuasiInverse):
+        x = _read_layers(*where, inverse.places, inverse.source_dim, lanes)
+        substitute(inverse.steps, x)
+        transpose_into(x, np.arange(lanes), preimages)
+    else:
+        dense = inverse.dense()
+        values = _read_layers(*where, dense.pivots.astype(np.uint32), dense.rank, lanes)
+        add_rows(values, dense.rows, preimages)
 
 
 @kernel
-def solve_layers(
+def _read_layers(
     basis: MilnorBasis, quotient: QuotientBasis, layers: Ints, drop: int, sizes: Ints, rows: Ints,
-    target: Ints, t: int, y: Words, pivots: Ints, section: Words, preimages: Words,
-) -> None:  # fmt: skip
-    """Add the preimages in the quotient of a round's layers of the batch y, a row for each lane."""
-    lanes = np.zeros(len(preimages) // 64 + 2, np.uint64)
-    elements = np.empty(len(layers), np.uint64)
-    for j in range(len(layers)):
-        elements[j] = first_element(sizes, layers[j, SHIFT])
-    column = offset = 0
-    for degree in range(t - drop):
-        n = t - drop - degree
-        for _ in range(target[degree]):
-            for tail in quotient.tails[quotient.starts[n] : quotient.starts[n + 1]]:
-                column += 1
-                if pivots[column - 1] < 0:
-                    continue
-                for j in range(len(layers)):
-                    shift, key = layers[j, SHIFT], basis.keys[tail] + layers[j, KEY]
-                    entries = y[offset + basis.tail_of_key[key] - basis.firsts[t - shift - degree]]
-                    add_field(
-                        lanes, layers[j, LANE], entries >> elements[j] & low_bits(sizes[shift])
-                    )
-                for word in range(len(lanes)):
-                    while lanes[word]:
-                        lane = 64 * word + trailing_zeros(lanes[word])
-                        add_row(preimages[lane], section[pivots[column - 1]])
-                        lanes[word] &= lanes[word] - ONE
-            offset += rows[t - degree]
+    target: Ints, t: int, y: Words, places: Indices, height: int, lanes: int,
+) -> Words:  # fmt: skip
+    """Return the layers' entries, with those of each column in the row places[column], if any."""
+    # `add_field` touches the word after the last.
+    words = np.zeros(height * padded_words(lanes) + 1, np.uint64)
+    for layer in layers:
+        shift, column, offset = layer[SHIFT], 0, 0
+        first, mask = np.uint64(first_element(sizes, shift)), low_bits(sizes[shift])
+        for degree in range(t - drop):
+            n = t - drop - degree
+            for _ in range(target[degree]):
+                origin = offset - basis.firsts[t - shift - degree]
+                for tail in quotient.tails[quotient.starts[n] : quotient.starts[n + 1]]:
+                    place, column = np.int64(places[np.uint64(column)]), column + 1
+                    if place < height:
+                        at = origin + basis.tail_of_key[np.uint64(basis.keys[tail] + layer[KEY])]
+                        lane = 64 * place * padded_words(lanes) + layer[LANE]
+                        add_field(words, lane, y[np.uint64(at)] >> first & mask)
+                offset += rows[t - degree]
+    return words[:-1].reshape(height, padded_words(lanes))
 
 
 @kernel

@@ -12,7 +12,9 @@ import numpy as np
 
 from extforge.algebra.free import Coefficients, FreeMap, dimension, first_element, row_start
 from extforge.algebra.horner_plan import Alphabet, Plan, nodes_up_to, plan_of_terms
+from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.multiplication_tables import LeftTables
+from extforge.algebra.profiles import Letter
 from extforge.arrays import Bytes, Ints
 from extforge.jit import helper, kernel
 from extforge.linalg.odd.residues import LANES, add_vector, padded, reciprocal_of
@@ -174,12 +176,27 @@ def image(
     return first, y
 
 
+class Conversion:
+    """This is `backend.MilnorConversion` at an odd prime: `image` for the identity map."""
+
+    def __init__(self, basis: MilnorBasis, _letters: list[Letter], tables: LeftTables) -> None:
+        self._basis, self._tables = basis, tables
+
+    def __call__(
+        self, rows: Ints, letters: Alphabet, _inner: int, counts: Ints, x: Coefficients, low: int,
+        high: int,
+    ) -> tuple[int, Bytes]:  # fmt: skip
+        basis = self._basis
+        return _to_milnor(
+            basis.prime, basis.dims, rows, self._tables, letters, counts, x, low, high
+        )
+
+
 @kernel
-def to_milnor(
+def _to_milnor(
     prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, counts: Ints,
     x: Coefficients, low: int, high: int,
 ) -> tuple[int, Bytes]:  # fmt: skip
-    """Do as `image` does, for the identity map and whole coefficients."""
     t, plan = x.t, plan_of_terms(letters, x, x.t - low, np.bool_(True))
     used, first = _used_rows(plan, x, counts), dimension(rows, counts, t, low)
     batch = np.zeros((dimension(rows, counts, t, high) - first, LANES), np.uint8)

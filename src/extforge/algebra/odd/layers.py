@@ -11,15 +11,37 @@ from extforge.algebra.odd.monomials import solve_monomials
 from extforge.algebra.quotient import QuotientBasis
 from extforge.arrays import Bytes, Ints
 from extforge.jit import kernel
+from extforge.linalg.echelon import QuasiInverse
 from extforge.linalg.odd.residues import add_row
 
 
-@kernel
 def solve_layers(
+    basis: MilnorBasis, quotient: QuotientBasis, layers: Ints, drop: int, sizes: Ints, rows: Ints,
+    target: Ints, t: int, y: Bytes, inverse: QuasiInverse, preimages: Bytes,
+) -> None:  # fmt: skip
+    """Add the z of the quotient for which d Σ b·z̃ cancels a round's layers, a row for each lane."""
+    dense = inverse.dense()
+    _solve(
+        basis,
+        quotient,
+        layers,
+        drop,
+        sizes,
+        rows,
+        target,
+        t,
+        y,
+        dense.pivots,
+        dense.rows,
+        preimages,
+    )
+
+
+@kernel
+def _solve(
     basis: MilnorBasis, quotient: QuotientBasis, layers: Ints, drop: int, sizes: Ints, rows: Ints,
     target: Ints, t: int, y: Bytes, pivots: Ints, section: Bytes, preimages: Bytes,
 ) -> None:  # fmt: skip
-    """Add the z of the quotient for which d Σ b·z̃ cancels a round's layers, a row for each lane."""
     for layer in layers:
         shift, column, offset = layer[SHIFT], 0, 0
         first = first_element(sizes, shift)

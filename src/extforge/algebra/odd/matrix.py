@@ -1,16 +1,15 @@
 """This module reads a map's matrix on the quotient from the coproduct, at an odd prime."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 
-from extforge.algebra.free import FreeMap, dimension
+from extforge.algebra.free import FreeMap, decomposable_dimension, dimension
 from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.multiplication_tables import exponent, sign_of
-from extforge.algebra.quotient import QuotientBasis, advance_cursors, number_rows
+from extforge.algebra.quotient import QuotientBasis, advance_cursors
 from extforge.arrays import Bytes, Flags, Ints
 from extforge.jit import helper, kernel
+from extforge.linalg.echelon import DenseEchelon
+from extforge.linalg.field import field_of
 from extforge.linalg.odd.residues import padded
 
 # The columns of a term of a coproduct. `_SPARE` is the right factor's τ's, and later what is left
@@ -89,6 +88,27 @@ def _coproduct(basis: MilnorBasis, tail: int, degree: int, products: Bytes, term
 
 
 @helper
+def _number_rows(
+    quotient: QuotientBasis, counts: Ints, t: int, row_starts: Ints, rows: Ints
+) -> None:
+    """Note where each degree starts in a column, and the row of each of its entries.
+
+    Kernels fill a column by (degree, element in tail order, generator), so that the generators of
+    one degree are adjacent.
+    """
+    row_starts[0] = 0
+    for degree in range(t):
+        first, count, n = row_starts[degree], counts[degree], t - degree
+        dim = quotient.dims[n] if count else 0
+        row_starts[degree + 1] = first + count * dim
+        for place in range(dim):
+            tail = quotient.tails[quotient.starts[n] + place]
+            rank = quotient.ranks[tail] - quotient.first_ranks[n]
+            for generator in range(count):
+                rows[first + rank * count + generator] = first + generator * dim + place
+
+
+@helper
 def _quotient_rank(basis: MilnorBasis, quotient: QuotientBasis, key: int, n: int) -> int:
     """Return a key's position among those of signature zero in degree n, or −1."""
     tail = basis.tail_of_key[np.uint64(key)]
@@ -122,10 +142,25 @@ def _add_terms(
                 columns[h, row] += terms[i, _COEFFICIENT] * f.planes[at + h * basis.dims[n]]
 
 
-def matrix_maker(basis: MilnorBasis, _cache_bytes: int) -> Callable[..., Bytes]:
-    """Return the kernel that makes matrices."""
-    products = np.outer(range(basis.prime), range(basis.prime)) % basis.prime
-    return partial(_matrix, basis, products.astype(np.uint8))
+class Matrices:
+    """This is `backend.QuotientMatrices` at an odd prime."""
+
+    def __init__(self, basis: MilnorBasis, _cache_bytes: int) -> None:
+        products = np.outer(range(basis.prime), range(basis.prime)) % basis.prime
+        self._basis, self._products = basis, products.astype(np.uint8)
+
+    def rows(self, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int) -> Bytes:
+        wanted = np.ones(decomposable_dimension(quotient.dims, target, t), np.bool_)
+        matrix = _matrix(self._basis, self._products, quotient, f, target, t, wanted)
+        return matrix[:, : padded(len(wanted))]
+
+    def echelon(
+        self, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int, wanted: Flags
+    ) -> DenseEchelon:
+        matrix = _matrix(self._basis, self._products, quotient, f, target, t, wanted)
+        reduced = field_of(self._basis.prime).echelon(matrix, len(wanted))
+        reduced.columns = wanted
+        return reduced
 
 
 @kernel
@@ -139,7 +174,7 @@ def _matrix(
     if height == 0:
         return matrix
     row_starts, rows = np.empty(t + 1, np.int64), np.empty(height, np.int64)
-    number_rows(quotient, f.counts, t, row_starts, rows)
+    _number_rows(quotient, f.counts, t, row_starts, rows)
     offsets, cursors = np.zeros(t + 1, np.int64), np.empty(t + 1, np.int64)
     terms, first = np.empty((1, 5), np.int64), 0
     for target_degree in range(t):

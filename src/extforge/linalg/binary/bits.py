@@ -4,7 +4,7 @@ import numpy as np
 
 from extforge.arrays import Ints, Words
 from extforge.jit import helper, kernel
-from extforge.linalg.simd import VECTOR_WORDS, load, store
+from extforge.linalg.simd import VECTOR_WORDS, load, store, trailing_zeros
 
 ONE = np.uint64(1)
 
@@ -47,6 +47,17 @@ def add_row(target: Words, source: Words) -> None:
     """Add two rows of whole vectors."""
     for at in range(0, len(source), VECTOR_WORDS):
         store(target, at, load(target, at) ^ load(source, at))
+
+
+@kernel
+def add_rows(choices: Words, rows: Words, totals: Words) -> None:
+    """Add rows[i] to totals[j] wherever entry j of choices[i] is 1."""
+    for i in range(len(rows)):
+        for word in range(choices.shape[1]):
+            chosen = choices[i, word]
+            while chosen:
+                add_row(totals[64 * word + trailing_zeros(chosen)], rows[i])
+                chosen &= chosen - ONE
 
 
 @helper

@@ -5,7 +5,7 @@ import numpy as np
 from extforge.arrays import Bytes, Words
 from extforge.linalg.binary.bits import padded_words
 from extforge.linalg.binary.elimination import eliminate, reduce_by, section
-from extforge.linalg.echelon import Echelon, QuasiInverse
+from extforge.linalg.echelon import DenseEchelon, DenseQuasiInverse
 from extforge.linalg.packing import packed_words, unpack
 
 
@@ -38,18 +38,23 @@ class BinaryField:
         width = padded_words(target_dim) + padded_words(source_dim)
         return np.zeros((source_dim, width), np.uint64)
 
-    def echelon(self, matrix: Words, target_dim: int) -> Echelon:
+    def echelon(self, matrix: Words, target_dim: int) -> DenseEchelon:
         split = padded_words(target_dim)
         pivots, rank = eliminate(matrix, split, 0)
-        return Echelon(matrix, pivots, target_dim, split, rank)
+        return DenseEchelon(pivots, target_dim, rank, matrix, split)
 
-    def quasi_inverse(self, reduced: Echelon, more_rows: Words) -> QuasiInverse:
-        rows, pivots, target_dim, split, *_ = reduced
+    def quasi_inverse(self, reduced: DenseEchelon, more_rows: Words) -> DenseQuasiInverse:
+        rows, pivots, target_dim, split = (
+            reduced.rows,
+            reduced.pivots,
+            reduced.target_dim,
+            reduced.split,
+        )
         source_dim = len(rows) + len(more_rows)
         added = np.zeros((len(more_rows), split + padded_words(source_dim)), np.uint64)
         added[:, :split] = more_rows
         reduce_by(added, rows, pivots)
         added_pivots, _ = eliminate(added, split, len(rows))
-        return QuasiInverse(
+        return DenseQuasiInverse(
             *section(rows, pivots, added, added_pivots, split, target_dim), source_dim
         )

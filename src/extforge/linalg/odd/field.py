@@ -3,7 +3,7 @@
 import numpy as np
 
 from extforge.arrays import Bytes, Words
-from extforge.linalg.echelon import Echelon, QuasiInverse
+from extforge.linalg.echelon import DenseEchelon, DenseQuasiInverse
 from extforge.linalg.odd.elimination import eliminate, section
 from extforge.linalg.odd.residues import padded
 from extforge.linalg.packing import pack, unpack
@@ -39,16 +39,21 @@ class OddField:
     def blank_matrix(self, source_dim: int, target_dim: int) -> Bytes:
         return np.zeros((source_dim, padded(target_dim) + padded(source_dim)), np.uint8)
 
-    def echelon(self, matrix: Bytes, target_dim: int) -> Echelon:
+    def echelon(self, matrix: Bytes, target_dim: int) -> DenseEchelon:
         split = padded(target_dim)
         pivots, rank = eliminate(matrix, split, 0, self._inverses)
-        return Echelon(matrix, pivots, target_dim, split, rank)
+        return DenseEchelon(pivots, target_dim, rank, matrix, split)
 
-    def quasi_inverse(self, reduced: Echelon, more_rows: Bytes) -> QuasiInverse:
-        rows, pivots, target_dim, split, *_ = reduced
+    def quasi_inverse(self, reduced: DenseEchelon, more_rows: Bytes) -> DenseQuasiInverse:
+        rows, pivots, target_dim, split = (
+            reduced.rows,
+            reduced.pivots,
+            reduced.target_dim,
+            reduced.split,
+        )
         source_dim = len(rows) + len(more_rows)
         added = np.zeros((len(more_rows), split + padded(source_dim)), np.uint8)
         added[:, :split] = more_rows
-        return QuasiInverse(
+        return DenseQuasiInverse(
             *section(rows, pivots, added, split, target_dim, self._inverses), source_dim
         )

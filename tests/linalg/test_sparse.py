@@ -1,0 +1,57 @@
+"""Sparse elimination against the dense one, which test_linalg checks against the plain rule."""
+
+import numpy as np
+import pytest
+
+from extforge.linalg.binary.sparse import sparse_echelon
+from extforge.linalg.field import echelon_of, field_of
+
+FIELD = field_of(2)
+
+
+def reduced_sparsely(entries, numbers):
+    return sparse_echelon(FIELD.rows(entries[:, numbers].T), numbers, *entries.shape)
+
+
+def assert_same_as_dense(entries, late, numbers):
+    first, more = np.split(entries, [len(entries) - late])
+    kept = entries * np.isin(np.arange(entries.shape[1]), numbers)
+    dense, sparse = echelon_of(FIELD, kept[: len(first)]), reduced_sparsely(first, numbers)
+    assert np.array_equal(sparse.pivots, dense.pivots)
+    assert sparse.rank == dense.rank
+    assert np.array_equal(sparse.cycles(sparse.cycle_ends), dense.cycles(dense.cycle_ends))
+    expected = FIELD.quasi_inverse(dense, FIELD.rows(kept[len(first) :]))
+    found = sparse.quasi_inverse(FIELD.rows(more))
+    assert (found.rank, found.source_dim) == (expected.rank, expected.source_dim)
+    assert np.array_equal(found.dense().pivots, expected.pivots)
+    assert np.array_equal(found.dense().rows, expected.rows)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_pivots_cycles_and_preimages_are_those_of_dense_elimination(seed):
+    random = np.random.default_rng(seed)
+    for most in [3, 8, 8, 70, 70, 700]:
+        rows, columns, rank = random.integers(0, most, 3)
+        left = random.random((rows, rank)) < random.choice([0.5, 0.03])
+        right = random.random((rank, columns)) < random.choice([0.5, 0.03])
+        entries = (left.astype(float) @ right % 2).astype(np.uint8)
+        numbers = np.flatnonzero(random.random(columns) < [1, 0.6][seed % 2])
+        for late in {0, min(rows, 2), rows // 2, rows}:
+            assert_same_as_dense(entries, late, numbers)
+
+
+def test_rows_may_lie_further_apart_than_a_gap_can_say():
+    random, height, late = np.random.default_rng(0), 300_000, 2
+    places = np.array([3, 65_538, 65_539, 131_075, 290_000, 299_000, height - 2, height - 1])
+    for _ in range(8):
+        small = random.integers(0, 2, (len(places), 7), np.uint8)
+        entries = np.zeros((height, 7), np.uint8)
+        entries[places] = small
+        sparse = reduced_sparsely(entries[:-late], np.arange(7))
+        dense = echelon_of(FIELD, small[:-late])
+        assert np.array_equal(sparse.pivots[places[:-late]], dense.pivots)
+        found = sparse.quasi_inverse(FIELD.rows(small[-late:])).dense()
+        lifts = FIELD.entries(found.rows, height)
+        expected = FIELD.quasi_inverse(dense, FIELD.rows(small[-late:]))
+        assert np.array_equal(lifts[:, places], FIELD.entries(expected.rows, len(places)))
+        assert lifts.sum() == lifts[:, places].sum() > 0
