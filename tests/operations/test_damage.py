@@ -168,7 +168,9 @@ def replace_record(store, n, s, change):
 def test_a_deep_check_finds_wrong_mathematics(place, change, fault, small_store):
     digest = extforge.load(small_store).digest()
     replace_record(small_store, *place, change)
-    assert extforge.verify(small_store).problems == []
+    # Only this change alters a count on a diagonal that is known.
+    seen = ["Euler" in problem.fault for problem in extforge.verify(small_store).problems]
+    assert seen == [True] * (place == (0, 1))
     (problem,) = extforge.verify(small_store, deep=True).problems
     assert fault in str(problem)
     assert str(problem).endswith(f"(n, s) = {place}")

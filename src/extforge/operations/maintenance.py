@@ -78,7 +78,7 @@ class Maintenance:
         """Repair the store, and return the verdict on it afterwards."""
         if self._once(lambda: _has_lost_checkpoint(self._root)):
             self._rebuild_outer()
-        own, unit = self._verify()
+        own, unit = self._diagnose()
         for _ in range(_ROUNDS):
             if not (own.problems or unit.problems):
                 break
@@ -90,7 +90,7 @@ class Maintenance:
             self._dropped += self._repair(self._root, own, [*unit.mismatched, *theirs])
             self._repaired += own.problems
             self._repair_unit(self._snapshot(), unit)
-            own, unit = self._verify()
+            own, unit = self._diagnose()
         return self._combined(own, unit)
 
     def _snapshot(self) -> Snapshot:
@@ -99,6 +99,20 @@ class Maintenance:
     def _verify(self) -> tuple[Verdict, UnitVerdict]:
         own = self._checks.store(self._root, self._deep)
         return own, verify_unit(self._checks, self._snapshot(), self._unit, self._deep)
+
+    def _diagnose(self) -> tuple[Verdict, UnitVerdict]:
+        """Verify for a repair, which needs the very record behind a wrong Euler characteristic."""
+        own, unit = self._verify()
+        if not (own.fails_euler or (unit.verdict and unit.verdict.fails_euler)):
+            return own, unit
+        if self._deep:
+            raise DamageError(
+                f"{self._root if own.fails_euler else self._unit} cannot be repaired: its Euler "
+                "characteristic is wrong, but no check tells in which record. "
+                "Resolve into a new store"
+            )
+        self._deep = True
+        return self._diagnose()
 
     def _combined(self, own: Verdict, unit: UnitVerdict) -> Verdict:
         more = f"; in {UNIT_FOLDER}, {unit.verdict.summary}" if unit.verdict else ""

@@ -11,6 +11,7 @@ from extforge.mpi.world import World
 from extforge.operations.counts import read_counts
 from extforge.operations.findings import Findings
 from extforge.operations.session import WriteSession
+from extforge.operations.verify_euler import check_euler
 from extforge.records.saved import SavedResolution, array_holding
 from extforge.stopping import StopRequest
 from extforge.store.audit import Announce, Problem, audit
@@ -43,6 +44,8 @@ class Verdict:
     unfinished: list[str] = field(default_factory=list)
     wrong_maps: list[str] = field(default_factory=list)
     """The maps in these arrays fail their equations."""
+    fails_euler: bool = False
+    """One of the problems is then a wrong Euler characteristic, which names no record."""
 
 
 def _listing(snapshot: Snapshot, problem: Problem) -> object:
@@ -111,6 +114,13 @@ class Checks:
         _, pause = self.watch(saved.snapshot.files.name)
         return check_deeply(self.world, saved, counts, pause, self.memory)
 
+    def euler(self, snapshot: Snapshot, damaged: list[Problem]) -> Findings:
+        """Check the Euler characteristic, in the degrees that depend on nothing damaged."""
+        if not SavedResolution.is_in(snapshot):
+            return Findings([], "")
+        saved = SavedResolution(snapshot)
+        return check_euler(saved, read_counts(self.world, saved, damaged))
+
     def maps(self, saved: SavedResolution, damaged: list[Problem]) -> Findings:
         """Check the equations of the maps, wherever they depend on nothing damaged."""
         if not (saved.closed and saved.map_arrays):
@@ -122,7 +132,7 @@ class Checks:
         return check_maps(self.world, saved, counts, damaged, self.memory, pause)
 
     def store(self, root: Path, deep: bool) -> Verdict:
-        """Check a store's files against its checkpoint, and if `deep`, its mathematics."""
+        """Check a store's files and its Euler characteristic, and if `deep`, all its equations."""
         snapshot, problems = self._files(root)
         checkpoint = snapshot.checkpoint
         records = sum(map(len, checkpoint.shards.values()))
@@ -130,13 +140,15 @@ class Checks:
             f"{records} records in {len(checkpoint.shards)} shards, "
             f"and {len(checkpoint.streams)} streams"
         )
-        if not deep:
-            return Verdict(problems, summary, checkpoint.number)
-        own = self.resolution(saved := SavedResolution(snapshot), problems)
-        maps = self.maps(saved, problems + own.problems)
+        own = maps = Findings([], "")
+        if deep:
+            own = self.resolution(saved := SavedResolution(snapshot), problems)
+            maps = self.maps(saved, problems + own.problems)
+        euler = self.euler(snapshot, problems + own.problems)
         return Verdict(
-            problems + own.problems + maps.problems,
-            "; ".join(filter(None, [summary, own.summary, maps.summary])),
+            problems + euler.problems + own.problems + maps.problems,
+            "; ".join(filter(None, [summary, euler.summary, own.summary, maps.summary])),
             checkpoint.number,
             wrong_maps=sorted({array_holding(key) for p in maps.problems for key in p.records}),
+            fails_euler=bool(euler.problems),
         )
