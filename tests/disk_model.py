@@ -12,6 +12,8 @@ class Disk:
     def __init__(self, store):
         self.store = PurePosixPath(store)
         self.visible, self.durable, self._synced = {}, {}, set()
+        self.acknowledged = 0
+        """The last epoch that the program was told is committed."""
 
     def _holds(self, path):
         return path.is_relative_to(self.store) and "jobs" not in path.relative_to(self.store).parts
@@ -21,7 +23,10 @@ class Disk:
         for rank, action, path, *rest in map(json.loads, log.read_text().splitlines()):
             path, written = PurePosixPath(path), None
             before = dict(self.visible), dict(self.durable)
-            if action == "mkdir" and self._holds(path):
+            if action == "acknowledge":
+                self.acknowledged = rest[0]
+                yield rank, None
+            elif action == "mkdir" and self._holds(path):
                 self.visible[path] = FOLDER
             elif action == "sync_file":
                 self._synced.add(path)

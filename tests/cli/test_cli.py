@@ -112,8 +112,8 @@ def test_a_root_that_names_another_algebra_is_refused(small_store):
 
 @pytest.mark.parametrize("command", [["table"], ["verify"], ["resolve", "--stem", 50, "--store"]])
 def test_a_newer_format_is_refused_by_name(command, small_store):
-    edit_root(small_store, extforge_format_version=2)
-    assert "format version 2" in refusal(*command, small_store)
+    edit_root(small_store, extforge_format_version=3)
+    assert "format version 3" in refusal(*command, small_store)
 
 
 @pytest.mark.parametrize("name", ["thesis.tex", "zarr.json"])

@@ -25,7 +25,7 @@ from extforge.exchange.from_adem import FromAdem, admissibles
 from extforge.records.ranges import covering_regions
 from extforge.stopping import StopRequest
 from extforge.store.atomic_output import AtomicOutput
-from extforge.store.checkpoint import commit
+from extforge.store.commits import commit
 from extforge.store.destinations import Destination
 from extforge.store.files import DiskFiles
 from extforge.store.lease import Lease

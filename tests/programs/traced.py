@@ -1,6 +1,6 @@
 """Run a job on real ranks, and log every change that any of them makes to the disk, in order.
 
-Usage: LOG STORE resolve|service [no-routing|no-barrier]
+Usage: LOG STORE resolve|service|log [no-routing|no-barrier]
 """
 
 import fcntl
@@ -17,7 +17,7 @@ from mpi4py import MPI
 import extforge
 from extforge.service import BidegreeKey, BidegreeKind, StreamKey, StreamKind, open_service, service
 from extforge.service.mail import Mail
-from extforge.store import streams
+from extforge.store import commits, streams
 
 LOG, STORE, JOB, *SABOTAGE = sys.argv[1:]
 WORLD = MPI.COMM_WORLD
@@ -75,6 +75,21 @@ def use_the_service():
             WORLD.Barrier()
 
 
+def grow_a_log():
+    """Epoch k sets the first few of 40 records to k, in sizes that make parts merge."""
+    acknowledge = traced(lambda _: None, lambda epoch: ("acknowledge", STORE, epoch))
+    with open_service(STORE) as handle:
+        for epoch, count in enumerate([40, 1, 2, 1, 1, 30, 1], 1):
+            for n in range(count if epoch % 2 == WORLD.rank else 0):
+                handle.put(BidegreeKey(BidegreeKind.KERNEL, n // 4, n % 4), bytes([epoch]))
+            if epoch % 2 == WORLD.rank:
+                handle.checkpoint()
+                acknowledge(epoch)
+            WORLD.Barrier()
+
+
+# Even these small stores are to go through every step of a log.
+commits.LOG_THRESHOLD = 0
 os.mkdir = traced(os.mkdir, lambda path, *_: ("mkdir", str(Path(path).absolute())))
 os.rename = traced(os.rename, describe_rename)
 os.replace = traced(os.replace, describe_rename)
@@ -86,6 +101,8 @@ if "no-barrier" in SABOTAGE:
 
 if JOB == "service":
     use_the_service()
+elif JOB == "log":
+    grow_a_log()
 else:
     for max_t in (6, 10):
         extforge.resolve(

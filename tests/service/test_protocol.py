@@ -79,8 +79,8 @@ def crashed_stores(disk, log, folder):
     chance, seen = random.Random(0), []
     for _ in disk.replay(log):
         for files in (disk.after_kill(), disk.after_power_loss(), disk.after_power_loss(chance)):
-            if files not in seen:
-                seen.append(files)
+            if (files, disk.acknowledged) not in seen:
+                seen.append((files, disk.acknowledged))
                 yield materialise(files, folder / str(len(seen)))
     assert len(seen) > 60
     # Once the job has returned, a loss of power takes nothing that it wrote.
@@ -129,6 +129,46 @@ def test_replacing_and_deleting_is_all_or_nothing_at_any_step(tmp_path):
         assert rows in (None, {1}, {2})
         assert extforge.verify(store).problems == []
     assert reached == {(0, None), (1, None), (1, 1), (2, None), (2, 2)}
+
+
+def test_a_log_keeps_what_was_acknowledged_at_any_step_and_without_any_one_file(tmp_path):
+    keys = [BidegreeKey(BidegreeKind.KERNEL, n // 4, n % 4) for n in range(40)]
+    states = [[None] * 40]
+    for epoch, count in enumerate([40, 1, 2, 1, 1, 30, 1], 1):
+        states.append([bytes([epoch])] * count + states[-1][count:])
+
+    def epoch_of(store):
+        snapshot = open_snapshot(store)
+        return states.index([snapshot.get(key) for key in keys])
+
+    disk, log = trace(tmp_path, "log")
+    reached, log_sizes = set(), set()
+    for store in crashed_stores(disk, log, tmp_path):
+        if not (store / "zarr.json").exists():
+            assert disk.acknowledged == 0
+            continue
+        reached.add(epoch := epoch_of(store))
+        assert epoch >= disk.acknowledged
+        assert extforge.verify(store).problems == []
+        parts = list(store.glob("extforge_checkpoint/log/*"))
+        log_sizes.add(len(parts))
+        for path in [*parts, *store.glob("extforge_checkpoint/c/*")]:
+            path.rename(tmp_path / "aside")
+            assert epoch_of(store) >= disk.acknowledged
+            (tmp_path / "aside").rename(path)
+        open_service(store).close()
+        assert epoch_of(store) == epoch
+        assert not (store / "extforge_checkpoint/log").exists()
+    assert reached == set(range(8))
+    assert log_sizes >= {0, 2, 4, 6}
+    assert not any("/log" in path for path in disk.after_kill())
+
+
+@pytest.mark.parametrize("fan_out", [1, 2])
+def test_late_messages_lose_no_write_and_commit_no_effect_before_its_cause(fan_out, tmp_path):
+    lengths = json.loads(run(tmp_path, fan_out, program=python("relay.py"), ranks=4).stdout)
+    assert len(set(lengths)) > 3
+    assert lengths[-1] == 80
 
 
 def test_a_process_that_really_dies_at_each_step_resumes(tmp_path):

@@ -34,7 +34,8 @@ from extforge.records.unit import bound_to_unit
 from extforge.resolution.regions import Region
 from extforge.resolution.rules import RULES_VERSION
 from extforge.store.audit import Problem
-from extforge.store.checkpoint import CHECKPOINT, COPIES, Checkpoint, commit, read_copy
+from extforge.store.checkpoint import CHECKPOINT, COPIES, Checkpoint
+from extforge.store.commits import commit, read_copy
 from extforge.store.files import DiskFiles
 from extforge.store.keys import BidegreeKind
 from extforge.store.lease import Lease

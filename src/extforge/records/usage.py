@@ -3,6 +3,8 @@
 from collections import defaultdict
 
 from extforge.store.checkpoint import COPIES
+from extforge.store.commits import LOG
+from extforge.store.files import files_under
 from extforge.store.keys import SHARD_KINDS, StreamKey
 from extforge.store.shards import Shard
 from extforge.store.snapshot import Snapshot
@@ -17,7 +19,7 @@ def _kind_of_array(array: str) -> str:
 def usage(snapshot: Snapshot) -> dict[str, dict[str, int]]:
     """Total the listed files by kind. Groups and the checkpoint count as `metadata`."""
     checkpoint = snapshot.checkpoint
-    kinds = dict.fromkeys(COPIES, "metadata")
+    kinds = dict.fromkeys([*COPIES, *files_under(snapshot.files, LOG)], "metadata")
     kinds |= {path: _kind_of_array(path.rpartition("/")[0]) for path in checkpoint.documents()}
     kinds |= {path: _kind_of_array(Shard.at(path).array) for path in checkpoint.shards}
     for stream, entry in checkpoint.streams.items():

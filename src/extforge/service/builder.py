@@ -6,8 +6,9 @@ from typing import Any
 
 from extforge.service.messages import GrowArray, PutRecord
 from extforge.service.owner import Owner, Write
-from extforge.store.checkpoint import NESTED_NOTE, Changes, Checkpoint, commit
+from extforge.store.checkpoint import NESTED_NOTE, Changes, Checkpoint
 from extforge.store.codecs import DEFAULT_ZSTD_LEVEL
+from extforge.store.commits import commit
 from extforge.store.files import DiskFiles
 from extforge.store.keys import RecordKey
 from extforge.store.shards import locate, shape_for

@@ -1,14 +1,15 @@
 """This module turns an epoch, which is all ranks' writes between two commits, into a checkpoint.
 
-Any rank may end an epoch, by sending a marker to every rank. A rank ends it at the first marker
-that it sees, before it delivers anything that came behind (Chandy and Lamport's snapshot). So a
-checkpoint that holds a result also holds the results that it was computed from.
+Any rank may end an epoch, and the news spreads along a tree of the ranks. The tree then adds up how
+many writes went to each rank, so that an owner knows when it has them all (Mattern's counting).
+A program's message names its sender's epoch, and the receiver ends any earlier one before it
+delivers that. So a checkpoint that holds a result also holds the results it was computed from.
 """
 
 import threading
 import time
 import traceback
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,11 +18,23 @@ from extforge.errors import ExtforgeError
 from extforge.mpi.world import World
 from extforge.service.disk import Disk
 from extforge.service.mail import Mail
-from extforge.service.messages import EpochReport, Leaving, Marker, ProgramMessage, StreamBegun
+from extforge.service.messages import (
+    EpochEnded,
+    EpochReport,
+    EpochTally,
+    FromChild,
+    FromParent,
+    Leaving,
+    ProgramMessage,
+    PutRecord,
+    StreamBegun,
+)
 from extforge.service.owner import Owner, Write
 from extforge.service.ownership import METADATA_OWNER
+from extforge.service.tree import RankTree
 from extforge.stopping import StopRequest
-from extforge.store.checkpoint import Changes, commit
+from extforge.store.checkpoint import Changes
+from extforge.store.commits import CommitLog
 from extforge.store.snapshot import Snapshot
 
 _IDLE_PAUSE = 0.05
@@ -52,9 +65,11 @@ class Epochs:
 
         self._world, self._owner, self._interval, self._stop = world, owner, interval, stop
         self._writes: dict[int, list[Write]] = defaultdict(list)
-        self._markers: dict[int, list[Marker]] = defaultdict(list)
-        self._reports: list[EpochReport] = []
-        self._committed: list[EpochReport] = []
+        self._tree = RankTree(self.mail, world.rank, world.size, self._until)
+        self._log = CommitLog(snapshot.files)
+        self._sent: Counter[int] = Counter()
+        self._received: Counter[int] = Counter()
+        self._tallies: dict[int, EpochTally] = {}
         self._left = 0
         self._is_closing = False
         self._thread = threading.Thread(target=self._main, name="extforge-service", daemon=True)
@@ -64,6 +79,11 @@ class Epochs:
     def wants_stop(self) -> bool:
         """Return whether this rank was asked to stop, by its program or by a signal."""
         return self.stop_requested or self._stop.made
+
+    def route(self, rank: int, write: Write | StreamBegun) -> None:
+        """Send a write of the current epoch to its owner, and count it. Hold `lock` meanwhile."""
+        self._sent[rank] += 1
+        self.mail.post(rank, write, len(write.payload) if isinstance(write, PutRecord) else 0)
 
     def join(self) -> None:
         """Wait until the last epoch has ended on this rank."""
@@ -94,14 +114,16 @@ class Epochs:
         self._until(lambda: self._is_due(epoch) or time.monotonic() >= deadline)
         self._is_closing = True
         self._end(epoch)
-        self._until(lambda: len(self._markers[epoch]) == self._world.size)
-        markers = self._markers.pop(epoch)
-        failures = [marker.failure for marker in markers if marker.failure]
-        failure = min(failures, key=str) if failures else self._checkpoint(epoch)
+        tally = self._tree.reduce(self._tallies.pop(epoch), EpochTally.merged)
+        tally = self._tree.broadcast(tally, EpochTally.to)
+        self.stopped |= tally.any_stop
+        self._until(lambda: self._received[epoch] == tally.sent[self._world.rank])
+        del self._received[epoch]
+        failure = tally.failure or self._checkpoint(epoch, tally.all_leaving)
         with self.lock:
             self.failure = failure
             self.lock.notify_all()
-        return failure is None and not all(marker.leaving for marker in markers)
+        return failure is None and not tally.all_leaving
 
     def _is_due(self, epoch: int) -> bool:
         return (
@@ -118,13 +140,20 @@ class Epochs:
     def _local_failure(self) -> ExtforgeError | None:
         return self.own_failure or self._disk_failure()
 
-    def _end(self, epoch: int) -> None:
+    def _end(self, epoch: int, told_by: int | None = None) -> None:
+        """End this epoch here, unless that is done, and tell the neighbours that may not know."""
         with self.lock:
-            if self.current == epoch:
-                self.current += 1
-                self._tell_all(Marker(epoch, self.wants_stop, self.leaving, self._local_failure()))
+            if self.current != epoch:
+                return
+            tally = EpochTally(self._sent, self.wants_stop, self.leaving, self._local_failure())
+            self._tallies[epoch], self._sent = tally, Counter()
+            self.current += 1
+            for rank in self._tree.neighbours:
+                if rank != told_by:
+                    self.mail.post(rank, EpochEnded(epoch, self._world.rank))
+        self.wake.set()
 
-    def _checkpoint(self, epoch: int) -> ExtforgeError | None:
+    def _checkpoint(self, epoch: int, is_last: bool) -> ExtforgeError | None:
         changes = Changes()
         self._write(
             partial(self._owner.write_epoch, self._writes.pop(epoch, []), self.snapshot, changes)
@@ -132,43 +161,27 @@ class Epochs:
         # The barrier: past it, every rank's records and chunks of this epoch are durable.
         if not self.mail.any_rank(self.disk.error is not None, self._until):
             self._write(partial(self._owner.finish_streams, changes))
-        self.mail.post(METADATA_OWNER, EpochReport(changes, self._disk_failure()))
-        if self._world.rank == METADATA_OWNER:
-            self._tell_all(self._commit())
-        self._until(lambda: bool(self._committed))
-        report = self._committed.pop()
+        report = self._tree.reduce(EpochReport(changes, self._disk_failure()), EpochReport.merged)
+        if self._world.rank == METADATA_OWNER and report.failure is None:
+            self._write(partial(self._commit, report.changes, is_last))
+            report = EpochReport(report.changes, self._disk_failure())
+        report = self._tree.broadcast(report)
         if report.failure is None:
+            snapshot = Snapshot(self.disk.files, self.snapshot.checkpoint.after(report.changes))
             with self.lock:
-                self.snapshot = Snapshot(
-                    self.disk.files, self.snapshot.checkpoint.after(report.changes)
-                )
-            self.disk.submit(partial(self._owner.drop_superseded, self.snapshot))
+                self.snapshot = snapshot
+            self.disk.submit(partial(self._owner.drop_superseded, snapshot))
         return report.failure
 
-    def _commit(self) -> EpochReport:
-        self._until(lambda: len(self._reports) == self._world.size)
-        changes, reports, self._reports = Changes(), self._reports, []
-        for report in reports:
-            if report.failure is not None:
-                return EpochReport(changes, report.failure, committed=True)
-            changes.update(report.changes)
-
-        def commit_and_delete() -> None:
-            commit(self.disk.files, self.snapshot.checkpoint.after(changes))
-            for path, entry in changes.streams.items():
-                if entry is None:
-                    self.disk.files.remove(path)
-
-        if changes != Changes():
-            self._write(commit_and_delete)
-        return EpochReport(changes, self._disk_failure(), committed=True)
+    def _commit(self, changes: Changes, is_last: bool) -> None:
+        save = self._log.compact if is_last else self._log.append
+        save(self.snapshot.checkpoint.after(changes), changes)
+        for path, entry in changes.streams.items():
+            if entry is None:
+                self.disk.files.remove(path)
 
     def _write(self, job: Callable[[], None]) -> None:
         self._until(self.disk.submit(job).done)
-
-    def _tell_all(self, message: Any) -> None:
-        for rank in range(self._world.size):
-            self.mail.post(rank, message)
 
     def move_mail(self) -> bool:
         """Send and take messages, and return whether any came. A program may call this too.
@@ -201,18 +214,20 @@ class Epochs:
 
     def _take(self, message: Any) -> None:
         match message:
-            case ProgramMessage():
-                self.inbox.append(message.content)
-            case Marker(epoch, stop):
-                self._markers[epoch].append(message)
-                self._end(epoch)
-                self.stopped |= stop
+            case ProgramMessage(epoch, content):
+                if epoch > self.current:
+                    self._end(epoch - 1)
+                self.inbox.append(content)
+            case EpochEnded(epoch, sender):
+                self._end(epoch, sender)
+            case FromChild() | FromParent():
+                self._tree.take(message)
                 self.wake.set()
-            case StreamBegun():
-                self.disk.submit(partial(self._owner.begin_stream, message))
-            case EpochReport():
-                (self._committed if message.committed else self._reports).append(message)
             case Leaving():
                 self._left += 1
+            case StreamBegun():
+                self._received[message.epoch] += 1
+                self.disk.submit(partial(self._owner.begin_stream, message))
             case _:
+                self._received[message.epoch] += 1
                 self._writes[message.epoch].append(message)

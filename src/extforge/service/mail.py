@@ -10,16 +10,19 @@ from extforge.mpi.world import World
 _BUNDLE_BYTES = 1 << 24
 _GOODBYE = None
 
+WaitUntil = Callable[[Callable[[], bool]], None]
+"""This exchanges the mail until a condition holds."""
+
 
 class Mail:
     """Any thread may post to a rank's mail, and any that holds `lock` may exchange it."""
 
     def __init__(self, world: World) -> None:
-        self._rank, self._size = world.rank, world.size
+        self._rank = world.rank
         self.lock = threading.Lock()
         """This is held around every call of MPI."""
-        self._told: set[int] = set()
-        self._goodbyes = 0
+        self._peers: set[int] = set()
+        self._is_closed = False
         # A communicator of our own keeps the program's messages and ours apart.
         self._comm = None if world.comm is None else world.comm.Dup()
         self._outbox: deque[tuple[int, Any, int]] = deque()
@@ -41,10 +44,9 @@ class Mail:
         bulk = 0
         for _ in range(len(self._outbox)):
             rank, message, size = self._outbox.popleft()
-            if rank not in self._told:
+            self._is_closed |= message is _GOODBYE
+            if not self._is_closed:
                 bundles.setdefault(rank, []).append(message)
-            if message is _GOODBYE:
-                self._told.add(rank)
             bulk += size
             if bulk > _BUNDLE_BYTES:
                 break
@@ -52,15 +54,14 @@ class Mail:
             self._sending = [request for request in self._sending if not request.Test()]
             for rank, bundle in bundles.items():
                 if rank != self._rank:
+                    self._peers.add(rank)
                     self._sending.append(self._comm.isend(bundle, rank))
             # MPICH's probe looks first and makes progress after, so one miss proves nothing.
             while (waiting := self._comm.improbe() or self._comm.improbe()) is not None:
                 arrived += waiting.recv()
-        messages = [message for message in arrived if message is not _GOODBYE]
-        self._goodbyes += len(arrived) - len(messages)
-        return messages
+        return arrived
 
-    def any_rank(self, flag: bool, wait_until: Callable[[Callable[[], bool]], None]) -> bool:
+    def any_rank(self, flag: bool, wait_until: WaitUntil) -> bool:
         """Meet every rank in a non-blocking barrier, and return whether any raised its flag."""
         if self._comm is None:
             return flag
@@ -72,12 +73,19 @@ class Mail:
         wait_until(request.Test)
         return bool(agreed[0])
 
-    def close(self, wait_until: Callable[[Callable[[], bool]], None]) -> None:
+    def close(self, wait_until: WaitUntil) -> None:
         """Wait, collectively, until no message is under way. Those posted later are dropped."""
-        for rank in range(self._size):
-            self.post(rank, _GOODBYE)
-        wait_until(lambda: self._goodbyes == len(self._told) == self._size and not self._sending)
+        self.post(self._rank, _GOODBYE)
+        wait_until(lambda: self._is_closed)
+        if (comm := self._comm) is None:
+            return
         with self.lock:
-            if self._comm is not None:
-                self._comm.Free()
-                self._comm = None
+            # A synchronous send ends only when it is received, and so after all that went before.
+            self._sending += [comm.issend([], rank) for rank in self._peers]
+        wait_until(lambda: not self._sending)
+        with self.lock:
+            barrier = comm.Ibarrier()
+        wait_until(barrier.Test)
+        with self.lock:
+            comm.Free()
+            self._comm = None

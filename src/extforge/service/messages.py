@@ -1,5 +1,7 @@
 """These are the messages between the ranks' services. Each write names the epoch it belongs to."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from extforge.errors import ExtforgeError
@@ -28,6 +30,7 @@ class GrowArray(NamedTuple):
 class StreamBegun(NamedTuple):
     """This tells a stream's owner to write its metadata, as not yet finished."""
 
+    epoch: int
     path: str
     layout: StreamLayout
 
@@ -50,28 +53,73 @@ class StreamDeleted(NamedTuple):
     path: str
 
 
-class Marker(NamedTuple):
-    """This tells every rank that the sender has sent all that belongs to this epoch."""
+class EpochEnded(NamedTuple):
+    """This tells a neighbour in the tree that the sender has ended this epoch."""
 
     epoch: int
-    stop: bool
-    leaving: bool
-    failure: ExtforgeError | None
+    sender: int
 
 
 class Leaving(NamedTuple):
     """This tells rank 0 that the sender is closing. The last epoch ends when all have said so."""
 
 
-class EpochReport(NamedTuple):
-    """This gives rank 0 one owner's changes, and then every rank the epoch's, once committed."""
-
-    changes: Changes
-    failure: ExtforgeError | None = None
-    committed: bool = False
-
-
 class ProgramMessage(NamedTuple):
     """This carries a message of the program itself, from `Service.send`."""
 
+    epoch: int
     content: Any
+
+
+class FromChild(NamedTuple):
+    """This carries a subtree's `EpochTally` or `EpochReport` up the tree."""
+
+    value: Any
+
+
+class FromParent(NamedTuple):
+    """This carries all the ranks' `EpochTally` or `EpochReport` down the tree."""
+
+    value: Any
+
+
+def _first(failures: Iterable[ExtforgeError | None]) -> ExtforgeError | None:
+    """Return one of the failures, whatever the order in which they came."""
+    return min(filter(None, failures), key=str, default=None)
+
+
+class EpochTally(NamedTuple):
+    """A tally says how many writes some ranks sent in an epoch, and how they stood at its end."""
+
+    sent: Counter[int]
+    """This counts the writes by the rank that they went to."""
+    any_stop: bool
+    all_leaving: bool
+    failure: ExtforgeError | None
+
+    @staticmethod
+    def merged(parts: list["EpochTally"]) -> "EpochTally":
+        """Return the tally of all these ranks together."""
+        return EpochTally(
+            sum((part.sent for part in parts), Counter()),
+            any(part.any_stop for part in parts),
+            all(part.all_leaving for part in parts),
+            _first(part.failure for part in parts),
+        )
+
+    def to(self, ranks: range) -> "EpochTally":
+        """Return the tally with only the writes that went to these ranks."""
+        return self._replace(sent=Counter({r: n for r, n in self.sent.items() if r in ranks}))
+
+
+class EpochReport(NamedTuple):
+    """A report gives what some owners made durable in an epoch, or why one could not."""
+
+    changes: Changes
+    failure: ExtforgeError | None
+
+    @staticmethod
+    def merged(parts: list["EpochReport"]) -> "EpochReport":
+        """Return the report of all these owners together."""
+        changes = Changes.merged(part.changes for part in parts)
+        return EpochReport(changes, _first(part.failure for part in parts))

@@ -14,8 +14,8 @@ from extforge.store.checkpoint import (
     CHECKPOINT,
     LABEL_ATTRIBUTE,
     Checkpoint,
-    commit,
 )
+from extforge.store.commits import commit
 from extforge.store.files import DiskFiles, Files, MemoryFiles
 from extforge.store.lease import Lease
 from extforge.store.metadata import encode

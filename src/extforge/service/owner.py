@@ -49,7 +49,7 @@ class Owner:
 
     def begin_stream(self, begun: StreamBegun) -> None:
         """Write a stream's metadata, with `finished` false."""
-        path, layout = begun
+        _, path, layout = begun
         if path not in self._begun or self._begun[path].layout != layout:
             self._make_groups(ancestors(path)[1:])
             self._write_document(path, group_document(layout.attributes | {"finished": False}))
@@ -98,9 +98,8 @@ class Owner:
         for slot in sorted(listing.keys() - old.keys() - new.keys()):
             if not self._repairing:
                 raise before.record_damage(shard, slot)
-        listing = listing | {slot: fingerprint(payload) for slot, payload in new.items()}
         changes.shards[shard.path] = {
-            slot: p for slot, p in listing.items() if new.get(slot) != b""
+            slot: fingerprint(payload) if payload else None for slot, payload in new.items()
         }
         records = {slot: payload for slot, payload in (old | new).items() if payload}
         superseded = [old[slot] for slot in old if old[slot] != records.get(slot)]

@@ -158,9 +158,7 @@ class Service:
             if payload and shard not in self._written_shards:
                 self._written_shards.add(shard)
                 self._reach(shard.array, shape_for(shard.cell))
-            epochs.mail.post(
-                self._shard_owners[shard], PutRecord(epoch, shard, slot, payload), size
-            )
+            epochs.route(self._shard_owners[shard], PutRecord(epoch, shard, slot, payload))
         self.bytes_written += size
         self._uncommitted[epoch][shard, slot] = payload
         self._uncommitted_bytes[epoch] += size + _RECORD_OVERHEAD
@@ -168,7 +166,7 @@ class Service:
     def _reach(self, node: str, shape: list[int]) -> None:
         if (node, tuple(shape)) not in self._reached:
             self._reached.add((node, tuple(shape)))
-            self._epochs.mail.post(METADATA_OWNER, GrowArray(self._epochs.current, node, shape))
+            self._epochs.route(METADATA_OWNER, GrowArray(self._epochs.current, node, shape))
 
     def _make_room(self) -> None:
         """Apply back pressure. It cannot deadlock: an epoch ends without any program's help."""
@@ -189,7 +187,7 @@ class Service:
         self.check()
         with self._epochs.lock:
             epoch = self._stream_epochs[key.path] = self._epochs.current
-            self._epochs.mail.post(stream_owner(key, self._owners), StreamDeleted(epoch, key.path))
+            self._epochs.route(stream_owner(key, self._owners), StreamDeleted(epoch, key.path))
         return None
 
     def get(self, key: RecordKey) -> bytes | None:
@@ -286,6 +284,9 @@ class Service:
     def _begin(self, key: StreamKey, layout: StreamLayout, parts: int) -> Sink:
         epochs, path, owner = self._epochs, key.path, stream_owner(key, self._owners)
         self._await(self._stream_epochs.pop(path, 0))
+        if parts > 1 and path in self.snapshot.checkpoint.streams:
+            # The rank that deleted it may have been an epoch ahead of this one.
+            self.checkpoint()
         if path in self.snapshot.checkpoint.streams:
             if parts > 1:
                 raise StoreError(
@@ -295,7 +296,7 @@ class Service:
             self.checkpoint()
         with epochs.lock:
             self._reach("qi", [])
-            epochs.mail.post(owner, StreamBegun(path, layout))
+            epochs.route(owner, StreamBegun(epochs.current, path, layout))
 
         def write_chunk(name: str, data: Buffer) -> str:
             self.check()
@@ -308,7 +309,7 @@ class Service:
         def close_part(items: range, files: dict[str, str]) -> None:
             with epochs.lock:
                 epoch = self._stream_epochs[path] = epochs.current
-                epochs.mail.post(owner, StreamPart(epoch, path, layout, parts, items, files))
+                epochs.route(owner, StreamPart(epoch, path, layout, parts, items, files))
 
         return Sink(write_chunk, close_part)
 
@@ -351,7 +352,7 @@ class Service:
         if rank == self.rank:
             self._epochs.inbox.append(content)
         else:
-            self._epochs.mail.post(rank, ProgramMessage(content), size)
+            self._epochs.mail.post(rank, ProgramMessage(self._epochs.current, content), size)
 
     def receive(self, timeout: float) -> list[Any]:
         """Return the messages that have come, after waiting up to `timeout` seconds for one."""

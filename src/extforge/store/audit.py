@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from extforge.store.checkpoint import COPIES, read_copy
 from extforge.store.codecs import fingerprint
+from extforge.store.commits import damaged_checkpoint_files
 from extforge.store.files import Files
 from extforge.store.keys import GeneratorKey, RecordKey, StreamKey
 from extforge.store.shards import Shard, decode_shard, is_intact
@@ -46,8 +46,7 @@ def audit_metadata(snapshot: Snapshot) -> Iterator[Problem]:
     """Yield the problems of the checkpoint's own files, and of the metadata outside streams."""
     files, checkpoint = snapshot.files, snapshot.checkpoint
     is_blank = not (checkpoint.shards or checkpoint.streams)
-    copies = [path for path in COPIES if read_copy(files, path) is None]
-    for path in [*copies, *wrong_metadata(files, checkpoint)]:
+    for path in [*damaged_checkpoint_files(files), *wrong_metadata(files, checkpoint)]:
         data = files.read(path)
         # A store that is still being made has its checkpoint before its other files.
         if data is not None or not is_blank:

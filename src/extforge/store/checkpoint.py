@@ -4,21 +4,13 @@ Zarr reads a missing chunk as fill, and shards are replaced before the commit. S
 cannot be trusted: what is not listed here is absent, and what is listed but differs is damaged.
 """
 
-import json
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from extforge.errors import StoreError
 from extforge.store.codecs import (
     DEFAULT_ZSTD_LEVEL,
-    compress,
-    decompress,
-    join_elements,
-    split_elements,
 )
-from extforge.store.files import Files
 from extforge.store.keys import DEFAULT_STEM_OFFSET, RecordKey, StreamKey
 from extforge.store.metadata import (
     METADATA,
@@ -28,10 +20,12 @@ from extforge.store.metadata import (
     array_document,
     group_document,
 )
+from extforge.store.overlay import updated
 from extforge.store.shards import ShardListing, locate
-from extforge.store.streams import ArrayLayout, StreamLayout
+from extforge.store.streams import StreamLayout
 
 FORMAT_VERSION = 1
+"""The root attributes have this version. Only the head of a log has a later one."""
 VERSION_ATTRIBUTE = "extforge_format_version"
 STEM_OFFSET_ATTRIBUTE = "stem_offset"
 LABEL_ATTRIBUTE = "complex_name"
@@ -57,17 +51,26 @@ class StreamEntry(NamedTuple):
 
 @dataclass
 class Changes:
-    """These are the changes that an epoch made. An empty listing or None removes its entry."""
+    """These are the changes that an epoch made. None removes a record or a stream."""
 
     arrays: dict[str, Document] = field(default_factory=dict)
-    shards: dict[str, ShardListing] = field(default_factory=dict)
+    shards: dict[str, Mapping[int, str | None]] = field(default_factory=dict)
+    """This has the new fingerprint in each slot that was written."""
     streams: dict[str, StreamEntry | None] = field(default_factory=dict)
 
-    def update(self, other: "Changes") -> None:
-        """Add another owner's changes."""
-        self.arrays |= other.arrays
-        self.shards |= other.shards
-        self.streams |= other.streams
+    def __bool__(self) -> bool:
+        return bool(self.arrays or self.shards or self.streams)
+
+    @staticmethod
+    def merged(parts: Iterable["Changes"]) -> "Changes":
+        """Return the changes that these make, one after another."""
+        total = Changes()
+        for part in parts:
+            total.arrays |= part.arrays
+            total.streams |= part.streams
+            for path, slots in part.shards.items():
+                total.shards[path] = {**total.shards.get(path, {}), **slots}
+        return total
 
 
 @dataclass(frozen=True)
@@ -81,8 +84,8 @@ class Checkpoint:
     """The program that writes the store keeps here what it wants to remember."""
     arrays: dict[str, Document]
     """This is the metadata of the arrays outside streams, and of the spare notes' group."""
-    shards: dict[str, ShardListing]
-    streams: dict[str, StreamEntry]
+    shards: Mapping[str, ShardListing]
+    streams: Mapping[str, StreamEntry]
 
     @staticmethod
     def first(attributes: dict[str, Any]) -> "Checkpoint":
@@ -97,23 +100,26 @@ class Checkpoint:
         return int(self.attributes[STEM_OFFSET_ATTRIBUTE])
 
     def after(self, changes: Changes) -> "Checkpoint":
-        """Return the next checkpoint, which has these changes."""
-        shards, streams = self.shards | changes.shards, self.streams | changes.streams
+        """Return the next checkpoint, which has these changes and shares the rest with this."""
+        listings: dict[str, ShardListing | None] = {}
+        for path, slots in changes.shards.items():
+            merged = {**self.shards.get(path, {}), **slots}
+            listings[path] = {slot: print_ for slot, print_ in merged.items() if print_} or None
         return replace(
             self,
             number=self.number + 1,
-            arrays=self.arrays | changes.arrays,
-            shards={path: listing for path, listing in shards.items() if listing},
-            streams={path: entry for path, entry in streams.items() if entry},
+            arrays=self.arrays | changes.arrays if changes.arrays else self.arrays,
+            shards=updated(self.shards, listings),
+            streams=updated(self.streams, changes.streams),
         )
 
     def without(self, records: Iterable[RecordKey], streams: Iterable[StreamKey]) -> "Checkpoint":
         """Return the next checkpoint, which does not list these records and streams."""
-        changes = Changes(streams=dict.fromkeys(key.path for key in streams))
+        slots: dict[str, dict[int, None]] = {}
         for key in records:
             shard, slot = locate(key, self.stem_offset)
-            changes.shards.setdefault(shard.path, dict(self.shards[shard.path])).pop(slot, None)
-        return self.after(changes)
+            slots.setdefault(shard.path, {})[slot] = None
+        return self.after(Changes({}, {**slots}, dict.fromkeys(key.path for key in streams)))
 
     def documents(self) -> dict[str, Document]:
         """Return every metadata file outside the streams' own groups, by path."""
@@ -121,43 +127,3 @@ class Checkpoint:
         nodes = {group: group_document({}) for group in sorted(groups)} | self.arrays
         documents = {f"{node}/{METADATA}": document for node, document in nodes.items()}
         return {METADATA: group_document(self.attributes)} | documents
-
-
-def commit(files: Files, checkpoint: Checkpoint) -> None:
-    """Save a checkpoint. Replacing the first copy commits it; the second is in case of damage."""
-    text = json.dumps(vars(checkpoint), separators=(",", ":")).encode()
-    chunk = compress(join_elements([text], 1), DEFAULT_ZSTD_LEVEL)
-    for path in COPIES:
-        files.write(path, chunk)
-        files.sync()
-
-
-def check_version(attributes: dict[str, Any], store: str) -> None:
-    """Raise StoreError if these root attributes are those of a newer format."""
-    version = attributes.get(VERSION_ATTRIBUTE)
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise StoreError(
-            f"{store} has format version {version}, which is newer than version {FORMAT_VERSION} "
-            "that this extforge reads; upgrade extforge"
-        )
-
-
-def read_copy(files: Files, path: str) -> Checkpoint | None:
-    """Return the checkpoint in one copy, or None if that is missing or damaged."""
-    with suppress(ValueError, RuntimeError, KeyError, TypeError, AttributeError):
-        (text,) = split_elements(decompress(files.read(path) or b""))
-        fields = json.loads(text)
-        check_version(fields["attributes"], files.name)
-        fields["shards"] = {
-            path: {int(slot): print_ for slot, print_ in listing.items()}
-            for path, listing in fields["shards"].items()
-        }
-        for path, ((attributes, arrays), prints) in fields["streams"].items():
-            layouts = {name: ArrayLayout(*layout) for name, layout in arrays.items()}
-            fields["streams"][path] = StreamEntry(StreamLayout(attributes, layouts), prints)
-        checkpoint = Checkpoint(**fields)
-        for listed in [*checkpoint.arrays, *checkpoint.shards, *checkpoint.streams]:
-            if {"", ".", ".."} & set(listed.split("/")):
-                return None
-        return checkpoint
-    return None

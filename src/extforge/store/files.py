@@ -204,8 +204,8 @@ class MemoryFiles(Files):
         self._files[path] = bytes(data)
 
     def remove(self, path: str) -> None:
-        for name in list(self._files):
-            if name == path or name.startswith(f"{path}/"):
+        if self._files.pop(path, None) is None:
+            for name in [name for name in list(self._files) if name.startswith(f"{path}/")]:
                 del self._files[name]
 
     def sync(self) -> None:

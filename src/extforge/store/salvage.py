@@ -125,9 +125,7 @@ def salvage(
 
 def listing(blank: Checkpoint, parts: list[Salvage]) -> Checkpoint:
     """Return the checkpoint that lists all that was found."""
-    changes, shapes = Changes(), dict[str, list[int]]()
-    for part in parts:
-        changes.update(part.found)
+    changes, shapes = Changes.merged(part.found for part in parts), dict[str, list[int]]()
     for shard in (Shard.at(path) for path, slots in changes.shards.items() if slots):
         shape = shape_for(shard.cell)
         shapes[shard.array] = list(map(max, shape, shapes.get(shard.array, shape)))

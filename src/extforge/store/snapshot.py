@@ -20,10 +20,9 @@ from extforge.store.checkpoint import (
     VERSION_ATTRIBUTE,
     Checkpoint,
     StreamEntry,
-    check_version,
-    read_copy,
 )
 from extforge.store.codecs import decompress, fingerprint, split_elements
+from extforge.store.commits import check_version, read_copy
 from extforge.store.files import DiskFiles, Files, moved
 from extforge.store.keys import RecordKey, StreamKey
 from extforge.store.metadata import METADATA
