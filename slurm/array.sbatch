@@ -5,6 +5,7 @@
 #SBATCH --array=0-3
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=4
+#SBATCH --cpus-per-task=1
 #SBATCH --time=12:00:00
 #SBATCH --signal=USR1@120
 #SBATCH --requeue
@@ -32,7 +33,8 @@ done
 # On SIGTERM, wait for the ranks' checkpoint. SLURM itself requeues a job that it pre-empts.
 trap : TERM
 mark=$("${extforge[@]}" batch-mark "$job") || exit
-srun --kill-on-bad-exit=1 "${extforge[@]}" run "$job"
+# Each rank runs a thread on each of its CPUs. Some versions of srun do not inherit their number.
+srun --kill-on-bad-exit=1 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" "${extforge[@]}" run "$job"
 code=$?
 # A call that timed out may yet have been carried out, so the job's state is asked before each try.
 for pause in 1 2 4 8 15 30 60 60 120 120 240 240 0; do

@@ -5,6 +5,7 @@
 #SBATCH --job-name=extforge
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=4
+#SBATCH --cpus-per-task=1
 #SBATCH --time=12:00:00
 #SBATCH --signal=USR1@120
 #SBATCH --no-requeue
@@ -21,7 +22,8 @@ restarts=${EXTFORGE_CHAIN_RESTARTS:-0}
 # On SIGTERM, wait for the ranks' checkpoint.
 trap : TERM
 mark=$("${extforge[@]}" batch-mark "$job") || exit
-srun --kill-on-bad-exit=1 "${extforge[@]}" run "$job"
+# Each rank runs a thread on each of its CPUs. Some versions of srun do not inherit their number.
+srun --kill-on-bad-exit=1 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" "${extforge[@]}" run "$job"
 code=$?
 
 submit_successor() {
@@ -33,6 +35,7 @@ submit_successor() {
     sbatch --dependency="afterany:$SLURM_JOB_ID" --nodes="$SLURM_JOB_NUM_NODES" \
         --time="${limit%%$'\n'*}" --partition="$SLURM_JOB_PARTITION" \
         ${SLURM_NTASKS:+"--ntasks=$SLURM_NTASKS"} \
+        ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
         ${SLURM_NTASKS_PER_NODE:+"--ntasks-per-node=$SLURM_NTASKS_PER_NODE"} \
         ${SLURM_JOB_ACCOUNT:+"--account=$SLURM_JOB_ACCOUNT"} \
         ${SLURM_JOB_QOS:+"--qos=$SLURM_JOB_QOS"} \

@@ -4,6 +4,7 @@
 #SBATCH --job-name=extforge
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=4
+#SBATCH --cpus-per-task=1
 #SBATCH --time=12:00:00
 #SBATCH --signal=USR1@120
 #SBATCH --no-requeue
@@ -17,4 +18,5 @@ export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmi2}
 
 # On SIGTERM, wait for the ranks' checkpoint.
 trap : TERM
-srun --kill-on-bad-exit=1 "${extforge[@]}" run "$job"
+# Each rank runs a thread on each of its CPUs. Some versions of srun do not inherit their number.
+srun --kill-on-bad-exit=1 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" "${extforge[@]}" run "$job"

@@ -1,4 +1,4 @@
-"""Kill runs at random, on changing numbers of ranks, and check that each store ends as a clean one.
+"""Kill runs at random, on changing ranks and threads, and check that each store ends as it should.
 
 After every kill the store must verify, and hold all that it held before.
 """
@@ -90,7 +90,8 @@ def main():
                 ranks = chance.randint(1, 4)
                 over_tcp = ranks > 1 and chance.random() < 0.3
                 env = os.environ | (MPICH_OVER_TCP if over_tcp else {})
-                if run_and_kill(on_ranks(ranks, job), env, store, chance):
+                threads = ["--threads", str(chance.randint(1, 3))]
+                if run_and_kill(on_ranks(ranks, job + threads), env, store, chance):
                     tally.update(["kills", *["kills over TCP"] * over_tcp])
             subprocess.run(job, check=True, capture_output=True)
             if extforge.load(store).digest() != clean.digest() or extforge.verify(store).problems:

@@ -1,4 +1,4 @@
-"""The sphere at p = 2: speed beside the peers, growth, two ranks against one, and size on disk.
+"""This times the sphere at p = 2 beside the peers, and measures its growth and its size on disk.
 
 Run it on an idle machine. Each peer is timed only if its path is given.
 """
@@ -7,7 +7,6 @@ import argparse
 import statistics
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -39,30 +38,10 @@ def against_peers(options, fresh):
         compare("sseq, Nassau's algorithm, which saves nothing", [run.cpu])
 
 
-def scaling(options, fresh):
-    """Each round times both rank counts back to back, since a shared machine drifts."""
-    max_t = options.max_t
-    walls, ratios, ceilings, peaks = {1: [], 2: []}, [], [], []
-    for _ in range(options.repeats):
-        start_up, net = {}, {}
-        for ranks in (1, 2):
-            start_up[ranks] = measure(on_ranks(ranks, resolve(2, fresh()))).wall
-            run = measure(on_ranks(ranks, resolve(max_t, store := fresh())))
-            net[ranks] = run.wall - start_up[ranks]
-            walls[ranks].append(run.wall)
-            peaks.append(run.peak_mb)
-        ratios.append(net[1] / net[2])
-        with ThreadPoolExecutor(2) as pool:
-            pair = pool.map(measure, [on_ranks(1, resolve(max_t, fresh())) for _ in range(2)])
-        ceilings.append(sum(net[1] / (run.wall - start_up[1]) for run in pair))
-    for ranks, seconds in walls.items():
-        report(f"t <= {max_t}, {ranks} rank(s), wall time", spread(seconds, " s"))
-    report("  start-up, as the same command to t = 2, on two ranks", f"{start_up[2]:.1f} s")
-    report("  two ranks against one, start-up aside", spread(ratios, " times", 2))
-    report("  the machine's own limit: two separate runs at once", spread(ceilings, " times", 2))
-    report("  peak memory of a rank", f"{max(peaks):.0f} MB")
-    reruns = [measure(on_ranks(2, resolve(max_t, store))).wall for _ in range(options.repeats)]
-    report("  rerunning the finished job, on two ranks", spread(reruns, " s", 2))
+def rerun(options, fresh):
+    measure(command := on_ranks(2, resolve(options.max_t, fresh())))
+    reruns = [measure(command).wall for _ in range(options.repeats)]
+    report("rerunning the finished job, on two ranks", spread(reruns, " s", 2))
 
 
 def growth(options, fresh):
@@ -87,7 +66,7 @@ def size_on_disk(_, fresh):
 
 def saving(options, fresh):
     """Wall time of the computing thread inside the store's calls, plus all other threads' CPU."""
-    from extforge.compute.inverse_cache import QuasiInverseCache
+    from extforge.compute import resolving
     from extforge.operations import session as stages
     from extforge.service.service import Service
 
@@ -107,12 +86,12 @@ def saving(options, fresh):
         (stages, "open_for_writing"),
         (Service, "put"),
         (Service, "close"),
-        (QuasiInverseCache, "_save"),
+        (resolving, "write_quasi_inverse"),
     ]
     for owner, name in calls:
         setattr(owner, name, timed(getattr(owner, name)))
     began, others = time.perf_counter(), time.process_time() - time.thread_time()
-    extforge.resolve("S_2", max_t=options.max_t, store=fresh())
+    extforge.resolve("S_2", max_t=options.max_t, store=fresh(), threads=1)
     spent += time.process_time() - time.thread_time() - others
     share = 100 * spent / (time.perf_counter() - began)
     report(f"t <= {options.max_t}, saving", f"{spent:.2f} s, {share:.1f}% of the run")
@@ -121,7 +100,7 @@ def saving(options, fresh):
 PARTS = {
     "peers": against_peers,
     "growth": growth,
-    "scaling": scaling,
+    "rerun": rerun,
     "size": size_on_disk,
     "saving": saving,
 }

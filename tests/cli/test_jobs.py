@@ -132,6 +132,7 @@ def test_submit_fills_in_a_script_and_a_path_stays_a_path(how, tmp_path):
         time = "1-12"
         nodes = 3
         tasks_per_node = 16
+        cpus_per_task = 3
         memory = "1.5G"
         mpi = "pmix"
         continue_by = "{how}"
@@ -142,7 +143,8 @@ def test_submit_fills_in_a_script_and_a_path_stays_a_path(how, tmp_path):
     script = run("submit", job, "--dry-run").stdout
     assert set(re.findall(r"#SBATCH (--\S+)", script)) >= {
         "--account=42", "--partition=big", "--qos=long", "--time=1-12:00:00", "--nodes=3",
-        "--ntasks-per-node=16", "--mem=1536M", "--signal=USR1@120", "--mail-type=END",
+        "--ntasks-per-node=16", "--cpus-per-task=3",
+        "--mem=1536M", "--signal=USR1@120", "--mail-type=END",
         "--exclusive", "--job-name=my__job_", "--requeue" if how == "requeue" else "--no-requeue",
     }  # fmt: skip
     fake_srun = 'srun() { printf "%s|" "$greeting" "$SLURM_MPI_TYPE" "${@: -1}"; }\n'

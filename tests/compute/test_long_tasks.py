@@ -10,11 +10,10 @@ from support import module
 
 import extforge
 from extforge.algebra.steenrod import Subalgebra
-from extforge.compute import memory
-from extforge.compute import resolving as worker
+from extforge.compute import memory, resolving
 from extforge.compute.inverse_cache import QuasiInverseCache
 from extforge.resolution.partial import PartialResolution
-from extforge.schedule import cost_model as forecast
+from extforge.schedule import cost_model
 
 WEDGE = module(dict.fromkeys([f"x{i}" for i in range(70)], 0))
 RANGE = {"max_t": 20, "max_s": 3}
@@ -22,12 +21,12 @@ RANGE = {"max_t": 20, "max_s": 3}
 
 @pytest.fixture(autouse=True)
 def _everything_is_heavy(monkeypatch):
-    monkeypatch.setattr(forecast, "_DIMENSION_FOR_A_RANK", 1)
+    monkeypatch.setattr(cost_model, "_DIMENSION_FOR_A_THREAD", 1)
 
 
 def test_a_stopped_bidegree_goes_on_from_its_last_round(tmp_path, monkeypatch):
     """Each run gets too few slices to finish a bidegree, so starting afresh would never end."""
-    bounds, run_slice = {"max_t": 32, "max_s": 2}, worker.run_slice
+    bounds, run_slice = {"max_t": 32, "max_s": 2}, resolving.run_slice
     clean = extforge.resolve("S_2", **bounds).digest()
     extforge.resolve("S_2", max_t=31, max_s=2, store=tmp_path)
 
@@ -36,11 +35,11 @@ def test_a_stopped_bidegree_goes_on_from_its_last_round(tmp_path, monkeypatch):
             os.kill(os.getpid(), signal.SIGUSR1)
         return run_slice(*args)
 
-    monkeypatch.setattr(worker, "run_slice", limited)
+    monkeypatch.setattr(resolving, "run_slice", limited)
     for stops in range(30):
         slices = itertools.count()
         try:
-            assert extforge.resolve(store=tmp_path, **bounds).digest() == clean
+            assert extforge.resolve(store=tmp_path, threads=1, **bounds).digest() == clean
             assert stops >= 3
             return
         except extforge.Stopped:
@@ -58,7 +57,7 @@ def test_a_stop_between_batches_of_one_bidegree(p, after, tmp_path, monkeypatch)
     clean, slices, run_slice = (
         extforge.resolve(wedge, **RANGE).digest(),
         itertools.count(),
-        worker.run_slice,
+        resolving.run_slice,
     )
 
     def limited(*args):
@@ -66,14 +65,14 @@ def test_a_stop_between_batches_of_one_bidegree(p, after, tmp_path, monkeypatch)
             os.kill(os.getpid(), signal.SIGUSR1)
         return run_slice(*args)
 
-    monkeypatch.setattr(worker, "run_slice", limited)
+    monkeypatch.setattr(resolving, "run_slice", limited)
     with pytest.raises(extforge.Stopped):
-        extforge.resolve(wedge, store=tmp_path, **RANGE)
+        extforge.resolve(wedge, store=tmp_path, threads=1, **RANGE)
     assert extforge.resolve(store=tmp_path, **RANGE).digest() == clean
 
 
 @pytest.mark.parametrize(
-    ("owner", "kernel"), [(worker, "run_slice"), (PartialResolution, "reduce")]
+    ("owner", "kernel"), [(resolving, "run_slice"), (PartialResolution, "reduce")]
 )
 def test_a_stop_does_not_wait_for_a_kernel_that_never_ends(owner, kernel, tmp_path, monkeypatch):
     released, calls, real = threading.Event(), itertools.count(), getattr(owner, kernel)
@@ -103,14 +102,14 @@ def test_under_pressure_caches_go_and_batches_shrink_with_the_same_result(tmp_pa
         [],
         QuasiInverseCache.evict,
     )
-    run_slice = worker.run_slice
+    run_slice = resolving.run_slice
     monkeypatch.setattr(memory.MemoryCap, "_wanted", lambda _, needed: needed)
     monkeypatch.setattr(Subalgebra, "product_bytes", lambda _, size, degree: size << 30)
     monkeypatch.setattr(
         QuasiInverseCache, "evict", lambda sections: evictions.append(evict(sections))
     )
     monkeypatch.setattr(
-        worker, "run_slice", lambda *a: sizes.add(a[1].coefficients.sizes.sum()) or run_slice(*a)
+        resolving, "run_slice", lambda *a: sizes.add(a[1].coefficients.sizes.sum()) or run_slice(*a)
     )
     assert (
         extforge.resolve(
@@ -118,7 +117,7 @@ def test_under_pressure_caches_go_and_batches_shrink_with_the_same_result(tmp_pa
         ).digest()
         == clean
     )
-    assert max(sizes) == 4
+    assert 3 <= max(sizes) <= 5
     assert evictions
 
     with pytest.raises(

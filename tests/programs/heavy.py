@@ -7,11 +7,11 @@ import sys
 import time
 
 from extforge.cli.main import main
-from extforge.compute import resolving as worker
-from extforge.schedule import cost_model as forecast
+from extforge.compute import resolving
+from extforge.schedule import cost_model
 
-forecast._DIMENSION_FOR_A_RANK = 5
-slices, run_slice = itertools.count(), worker.run_slice
+cost_model._DIMENSION_FOR_A_THREAD = 5
+slices, run_slice = itertools.count(), resolving.run_slice
 
 
 def counted(known, work):
@@ -22,5 +22,5 @@ def counted(known, work):
     return run_slice(known, work)
 
 
-worker.run_slice = counted
+resolving.run_slice = counted
 sys.exit(main())

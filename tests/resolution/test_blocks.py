@@ -9,13 +9,13 @@ import pytest
 
 import extforge
 from extforge.algebra.profiles import profile_of
-from extforge.compute import resolving as worker
+from extforge.compute import resolving
 from extforge.compute.context import RankContext
 from extforge.degrees import Bidegree
 from extforge.records.partial_state import state_key
 from extforge.records.saved import SavedResolution
 from extforge.resolution.correction import Correction
-from extforge.schedule import cost_model as forecast
+from extforge.schedule import cost_model
 from extforge.schedule.placement import Coverage
 from extforge.service import BidegreeKind, open_service, open_snapshot
 
@@ -53,17 +53,17 @@ def test_a_block_gives_what_its_degrees_give_alone(name, over, stem, max_s, span
 
     swept = digest()
     assert max(spans) > 1
-    monkeypatch.setattr(forecast, "_DIMENSION_FOR_A_RANK", 1)
+    monkeypatch.setattr(cost_model, "_DIMENSION_FOR_A_THREAD", 1)
     assert digest() == swept
     assert max(spans) > 1
-    monkeypatch.setattr(forecast, "_WIDEST_BLOCK", 0)
+    monkeypatch.setattr(cost_model, "_WIDEST_BLOCK", 0)
     assert digest() == swept
     assert max(spans) == 1
 
 
 @pytest.mark.parametrize(("before", "after"), [(16, 0), (0, 16), (16, 2)])
 def test_a_half_done_block_goes_on_whatever_the_width_is_now(before, after, tmp_path, monkeypatch):
-    bounds, run_slice, restore = {"stem": 47, "max_s": 5}, worker.run_slice, Correction.restore
+    bounds, run_slice, restore = {"stem": 47, "max_s": 5}, resolving.run_slice, Correction.restore
     clean, restored = extforge.resolve("S_2", **bounds).digest(), []
 
     def stopping(resolution, work):
@@ -71,21 +71,21 @@ def test_a_half_done_block_goes_on_whatever_the_width_is_now(before, after, tmp_
             os.kill(os.getpid(), signal.SIGUSR1)
         return run_slice(resolution, work)
 
-    monkeypatch.setattr(forecast, "_DIMENSION_FOR_A_RANK", 1)
+    monkeypatch.setattr(cost_model, "_DIMENSION_FOR_A_THREAD", 1)
     monkeypatch.setattr(Correction, "restore", lambda *both: restored.append(restore(*both)))
     with monkeypatch.context() as first_run:
-        first_run.setattr(forecast, "_WIDEST_BLOCK", before)
-        first_run.setattr(worker, "run_slice", stopping)
+        first_run.setattr(cost_model, "_WIDEST_BLOCK", before)
+        first_run.setattr(resolving, "run_slice", stopping)
         with pytest.raises(extforge.Stopped):
-            extforge.resolve("S_2", store=tmp_path, **bounds)
-    monkeypatch.setattr(forecast, "_WIDEST_BLOCK", after)
+            extforge.resolve("S_2", store=tmp_path, threads=1, **bounds)
+    monkeypatch.setattr(cost_model, "_WIDEST_BLOCK", after)
     assert extforge.resolve(store=tmp_path, **bounds).digest() == clean
     assert restored
     assert not list(open_snapshot(tmp_path).keys(BidegreeKind.PARTIAL_DIFFERENTIAL))
 
 
 def test_a_half_done_bidegree_in_an_older_layout_is_done_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(forecast, "_DIMENSION_FOR_A_RANK", 1)
+    monkeypatch.setattr(cost_model, "_DIMENSION_FOR_A_THREAD", 1)
     extforge.resolve("S_2", stem=29, max_s=4, store=tmp_path)
     with open_service(tmp_path) as service:
         service.put(state_key(Bidegree(n=30, s=2)), struct.pack("<7Q", 1, 1, 1, 3, 0, 1, 5))

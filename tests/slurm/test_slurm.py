@@ -99,6 +99,13 @@ def test_one_node():
     assert extforge.load("s.zarr").digest() == extforge.resolve("S_2", max_t=60).digest()
 
 
+@pytest.mark.parametrize("cpus", [1, 2])
+def test_a_rank_has_a_thread_for_each_cpu_of_its_task(cpus):
+    probe = "from extforge.mpi import cores, world; print(cores.share_of_cores(world.World(None)))"
+    share = slurm("srun", "-n1", f"-c{cpus}", sys.executable, "-c", probe)
+    assert int(share) == min(cpus, len(os.sched_getaffinity(0)))
+
+
 def test_open_mpi_under_pmix_is_stopped_and_requeued(clean):
     if "pmix" not in run(program=["srun", "--mpi=list"]).stderr + slurm("srun", "--mpi=list"):
         pytest.skip("srun has no type pmix")
@@ -130,7 +137,8 @@ def test_slurms_own_warning_requeues(clean):
 
 
 def test_preemption_and_then_a_killed_rank(clean):
-    write_job(ENDLESS, '[slurm]\nnodes = 2\ntasks_per_node = 2\ntime = "10m"')
+    table = '[slurm]\nnodes = 2\ntasks_per_node = 2\ncpus_per_task = 2\ntime = "10m"'
+    write_job(ENDLESS, f"threads = 2\n{table}")
     job = submit()
     await_progress()
     slurm("sbatch", "--partition=urgent", "--nodes=2", "--exclusive", "--wrap=true")

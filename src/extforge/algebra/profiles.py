@@ -168,6 +168,7 @@ def top_degree(finite: Profile) -> int:
 
 
 @cache
+@cache
 def quotient_gap(algebra: Profile, b: Profile, most: int) -> int:
     """Return the least positive degree of the quotient by B, or `most` if that is less."""
     return min((a.degree for a in letters_up_to(algebra, most) if not b.keeps(a)), default=most)

@@ -52,6 +52,7 @@ def resolve(
     zstd_level: int = Settings.zstd_level,
     time_limit: float | None = None,
     memory: int | None = None,
+    threads: int | None = None,
     comm: "Intracomm | None" = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> Resolution:
@@ -73,6 +74,7 @@ def resolve(
         zstd_level: How hard to compress them, from 1 to 22.
         time_limit: The seconds within which to stop. By default there is no limit, even in SLURM.
         memory: The most bytes for each rank. By default there is no limit.
+        threads: How many each rank computes on. By default it is its share of the cores.
         comm: The ranks that work, by default COMM_WORLD. Each makes this call, and gets the result.
         progress: Called with a `Progress` on rank 0, a few times a second.
 
@@ -88,7 +90,7 @@ def resolve(
     stem, max_t, max_s = (
         None if bound is None else operator.index(bound) for bound in (stem, max_t, max_s)
     )
-    settings = Settings(checkpoint_every, qi, qi_min_bytes, zstd_level, time_limit, memory)
+    settings = Settings(checkpoint_every, qi, qi_min_bytes, zstd_level, time_limit, memory, threads)
     source = None if module is None else as_source(module)
     job = ResolveRequest(
         source, None if store is None else Path(store), stem, max_t, max_s, settings, over

@@ -120,6 +120,7 @@ def describe_plan(facts: dict[str, Any]) -> str:
     interval, share = tqdm.format_interval, facts["memory_share_bytes"]
     lines = [
         f"Predicted for {facts['module']}, {facts['range']}, on {facts['ranks']} rank(s):",
+        f"threads a rank  {facts['threads']}",
         f"bidegrees left  {facts['bidegrees_left']}",
         f"model           {_MODELS[facts['model']]}",
         f"stages covered  {', '.join(facts['stages_covered'])}",

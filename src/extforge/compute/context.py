@@ -129,7 +129,8 @@ class RankContext:
 
     def inverses(self, s: int) -> QuasiInverseCache:
         """Return the cache of eliminations and quasi-inverses of d on F_s."""
-        if s not in self._caches:
-            reduce = partial(self.reduce, s)
-            self._caches[s] = QuasiInverseCache(self.resolution, s, reduce, self.streams)
-        return self._caches[s]
+        if (cache := self._caches.get(s)) is None:
+            new = QuasiInverseCache(self.resolution, s, partial(self.reduce, s), self.streams)
+            # Another thread may have been quicker.
+            cache = self._caches.setdefault(s, new)
+        return cache

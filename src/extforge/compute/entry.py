@@ -18,7 +18,7 @@ from extforge.records.run_log import encode_log, log_key, next_run
 from extforge.schedule.loop import Cancelled, Scheduler
 from extforge.schedule.meter import ProgressMeter
 from extforge.schedule.placement import Placement
-from extforge.schedule.wavefront import ResolutionStage
+from extforge.schedule.resolution import ResolutionStage
 from extforge.service.service import Service
 from extforge.store.keys import StreamKey
 
@@ -46,7 +46,10 @@ def _scheduling(
         if time.monotonic() - logged > max(_LEAST_LOG_INTERVAL, settings.checkpoint_every / 2):
             save_log()
 
-    scheduler = Scheduler(service, ProgressMeter(service.rank, service.send, report), upkeep)
+    threads = settings.threads or 1
+    scheduler = Scheduler(
+        service, ProgressMeter(service.rank, service.send, report), threads, upkeep
+    )
     with suppress(Cancelled):
         yield scheduler
         if settings.memory and service.bytes_written > _LIGHT_SAVE_BYTES:

@@ -70,11 +70,16 @@ class MemoryCap:
         # A program that calls us may have been larger before.
         self._allowed_peak = max(self._limit, _peak_bytes())
         self._checked = 0.0
+        self._reserved, self._turn = 0, threading.Condition()
+        """The bytes of the kernels that are running, which may not have taken them yet."""
         if scheduler is not None:
             scheduler.check_memory = self.check
 
     def _wanted(self, needed: int) -> int:
         return int(self._process.memory_info().rss) + needed + _HEADROOM
+
+    def _fits(self, needed: int) -> bool:
+        return not self._limit or self._wanted(needed) <= self._limit
 
     def _refusal(self, wanted: int, what: str) -> ExtforgeError:
         return ExtforgeError(
@@ -94,12 +99,12 @@ class MemoryCap:
 
     def make_room(self, needed: int) -> bool:
         """Evict as much as is necessary, and tell whether this many more bytes then fit."""
-        if not self._limit or self._wanted(needed) <= self._limit:
+        if self._fits(needed):
             return True
         for evict in [lambda: None, *(e for listed in reversed(self.evictors) for e in listed())]:
             evict()
             _return_freed_memory()
-            if self._wanted(needed) <= self._limit:
+            if self._fits(needed):
                 return True
         return False
 
@@ -125,9 +130,23 @@ class MemoryCap:
             self.require(needed, f"the {what} at {place}")
 
     def run(self, needed: int, what: str, place: Bidegree, work: Callable[[], Result]) -> Result:
-        """Run a kernel that takes this much memory, which also tells how long it may take."""
-        self.announce(needed, what, place)
-        return self.interruptible(work) if needed > _BRIEF_BYTES else work()
+        """Run a kernel that takes this much memory, which also tells how long it may take.
+
+        If it does not fit beside those on other threads, it waits for them.
+        """
+        if needed <= min(_UNANNOUNCED_BYTES, _BRIEF_BYTES):
+            return work()
+        with self._turn:
+            while self._reserved and not self._fits(needed + self._reserved):
+                self._turn.wait()
+            self.announce(needed, what, place)
+            self._reserved += needed
+        try:
+            return self.interruptible(work) if needed > _BRIEF_BYTES else work()
+        finally:
+            with self._turn:
+                self._reserved -= needed
+                self._turn.notify_all()
 
     def interruptible(self, work: Callable[[], Result]) -> Result:
         """Run a long kernel. With a scheduler, neither a stop nor the cap waits for it."""

@@ -16,6 +16,7 @@ from extforge.stopping import StopRequest, stop_on_signals
 from extforge.store.codecs import DEFAULT_ZSTD_LEVEL
 
 QI_CHOICES = ("none", "compact", "full")
+MAX_THREADS = 1024
 
 
 class RunOption(NamedTuple):
@@ -81,6 +82,13 @@ class Settings:
         "SIZE",
         "the most for each rank, such as 4G (default: an equal share of the allocation)",
     )
+    threads: int | None = _option(
+        None,
+        int,
+        "N",
+        "how many each rank computes on (default: its share of the cores that it may use)",
+        only_resolve=True,
+    )
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
@@ -102,6 +110,8 @@ class Settings:
             raise ExtforgeError(f"qi is {self.qi!r}, but must be one of {', '.join(QI_CHOICES)}")
         if self.memory is not None and self.memory <= 0:
             raise ExtforgeError(f"the memory is {self.memory} bytes, but must be positive")
+        if self.threads is not None and not 1 <= self.threads <= MAX_THREADS:
+            raise ExtforgeError(f"threads is {self.threads}, but must be from 1 to {MAX_THREADS}")
         if self.qi_min_bytes is not None and self.qi_min_bytes < 0:
             raise ExtforgeError(
                 f"the quasi-inverse size is {self.qi_min_bytes}, but cannot be negative"

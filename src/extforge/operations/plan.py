@@ -113,7 +113,7 @@ def _model_of(module: SteenrodModule) -> str:
     return "fitted" if len(module.degrees) == 1 else "upper bound"
 
 
-def _least_memory(placement: Placement, ranks: int, predicted: float) -> float:
+def _least_memory(placement: Placement, ranks: int, threads: int, predicted: float) -> float:
     """Return the memory that the fullest rank will need even if the model is too high."""
     module, model = placement.module, _model_of(placement.module)
     if model == "fitted":
@@ -123,35 +123,37 @@ def _least_memory(placement: Placement, ranks: int, predicted: float) -> float:
         least += table_bytes(module.profile, max(placement.ends) + 1)
     if model == "upper bound":
         sphere = replace(placement, module=build_module(find_spec(_SPHERE)), sound={})
-        least = max(least, _LEAST_OF_A_SPHERE * replay(sphere, ranks, RATES).peak_bytes)
+        least = max(least, _LEAST_OF_A_SPHERE * replay(sphere, ranks, threads, RATES).peak_bytes)
     return min(least, predicted)
 
 
-def plan_job(job: ResolveRequest, ranks: int, rates: Rates = RATES) -> dict[str, Any]:
+def plan_job(job: ResolveRequest, ranks: int, threads: int, rates: Rates = RATES) -> dict[str, Any]:
     """Return what `extforge plan` prints: the time for what is missing, and the whole size."""
     if not 1 <= ranks <= MAX_RANKS:
         raise ExtforgeError(f"the number of ranks is {ranks}, but must be from 1 to {MAX_RANKS}")
+    replace(job.settings, threads=threads).check()
     spec, region, found = examine(job)
     coverage = Coverage.of(
         build_module(spec), region.widths, {} if found is None else SavedResolution(found).counts
     )
     placement = place_on_ranks(coverage, ranks)
-    run = replay(placement, ranks, rates)
+    run = replay(placement, ranks, threads, rates)
     size, files = _store_size(placement, job.settings)
     return {
         "module": spec.name,
         "range": str(region),
         "ranks": ranks,
+        "threads": threads,
         "model": _model_of(placement.module),
         "bidegrees_left": sum(placement.ends) - sum(placement.starts),
         "seconds": round(run.seconds, 1),
         "cpu_seconds": round(run.busy_seconds + ranks * run.start_seconds, 1),
         "busiest_rank_seconds": round(run.busiest_seconds, 1),
         "efficiency": round(
-            run.busy_seconds / ranks / max(run.seconds - run.start_seconds, 1e-9), 3
+            run.busy_seconds / (ranks * threads) / max(run.seconds - run.start_seconds, 1e-9), 3
         ),
         "memory_bytes": int(run.peak_bytes),
-        "least_memory_bytes": int(_least_memory(placement, ranks, run.peak_bytes)),
+        "least_memory_bytes": int(_least_memory(placement, ranks, threads, run.peak_bytes)),
         "store_bytes": int(size),
         "store_files": files,
     }

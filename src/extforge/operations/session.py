@@ -1,13 +1,14 @@
 """This module takes a store for writing, and runs one stage on it with every rank."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from extforge.compute.settings import Settings
+from extforge.compute.settings import MAX_THREADS, Settings
 from extforge.errors import ExtforgeError, StoreError
 from extforge.maps.base import Map
+from extforge.mpi.cores import share_of_cores
 from extforge.mpi.world import World
 from extforge.operations.counts import read_counts
 from extforge.progress import Progress
@@ -57,6 +58,8 @@ class WriteSession:
     ) -> Outcome:
         """Compute the missing bidegrees, and in a repair also the records that `damage` names."""
 
+        settings = self._with_threads()
+
         def work(service: Service, placement: Placement | None) -> ExtforgeError | None:
             if damage and service.rank == 0:
                 _rewrite_shards(service, {problem.path for problem in damage})
@@ -64,7 +67,7 @@ class WriteSession:
                 return None
             from extforge.compute.entry import compute
 
-            return compute(service, placement, self.settings, self.report)
+            return compute(service, placement, settings, self.report)
 
         return self._run(prepare, ends, damage, work)
 
@@ -98,6 +101,10 @@ class WriteSession:
             return checkpoint
 
         return self._run(self._existing(noting_the_unit), [], None, work)
+
+    def _with_threads(self) -> Settings:
+        share = min(share_of_cores(self.world), MAX_THREADS)
+        return replace(self.settings, threads=self.settings.threads or share)
 
     def _is_own_unit(self, saved: SavedResolution) -> bool:
         folder = Path(saved.snapshot.files.name).resolve()

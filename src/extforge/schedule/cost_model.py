@@ -13,11 +13,15 @@ from extforge.arrays import Flags, Floats
 from extforge.modules.base import SteenrodModule
 from extforge.resolution.rules import Rules
 
-_DIMENSION_FOR_A_RANK = 12_000
+_DIMENSION_FOR_A_THREAD = 8000
+_LARGE_QUOTIENT = 640
 _LIGHT_QUOTIENT = 192
 _WIDEST_BLOCK = 16
 _MOST_CACHED_BYTES = 1 << 29
-_BATCH = {True: 64, False: 16}
+SWEEP_SECONDS = 0.01
+"""A sweep of light bidegrees lasts this long, and then lets more urgent tasks in."""
+BATCH_AT_TWO = 64
+_BATCH = {True: BATCH_AT_TWO, False: 16}
 """At p = 2 and at odd primes, as the kernels have it. A plan does not wait to import them."""
 
 
@@ -26,17 +30,33 @@ def widest_block(prime: int, ranks: int) -> int:
     return max(1, min(_WIDEST_BLOCK, 2 * _WIDEST_BLOCK // ranks) * slot_degree(prime, 1))
 
 
-def ranks_worth(dimension: float) -> int:
-    """Return how many ranks a correction in this dimension is worth, or 0 if it is brief."""
-    return 0 if dimension < _DIMENSION_FOR_A_RANK else 1 + int(dimension // _DIMENSION_FOR_A_RANK)
+def threads_worth(dimension: float) -> int:
+    """Return how many threads a correction in this dimension is worth, or 0 if it is brief."""
+    return int(dimension // _DIMENSION_FOR_A_THREAD)
+
+
+def is_large(quotient: float) -> bool:
+    """Tell whether a matrix with this many columns is worth a thread."""
+    return quotient > _LARGE_QUOTIENT
 
 
 def is_light(dimension: float, quotient: float, shares_rank: bool) -> bool:
-    """Tell whether a leader should do a bidegree alone, which takes fewer messages.
+    """Tell whether a filtration should do a bidegree alone, which takes fewer tasks and messages.
 
-    Unless the next filtration's leader is the same rank, they then both eliminate one matrix.
+    Unless the next filtration is on the same rank, they then both eliminate one matrix.
     """
-    return not ranks_worth(dimension) and (shares_rank or quotient <= _LIGHT_QUOTIENT)
+    is_small = not is_large(quotient) if shares_rank else quotient <= _LIGHT_QUOTIENT
+    return is_small and not threads_worth(dimension)
+
+
+def elimination_bytes(rows: float, columns: float) -> float:
+    """Estimate what an eliminated matrix takes at p = 2."""
+    return rows * (rows + columns) / 8
+
+
+def inverse_bytes(rows: float, columns: float) -> float:
+    """Estimate what its quasi-inverse takes."""
+    return rows * rows * columns / max(1, rows + columns) / 8
 
 
 def table_bytes(algebra: Profile, top: int) -> int:

@@ -5,21 +5,23 @@ what they have found.
 """
 
 import heapq
-import itertools
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any, NoReturn, Protocol, TypeVar
 
 from extforge.errors import ExtforgeError
 from extforge.records.run_log import Activity
 from extforge.schedule.meter import ProgressMeter, WorkDone
+from extforge.schedule.pool import Pool, TaskResult, ThreadPool
 from extforge.schedule.stopwatch import Stopwatch
+from extforge.schedule.tasks import Task, TaskGraph
 
 Result = TypeVar("Result")
 
-_WAIT_SECONDS = 0.1
+_WAIT_SECONDS = 0.05
+_POLL_SECONDS = 0.002
 
 
 class Link(Protocol):
@@ -61,23 +63,43 @@ class Cancelled(Exception):
 
 
 class Scheduler:
-    """The scheduler runs one rank's tasks, and calls `upkeep` a few times a second."""
+    """The scheduler runs one rank's tasks, and calls `upkeep` a few times a second.
+
+    Its own thread, the loop's, alone sends and saves. It runs the short tasks, and with one thread
+    the long ones too. At most `threads` tasks run at once.
+    """
 
     def __init__(
-        self, link: Link, meter: ProgressMeter, upkeep: Callable[[], None] = lambda: None
+        self,
+        link: Link,
+        meter: ProgressMeter,
+        threads: int = 1,
+        upkeep: Callable[[], None] = lambda: None,
     ) -> None:
-        self.link, self.meter, self.watch, self._upkeep = link, meter, Stopwatch(), upkeep
+        self.link, self.meter, self._upkeep = link, meter, upkeep
+        self.graph, self.watch = TaskGraph(threads > 1), Stopwatch(threads)
+        self._threads = ThreadPool(threads, partial(self.watch.switch, Activity.WAIT))
+        self.pool: Pool = self._threads
         self.reason: ExtforgeError | None = None
         """Why this rank gave up, if it did."""
         self.check_memory: Callable[[], None] = lambda: None
         """The stage's `MemoryCap` sets it."""
-        self._ready: list[tuple[float, int, Callable[[], None]]] = []
-        self._arrivals = itertools.count()
         self._inbox: deque[Any] = deque()
+        self._results: deque[TaskResult] = deque()
+        self._loop_thread, self._running, self._has_ended = threading.get_ident(), 0, False
+
+    @property
+    def _is_loop(self) -> bool:
+        return threading.get_ident() == self._loop_thread
+
+    @property
+    def idle_threads(self) -> int:
+        """This many threads would have nothing to do if no more tasks came."""
+        return self.pool.size - self._running - len(self.graph.long) - bool(self.graph.short)
 
     def post(self, priority: float, task: Callable[[], None]) -> None:
-        """Add a task that is ready. The lowest priority runs first."""
-        heapq.heappush(self._ready, (priority, next(self._arrivals), task))
+        """Add a short task that has no inputs."""
+        self.graph.add(Task(priority, task))
 
     def send(self, rank: int, message: Any, size: int = 0) -> None:
         """Send a message to a rank's stage, and count its bytes."""
@@ -85,20 +107,23 @@ class Scheduler:
         self.link.send(rank, message, size)
 
     def pause(self) -> None:
-        """Report progress between the slices of a long task, or raise if the run is ending."""
-        self.link.check()
-        if self.link.stopping:
+        """Raise if the run is ending. A long task calls this between its steps, on any thread."""
+        if self._is_loop:
+            self.link.check()
+        if self._has_ended or self.link.stopping:
             raise Cancelled
-        self.check_memory()
-        if self.meter.is_due:
-            self._collect(0)
-            self.meter.tick()
-            self._upkeep()
+        if self._is_loop:
+            self.check_memory()
+            if self.meter.is_due:
+                self._collect(0)
+                self.meter.tick()
+                self._upkeep()
 
     def give_up(self, reason: ExtforgeError) -> NoReturn:
         """End the run on every rank. Unlike an exception, this keeps what has been computed."""
-        self.reason = reason
-        self.link.request_stop()
+        self.reason = self.reason or reason
+        if self._is_loop:
+            self.link.request_stop()
         raise Cancelled
 
     def interruptible(self, work: Callable[[], Result]) -> Result:
@@ -106,21 +131,29 @@ class Scheduler:
 
         A kernel cannot be interrupted, so it runs on a thread that can be left behind.
         """
-        outcome: Future[Result] = Future()
-
-        def run() -> None:
-            try:
-                outcome.set_result(work())
-            except Exception as error:
-                outcome.set_exception(error)
-
-        threading.Thread(target=run, name="extforge-kernel", daemon=True).start()
-        while wait([outcome], _WAIT_SECONDS).not_done:
+        if not self._is_loop:
+            return work()
+        aside = ThreadPool(1, lambda: None)
+        aside.start(Task(0, work))
+        aside.close()
+        while not (results := aside.results(_WAIT_SECONDS)):
             self.pause()
-        return outcome.result()
+        value: Result = self._value(results[0])
+        return value
+
+    def _value(self, result: TaskResult) -> Any:
+        if isinstance(result.error, Cancelled) and self.reason:
+            self.give_up(self.reason)
+        if result.error is not None:
+            raise result.error
+        return result.value
 
     def _collect(self, timeout: float) -> None:
-        for message in self.link.receive(timeout):
+        if self._running:
+            # Only one of the two can be waited on, and other ranks have to be polled in any case.
+            longest = timeout if self.link.size == 1 else min(timeout, _POLL_SECONDS)
+            self._results += self.pool.results(longest)
+        for message in self.link.receive(0 if self._running else timeout):
             if isinstance(message, WorkDone):
                 self.meter.add(message)
             else:
@@ -138,25 +171,44 @@ class Scheduler:
         self._inbox.remove(None)
 
     def step(self, stage: Stage) -> bool:
-        """Take in the messages, or else run one task. Returns False if there was nothing to do."""
+        """Take in results or messages, or else start a task. Return False if there is none."""
         self.watch.switch(Activity.ROUTE)
         self._collect(0)
-        if self._inbox:
+        graph, free = self.graph, self.pool.size - self._running
+        if self._results:
+            result, self._running = self._results.popleft(), self._running - 1
+            self._finish(result.task, self._value(result))
+        elif self._inbox:
             while self._inbox:
                 stage.receive(self._inbox.popleft())
-        elif self._ready:
-            heapq.heappop(self._ready)[2]()
+        elif graph.long and free > bool(graph.short):
+            self._running += 1
+            self.pool.start(heapq.heappop(graph.long)[2])
+        elif graph.short and free:
+            task = heapq.heappop(graph.short)[2]
+            self._finish(task, task.run())
         else:
             return False
         return True
 
+    def _finish(self, task: Task, value: Any) -> None:
+        if task.then is not None:
+            self.watch.switch(Activity.ROUTE)
+            task.then(value)
+
     def run(self, stage: Stage) -> None:
         """Run tasks until this rank's part is done. A stop raises Cancelled."""
         self.meter.start()
-        while True:
-            self.pause()
-            if not self.step(stage):
-                if stage.done:
-                    return
-                self.watch.switch(Activity.WAIT)
-                self._collect(_WAIT_SECONDS)
+        try:
+            while True:
+                self.pause()
+                if not self.step(stage):
+                    if stage.done and not self._running:
+                        return
+                    self.watch.switch(Activity.WAIT)
+                    self._collect(_WAIT_SECONDS)
+        except BaseException:
+            self._has_ended = True
+            raise
+        finally:
+            self._threads.close()

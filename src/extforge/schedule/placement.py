@@ -12,10 +12,6 @@ from extforge.degrees import Bidegree
 from extforge.modules.base import SteenrodModule
 from extforge.schedule.cost_model import RATES, ROUTING_SECONDS, RowForecast, forecast, widest_block
 
-_LARGEST_TEAM = 16
-_TEAMS_FOR_A_RANK = 3
-"""Filtrations are heavy at different times, so a rank helps several."""
-
 
 @dataclass(frozen=True)
 class Coverage:
@@ -44,8 +40,8 @@ class Placement(Coverage):
 
     work: list[list[float]]
     """The estimated seconds of each bidegree to do."""
-    teams: list[list[int]]
-    """For each filtration and the one above them, its leader's rank and then its helpers'."""
+    owners: list[int]
+    """The rank of each filtration, and of the one above them, which only gives pivots."""
     widest_block: int
     """The most degrees in a block."""
 
@@ -53,9 +49,9 @@ class Placement(Coverage):
         """Return the expected sizes and costs of each filtration."""
         return forecast(self.module, self.ends, self.widest_block)
 
-    def shares_leader(self, s: int) -> bool:
-        """Tell whether one rank leads both s and s + 1."""
-        return self.teams[s][0] == self.teams[s + 1][0]
+    def shares_rank(self, s: int) -> bool:
+        """Tell whether one rank has both s and s + 1."""
+        return self.owners[s] == self.owners[s + 1]
 
     def block_end(self, s: int, t: int, profile: Profile) -> int:
         """Return the degree before which a block that begins at t must end.
@@ -63,21 +59,12 @@ class Placement(Coverage):
         None of their generators has a multiple in the quotient there. Blocks are counted from the
         filtration's end, so that its dearest is full.
         """
-        width = quotient_gap(self.module.profile, profile, self.widest_block)
+        width = min(self.gap(profile), self.widest_block)
         return self.clipped(s, t, t + 1 + (s + self.ends[s] - 1 - t) % width)
 
-    def is_apart(self, s: int, first: int, t: int, profile: Profile) -> bool:
-        """Tell whether the quotient in degree t is known before the degrees from `first` on."""
-        gap = quotient_gap(self.module.profile, profile, t - first + 1)
-        return t < first + gap and t < self.clipped(s, first, t + 1)
-
-    def lacks_gap(self, profile: Profile) -> bool:
-        """Tell whether the quotient has multiples of a generator in the very next degree.
-
-        If so, the matrix out of (s − 1, t) has columns for the generators of degree t − 1, and
-        filtration s learns how many they are only when (s − 1, t) begins.
-        """
-        return quotient_gap(self.module.profile, profile, 2) == 1
+    def gap(self, profile: Profile) -> int:
+        """Return the least positive degree of the quotient by B, up to more than any block."""
+        return quotient_gap(self.module.profile, profile, max(self.ends) + 2)
 
     def clipped(self, s: int, t: int, end: int) -> int:
         """Cut a run of degrees from t to the range, and end it before any saved record."""
@@ -89,7 +76,7 @@ class Placement(Coverage):
 
     def lowest_filtration(self, rank: int) -> int:
         """Return the lowest filtration whose differentials a rank computes with."""
-        led = (s for s, team in enumerate(self.teams) if rank in team)
+        led = (s for s, owner in enumerate(self.owners) if owner == rank)
         return min(max(0, next(led, len(self.ends)) - 1), len(self.ends) - 1)
 
 
@@ -97,30 +84,18 @@ def place_on_ranks(coverage: Coverage, ranks: int) -> Placement:
     """Deal the filtrations to the ranks. Call it on one rank, as CPUs may round differently."""
     module, starts, ends = coverage.module, coverage.starts, coverage.ends
     widest, work, loads = widest_block(module.prime, ranks), [], [0.0] * (len(ends) + 1)
-    shareable = loads.copy()
     for s, (row, start) in enumerate(zip(forecast(module, ends, widest), starts, strict=True)):
         eliminate, solve, multiply = (seconds[start:] for seconds in row.seconds(RATES))
         work.append((eliminate + solve + multiply + ROUTING_SECONDS).tolist())
-        shareable[s] = multiply.sum()
-        loads[s] += (solve + ROUTING_SECONDS).sum()
+        loads[s] += (solve + multiply + ROUTING_SECONDS).sum()
         loads[s + 1] += eliminate.sum()
-    teams = _teams(loads, shareable, ranks)
-    return Placement(module, starts, ends, coverage.sound, work, teams, widest)
+    return Placement(module, starts, ends, coverage.sound, work, _deal(loads, ranks), widest)
 
 
-def _teams(loads: list[float], shareable: list[float], ranks: int) -> list[list[int]]:
-    """Deal the heaviest filtration first, each to the ranks that have least so far."""
-    total = sum(loads) + sum(shareable) or 1
-    teams: list[list[int]] = [[] for _ in loads]
-    lightest = [(0.0, rank) for rank in range(ranks)]
-    for s in sorted(range(len(loads)), key=lambda s: -loads[s] - shareable[s]):
-        wanted = round(_TEAMS_FOR_A_RANK * ranks * shareable[s] / total)
-        members = [
-            heapq.heappop(lightest) for _ in range(max(1, min(wanted, ranks, _LARGEST_TEAM)))
-        ]
-        for place, (load, rank) in enumerate(members):
-            teams[s].append(rank)
-            heapq.heappush(
-                lightest, (load + shareable[s] / len(members) + loads[s] * (place == 0), rank)
-            )
-    return teams
+def _deal(loads: list[float], ranks: int) -> list[int]:
+    """Deal the heaviest filtration first, each to the rank that has least so far."""
+    owners, lightest = [0] * len(loads), [(0.0, rank) for rank in range(ranks)]
+    for s in sorted(range(len(loads)), key=lambda s: -loads[s]):
+        load, owners[s] = lightest[0]
+        heapq.heapreplace(lightest, (load + loads[s], owners[s]))
+    return owners

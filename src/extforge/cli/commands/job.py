@@ -17,7 +17,7 @@ from extforge.cli.doctor import examine_machine
 from extforge.cli.jobs import scripts
 from extforge.cli.jobs.checks import check_job
 from extforge.cli.jobs.file import PINNED, JobFile, read_job_file
-from extforge.cli.jobs.memory import memory_verdict, ranks_of, share_of
+from extforge.cli.jobs.memory import cpus_of, memory_verdict, ranks_of, share_of
 from extforge.cli.jobs.stages import run_stage
 from extforge.cli.options import LIMITS, AddCommand, add_overwrite, add_run_options
 from extforge.errors import ExtforgeError
@@ -55,9 +55,15 @@ def run(options: Namespace, world: World) -> None:
 
 
 def _plan(
-    job_file: JobFile, job: ResolveRequest, ranks: int, rates: Rates = RATES
+    job_file: JobFile,
+    job: ResolveRequest,
+    ranks: int,
+    threads: int | None = None,
+    rates: Rates = RATES,
 ) -> dict[str, Any]:
-    facts, stages = plan_job(job, ranks, rates), list(dict.fromkeys(job_file.stages))
+    if threads is None:
+        threads = job.settings.threads or cpus_of(job_file)
+    facts, stages = plan_job(job, ranks, threads, rates), list(dict.fromkeys(job_file.stages))
     facts["stages_covered"] = ["resolve"]
     facts["stages_left_out"] = [stage for stage in stages if stage != "resolve"]
     return facts | memory_verdict(job_file, job, facts)
@@ -100,7 +106,7 @@ def plan(options: Namespace, _: World) -> None:
     job_file, jobs = _checked(options)
     ranks = ranks_of(job_file) if options.ranks is None else options.ranks
     rates = RATES if options.fit is None else fit_rates(SavedResolution(open_snapshot(options.fit)))
-    plans = [_plan(job_file, job, ranks, rates) for job in jobs]
+    plans = [_plan(job_file, job, ranks, options.threads, rates) for job in jobs]
     print(json.dumps(plans, indent=2) if options.json else "\n\n".join(map(describe_plan, plans)))
 
 
@@ -143,6 +149,9 @@ def declare(add: AddCommand) -> None:
     plan_parser = add(plan, "job")
     plan_parser.add_argument(
         "--ranks", type=int, metavar="N", help="(default: as many as submit asks for)"
+    )
+    plan_parser.add_argument(
+        "--threads", type=int, metavar="N", help="of each rank (default: as submit asks for)"
     )
     plan_parser.add_argument(
         "--fit", metavar="STORE", help="take this machine's speed from a store's runs"

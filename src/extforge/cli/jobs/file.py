@@ -107,6 +107,7 @@ _SLURM_KEYS: dict[str, _ValueReader] = {
     "time": partial(units.duration, bare_unit=60),
     "nodes": _positive,
     "tasks_per_node": _positive,
+    "cpus_per_task": _positive,
     "memory": partial(units.size, bare_unit=1 << 20),
     "mpi": _word,
     "continue_by": partial(_choice, CONTINUATIONS),

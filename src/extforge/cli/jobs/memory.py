@@ -15,6 +15,11 @@ def ranks_of(job_file: JobFile) -> int:
     return int(job_file.slurm["nodes"] * job_file.slurm["tasks_per_node"])
 
 
+def cpus_of(job_file: JobFile) -> int:
+    """Count the cores that a job file asks SLURM for, for each rank."""
+    return int(job_file.slurm.get("cpus_per_task") or job_file.jobs[0].settings.threads or 1)
+
+
 def share_of(job_file: JobFile, job: ResolveRequest) -> int | None:
     """Return the bytes for each rank, or None if the job file does not tell them."""
     slurm, cap = job_file.slurm, job.settings.memory

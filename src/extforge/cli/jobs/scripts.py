@@ -13,6 +13,7 @@ from typing import Any
 from extforge.cli.allocation import slurm_job_id
 from extforge.cli.controller import NoAnswer, ask_slurm
 from extforge.cli.jobs.file import JobFile
+from extforge.cli.jobs.memory import cpus_of
 from extforge.errors import ExtforgeError
 from extforge.records.map_registry import UNIT_FOLDER
 from extforge.store.keys import BidegreeKind
@@ -56,6 +57,7 @@ def _directives(job_file: JobFile) -> dict[str, Any]:
         key: slurm[key] for key in ("account", "partition", "qos", "nodes") if key in slurm
     }
     directives["ntasks-per-node"] = slurm["tasks_per_node"]
+    directives["cpus-per-task"] = cpus_of(job_file)
     if "memory" in slurm:
         directives["mem"] = f"{-(-slurm['memory'] >> 20)}M"
     if "time" in slurm:

@@ -1,0 +1,89 @@
+"""This module says what the tasks of a resolution ask of their rank.
+
+Degrees count from the module's bottom class.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+from extforge.algebra.profiles import Profile
+
+
+class FoundRecord(NamedTuple):
+    """This is the record of a bidegree, with its bytes and its number of generators."""
+
+    payload: Any
+    size: int
+    generators: int
+
+
+class Eliminated(NamedTuple):
+    """This is what other filtrations need of an elimination, with its bytes in a message."""
+
+    cycle_ends: Any
+    pivots: Any
+    size: int
+
+
+class Worker(Protocol):
+    """A worker does one rank's mathematics, with the kernels or with a model of their cost.
+
+    `eliminate`, `correct` and `run_slice` may be called on any thread, and the rest on the loop's.
+    """
+
+    def load(self, s: int) -> None:
+        """Take in the differentials of F_s that were saved before the run, unless that is done."""
+
+    def learn(self, s: int, t: int, payload: Any) -> None:
+        """Take in the differentials of (s, t)."""
+
+    def learn_count(self, s: int, t: int, count: int) -> None:
+        """Take in just the number of generators at (s, t)."""
+
+    def shortcut(self, s: int, t: int) -> FoundRecord | None:
+        """Save and return the record of (s, t), if it needs no elimination."""
+
+    def sweep(self, s: int, degrees: range, uncounted: int) -> tuple[list[FoundRecord], int | None]:
+        """Go through some first of these degrees alone, for as long as they are light.
+
+        Return the records of the blocks that this completes, and the degree to go on from, or None
+        if that one is not light. F_(s−2) is not counted from the degree `uncounted` on.
+        """
+
+    def subalgebra(self, s: int, t: int) -> Profile:
+        """Return the B of (s, t)."""
+
+    def begun_block_end(self, s: int, t: int) -> int | None:
+        """Return the end of a block from (s, t) that an earlier run left half done, if one did."""
+
+    def is_large(self, s: int, t: int, profile: Profile) -> bool:
+        """Tell whether the quotient's matrix out of (s, t) is worth a thread."""
+
+    def eliminate(self, s: int, t: int, profile: Profile, cycle_ends: Any) -> Eliminated:
+        """Eliminate that matrix. Where the cycles of (s − 1, t) end, if given, spares work."""
+
+    def begin(self, s: int, profile: Profile, pivots: dict[int, Any]) -> int:
+        """Begin to correct a block, given the pivots of the boundaries in each of its degrees.
+
+        Return how many threads it is worth, or 0 if it is brief.
+        """
+
+    def correct(self, s: int, parts: int) -> list[Any] | None:
+        """Go on with that block for a while, and return None if it is done.
+
+        With several `parts`, it may return up to so many slices, which must be run before more.
+        """
+
+    def run_slice(self, s: int, work: Any) -> None:
+        """Compute a slice, and add it to the block of filtration s."""
+
+    def save_progress(self, s: int) -> None:
+        """Save the quasi-inverses that were found, and now and then the state of the block."""
+
+    def finish(self, s: int) -> list[FoundRecord]:
+        """Save and return the records of the block."""
+
+    def release(self, s: int, used_through: int, known_through: float) -> None:
+        """Drop the eliminations of d on F_s that the next filtration is done with."""
+
+    def forget(self, s: int) -> None:
+        """Drop the differentials of F_s and their eliminations."""
