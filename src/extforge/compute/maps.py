@@ -37,6 +37,7 @@ from extforge.records.run_log import Activity
 from extforge.resolution.lifting import NoPreimage, lift
 from extforge.schedule.loop import Scheduler
 from extforge.schedule.placement import Coverage
+from extforge.schedule.tasks import Input, Task
 from extforge.service.service import Service
 
 _TURN_SECONDS = 0.02
@@ -51,6 +52,11 @@ class ValuesFound(NamedTuple):
     to: int
     end: float
     records: dict[Address, bytes]
+
+
+def _below(row: int) -> tuple[str, int]:
+    """Name the values in the filtration below this one. Their level is the last degree found."""
+    return "values", row - 1
 
 
 class MapStage:
@@ -76,8 +82,7 @@ class MapStage:
             for row, by_degree in batches.items()
             if row % service.size == service.rank
         }
-        self._ready = {row: -math.inf if self._waits(row) else math.inf for row in self._queues}
-        self._posted: set[int] = set()
+        self._own_rows = list(self._queues)
         self._received: dict[int, list[Address]] = defaultdict(list)
         self._evaluators: dict[int, Evaluator] = {}
         self._context = context = RankContext(
@@ -89,7 +94,9 @@ class MapStage:
         source.cache_bytes = self._cap.share(source.cache_bytes)
         self._cap.evictors.append(self._evictors)
         for row in self._queues:
-            self._wake(row)
+            if not self._waits(row):
+                scheduler.graph.reach(_below(row), math.inf)
+            self._add_turn(row)
 
     def _work(self, f: Map, s: int, t: int) -> float:
         dimension = f.target.dimension(*f.image(s, t))
@@ -108,23 +115,23 @@ class MapStage:
     @property
     def done(self) -> bool:
         """The stage is done when its queues are empty and no message is still to come."""
-        return not self._queues and all(end == math.inf for end in self._ready.values())
+        levels = (self._scheduler.graph.level(_below(row)) for row in self._own_rows)
+        return not self._queues and all(level == math.inf for level in levels)
 
     def receive(self, message: ValuesFound) -> None:
         """Take in the values from the filtration below, and go on with what waited for them."""
-        self._ready[message.to] = message.end
         if message.to in self._queues:
             self._source.fresh |= message.records
             self._received[message.to] += message.records
-            self._wake(message.to)
+        self._scheduler.graph.reach(_below(message.to), message.end - 1)
 
     def _can_go_on(self, row: int) -> bool:
-        return bool(self._queues[row]) and self._queues[row][0][0] < self._ready[row]
+        queue = self._queues[row]
+        return bool(queue) and queue[0][0] <= self._scheduler.graph.level(_below(row))
 
-    def _wake(self, row: int) -> None:
-        if row not in self._posted and self._can_go_on(row):
-            self._posted.add(row)
-            self._scheduler.post(row, partial(self._take_turn, row))
+    def _add_turn(self, row: int) -> None:
+        needs = Input(_below(row), self._queues[row][0][0])
+        self._scheduler.graph.add(Task(row, partial(self._take_turn, row), [needs]))
 
     def _take_turn(self, row: int) -> None:
         queue, deadline = self._queues[row], time.monotonic() + _TURN_SECONDS
@@ -143,9 +150,8 @@ class MapStage:
             message = ValuesFound(row + 1, queue[0][0] if queue else math.inf, records)
             size = sum(map(len, records.values()))
             self._scheduler.send((row + 1) % self._service.size, message, size)
-        self._posted.remove(row)
         if queue:
-            self._wake(row)
+            self._add_turn(row)
         else:
             del self._queues[row], self._evaluators[row]
             self._context.forget(row)

@@ -29,7 +29,7 @@ from extforge.schedule.worker import Eliminated, FoundRecord, Worker
 
 _LONGEST_SWEEP = 64
 _SHARE_BY_DEGREE = 0.25
-_FILTRATIONS_UNDER_WAY = 10
+_FILTRATIONS_UNDER_WAY = 20
 
 
 class GeneratorsFound(NamedTuple):
