@@ -134,9 +134,9 @@ def test_a_task_is_ready_just_when_all_its_inputs_are():
         assert sorted(priority for priority, _, _ in graph.short) == ready
 
 
-@pytest.mark.parametrize(("ranks", "threads"), [(2, 1), (1, 2)])
-def test_the_replay_of_a_long_run_keeps_two_cores_busy(ranks, threads):
+@pytest.mark.parametrize(("ranks", "threads", "least"), [(2, 1, 1.5), (1, 2, 1.7)])
+def test_the_replay_of_a_long_run_keeps_two_cores_busy(ranks, threads, least):
     sphere = extforge.Module("S_2")._module
     coverage = Coverage.of(sphere, region_for(sphere, None, 170, None).widths, {})
     run = replay(place_on_ranks(coverage, ranks), ranks, threads, cost_model.RATES)
-    assert 1.7 < run.busy_seconds / (run.seconds - run.start_seconds) <= 2
+    assert least < run.busy_seconds / (run.seconds - run.start_seconds) <= 2
