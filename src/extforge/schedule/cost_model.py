@@ -49,14 +49,14 @@ def is_light(dimension: float, quotient: float, shares_rank: bool) -> bool:
     return is_small and not threads_worth(dimension)
 
 
-def elimination_bytes(rows: float, columns: float) -> float:
-    """Estimate what an eliminated matrix takes at p = 2."""
-    return rows * (rows + columns) / 8
+def elimination_bytes(rows: float) -> float:
+    """Estimate what an eliminated matrix takes, by a fit at p = 2 to 500 to 4,000 rows."""
+    return float(0.45 * rows**1.7)
 
 
-def inverse_bytes(rows: float, columns: float) -> float:
-    """Estimate what its quasi-inverse takes."""
-    return rows * rows * columns / max(1, rows + columns) / 8
+def inverse_bytes(rows: float) -> float:
+    """Estimate what its quasi-inverse takes, likewise."""
+    return 0.6 * elimination_bytes(rows)
 
 
 def table_bytes(algebra: Profile, top: int) -> int:

@@ -218,7 +218,7 @@ class _ModelWorker:
     def eliminate(self, s: int, t: int, profile: Profile, cycle_ends: None) -> Eliminated:
         row, n = self._rows[s], self._stem(s, t)
         self._rank.spend(self._seconds[s][0][n])
-        self._hold(s, t - s, elimination_bytes(row.rows[n], row.columns[n]))
+        self._hold(s, t - s, elimination_bytes(row.rows[n]))
         return Eliminated(None, None, int(4 * row.columns[n]))
 
     def begin(self, s: int, profile: Profile, pivots: dict[int, Any]) -> int:
@@ -255,7 +255,7 @@ class _ModelWorker:
         for n in [n for n in self._held[s] if n is not None and n + s <= used_through]:
             row, stem = self._rows[s], self._stem(s, n + s)
             is_needed = n + s + top_degree(row.subalgebras[stem]) > used_through
-            self._hold(s, n, is_needed * inverse_bytes(row.rows[stem], row.columns[stem]))
+            self._hold(s, n, is_needed * inverse_bytes(row.rows[stem]))
 
     def forget(self, s: int) -> None:
         self._bytes -= sum(self._held.pop(s, {}).values())
