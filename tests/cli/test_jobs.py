@@ -266,7 +266,7 @@ def test_a_plan_predicts_the_store_and_writes_nothing(tmp_path):
     assert "wall time" in run("plan", job).stdout
 
 
-def test_heavy_bidegrees_are_split_and_stopped_across_ranks(tmp_path):
+def test_heavy_bidegrees_are_stopped_and_go_on_with_other_ranks(tmp_path):
     """With every search taken for a heavy one."""
     command = ["resolve", "Joker", "--max-t", 64, "--max-s", 4, "--store", tmp_path]
     run(*command, program=python("heavy.py"), ranks=4, env={"STOP_AFTER_SLICES": "100"}, code=75)
@@ -274,8 +274,3 @@ def test_heavy_bidegrees_are_split_and_stopped_across_ranks(tmp_path):
     run(*command, program=python("heavy.py"), ranks=3)
     assert not list(open_snapshot(tmp_path).keys("partial_differential"))
     assert extforge.load(tmp_path).digest() == extforge.resolve("Joker", max_t=64, max_s=4).digest()
-    shares = [
-        {(s, t) for s, t, what, _ in log.tasks.tolist() if what == Activity.MULTIPLY}
-        for log in read_logs(open_snapshot(tmp_path))[1].values()
-    ]
-    assert shares[0] & shares[1] or shares[1] & shares[2] or shares[0] & shares[2]

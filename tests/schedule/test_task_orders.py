@@ -108,13 +108,15 @@ def test_every_order_gives_the_same_records(name, begun, bounds, tmp_path, monke
     expected = {
         after.payloads.key(at): after.payload(at) for at in after.bidegrees - before.bidegrees
     }
-    for seed in range(4):
+    # From all light, where no filtration asks another for anything, to all heavy.
+    cases = [(4, 1, 8000, 640), (3, 3, 100, 10), (1, 8, 20, 0), (5, 3, 1, 1000), (2, 1, 8000, 10)]
+    for seed, (ranks, threads, dimension, quotient) in enumerate(cases):
         chance = random.Random(seed)
         monkeypatch.setattr(ResolutionStage, "priority", lambda *_, c=chance: c.random())
-        monkeypatch.setattr(cost_model, "_DIMENSION_FOR_A_THREAD", chance.choice([1, 20, 100]))
-        monkeypatch.setattr(cost_model, "_LARGE_QUOTIENT", chance.choice([0, 10, 1000]))
+        monkeypatch.setattr(cost_model, "_DIMENSION_FOR_A_THREAD", dimension)
+        monkeypatch.setattr(cost_model, "_LARGE_QUOTIENT", quotient)
+        monkeypatch.setattr(cost_model, "_LIGHT_QUOTIENT", quotient // 3)
         monkeypatch.setattr(cost_model, "_WIDEST_BLOCK", chance.choice([2, 16]))
-        ranks, threads = 1 + seed % 4, chance.choice([1, 3, 8])
         assert Shuffled(tmp_path / "begun", bounds, ranks, threads, seed).run() == expected
 
 

@@ -135,7 +135,7 @@ class ResolutionStage:
             self.scheduler.send(holder, whole, sum(record.size for record in records))
         for rank in {*others} - {own, holder}:
             self.scheduler.send(rank, counts)
-        self.receive(whole if holder == own else counts)
+        self._learn(whole if holder == own else counts)
         first = t - self.degrees(s).start
         work = self.placement.work[s][first : first + len(records)]
         self.scheduler.meter.count(len(records), sum(work))
@@ -145,7 +145,15 @@ class ResolutionStage:
         if not isinstance(message, GeneratorsFound):
             if filtration := self.filtrations.get(message.to):
                 filtration.receive(message)
-            return
+        elif message.payloads is None:
+            self._learn(message)
+        else:
+            # Differentials are laid out by the counts below, which may come from a slower rank.
+            s, last = message.s, message.t + len(message.counts) - 1
+            inputs = _found(s, message.t - 1), _found(s - 1, last - 1)
+            self.graph.add(Task(-math.inf, partial(self._learn, message), inputs))
+
+    def _learn(self, message: GeneratorsFound) -> None:
         s, first, counts, payloads = message
         for at, count in enumerate(counts):
             if count and payloads:
