@@ -1,8 +1,10 @@
 """Real threads in a rank: their results, their number, their failures and their memory."""
 
+import gc
 import itertools
 import threading
 import time
+import weakref
 
 import pytest
 from support import python, refusal, run
@@ -62,6 +64,24 @@ def test_an_error_on_a_thread_ends_the_call_and_its_threads(monkeypatch):
     for thread in set(threading.enumerate()) - before:
         thread.join(60)
         assert not thread.is_alive()
+
+
+@pytest.mark.usefixtures("everything_is_heavy")
+def test_a_finished_block_is_freed_without_the_garbage_collector(monkeypatch):
+    finish, corrections = resolving.ResolutionWorker.finish, []
+
+    def noting(worker, s):
+        corrections.append(weakref.ref(worker._heavy[s].correction))
+        return finish(worker, s)
+
+    monkeypatch.setattr(resolving.ResolutionWorker, "finish", noting)
+    gc.disable()
+    try:
+        extforge.resolve("S_2", max_t=50, threads=2)
+        assert corrections
+        assert not any(reference() for reference in corrections)
+    finally:
+        gc.enable()
 
 
 def test_kernels_that_do_not_fit_together_take_turns(monkeypatch):

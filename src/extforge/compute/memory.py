@@ -30,8 +30,8 @@ _HEADROOM = 24_000_000
 _CHECK_SECONDS = 0.01
 
 
-def _return_freed_memory() -> None:
-    """glibc keeps freed blocks for itself, and they would count against the cap."""
+def return_freed_memory() -> None:
+    """Give freed blocks back to the system. glibc would keep them, and they count as used."""
     getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)(0)
 
 
@@ -103,7 +103,7 @@ class MemoryCap:
             return True
         for evict in [lambda: None, *(e for listed in reversed(self.evictors) for e in listed())]:
             evict()
-            _return_freed_memory()
+            return_freed_memory()
             if self._fits(needed):
                 return True
         return False
@@ -167,7 +167,7 @@ class MemoryCap:
                     pause()
                     self._check_peak(what)
                     if self._limit and self._wanted(0) > self._limit:
-                        _return_freed_memory()
+                        return_freed_memory()
                         if (wanted := self._wanted(0)) > self._limit:
                             raise self._refusal(wanted, what)
                 except ExtforgeError as reason:

@@ -10,6 +10,7 @@ from extforge.algebra.profiles import Profile
 from extforge.arrays import Flags, Ints, Rows
 from extforge.compute.context import RankContext
 from extforge.compute.inverse_cache import Streams, write_quasi_inverse
+from extforge.compute.memory import return_freed_memory
 from extforge.compute.partial_blocks import PartialBlocks
 from extforge.compute.settings import Settings
 from extforge.errors import Irreproducible
@@ -203,9 +204,11 @@ class ResolutionWorker:
         if block.is_long and size:
             size = self._fitting_batch(s, max(cycles), profile, size)
 
+        # It must not refer to the block, or that cycle would outlive the block until a collection.
+        pause = self._scheduler.pause if block.is_long else lambda: None
+
         def quasi_inverse(degree: int) -> QuasiInverse:
-            if block.is_long:
-                self._scheduler.pause()
+            pause()
             return inverses.quasi_inverse(degree, profile)
 
         correction = Correction(self._resolution, s, profile, cycles, quasi_inverse, size)
@@ -278,3 +281,4 @@ class ResolutionWorker:
 
     def forget(self, s: int) -> None:
         self._context.forget(s)
+        return_freed_memory()

@@ -105,7 +105,7 @@ class Rates(NamedTuple):
 
 
 RATES = Rates(
-    (2.8e-5, 9.6e-10, 1.2e-9, 6.1e-15), (5.1e-4, 7.9e-5, 1.7e-8), (9.6e-5, 1.4e-8, 8.8e-9, 5.1e-11)
+    (9.3e-5, 1.3e-10, 8.7e-10, 0.0), (2.6e-4, 2.9e-4, 1.2e-8), (1.1e-4, 2.0e-8, 4.7e-9, 3.5e-11)
 )
 """Fitted to the sphere through stem 200, on the machine of docs/benchmarks.md."""
 ROUTING_SECONDS = 7e-5
