@@ -216,7 +216,7 @@ def test_a_plan_has_the_ranks_that_submit_asks_for_and_names_its_stages(tmp_path
         ({}, {"memory": "1G"}, False, "raise slurm.memory to .*slurm.tasks_per_node from 4"),
         ({}, {"memory": "1G", "sbatch": "--ntasks-per-node=1"}, None, None),
         ({"memory": "250M"}, {"memory": "16G"}, False, "raise memory to"),
-        ({"module": "DA1"}, {"memory": "4G"}, None, "may need"),
+        ({"module": "DA1"}, {"memory": "2G"}, None, "may need"),
         ({"module": "DA1"}, {"memory": "500M"}, False, "need .*MB to "),
         ({"module": "j"}, {"memory": "1G"}, None, "may need"),
     ],

@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import re
 import threading
 import time
 import weakref
@@ -38,6 +39,19 @@ def test_any_number_of_threads_gives_the_same_bytes(name, stem, tmp_path, monkey
         assert extforge.resolve(name, stem=stem, max_s=9, **options).digest() == alone
         assert extforge.verify(options["store"]).problems == []
     assert name in ("j", "tmf2") or len(threads) > 2
+
+
+@pytest.mark.parametrize("dimension", [1, 8000])
+def test_no_quasi_inverse_is_saved_before_its_generators_are_known(
+    dimension, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(cost_model, "_DIMENSION_FOR_A_THREAD", dimension)
+    monkeypatch.setattr(
+        "extforge.resolution.subalgebra_choice._SMALL_QUOTIENT", {True: 4, False: 2}
+    )
+    extforge.resolve("S_2", stem=29, max_s=7, store=tmp_path, qi_min_bytes=0)
+    stems = {int(n) for path in tmp_path.glob("qi/n*_s*") for n in re.findall(r"n(\d+)", path.name)}
+    assert max(stems) == 29
 
 
 def test_ranks_and_threads_together_are_stopped_and_resumed(tmp_path):

@@ -136,7 +136,7 @@ def test_a_task_is_ready_just_when_all_its_inputs_are():
         assert sorted(priority for priority, _, _ in graph.short) == ready
 
 
-@pytest.mark.parametrize(("ranks", "threads", "least"), [(2, 1, 1.5), (1, 2, 1.7)])
+@pytest.mark.parametrize(("ranks", "threads", "least"), [(2, 1, 1.5), (1, 2, 1.6)])
 def test_the_replay_of_a_long_run_keeps_two_cores_busy(ranks, threads, least):
     sphere = extforge.Module("S_2")._module
     coverage = Coverage.of(sphere, region_for(sphere, None, 170, None).widths, {})

@@ -276,8 +276,8 @@ class ResolutionWorker:
         assert correction is not None
         return [self._save(s, t, new) for t, new in correction.new.items()]
 
-    def release(self, s: int, used_through: int, known_through: float) -> None:
-        self._context.inverses(s).release(used_through, int(min(used_through, known_through)))
+    def release(self, s: int, used_through: int, known_through: int) -> None:
+        self._context.inverses(s).release(used_through, known_through)
 
     def forget(self, s: int) -> None:
         self._context.forget(s)

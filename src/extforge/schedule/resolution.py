@@ -199,6 +199,10 @@ class _Filtration:
     def _level(self, s: int) -> float:
         return self._graph.level(_found(s, 0).name)
 
+    def _known_below(self) -> int:
+        """Return the last degree whose generators of F_(s−1) are known, which is in the range."""
+        return int(min(self._level(self._s - 1), self._stage.degrees(self._s - 1).stop - 1))
+
     def _publish(self, records: list[FoundRecord]) -> None:
         if records:
             first, self._t = self._t, self._t + len(records)
@@ -292,7 +296,7 @@ class _Filtration:
         self._add_rounds(degrees[-1])
 
     def _add_rounds(self, last: int) -> None:
-        s, known_through = self._s, self._level(self._s - 1)
+        s, known_through = self._s, self._known_below()
         parts = max(1, min(self._worth, self._stage.scheduler.idle_threads))
 
         def run() -> list[Any] | None:
@@ -324,10 +328,10 @@ class _Filtration:
     def release_unused(self) -> None:
         """Drop the eliminations that only the filtration below needed."""
         if self._t >= self._end:
-            self._release(int(min(self._level(self._s - 1), self._stage.degrees(self._s - 1).stop)))
+            self._release(self._known_below())
 
     def _release(self, used_through: int) -> None:
-        self._worker.release(self._s - 1, used_through, self._level(self._s - 1))
+        self._worker.release(self._s - 1, used_through, self._known_below())
         self._worker.save_progress(self._s)
         self._drop_messages(used_through)
 

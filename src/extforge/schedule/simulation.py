@@ -251,7 +251,7 @@ class _ModelWorker:
     def finish(self, s: int) -> list[FoundRecord]:
         return [self._record(s, n) for n in self._blocks.pop(s)]
 
-    def release(self, s: int, used_through: int, known_through: float) -> None:
+    def release(self, s: int, used_through: int, known_through: int) -> None:
         for n in [n for n in self._held[s] if n is not None and n + s <= used_through]:
             row, stem = self._rows[s], self._stem(s, n + s)
             is_needed = n + s + top_degree(row.subalgebras[stem]) > used_through

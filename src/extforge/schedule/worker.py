@@ -82,7 +82,7 @@ class Worker(Protocol):
     def finish(self, s: int) -> list[FoundRecord]:
         """Save and return the records of the block."""
 
-    def release(self, s: int, used_through: int, known_through: float) -> None:
+    def release(self, s: int, used_through: int, known_through: int) -> None:
         """Drop the eliminations of d on F_s that the next filtration is done with."""
 
     def forget(self, s: int) -> None:
