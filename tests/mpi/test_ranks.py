@@ -51,7 +51,7 @@ def test_structure_on_ranks_equals_that_on_one():
     assert found.d2().csv() == expected.d2(comm=MPI.COMM_SELF).csv()
     assert found.digest() == expected.digest()
     with pytest.raises(extforge.ExtforgeError, match="obstructed"):
-        extforge.resolve("RP_inf", stem=12).d2()
+        extforge.resolve(extforge.Module.finite({"x": 0, "y": 16}, "Sq16 x = y"), stem=18).d2()
 
 
 def test_bad_input_reaches_every_rank(comm, store):

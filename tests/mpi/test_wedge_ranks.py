@@ -20,9 +20,11 @@ def test_every_rank_resolves_summands_and_the_sum_is_the_whole(comm, store, monk
     with monkeypatch.context() as patch:
         patch.setattr(engine, "summands_for", lambda *_: None)
         expected = extforge.resolve(MOORE_SPECTRA, stem=16).digest()
-    degrees, advance = [], wedges._Summand.advance
+    degrees, advance = [], wedges._SummandWorker.advance
     monkeypatch.setattr(splitting, "_best_size", lambda *_: 4)
-    monkeypatch.setattr(wedges._Summand, "advance", lambda *a: degrees.append(a[1]) or advance(*a))
+    monkeypatch.setattr(
+        wedges._SummandWorker, "advance", lambda *a: degrees.append(a[1]) or advance(*a)
+    )
     extforge.resolve(MOORE_SPECTRA, max_t=9, store=store, checkpoint_every=0.01)
     assert extforge.resolve(stem=16, store=store).digest() == expected
     assert comm.rank >= 6 or max(degrees) > 16
