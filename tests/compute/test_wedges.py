@@ -175,7 +175,7 @@ def test_d2_of_a_wedge_does_not_unpack_all_its_composites(tmp_path):
 def test_a_peak_that_nobody_announced_stops_the_run_and_keeps_its_work(tmp_path, monkeypatch):
     calls, reduce = [], PartialResolution.reduce
     monkeypatch.setattr(PartialResolution, "reduce", lambda *args: calls.append(0) or reduce(*args))
-    monkeypatch.setattr(memory, "_peak_bytes", lambda: (len(calls) > 200) << 41)
+    monkeypatch.setattr(memory, "peak_bytes", lambda: (len(calls) > 200) << 41)
     with pytest.raises(extforge.ExtforgeError, match="does not fit"):
         extforge.resolve("S_2", stem=30, store=tmp_path, memory=1 << 40)
     assert extforge.load(tmp_path).dimension(0, 0) == 1

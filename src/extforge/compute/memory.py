@@ -5,8 +5,6 @@ other growth is caught by `MemoryCap.check`, which also sees a peak that has alr
 """
 
 import ctypes
-import resource
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -17,6 +15,7 @@ import psutil
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.schedule.loop import Scheduler
+from extforge.schedule.stopwatch import peak_bytes
 from extforge.units import size_text
 
 Result = TypeVar("Result")
@@ -33,11 +32,6 @@ _CHECK_SECONDS = 0.01
 def return_freed_memory() -> None:
     """Give freed blocks back to the system. glibc would keep them, and they count as used."""
     getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)(0)
-
-
-def _peak_bytes() -> int:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else 1024 * peak
 
 
 class _Interruption(BaseException):
@@ -68,7 +62,7 @@ class MemoryCap:
         self._limit = limit or 0
         self.evictors, self._scheduler, self._process = [evictors], scheduler, psutil.Process()
         # A program that calls us may have been larger before.
-        self._allowed_peak = max(self._limit, _peak_bytes())
+        self._allowed_peak = max(self._limit, peak_bytes())
         self._checked = 0.0
         self._reserved, self._turn = 0, threading.Condition()
         """The bytes of the kernels that are running, which may not have taken them yet."""
@@ -121,7 +115,7 @@ class MemoryCap:
             self._checked = time.monotonic()
 
     def _check_peak(self, what: str) -> None:
-        if self._limit and (peak := _peak_bytes()) > self._allowed_peak:
+        if self._limit and (peak := peak_bytes()) > self._allowed_peak:
             self._refuse(peak + _HEADROOM, what)
 
     def announce(self, needed: int, what: str, place: Bidegree) -> None:

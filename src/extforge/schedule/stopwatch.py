@@ -19,6 +19,12 @@ Doing = tuple[Activity, int, int]
 """An activity, with the (s, t) that it is for, or twice −1."""
 
 
+def peak_bytes() -> int:
+    """Return the most memory that this process has had."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else 1024 * peak
+
+
 class Stopwatch:
     """A stopwatch sums a rank's seconds by activity, both over time and by bidegree.
 
@@ -71,12 +77,9 @@ class Stopwatch:
         widths, busy = np.minimum(self._bin_seconds, seconds - starts), bins.sum(axis=1)
         bins *= (widths / np.maximum(busy, widths))[:, np.newaxis]
         bins[:, Activity.WAIT] = np.maximum(0, widths - busy)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-            1 if sys.platform == "darwin" else 1024
-        )
         rows = ((s, t, activity, spent) for (activity, s, t), spent in timed)
         tasks = np.fromiter(chain.from_iterable(rows), np.float32)
         return RunLog(
-            self._began_at, seconds, self._bin_seconds, peak, self.bytes_sent, bytes_saved,
+            self._began_at, seconds, self._bin_seconds, peak_bytes(), self.bytes_sent, bytes_saved,
             bins.astype(np.float32), tasks.reshape(-1, 4),
         )  # fmt: skip
