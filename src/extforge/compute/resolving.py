@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from extforge.algebra.profiles import Profile
-from extforge.arrays import Flags, Ints, Rows
+from extforge.arrays import Flags, Ints
 from extforge.compute.context import RankContext
 from extforge.compute.inverse_cache import Streams, write_quasi_inverse
 from extforge.compute.memory import return_freed_memory
 from extforge.compute.partial_blocks import PartialBlocks
 from extforge.compute.settings import Settings
+from extforge.compute.sweeps import Sweeps
 from extforge.errors import Irreproducible
 from extforge.linalg.echelon import QuasiInverse
 from extforge.records.payloads import generator_count
@@ -30,17 +31,6 @@ from extforge.store.keys import StreamKey
 
 _ROUNDS_SECONDS = 0.03
 """A task does rounds for this long, and then lets more urgent ones in."""
-
-
-@dataclass
-class _LightBlock:
-    """A light block holds the cycles of some consecutive degrees, as a sweep gathers them."""
-
-    profile: Profile
-    end: int
-    """No degree from this one on can join."""
-    cycles: dict[int, Rows] = field(default_factory=dict)
-    size: int = 0
 
 
 @dataclass
@@ -67,7 +57,6 @@ class ResolutionWorker:
         self._saved = SavedResolution(service.snapshot)
         self._damaged = self._saved.bidegrees - placement.sound.keys()
         self._partial_blocks = PartialBlocks(service)
-        self._light: dict[int, _LightBlock] = {}
         self._heavy: dict[int, _HeavyBlock] = {}
         self._unsaved: deque[tuple[StreamKey, QuasiInverse]] = deque()
         lowest = placement.lowest_filtration(service.rank)
@@ -79,6 +68,7 @@ class ResolutionWorker:
         )
         self._context, self._cap, self._resolution = context, context.cap, context.resolution
         self._place, self._payloads = context.place, self._saved.payloads
+        self._sweeps = Sweeps(self, self._save, context, placement, self._watch)
 
     def load(self, s: int) -> None:
         self._context.load(s)
@@ -108,63 +98,7 @@ class ResolutionWorker:
         return self._context.choice.subalgebra(s, t)
 
     def sweep(self, s: int, degrees: range, uncounted: int) -> tuple[list[FoundRecord], int | None]:
-        records, deadline = list[FoundRecord](), time.monotonic() + cost_model.SWEEP_SECONDS
-        for t in degrees:
-            if s not in self._light and (record := self.shortcut(s, t)):
-                self.learn(s, t, record.payload)
-                records.append(record)
-                continue
-            profile = self.subalgebra(s, t)
-            is_light = self._is_light(s, t, profile)
-            if s in self._light and not (is_light and profile == self._light[s].profile):
-                records += self._correct_light_block(s)
-            if not is_light:
-                return records, None
-            if t > uncounted and self._placement.gap(profile) == 1:
-                return records, t
-            if self._add_to_light_block(s, t, profile):
-                records += self._correct_light_block(s)
-                if time.monotonic() > deadline:
-                    return records, t + 1
-        return records, degrees.stop
-
-    def _is_light(self, s: int, t: int, profile: Profile) -> bool:
-        dimension = self._resolution.decomposables(s - 1, t)
-        quotient = self._resolution.quotient_dimension(s - 1, t, profile)
-        return cost_model.is_light(dimension, quotient, self._placement.shares_rank(s))
-
-    def _add_to_light_block(self, s: int, t: int, profile: Profile) -> bool:
-        """Gather the cycles of a degree, with no help. Tell whether the block ends there."""
-        context = self._context
-        context.load(s)
-        outgoing = context.inverses(s - 1).echelon(t, profile)
-        if self._placement.shares_rank(s):
-            incoming = context.inverses(s).echelon(t, profile, outgoing.cycle_ends)
-        else:
-            incoming = context.reduce(s, t, profile, outgoing.cycle_ends)
-        cycles = outgoing.homology(incoming.image_pivots)
-        if s not in self._light:
-            end = self._placement.block_end(s, t, profile) if len(cycles) else t + 1
-            self._light[s] = _LightBlock(profile, end)
-        block = self._light[s]
-        block.cycles[t] = cycles
-        block.size += len(cycles)
-        # The next degree is likely to have as many cycles again.
-        is_full = block.size + len(cycles) > self._resolution.algebra.backend.batch
-        return is_full or block.end == t + 1
-
-    def _correct_light_block(self, s: int) -> list[FoundRecord]:
-        resolution, block = self._resolution, self._light.pop(s)
-        if block.size == 0:
-            return [self._save(s, t, resolution.no_generators(s, t)) for t in block.cycles]
-        if not block.profile.is_trivial:
-            self._watch.switch(Activity.MULTIPLY, s, min(block.cycles))
-        inverses = partial(self._context.inverses(s - 1).quasi_inverse, profile=block.profile)
-        size = resolution.algebra.backend.batch
-        found = Correction(resolution, s, block.profile, block.cycles, inverses, size).complete()
-        for t, new in found.items():
-            resolution.add_generators(s, t, new)
-        return [self._save(s, t, new) for t, new in found.items()]
+        return self._sweeps.sweep(s, degrees, uncounted)
 
     def _save(self, s: int, t: int, generators: Generators) -> FoundRecord:
         place = self._place(s, t)
