@@ -23,6 +23,7 @@ from extforge.store.files import DiskFiles
 
 SIDE = 1000
 RECORDS_PER_EPOCH = 8
+CASES = [(1_000_000, 1, 20), (20_000, 64, 8), (1_000_000, 64, 8)]
 
 
 def fill(store, records):
@@ -110,13 +111,13 @@ def main():
         type=int,
         action="append",
         metavar=("RECORDS", "RANKS", "EPOCHS"),
-        help="by default 1000000 1 20, and 20000 64 8",
+        help="by default " + ", ".join(" ".join(map(str, case)) for case in CASES),
     )
     options = parser.parse_args()
     versions = {"this version": []}
     if options.against:
         versions[options.against] = ["env", f"PYTHONPATH={options.against}"]
-    for records, ranks, epochs in options.case or [(1_000_000, 1, 20), (20_000, 64, 8)]:
+    for records, ranks, epochs in options.case or CASES:
         with tempfile.TemporaryDirectory(dir=Path.cwd()) as folder:
             fill(filled := Path(folder, "filled"), records)
             for number, (version, prefix) in enumerate(versions.items()):
