@@ -205,6 +205,8 @@ class Scheduler:
                 if not self.step(stage):
                     if stage.done and not self._running:
                         return
+                    if self.link.size == 1 and not self._running:
+                        raise RuntimeError("the work is unfinished, but no task can ever be ready")
                     self.watch.switch(Activity.WAIT)
                     self._collect(_WAIT_SECONDS)
         except BaseException:
