@@ -53,6 +53,7 @@ class StructureOptions(TypedDict, total=False):
     checkpoint_every: float
     time_limit: float | None
     memory: int | None
+    threads: int | None
     comm: "Intracomm | None"
     progress: Callable[[Progress], None] | None
 
@@ -93,7 +94,7 @@ class Resolution:
     Args:
         stem, max_t, max_s: A range, as for `resolve`; by default the largest complete one.
         unit: For a module, the store of the sphere; by default one inside the module's store.
-        checkpoint_every, time_limit, memory, comm, progress: As for `resolve`.
+        checkpoint_every, time_limit, memory, threads, comm, progress: As for `resolve`.
 
     >>> extforge.resolve("S_2", stem=8, max_s=4)
     Ext of S_2, complete for ...

@@ -6,11 +6,13 @@ The command line and the keys of a job file are derived from the fields of `Sett
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
 
 from extforge import units
 from extforge.errors import ExtforgeError
+from extforge.mpi.cores import share_of_cores
+from extforge.mpi.world import World
 from extforge.service.service import DEFAULT_INTERVAL, check_settings
 from extforge.stopping import StopRequest, stop_on_signals
 from extforge.store.codecs import DEFAULT_ZSTD_LEVEL
@@ -87,13 +89,17 @@ class Settings:
         int,
         "N",
         "how many each rank computes on (default: its share of the cores that it may use)",
-        only_resolve=True,
     )
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
         """Pick the run options out of some named values. The others keep their defaults."""
         return cls(**{name: values[name] for name in RUN_OPTIONS if name in values})
+
+    def with_threads(self, world: World) -> Self:
+        """Fill in the default number of threads. Every rank must call this."""
+        share = min(share_of_cores(world), MAX_THREADS)
+        return replace(self, threads=self.threads or share)
 
     @contextmanager
     def stopping(self) -> Iterator[StopRequest]:
