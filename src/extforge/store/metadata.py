@@ -1,7 +1,6 @@
 """This module makes the `zarr.json` documents of groups and arrays."""
 
 import json
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -12,6 +11,15 @@ METADATA = "zarr.json"
 VARIABLE_BYTES = "bytes"
 
 Document = dict[str, Any]
+
+_LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
+_CHECKSUM = {"name": "crc32c"}
+_DATA_TYPES: dict[str, tuple[str, str | int, Document]] = {
+    VARIABLE_BYTES: ("variable_length_bytes", "", {"name": "vlen-bytes", "configuration": {}}),
+    "u1": ("uint8", 0, {"name": "bytes"}),
+    "<i8": ("int64", 0, _LITTLE_ENDIAN),
+}
+"""For each type, Zarr's name, the fill value, and the codec that turns elements into bytes."""
 
 
 def encode(document: Document) -> bytes:
@@ -25,6 +33,10 @@ def group_document(attributes: Mapping[str, Any]) -> Document:
     return {"zarr_format": 3, "node_type": "group", "attributes": dict(attributes)}
 
 
+def _configured(name: str, **configuration: Any) -> Document:
+    return {"name": name, "configuration": configuration}
+
+
 def array_document(
     dtype: str,
     shape: Sequence[int],
@@ -32,28 +44,35 @@ def array_document(
     axes: Sequence[str],
     zstd_level: int | None,
 ) -> Document:
-    """Return what zarr-python writes for a compressed array, or with no level a sharded one."""
-    # Importing zarr takes longer than a small run, and readers never need it.
-    import zarr
-    from zarr.codecs import Crc32cCodec, ZstdCodec
-    from zarr.dtype import VariableLengthBytes
+    """Return the document of a compressed array, or with no level of a sharded one.
 
-    compressors = [] if zstd_level is None else [ZstdCodec(level=zstd_level)]
-    files: dict[str, Any] = {}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", zarr.errors.UnstableSpecificationWarning)
-        zarr.create_array(
-            files,
-            shape=tuple(shape),
-            dtype=VariableLengthBytes() if dtype == VARIABLE_BYTES else dtype,
-            chunks=tuple(chunks),
-            shards=(SIDE,) * len(shape) if zstd_level is None else None,
-            compressors=[*compressors, Crc32cCodec()],
-            dimension_names=tuple(axes),
-            zarr_format=3,
+    It is what zarr-python writes, but importing that takes longer than a small run's work.
+    """
+    data_type, fill_value, to_bytes = _DATA_TYPES[dtype]
+    if zstd_level is None:
+        sharding = _configured(
+            "sharding_indexed",
+            chunk_shape=list(chunks),
+            codecs=[to_bytes, _CHECKSUM],
+            index_codecs=[_LITTLE_ENDIAN, _CHECKSUM],
+            index_location="end",
         )
-    document: Document = json.loads(files[METADATA].to_bytes())
-    return document
+        chunks, codecs = [SIDE] * len(shape), [sharding]
+    else:
+        codecs = [to_bytes, _configured("zstd", level=zstd_level, checksum=False), _CHECKSUM]
+    return {
+        "shape": list(map(int, shape)),
+        "data_type": data_type,
+        "chunk_grid": _configured("regular", chunk_shape=list(map(int, chunks))),
+        "chunk_key_encoding": _configured("default", separator="/"),
+        "fill_value": fill_value,
+        "codecs": codecs,
+        "attributes": {},
+        "dimension_names": list(axes),
+        "zarr_format": 3,
+        "node_type": "array",
+        "storage_transformers": [],
+    }
 
 
 @cache
