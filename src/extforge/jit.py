@@ -15,6 +15,7 @@ import numba
 import platformdirs
 from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -62,8 +63,11 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the saved machine code, or None if it is absent or damaged."""
+        # Numba's own method first imports all that it needs to compile, which takes 0.2 s.
+        # Machine code needs only the runtime.
+        rtsys.initialize(context)
         try:
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
         except (OSError, *_DAMAGE):
             # Numba does not sync its files, so a loss of power can leave them cut short.
             with suppress(OSError):
@@ -111,6 +115,11 @@ def kernel(function: Function) -> Function:
     if (folder := cache_folder()) and (found := _cache_of(function, folder)):
         dispatcher._cache = found
     return cast(Function, dispatcher)
+
+
+def routine(function: Function) -> Function:
+    """Compile a part of a kernel that allocates. It has no files of its own in the cache."""
+    return cast(Function, register_jitable(no_cfunc_wrapper=True, error_model="numpy")(function))
 
 
 def helper(function: Function) -> Function:
