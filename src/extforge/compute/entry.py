@@ -61,7 +61,9 @@ def _scheduling(
 
 def _prepare_kernels(prime: int, scheduler: Scheduler, purpose: str = "resolving") -> None:
     scheduler.after_root(lambda: fill_cache(prime, scheduler.pause, purpose))
-    load_kernels(prime, scheduler.pause, purpose)
+    # One rank loads only what it comes to need. Several would wait for each other's loads in turn.
+    if scheduler.link.size > 1:
+        load_kernels(prime, scheduler.pause, purpose)
 
 
 def _wedge_stage(
