@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from extforge.service.messages import GrowArray, PutRecord
+from extforge.service.messages import GrowArray, PutRecords
 from extforge.service.owner import Owner, Write
 from extforge.store.checkpoint import NESTED_NOTE, Changes, Checkpoint
 from extforge.store.codecs import DEFAULT_ZSTD_LEVEL
@@ -36,7 +36,7 @@ class StoreBuilder:
         shard, slot = locate(key, self._checkpoint.stem_offset)
         self._writes += [
             GrowArray(0, shard.array, shape_for(shard.cell)),
-            PutRecord(0, shard, slot, payload),
+            PutRecords(0, shard, {slot: payload}),
         ]
         self._held += len(payload) + _RECORD_OVERHEAD
         if self._held > _HELD_BYTES:

@@ -26,7 +26,7 @@ from extforge.service.messages import (
     FromParent,
     Leaving,
     ProgramMessage,
-    PutRecord,
+    PutRecords,
     StreamBegun,
 )
 from extforge.service.owner import Owner, Write
@@ -83,7 +83,8 @@ class Epochs:
     def route(self, rank: int, write: Write | StreamBegun) -> None:
         """Send a write of the current epoch to its owner, and count it. Hold `lock` meanwhile."""
         self._sent[rank] += 1
-        self.mail.post(rank, write, len(write.payload) if isinstance(write, PutRecord) else 0)
+        size = sum(map(len, write.payloads.values())) if isinstance(write, PutRecords) else 0
+        self.mail.post(rank, write, size)
 
     def join(self) -> None:
         """Wait until the last epoch has ended on this rank."""

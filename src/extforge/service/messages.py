@@ -10,13 +10,12 @@ from extforge.store.shards import Shard
 from extforge.store.streams import StreamLayout
 
 
-class PutRecord(NamedTuple):
-    """This gives a record to its shard's owner. An empty payload deletes the record."""
+class PutRecords(NamedTuple):
+    """This gives records, by slot, to their shard's owner. An empty payload deletes a record."""
 
     epoch: int
     shard: Shard
-    slot: int
-    payload: bytes
+    payloads: dict[int, bytes]
 
 
 class GrowArray(NamedTuple):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from extforge.errors import StoreError
-from extforge.service.messages import GrowArray, PutRecord, StreamBegun, StreamDeleted, StreamPart
+from extforge.service.messages import GrowArray, PutRecords, StreamBegun, StreamDeleted, StreamPart
 from extforge.store.checkpoint import Changes, StreamEntry
 from extforge.store.codecs import fingerprint
 from extforge.store.files import Files
@@ -20,7 +20,7 @@ from extforge.store.shards import Shard, encode_shard
 from extforge.store.snapshot import Snapshot
 from extforge.store.streams import StreamLayout
 
-Write = PutRecord | GrowArray | StreamPart | StreamDeleted
+Write = PutRecords | GrowArray | StreamPart | StreamDeleted
 
 
 class Owner:
@@ -68,8 +68,8 @@ class Owner:
         records: dict[Shard, dict[int, bytes]] = defaultdict(dict)
         for write in writes:
             match write:
-                case PutRecord(_, shard, slot, payload):
-                    records[shard][slot] = payload
+                case PutRecords(_, shard, payloads):
+                    records[shard] |= payloads
                 case GrowArray(_, array, shape):
                     self._grow(array, shape, before, changes)
                 case StreamPart():

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from types import TracebackType
@@ -19,7 +19,7 @@ from extforge.service.messages import (
     GrowArray,
     Leaving,
     ProgramMessage,
-    PutRecord,
+    PutRecords,
     StreamBegun,
     StreamDeleted,
     StreamPart,
@@ -32,7 +32,7 @@ from extforge.stopping import StopRequest
 from extforge.store.codecs import DEFAULT_ZSTD_LEVEL, ZSTD_LEVELS, Buffer, compress, fingerprint
 from extforge.store.files import MemoryFiles
 from extforge.store.keys import BidegreeKey, GeneratorKey, RecordKey, StreamKey, StreamKind
-from extforge.store.shards import MAX_RECORD_BYTES, Shard, locate, shape_for
+from extforge.store.shards import MAX_RECORD_BYTES, Shard, locate, locate_stems, shape_for
 from extforge.store.snapshot import Snapshot, Stream
 from extforge.store.streams import CHUNK_BYTES, StreamLayout, commands_layout, rows_layout
 from extforge.store.upkeep import remove_unlisted
@@ -89,6 +89,15 @@ def check_settings(interval: float, zstd_level: int) -> None:
         raise StoreError(f"the zstd level is {zstd_level}, but must be from 1 to {ZSTD_LEVELS[-1]}")
 
 
+def _checked(key: RecordKey, payload: bytes) -> bytes:
+    """Return the bytes of any buffer, or raise StoreError if they are too many for a record."""
+    if (size := memoryview(payload).nbytes) > MAX_RECORD_BYTES:
+        raise StoreError(
+            f"{key} has {size} bytes, past the limit of {MAX_RECORD_BYTES}; use a stream"
+        )
+    return bytes(payload)
+
+
 class Service:
     """A service, from `open_service`, is one rank's handle on a store. Use it on one thread.
 
@@ -114,7 +123,7 @@ class Service:
         self._owners = 1 if isinstance(snapshot.files, MemoryFiles) else world.size
         # Every rank may send to one owner, which holds at most two epochs.
         self._allowance = max(1, buffer_bytes // world.size)
-        self._uncommitted: dict[int, dict[tuple[Shard, int], bytes]] = defaultdict(dict)
+        self._uncommitted: dict[int, dict[Shard, dict[int, bytes]]] = defaultdict(dict)
         self._uncommitted_bytes: dict[int, int] = defaultdict(int)
         self._shard_owners: dict[Shard, int] = {}
         self._written_shards: set[Shard] = set()
@@ -141,27 +150,41 @@ class Service:
         """
         if not isinstance(key, BidegreeKey | GeneratorKey):
             raise TypeError(f"{key!r} is not the key of a record")
-        size = memoryview(payload).nbytes
-        if size > MAX_RECORD_BYTES:
-            raise StoreError(
-                f"{key} has {size} bytes, past the limit of {MAX_RECORD_BYTES}; use a stream"
-            )
-        if not key.group.is_saved:
-            return
-        shard, slot = locate(key, self.snapshot.checkpoint.stem_offset)
-        payload, epochs = bytes(payload), self._epochs
+        payload = _checked(key, payload)
+        if key.group.is_saved:
+            shard, slot = locate(key, self.snapshot.checkpoint.stem_offset)
+            self._put(shard, {slot: payload})
+
+    def put_stems(self, key: BidegreeKey, payloads: Sequence[bytes]) -> None:
+        """Do as `put` for the key and for those in the stems after it, but faster.
+
+        A checkpoint may come between any two of the records.
+
+        Example:
+            service.put_stems(BidegreeKey(BidegreeKind.KERNEL, n=14, s=4), [b"14", b"15", b"16"])
+        """
+        if not isinstance(key, BidegreeKey):
+            raise TypeError(f"{key!r} is not the key of a bidegree's record")
+        rest = iter([_checked(key, payload) for payload in payloads])
+        if key.group.is_saved and payloads:
+            offset = self.snapshot.checkpoint.stem_offset
+            for shard, slots in locate_stems(key, len(payloads), offset):
+                self._put(shard, dict(zip(slots, rest, strict=False)))
+
+    def _put(self, shard: Shard, payloads: dict[int, bytes]) -> None:
+        size, epochs = sum(map(len, payloads.values())), self._epochs
         self._make_room()
         with epochs.lock:
             epoch = epochs.current
             if shard not in self._shard_owners:
                 self._shard_owners[shard] = shard_owner(shard, self._owners)
-            if payload and shard not in self._written_shards:
+            if size and shard not in self._written_shards:
                 self._written_shards.add(shard)
                 self._reach(shard.array, shape_for(shard.cell))
-            epochs.route(self._shard_owners[shard], PutRecord(epoch, shard, slot, payload))
+            epochs.route(self._shard_owners[shard], PutRecords(epoch, shard, payloads))
         self.bytes_written += size
-        self._uncommitted[epoch][shard, slot] = payload
-        self._uncommitted_bytes[epoch] += size + _RECORD_OVERHEAD
+        self._uncommitted[epoch].setdefault(shard, {}).update(payloads)
+        self._uncommitted_bytes[epoch] += size + len(payloads) * _RECORD_OVERHEAD
 
     def _reach(self, node: str, shape: list[int]) -> None:
         if (node, tuple(shape)) not in self._reached:
@@ -199,10 +222,10 @@ class Service:
         self._forget_committed()
         if not key.group.is_saved:
             return None
-        place = locate(key, self.snapshot.checkpoint.stem_offset)
-        for records in reversed(self._uncommitted.values()):
-            if place in records:
-                return records[place] or None
+        shard, slot = locate(key, self.snapshot.checkpoint.stem_offset)
+        for shards in reversed(self._uncommitted.values()):
+            if slot in shards.get(shard, ()):
+                return shards[shard][slot] or None
         while True:
             snapshot = self.snapshot
             try:

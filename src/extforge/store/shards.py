@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -73,6 +74,17 @@ def locate(key: RecordKey, stem_offset: int) -> tuple[Shard, int]:
         raise StoreError(f"{key} is past the limits: this store's lowest stem is {-stem_offset}")
     idx = int(key.idx) if isinstance(key, GeneratorKey) else None
     return slot_of(key.group.prefix + key.kind, n, s, idx)
+
+
+def locate_stems(key: BidegreeKey, count: int, stem_offset: int) -> Iterator[tuple[Shard, range]]:
+    """Yield the shards of `count` ≥ 1 records in the stems from the key's on, with their slots."""
+    (array, (cell, row)), slot = locate(key, stem_offset)
+    # The last key must be within the limits too.
+    replace(key, n=key.n + count - 1)
+    while count:
+        slots = range(slot, SIDE * SIDE, SIDE)[:count]
+        yield Shard(array, (cell, row)), slots
+        cell, slot, count = cell + 1, slot % SIDE, count - len(slots)
 
 
 def slot_of(array: str, n: int, s: int, idx: int | None = None) -> tuple[Shard, int]:
