@@ -84,7 +84,7 @@ def saving(options, fresh):
 
     calls = [
         (stages, "open_for_writing"),
-        (Service, "put"),
+        (Service, "put_stems"),
         (Service, "close"),
         (resolving, "write_quasi_inverse"),
     ]

@@ -7,7 +7,7 @@ import pytest
 import zarr
 
 import extforge
-from extforge.compute.resolving import ResolutionWorker
+from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.service import (
     BidegreeKey,
     BidegreeKind,
@@ -32,9 +32,9 @@ def alone(module, **bounds):
 
 
 def test_every_rank_computes_and_gets_the_same_resolution(comm, store, monkeypatch):
-    expected, calls, compute = alone("Joker[-1]", stem=30), [], ResolutionWorker.subalgebra
+    expected, calls, compute = alone("Joker[-1]", stem=30), [], SubalgebraChoice.subalgebra
     monkeypatch.setattr(
-        ResolutionWorker, "subalgebra", lambda *a: calls.append(a[2]) or compute(*a)
+        SubalgebraChoice, "subalgebra", lambda *a: calls.append(a[2]) or compute(*a)
     )
     assert extforge.resolve("Joker[-1]", stem=30).table() == expected.table()
     assert max(calls) > 30

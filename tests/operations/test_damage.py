@@ -13,11 +13,11 @@ from support import EXTFORGE, contents, refusal, run
 
 import extforge
 from extforge import DamageError, ExtforgeError
-from extforge.compute.resolving import ResolutionWorker
 from extforge.degrees import Bidegree
 from extforge.records.payloads import Payloads
 from extforge.resolution import rules
 from extforge.resolution.generators import Generators
+from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.service import BidegreeKey, BidegreeKind, open_service, open_snapshot
 
 PAYLOADS = Payloads(2, is_nassau=True)
@@ -113,12 +113,12 @@ def test_verify_and_repair_on_ranks_compute_only_what_is_damaged(small_store, mo
     assert "is sound" in run("verify", "--repair", "--deep", copy, ranks=3).stdout
     assert extforge.load(copy).digest() == digest
 
-    computed, compute = [], ResolutionWorker.subalgebra
+    computed, compute = [], SubalgebraChoice.subalgebra
     monkeypatch.setattr(
-        ResolutionWorker, "subalgebra", lambda *a: computed.append(a[1:3]) or compute(*a)
+        SubalgebraChoice, "subalgebra", lambda *a: computed.append(a[1:3]) or compute(*a)
     )
     extforge.verify(small_store, repair=True)
-    assert computed == [(4, 18)]
+    assert set(computed) == {(4, 18)}
 
 
 def test_rerunning_a_finished_job_heals_its_metadata_and_drops_a_damaged_log(small_store):

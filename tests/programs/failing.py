@@ -8,7 +8,7 @@ import sys
 from mpi4py import MPI
 
 from extforge.cli.main import main
-from extforge.compute.resolving import ResolutionWorker
+from extforge.resolution.subalgebra_choice import SubalgebraChoice
 
 
 def failing_after(calls, function, error):
@@ -24,7 +24,7 @@ def failing_after(calls, function, error):
 
 if MPI.COMM_WORLD.rank == 1:
     if sys.argv[1] == "compute":
-        ResolutionWorker.subalgebra = failing_after(200, ResolutionWorker.subalgebra, MemoryError())
+        SubalgebraChoice.subalgebra = failing_after(200, SubalgebraChoice.subalgebra, MemoryError())
     else:
         os.fsync = failing_after(30, os.fsync, OSError(errno.EDQUOT, os.strerror(errno.EDQUOT)))
 sys.exit(main(sys.argv[2:]))

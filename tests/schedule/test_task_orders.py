@@ -2,6 +2,7 @@
 
 import random
 from collections import defaultdict, deque
+from dataclasses import replace
 
 import pytest
 
@@ -40,8 +41,9 @@ class Rank:
         channels, chance = self._world.channels[self.rank].values(), self._world.chance
         return [queue.popleft() for queue in channels if queue and chance.random() < 0.3]
 
-    def put(self, key, payload):
-        assert self._world.records.setdefault(key, payload) is payload
+    def put_stems(self, key, payloads):
+        for n, payload in enumerate(payloads, key.n):
+            assert self._world.records.setdefault(replace(key, n=n), payload) is payload
 
 
 class LatePool:

@@ -4,17 +4,21 @@ from collections import ChainMap
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from extforge.algebra.free import Coefficients, FreeMap
 from extforge.algebra.horner_plan import Alphabet
 from extforge.algebra.quotient import QuotientBasis
+from extforge.algebra.sweep import Found
 from extforge.arrays import Bytes, Flags, Ints, Rows
 from extforge.linalg.echelon import Echelon
 
 
 class QuotientMatrices(Protocol):
     """This makes the matrix of a map f into a free module, between the quotients' decomposables."""
+
+    tables: Any
+    """What its kernels take beside the basis."""
 
     def rows(self, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int) -> Rows:
         """Return the matrix in degree t."""
@@ -58,12 +62,14 @@ class Backend(NamedTuple):
     take_steps: Callable[[int, Rows, Ints], None]
     solve_layers: Callable[..., None]
     add_lifts: Callable[..., None]
+    sweep: Callable[..., Found]
 
 
 @cache
 def backend_of(prime: int) -> Backend:
     """Return a prime's backend, importing only its own kernels."""
     package = f"extforge.algebra.{'binary' if prime == 2 else 'odd'}"
-    names = ("planes", "matrix", "horner", "monomials", "layers", *["conversion"] * (prime == 2))
+    names = ["planes", "matrix", "horner", "monomials", "layers", "sweep"]
+    names += ["conversion"] * (prime == 2)
     found = ChainMap(*(vars(import_module(f"{package}.{name}")) for name in names))
     return Backend(found["BATCH"], found["PLANE"], *(found[name] for name in Backend._fields[2:]))

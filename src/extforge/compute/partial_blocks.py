@@ -27,8 +27,8 @@ class PartialBlocks:
             self._service.put(state_key(place), payload)
             self._places.add(place)
 
-    def drop(self, place: Bidegree) -> None:
-        """Delete the state of a block that is done, if it has one."""
-        if place in self._places:
+    def drop(self, first: Bidegree, stems: int) -> None:
+        """Delete the states of the blocks that begin in these stems, which are done."""
+        for place in [p for p in self._places if p.s == first.s and 0 <= p.n - first.n < stems]:
             self._places.remove(place)
             self._service.delete(state_key(place))

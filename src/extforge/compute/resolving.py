@@ -68,7 +68,7 @@ class ResolutionWorker:
         )
         self._context, self._cap, self._resolution = context, context.cap, context.resolution
         self._place, self._payloads = context.place, self._saved.payloads
-        self._sweeps = Sweeps(self, self._save, context, placement, self._watch)
+        self._sweeps = Sweeps(self, self._save_run, context, placement, self._watch)
 
     def load(self, s: int) -> None:
         self._context.load(s)
@@ -101,13 +101,20 @@ class ResolutionWorker:
         return self._sweeps.sweep(s, degrees, uncounted)
 
     def _save(self, s: int, t: int, generators: Generators) -> FoundRecord:
-        place = self._place(s, t)
-        key, payload = self._payloads.key(place), self._payloads.encode(s, generators)
-        if place in self._damaged and self._saved.snapshot.fingerprint(key) != fingerprint(payload):
-            self._scheduler.give_up(Irreproducible(place))
-        self._service.put(key, payload)
-        self._partial_blocks.drop(place)
-        return FoundRecord(payload, len(payload), len(generators.vectors))
+        return self._save_run(s, t, [self._payloads.encode(s, generators)])[0]
+
+    def _save_run(self, s: int, first: int, payloads: list[bytes]) -> list[FoundRecord]:
+        """Save the records of the degrees from `first` on."""
+        for t, payload in enumerate(payloads if self._damaged else (), first):
+            key = self._payloads.key(place := self._place(s, t))
+            if place in self._damaged and self._saved.snapshot.fingerprint(key) != fingerprint(
+                payload
+            ):
+                self._scheduler.give_up(Irreproducible(place))
+        place = self._place(s, first)
+        self._service.put_stems(self._payloads.key(place), payloads)
+        self._partial_blocks.drop(place, len(payloads))
+        return [FoundRecord(p, len(p), generator_count(p)) for p in payloads]
 
     def begun_block_end(self, s: int, t: int) -> int | None:
         state = self._partial_blocks.left_at(self._place(s, t))
@@ -215,4 +222,5 @@ class ResolutionWorker:
 
     def forget(self, s: int) -> None:
         self._context.forget(s)
+        self._sweeps.forget(s)
         return_freed_memory()

@@ -4,11 +4,13 @@ The record is sseq's `nassau_differential` for s ≥ 1, wherever sseq's Nassau a
 it. Otherwise it is a `differential` in the layout of sseq's per-file saves.
 """
 
+import io
 import struct
 from typing import NamedTuple
 
 import numpy as np
 
+from extforge.arrays import Words
 from extforge.degrees import Bidegree
 from extforge.errors import DamageError
 from extforge.linalg.packing import packed_words
@@ -53,11 +55,26 @@ class Payloads(NamedTuple):
     def encode(self, s: int, generators: Generators) -> bytes:
         """Return the record of generators in filtration s."""
         length, vectors = generators
-        if s and self.is_nassau:
-            header = _NASSAU.pack(len(vectors), length)
-        else:
-            header = _CLASSICAL.pack(len(vectors), *((length, 0) if s else (0, length)))
-        return header + vectors.astype("<u8", copy=False).tobytes()
+        return self._header(s, len(vectors), length) + vectors.astype("<u8", copy=False).tobytes()
+
+    def encode_none(self, s: int, length: int) -> bytes:
+        """Return the record of no generators, whose images would have this length."""
+        return self._header(s, 0, length)
+
+    def encode_run(
+        self, s: int, counts: list[int], lengths: list[int], words: Words
+    ) -> list[bytes]:
+        """Return the records of several degrees, from all their packed vectors in turn."""
+        data, records = io.BytesIO(words.astype("<u8", copy=False).tobytes()), []
+        for count, length in zip(counts, lengths, strict=True):
+            size = count and 8 * count * packed_words(self.prime, length)
+            records.append(self._header(s, count, length) + data.read(size))
+        return records
+
+    def _header(self, s: int, count: int, length: int) -> bytes:
+        if s == 0:
+            return _CLASSICAL.pack(count, 0, length)
+        return _NASSAU.pack(count, length) if self.is_nassau else _CLASSICAL.pack(count, length, 0)
 
     def decode(self, s: int, payload: bytes) -> Generators:
         """Return the generators in a record of filtration s, or raise if its length is wrong."""

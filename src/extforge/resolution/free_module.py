@@ -42,14 +42,22 @@ class FreeModule:
 
     def add_planes(self, t: int, new: Bytes) -> None:
         """Set d in degree t, from its planes."""
-        starts, lengths, planes = self.d.starts.copy(), self.d.lengths.copy(), self.d.planes
-        first, end = self._used, self._used + new.size
-        if end > len(planes):
-            planes = _untouched_zeros(2 * end)
+        d, first = self.draft(new.size)
+        d.planes[first : first + new.size] = new.ravel()
+        d.starts[t], d.lengths[t] = first, new.shape[1]
+        self.adopt(d, first + new.size)
+
+    def draft(self, room: int) -> tuple[FreeMap, int]:
+        """Return a copy of d to add values to, and where this much room in its planes begins."""
+        planes, first = self.d.planes, self._used
+        if first + room > len(planes):
+            planes = _untouched_zeros(2 * (first + room))
             planes[:first] = self.d.planes[:first]
-        planes[first:end] = new.ravel()
-        starts[t], lengths[t] = first, new.shape[1]
-        self.d, self._used = FreeMap(self.counts, starts, lengths, planes), end
+        return FreeMap(self.counts, self.d.starts.copy(), self.d.lengths.copy(), planes), first
+
+    def adopt(self, draft: FreeMap, used: int) -> None:
+        """Make a draft the new d."""
+        self.d, self._used = draft, used
 
     def forget_differentials(self) -> None:
         """Free the memory of d, and keep the counts."""

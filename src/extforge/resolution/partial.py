@@ -89,6 +89,10 @@ class PartialResolution:
         part._modules = _FreeModules(self.algebra, self._max_degree)
         return part
 
+    def free_module(self, s: int) -> FreeModule:
+        """Return F_s."""
+        return self._modules[s]
+
     def counts(self, s: int) -> Ints:
         """Return the number of generators of F_s in each degree."""
         return self._modules[s].counts

@@ -69,10 +69,10 @@ class Placement(Coverage):
     def clipped(self, s: int, t: int, end: int) -> int:
         """Cut a run of degrees from t to the range, and end it before any saved record."""
         end = min(end, s + self.ends[s])
-        return next(
-            (u for u in range(t, end) if Bidegree.at(s=s, t=self.module.bottom + u) in self.sound),
-            end,
-        )
+        for u in range(t, end) if self.sound else ():
+            if Bidegree.at(s=s, t=self.module.bottom + u) in self.sound:
+                return u
+        return end
 
     def lowest_filtration(self, rank: int) -> int:
         """Return the lowest filtration whose differentials a rank computes with."""

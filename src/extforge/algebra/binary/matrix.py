@@ -24,12 +24,12 @@ class Matrices:
     """This is `backend.QuotientMatrices` at p = 2. It has a cache of coproducts."""
 
     def __init__(self, basis: MilnorBasis, cache_bytes: int) -> None:
-        self._basis, self._kept = basis, room_for_coproducts(basis, cache_bytes)
+        self._basis, self.tables = basis, room_for_coproducts(basis, cache_bytes)
 
     def rows(self, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int) -> Words:
         width, height = (decomposable_dimension(quotient.dims, c, t) for c in (target, f.counts))
         wanted = np.ones(width, np.bool_)
-        columns = _columns(self._basis, self._kept, quotient, f, target, t, wanted, height)
+        columns = matrix_columns(self._basis, self.tables, quotient, f, target, t, wanted, height)
         rows = np.zeros((height, padded_words(width)), np.uint64)
         transpose_into(columns, np.arange(height), rows)
         return rows
@@ -38,7 +38,7 @@ class Matrices:
         self, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int, wanted: Flags
     ) -> SparseEchelon:
         height = decomposable_dimension(quotient.dims, f.counts, t)
-        columns = _columns(self._basis, self._kept, quotient, f, target, t, wanted, height)
+        columns = matrix_columns(self._basis, self.tables, quotient, f, target, t, wanted, height)
         return sparse_echelon(columns, wanted.nonzero()[0], height, len(wanted))
 
 
@@ -169,7 +169,7 @@ def _move_sums(sums: Words, first: int, rows: Indices, column: Words) -> None:
 
 
 @kernel
-def _columns(
+def matrix_columns(
     basis: MilnorBasis, kept: Coproducts, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int,
     wanted: Flags, height: int,
 ) -> Words:  # fmt: skip

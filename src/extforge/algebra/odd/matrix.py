@@ -1,5 +1,7 @@
 """This module reads a map's matrix on the quotient from the coproduct, at an odd prime."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from extforge.algebra.free import FreeMap, decomposable_dimension, dimension
@@ -11,10 +13,18 @@ from extforge.jit import helper, kernel
 from extforge.linalg.echelon import DenseEchelon
 from extforge.linalg.field import field_of
 from extforge.linalg.odd.residues import padded
+from extforge.linalg.small import inverses_modulo
 
 # The columns of a term of a coproduct. `_SPARE` is the right factor's τ's, and later what is left
 # of the exponent that is being shared out.
 _LEFT, _RIGHT, _RIGHT_DEGREE, _COEFFICIENT, _SPARE = range(5)
+
+
+class Tables(NamedTuple):
+    """These are the products and the inverses of residues."""
+
+    products: Bytes
+    inverses: Ints
 
 
 @helper
@@ -147,25 +157,26 @@ class Matrices:
 
     def __init__(self, basis: MilnorBasis, _cache_bytes: int) -> None:
         products = np.outer(range(basis.prime), range(basis.prime)) % basis.prime
-        self._basis, self._products = basis, products.astype(np.uint8)
+        self._basis = basis
+        self.tables = Tables(products.astype(np.uint8), inverses_modulo(basis.prime))
 
     def rows(self, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int) -> Bytes:
         wanted = np.ones(decomposable_dimension(quotient.dims, target, t), np.bool_)
-        matrix = _matrix(self._basis, self._products, quotient, f, target, t, wanted)
+        matrix = augmented_matrix(self._basis, self.tables, quotient, f, target, t, wanted)
         return matrix[:, : padded(len(wanted))]
 
     def echelon(
         self, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int, wanted: Flags
     ) -> DenseEchelon:
-        matrix = _matrix(self._basis, self._products, quotient, f, target, t, wanted)
+        matrix = augmented_matrix(self._basis, self.tables, quotient, f, target, t, wanted)
         reduced = field_of(self._basis.prime).echelon(matrix, len(wanted))
         reduced.columns = wanted
         return reduced
 
 
 @kernel
-def _matrix(
-    basis: MilnorBasis, products: Bytes, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int,
+def augmented_matrix(
+    basis: MilnorBasis, tables: Tables, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int,
     wanted: Flags,
 ) -> Bytes:  # fmt: skip
     """Return f's matrix between the decomposables of degree t, with only the wanted columns."""
@@ -191,7 +202,7 @@ def _matrix(
             size = _coproduct_size(basis, tail, n)
             if size > len(terms):
                 terms = np.empty((2 * size, 5), np.int64)
-            found = terms[: _coproduct(basis, tail, n, products, terms)]
+            found = terms[: _coproduct(basis, tail, n, tables.products, terms)]
             _add_terms(basis, quotient, f, found, t, target_degree, cursors, row_starts, columns)
             for h in range(count):
                 for at in range(height):

@@ -5,27 +5,60 @@ import numpy as np
 from extforge.algebra.free import file_places
 from extforge.algebra.milnor import MilnorBasis
 from extforge.arrays import Bytes, Ints, Words
-from extforge.jit import kernel
+from extforge.jit import helper, kernel
 from extforge.linalg.odd.residues import LANES, add_row
-from extforge.linalg.packing import pack, unpack
+from extforge.linalg.simd import leading_zeros
 from extforge.linalg.small import add_multiple
 
 BATCH = LANES
 PLANE = 1
 
 
+@helper
+def _entry_bits(prime: int) -> int:
+    """Return what `packing.entry_bits` does."""
+    return 64 - leading_zeros(np.uint64(prime * (prime - 1)))
+
+
+@helper
+def packed_length(prime: int, length: int) -> int:
+    """Return the number of words that a vector takes."""
+    return -(-length // (64 // _entry_bits(prime)))
+
+
+@helper
+def pack_into(prime: int, entries: Bytes, vector: Words) -> None:
+    """Write entries into a zeroed packed vector."""
+    bits = _entry_bits(prime)
+    for word in range(len(vector)):
+        run = entries[word * (64 // bits) : (word + 1) * (64 // bits)]
+        for i in range(len(run)):
+            vector[word] |= np.uint64(run[i]) << np.uint64(i * bits)
+
+
+@kernel
 def to_file_order(
     basis: MilnorBasis, rows: Ints, counts: Ints, t: int, batch: Bytes, first: int, vectors: Words
 ) -> None:
-    """Write decomposable elements, from `first` on, into vectors in sseq's order."""
+    """Write decomposable elements, from `first` on, into zeroed vectors in sseq's order."""
     places = file_places(basis, rows, counts, t, t)
-    vectors[:] = pack(basis.prime, batch[places, first : first + len(vectors)].T)
+    entries = np.empty(len(places), np.uint8)
+    for i in range(len(vectors)):
+        for at in range(len(places)):
+            entries[at] = batch[places[at], first + i]
+        pack_into(basis.prime, entries, vectors[i])
 
 
+@kernel
 def to_planes(basis: MilnorBasis, counts: Ints, t: int, vectors: Words, planes: Bytes) -> None:
     """Write packed decomposable vectors in sseq's order into planes, one a row."""
-    places = file_places(basis, basis.dims, counts, t, t)
-    planes[:, places] = unpack(basis.prime, vectors, planes.shape[1])
+    places, bits = file_places(basis, basis.dims, counts, t, t), _entry_bits(basis.prime)
+    mask, per_word = np.uint64((1 << bits) - 1), 64 // bits
+    for i in range(len(vectors)):
+        for word in range(vectors.shape[1]):
+            for at in range(min(per_word, len(places) - word * per_word)):
+                entry = vectors[i, word] >> np.uint64(at * bits) & mask
+                planes[i, places[word * per_word + at]] = entry
 
 
 def zero_batch(dimension: int) -> Bytes:

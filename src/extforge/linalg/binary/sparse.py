@@ -72,7 +72,7 @@ def _clear_pivots(columns: Words, at: int, owners: Ints, added: Ints) -> tuple[i
 
 
 @kernel
-def _reduce(columns: Words, height: int) -> tuple[Ints, Steps]:
+def reduce_columns(columns: Words, height: int) -> tuple[Ints, Steps]:
     """Reduce columns in place. Return the column that each row is the pivot of, or −1, and V.
 
     V has a step for each column, from the last. One with no pivot has a place past the rows.
@@ -245,7 +245,7 @@ def _eliminate(
     columns: Words, numbers: Ints, height: int
 ) -> tuple[Ints, Indices, Gaps, Indices, Gaps]:
     """Return the pivots, V and R. Most matrices are tiny, and plain arrays return fastest."""
-    pivots, additions = _reduce(columns, height)
+    pivots, additions = reduce_columns(columns, height)
     solution = _back_substitution(columns, pivots)
     for row in range(height):
         if pivots[row] >= 0:
