@@ -1,14 +1,13 @@
 """This module takes a store for writing, and runs one stage on it with every rank."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from extforge.compute.settings import MAX_THREADS, Settings
+from extforge.compute.settings import Settings
 from extforge.errors import ExtforgeError, StoreError
 from extforge.maps.base import Map
-from extforge.mpi.cores import share_of_cores
 from extforge.mpi.world import World
 from extforge.operations.counts import read_counts
 from extforge.progress import Progress
@@ -57,8 +56,7 @@ class WriteSession:
         self, prepare: Prepare, ends: list[int], damage: Sequence[Problem] | None = None
     ) -> Outcome:
         """Compute the missing bidegrees, and in a repair also the records that `damage` names."""
-
-        settings = self._with_threads()
+        settings = self.settings.with_threads(self.world)
 
         def work(service: Service, placement: Placement | None) -> ExtforgeError | None:
             if damage and service.rank == 0:
@@ -75,22 +73,24 @@ class WriteSession:
         self, prepare: Prepare, ends: list[int], choose: Callable[[Snapshot], list[StreamKey]]
     ) -> Outcome:
         """Compute and save the quasi-inverses that `choose` picks."""
+        settings = self.settings.with_threads(self.world)
 
         def work(service: Service, done: Placement | None) -> ExtforgeError | None:
             from extforge.compute.entry import write_streams
 
             assert done is not None
-            return write_streams(service, done, choose(service.opening), self.settings, self.report)
+            return write_streams(service, done, choose(service.opening), settings, self.report)
 
         return self._run(self._existing(prepare), ends, None, work)
 
     def map(self, prepare: Prepare, pieces: list[tuple[Map, int, int]]) -> Outcome:
         """Compute and save each of these maps at its (s, t)."""
+        settings = self.settings.with_threads(self.world)
 
         def work(service: Service, _: Placement | None) -> ExtforgeError | None:
             from extforge.compute.entry import compute_maps
 
-            return compute_maps(service, pieces, self.settings, self.report)
+            return compute_maps(service, pieces, settings, self.report)
 
         def noting_the_unit(found: Snapshot | None) -> Checkpoint:
             checkpoint, maps = prepare(found), {f for f, _, _ in pieces}
@@ -101,10 +101,6 @@ class WriteSession:
             return checkpoint
 
         return self._run(self._existing(noting_the_unit), [], None, work)
-
-    def _with_threads(self) -> Settings:
-        share = min(share_of_cores(self.world), MAX_THREADS)
-        return replace(self.settings, threads=self.settings.threads or share)
 
     def _is_own_unit(self, saved: SavedResolution) -> bool:
         folder = Path(saved.snapshot.files.name).resolve()
