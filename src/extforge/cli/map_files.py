@@ -8,6 +8,7 @@ from pathlib import Path
 from extforge.errors import ExtforgeError
 from extforge.ext.names import check_class_text
 from extforge.modules.base import SteenrodModule
+from extforge.modules.files import read_limited
 from extforge.modules.finite import FiniteModule
 from extforge.modules.presented import PresentedModule
 
@@ -52,11 +53,5 @@ def map_file(text: str, folder: Path, source: SteenrodModule) -> Path | None:
 
 def read_map(path: Path) -> str:
     """Return the text of a map file, with plain line endings."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise ExtforgeError(f"cannot read the map {path}: {error.strerror}") from error
-    if len(data) > _MAX_BYTES:
-        raise ExtforgeError(f"{path} is past the limit of {_MAX_BYTES} bytes")
+    data = read_limited(path, _MAX_BYTES, lambda why: ExtforgeError(f"map {path.name}: {why}"))
     return "\n".join(data.decode("utf-8-sig", errors="replace").splitlines())

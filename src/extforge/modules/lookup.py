@@ -15,6 +15,7 @@ from extforge.modules.algebras import AlgebraSource, read_algebra
 from extforge.modules.ambiguity import refuse_ambiguity
 from extforge.modules.bruner import is_def, read_def
 from extforge.modules.constructions import restricted
+from extforge.modules.files import read_limited
 from extforge.modules.keys import OVER_KEY, check_keys
 from extforge.modules.library import LIBRARY, built_in
 from extforge.modules.spec import BASES, ModuleSpec, encodable, quote
@@ -158,13 +159,7 @@ def _look_up(label: str, name: str, folder: Path) -> ModuleSpec:
 
 
 def _read(label: str, path: Path) -> ModuleSpec:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise ModuleError(f"module {label}: cannot read {path}: {error.strerror}") from error
-    if len(data) > MAX_FILE_BYTES:
-        raise ModuleError(f"module {label}: {path} is past the limit of {MAX_FILE_BYTES} bytes")
+    data = read_limited(path, MAX_FILE_BYTES, lambda why: ModuleError(f"module {label}: {why}"))
     text = data.decode(json.detect_encoding(data), errors="replace")
     if not text.strip():
         raise ModuleError(f"module {label}: this is not JSON or a Def file: {path} is empty")
