@@ -13,7 +13,7 @@ import numpy as np
 import plain
 import pytest
 from classes import ZERO, Linear, basis, combine, golden, golden_ranks, multipliers, rank, terms
-from support import finish, module, rank_processes, refusal, run, shared, start, wait_for
+from support import finish, module, python, rank_processes, refusal, run, shared, start, wait_for
 
 import extforge
 from extforge import ExtforgeError
@@ -226,7 +226,7 @@ def test_secondary_brackets_are_symmetric_and_refine_the_primary_ones():
         sphere.massey("h4", "h3", "h2", secondary=True)
 
 
-def test_a_secondary_bracket_survives_kills_on_changing_ranks(tmp_path):
+def test_a_secondary_bracket_survives_kills_on_changing_ranks_and_threads(tmp_path):
     bounds, chance, store = {"stem": 44, "max_s": 11}, random.Random(0), tmp_path / "s"
     clean = extforge.resolve("S_2", **bounds)
     expected = clean.massey("h3", "h0^4", secondary=True).csv()
@@ -238,7 +238,10 @@ def test_a_secondary_bracket_survives_kills_on_changing_ranks(tmp_path):
         return [key for key in keys if key.group.names or "secondary" in key.kind]
 
     for ranks in (2, 1, 3, 4):
-        before, process = len(saved()), start(*command, ranks=ranks)
+        before, process = (
+            len(saved()),
+            start(*command, "--threads", 5 - ranks, ranks=ranks, program=python("heavy.py")),
+        )
         wait_for(lambda: len(saved()) > before, process)  # noqa: B023
         time.sleep(chance.random() / 5)
         chance.choice(rank_processes(process)).kill()

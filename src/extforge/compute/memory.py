@@ -7,7 +7,8 @@ other growth is caught by `MemoryCap.check`, which also sees a peak that has alr
 import ctypes
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NoReturn, TypeVar
 
 import psutil
@@ -64,8 +65,9 @@ class MemoryCap:
         # A program that calls us may have been larger before.
         self._allowed_peak = max(self._limit, peak_bytes())
         self._checked = 0.0
-        self._reserved, self._turn = 0, threading.Condition()
-        """The bytes of the kernels that are running, which may not have taken them yet."""
+        self._turn = threading.Condition()
+        self._reserved: dict[int, int] = {}
+        """The bytes of each thread's present work, which may not have taken them yet."""
         if scheduler is not None:
             scheduler.check_memory = self.check
 
@@ -123,24 +125,42 @@ class MemoryCap:
         if needed > _UNANNOUNCED_BYTES:
             self.require(needed, f"the {what} at {place}")
 
-    def run(self, needed: int, what: str, place: Bidegree, work: Callable[[], Result]) -> Result:
-        """Run a kernel that takes this much memory, which also tells how long it may take.
+    @contextmanager
+    def reserving(self, needed: int, what: str) -> Iterator[None]:
+        """Require room for `what` while the block runs, unless it is too small to matter.
 
-        If it does not fit beside those on other threads, it waits for them.
+        If it does not fit beside the work of other threads, it waits for them. Blocks may nest.
         """
-        if needed <= min(_UNANNOUNCED_BYTES, _BRIEF_BYTES):
-            return work()
+        if needed <= _UNANNOUNCED_BYTES:
+            yield
+            return
+        thread = threading.get_ident()
         with self._turn:
-            while self._reserved and not self._fits(needed + self._reserved):
-                self._turn.wait()
-            self.announce(needed, what, place)
-            self._reserved += needed
+            # A thread that waits has nothing reserved, so no two wait for each other.
+            outer = self._reserved.pop(thread, 0)
+            try:
+                while self._reserved and not self._fits(needed + sum(self._reserved.values())):
+                    self._turn.wait()
+                self.require(needed, what)
+            except BaseException:
+                self._turn.notify_all()
+                raise
+            self._reserved[thread] = outer + needed
         try:
-            return self.interruptible(work) if needed > _BRIEF_BYTES else work()
+            yield
         finally:
             with self._turn:
-                self._reserved -= needed
+                self._reserved.pop(thread, None)
+                if outer:
+                    self._reserved[thread] = outer
                 self._turn.notify_all()
+
+    def run(self, needed: int, what: str, place: Bidegree, work: Callable[[], Result]) -> Result:
+        """Run a kernel that takes this much memory, which also tells how long it may take."""
+        if needed <= min(_UNANNOUNCED_BYTES, _BRIEF_BYTES):
+            return work()
+        with self.reserving(needed, f"the {what} at {place}"):
+            return self.interruptible(work) if needed > _BRIEF_BYTES else work()
 
     def interruptible(self, work: Callable[[], Result]) -> Result:
         """Run a long kernel. With a scheduler, neither a stop nor the cap waits for it."""

@@ -1,6 +1,5 @@
 """This module evaluates the terms of maps' recursions."""
 
-from collections import OrderedDict
 from collections.abc import Callable
 
 import numpy as np
@@ -15,6 +14,7 @@ from extforge.maps.base import (
     composite_parts,
     part_drop,
 )
+from extforge.maps.cache import RecentlyUsed
 from extforge.maps.linear import Free, LinearMap, Vectors
 from extforge.maps.secondary_composites import add_product_mod_4, add_y_image, contraction
 
@@ -28,11 +28,16 @@ def free_module(resolution: ResolutionView, s: int) -> Free:
 
 
 class Values:
-    """This reads the values of maps on generators. It keeps those of d, which every map needs."""
+    """This reads the values of maps on generators. It keeps those of d, which every map needs.
+
+    Threads may share it.
+    """
 
     def __init__(self, algebra: SteenrodAlgebra, most_bytes: int = KEPT_VALUE_BYTES) -> None:
-        self._algebra, self._most_bytes, self._bytes = algebra, most_bytes, 0
-        self._kept: OrderedDict[MapTask, Vectors] = OrderedDict()
+        self._algebra = algebra
+        self._kept = RecentlyUsed[MapTask, Vectors](
+            lambda z: z.entries.nbytes, most_bytes, _VALUES_KEPT
+        )
 
     def _read(self, f: Map, s: int, t: int) -> Vectors:
         row, degree = f.image(s, t)
@@ -43,18 +48,11 @@ class Values:
         """Return the values of f on the generators at (s, t)."""
         if f is not f.source.d:
             return self._read(f, s, t)
-        if (f, s, t) not in self._kept:
-            while len(self._kept) >= _VALUES_KEPT or self._bytes > self._most_bytes:
-                self._bytes -= self._kept.popitem(last=False)[1].entries.nbytes
-            self._kept[f, s, t] = self._read(f, s, t)
-            self._bytes += self._kept[f, s, t].entries.nbytes
-        self._kept.move_to_end((f, s, t))
-        return self._kept[f, s, t]
+        return self._kept.get((f, s, t), lambda: self._read(f, s, t))
 
     def evict(self) -> None:
         """Drop the values that it keeps."""
-        self._kept.clear()
-        self._bytes = 0
+        self._kept.evict()
 
 
 class _Restriction:
@@ -106,7 +104,10 @@ class _Restriction:
 
 
 class Evaluator:
-    """An evaluator sums the terms of maps whose values lie in one filtration of a target."""
+    """An evaluator sums the terms of maps whose values lie in one filtration of a target.
+
+    One thread at a time may use it, though any may `evict`.
+    """
 
     def __init__(self, algebra: SteenrodAlgebra, values: Values, pause: Callable[[], None]) -> None:
         self._algebra, self._values, self._pause = algebra, values, pause
@@ -117,9 +118,9 @@ class Evaluator:
         self._rows.clear()
 
     def _row(self, f: Map, s: int) -> _Restriction:
-        if (f, s) not in self._rows:
-            self._rows[f, s] = _Restriction(self._algebra, self._values, f, s)
-        return self._rows[f, s]
+        if (row := self._rows.get((f, s))) is None:
+            row = self._rows[f, s] = _Restriction(self._algebra, self._values, f, s)
+        return row
 
     def _inner(self, inner: Map, s: int, t: int) -> tuple[Vectors, int] | None:
         """Return a map's values unless zero, and the highest degree of a generator in them."""

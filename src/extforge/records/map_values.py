@@ -1,7 +1,6 @@
 """This module views a saved resolution, and turns maps' values to and from sseq's payloads."""
 
-from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import product
 
@@ -21,6 +20,7 @@ from extforge.maps.base import (
     composite_parts,
     part_drop,
 )
+from extforge.maps.cache import RecentlyUsed
 from extforge.records.ranges import bounding_region
 from extforge.records.saved import SavedResolution
 from extforge.resolution.generators import Generators
@@ -119,28 +119,36 @@ def encode_composite(f: Map, s: int, t: int, parts: dict[CompositePart, Bytes]) 
             yield (words | blank.view(np.uint64)).astype("<u8").tobytes()
 
 
+def _shard_cache(most_bytes: int) -> RecentlyUsed[Shard, dict[int, bytes]]:
+    return RecentlyUsed(lambda records: sum(map(len, records.values())), most_bytes)
+
+
 class StoredView(ResolutionView):
-    """This view reads a store, and the `fresh` records that this run may not have committed yet."""
+    """This view reads a store, and the `fresh` records that this run may not have committed yet.
+
+    Threads may share it.
+    """
 
     def __init__(self, saved: SavedResolution, region: Region, counts: dict[Bidegree, int]) -> None:
         super().__init__(saved.snapshot.files.name, saved.module, region, counts)
         self.saved, self._stem_offset = saved, saved.snapshot.checkpoint.stem_offset
         self.fresh: dict[Address, bytes] = {}
-        self._shards: OrderedDict[Shard, dict[int, bytes]] = OrderedDict()
-        self._cached_bytes = 0
-        self.cache_bytes = _CACHED_BYTES
-        """It keeps at most this much of the shards that it has read."""
+        self._shards = _shard_cache(_CACHED_BYTES)
+
+    def limit_cache(self, share: Callable[[int], int]) -> None:
+        """Keep only this share of the bytes of the shards that it would keep."""
+        self._shards.most_bytes = share(_CACHED_BYTES)
 
     def follow(self, saved: SavedResolution) -> None:
         """Go on from a later checkpoint of the same store."""
         self.saved = saved
         self.fresh.clear()
-        self.evict()
+        # A thread that a stop left behind may yet add an earlier shard to the old cache.
+        self._shards = _shard_cache(self._shards.most_bytes)
 
     def evict(self) -> None:
         """Drop the shards that it has read."""
-        self._shards.clear()
-        self._cached_bytes = 0
+        self._shards.evict()
 
     def addresses(self, f: Map, s: int, t: int) -> list[Address]:
         """Return where the `record_keys` lie."""
@@ -152,16 +160,11 @@ class StoredView(ResolutionView):
     def _payload(self, address: Address) -> bytes:
         if address in self.fresh:
             return self.fresh[address]
-        snapshot, (shard, slot) = self.saved.snapshot, address
-        if shard not in self._shards:
-            while self._cached_bytes > self.cache_bytes:
-                self._cached_bytes -= sum(map(len, self._shards.popitem(last=False)[1].values()))
-            self._shards[shard] = snapshot.read_shard(shard)
-            self._cached_bytes += sum(map(len, self._shards[shard].values()))
-        self._shards.move_to_end(shard)
-        if slot not in self._shards[shard]:
-            raise snapshot.record_damage(shard, slot)
-        return self._shards[shard][slot]
+        shard, slot = address
+        records = self._shards.get(shard, lambda: self.saved.snapshot.read_shard(shard))
+        if slot not in records:
+            raise self.saved.snapshot.record_damage(shard, slot)
+        return records[slot]
 
     def _words(self, address: Address, shape: tuple[int, int]) -> Words:
         payload = self._payload(address)
