@@ -1,4 +1,4 @@
-"""Products beside Lin's program and d2 beside sseq, in CPU time on one core; and ten kills."""
+"""Products beside Lin's program and d2 beside sseq, on one core; two threads; and ten kills."""
 
 import argparse
 import random
@@ -51,6 +51,26 @@ def d2(options, folder):
         beside("sseq, Nassau", measure(command, pin=True).cpu, ours)
 
 
+def threads(_, folder):
+    """Run d2 and the deep checks on one thread and on two, which must agree."""
+    (large, _), answers = resolved(folder, "--max-t", 170), set()
+    for count in (1, 2):
+        store, _ = resolved(folder, "--stem", 90)
+        for name, command in {
+            "d2 to stem 90": ["d2", store],
+            "verify --deep of that store": ["verify", "--deep", store],
+            "verify --deep for t <= 170": ["verify", "--deep", large],
+        }.items():
+            run = measure([*EXTFORGE, *command, "--threads", count])
+            report(
+                f"{name}, {count} thread(s)",
+                f"{run.wall:.1f} s, {run.cpu:.1f} s of CPU, {run.peak_mb:.0f} MB",
+            )
+        answers.add(extforge.load(store).digest())
+    if len(answers) > 1:
+        sys.exit("the two runs ended differently")
+
+
 def saved_values(store):
     shards = open_snapshot(store).checkpoint.shards
     return sum(len(shards[path]) for path in shards if not path.startswith("run_log"))
@@ -85,7 +105,7 @@ def kills(_, folder):
 
 
 def main():
-    parts = {"products": products, "d2": d2, "kills": kills}
+    parts = {"products": products, "d2": d2, "threads": threads, "kills": kills}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lin", type=existing_path, help="the binary Adams of SSeqCpp")
     parser.add_argument("--sseq", type=existing_path, help="sseq's example secondary, with nassau")

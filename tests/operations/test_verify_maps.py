@@ -8,6 +8,7 @@ import pytest
 from support import run
 
 import extforge
+from extforge.compute.settings import Settings
 from extforge.mpi.world import World
 from extforge.operations.verify_maps import check_maps
 from extforge.records.saved import SavedResolution
@@ -33,7 +34,7 @@ def stores(tmp_path_factory):
 
 def check(store):
     saved = SavedResolution(open_snapshot(store))
-    return check_maps(World(None), saved, saved.counts, [], None, lambda: None)
+    return check_maps(World(None), saved, saved.counts, [], Settings(), lambda: None)
 
 
 def rewrite(store, key, change):

@@ -118,6 +118,7 @@ def verify(
     repair: bool = False,
     force: bool = False,
     memory: int | None = None,
+    threads: int | None = None,
     comm: "Intracomm | None" = None,
 ) -> Verdict:
     """Check every checksum of a store, and that nothing committed is missing.
@@ -129,7 +130,7 @@ def verify(
         deep: Also check the mathematics.
         repair: Compute again what is damaged.
         force: Let a repair discard what depends on a record that it cannot reproduce.
-        memory, comm: As for `resolve`.
+        memory, threads, comm: As for `resolve`.
 
     Raises:
         StoreError: The store cannot be opened, or cannot be written for a repair.
@@ -141,7 +142,7 @@ def verify(
     """
     if force and not repair:
         raise ExtforgeError("force applies only to a repair")
-    Settings(memory=memory).check()
+    Settings(memory=memory, threads=threads).check()
     world = World.of(comm)
 
     def unfinished() -> list[str]:
@@ -152,7 +153,7 @@ def verify(
         return []
 
     with stop_on_signals() as stop:
-        maintenance = Maintenance(Checks(world, stop, memory), Path(store), deep, force)
+        maintenance = Maintenance(Checks(world, stop, memory, threads), Path(store), deep, force)
         verdict = maintenance.repair() if repair else maintenance.verify()
     return replace(verdict, unfinished=world.from_root(unfinished))
 

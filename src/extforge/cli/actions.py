@@ -19,6 +19,7 @@ from extforge.api.resolution import Resolution, StructureOptions
 from extforge.cli.allocation import limited_in_time, memory_for_a_rank
 from extforge.cli.display import ProgressDisplay
 from extforge.cli.map_files import map_file, read_map
+from extforge.compute.settings import Settings
 from extforge.errors import DamageError, Stopped
 from extforge.modules.parsing import build_module
 from extforge.mpi.world import World
@@ -53,15 +54,21 @@ def resolve(world: World, job: ResolveRequest) -> None:
 def verify(
     world: World,
     store: str,
-    memory: int | None,
+    settings: Settings,
     deep: bool,
     repair: bool = False,
     force: bool = False,
 ) -> None:
     """Check a store and print the verdict. A fault that remains raises DamageError."""
-    memory = memory_for_a_rank(world, memory)
+    memory, threads = memory_for_a_rank(world, settings.memory), settings.threads
     verdict = api.verify(
-        store, deep=deep, repair=repair, force=force, memory=memory, comm=world.comm
+        store,
+        deep=deep,
+        repair=repair,
+        force=force,
+        memory=memory,
+        threads=threads,
+        comm=world.comm,
     )
     if world.rank == 0:
         lists = {"repaired": verdict.repaired, "dropped": verdict.dropped}

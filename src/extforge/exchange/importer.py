@@ -6,12 +6,12 @@ Rank 0 reads and writes. All ranks share the check of the resolution.
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from extforge.compute.precompile import fill_cache
 from extforge.compute.reporting import ProgressReporter
+from extforge.compute.settings import Settings
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError, FormatError, StoreError
 from extforge.exchange.base import Source, whole_digest
@@ -222,18 +222,11 @@ class _Importer:
 def _check(
     world: World, saved: SavedResolution, advance: ProgressCallback, memory: int | None
 ) -> list[Problem]:
-    """Check the resolution on all ranks. It pauses twice at a bidegree, first for its shape."""
+    """Check the resolution on all ranks."""
     if not saved.closed:
         return []
-    total = len(saved.closed)
-    pauses = count(-total, world.size)
-    return check_deeply(
-        world,
-        saved,
-        read_counts(world, saved),
-        lambda: advance(max(0, next(pauses)), total),
-        memory,
-    ).problems
+    counts = read_counts(world, saved)
+    return check_deeply(world, saved, counts, advance, Settings(memory=memory)).problems
 
 
 def _destination(job: Import, stop: StopRequest) -> Destination:

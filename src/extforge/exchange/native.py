@@ -52,7 +52,7 @@ def inspect(path: Path, advance: ProgressCallback) -> Facts:
     """Verify the checksums of a store, and describe it."""
     saved = SavedResolution(snapshot := open_snapshot(path))
     total = len(snapshot.checkpoint.shards) + len(snapshot.checkpoint.streams)
-    for done, problems in enumerate(audit(snapshot, 0, 1)):
+    for done, problems in enumerate(audit(snapshot)):
         advance(done, total)
         for problem in problems:
             raise FormatError(path, None, f"{problem}; see extforge verify")

@@ -1,7 +1,8 @@
 """This module verifies one store on all ranks. It writes nothing, so the store may be live."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from extforge.compute.memory import MemoryCap
@@ -12,9 +13,10 @@ from extforge.operations.counts import read_counts
 from extforge.operations.findings import Findings
 from extforge.operations.session import WriteSession
 from extforge.operations.verify_euler import check_euler
+from extforge.operations.verify_files import check_files
 from extforge.records.saved import SavedResolution, array_holding
 from extforge.stopping import StopRequest
-from extforge.store.audit import Announce, Problem, audit
+from extforge.store.audit import Announce, Problem
 from extforge.store.snapshot import Snapshot, open_snapshot
 
 _LIVE_ATTEMPTS = 3
@@ -57,11 +59,24 @@ def _listing(snapshot: Snapshot, problem: Problem) -> object:
 
 @dataclass(frozen=True)
 class Checks:
-    """The checks of a store run on every rank of `world`, each within `memory` bytes."""
+    """The checks of a store run on every rank of `world`.
+
+    A rank takes at most `memory` bytes. With `threads` None it takes its share of the cores.
+    """
 
     world: World
     stop: StopRequest
     memory: int | None
+    threads: int | None = None
+
+    @property
+    def settings(self) -> Settings:
+        """These are the run options of the checks, and of what they compute again."""
+        return Settings(memory=self.memory, threads=self.threads)
+
+    def _pause(self, root: Path | str) -> None:
+        if self.stop.made:
+            raise Stopped(f"stopped before {root} was verified")
 
     def watch(self, root: Path | str) -> tuple[Announce, Callable[[], None]]:
         """Return what a rank calls before it reads a file, and what it calls between steps.
@@ -71,25 +86,19 @@ class Checks:
         cap = MemoryCap(self.memory)
 
         def pause() -> None:
-            if self.stop.made:
-                raise Stopped(f"stopped before {root} was verified")
+            self._pause(root)
             cap.check("the checks")
 
         return (lambda size, path: cap.require(size, f"{root}/{path}")), pause
 
     def session(self, root: Path) -> WriteSession:
         """Return a session in which the same ranks repair a store."""
-        return WriteSession(self.world, root, Settings(qi="none", memory=self.memory), self.stop)
+        return WriteSession(self.world, root, replace(self.settings, qi="none"), self.stop)
 
     def _audit(self, snapshot: Snapshot) -> list[Problem]:
-        def own_part() -> list[Problem]:
-            (announce, pause), problems = self.watch(snapshot.files.name), []
-            for found in audit(snapshot, self.world.rank, self.world.size, announce):
-                pause()
-                problems += found
-            return problems
-
-        parts = self.world.gather(own_part)
+        world, settings = self.world, self.settings.with_threads(self.world)
+        pause = partial(self._pause, snapshot.files.name)
+        parts = world.gather(lambda: check_files(snapshot, world, settings, pause))
         return sorted((problem for part in parts for problem in part), key=str)
 
     def _files(self, root: Path) -> tuple[Snapshot, list[Problem]]:
@@ -111,8 +120,8 @@ class Checks:
         from extforge.operations.verify_exactness import check_deeply
 
         counts = read_counts(self.world, saved, damaged)
-        _, pause = self.watch(saved.snapshot.files.name)
-        return check_deeply(self.world, saved, counts, pause, self.memory)
+        root, settings = saved.snapshot.files.name, self.settings.with_threads(self.world)
+        return check_deeply(self.world, saved, counts, lambda *_: self._pause(root), settings)
 
     def euler(self, snapshot: Snapshot, damaged: list[Problem]) -> Findings:
         """Check the Euler characteristic, in the degrees that depend on nothing damaged."""
@@ -128,8 +137,8 @@ class Checks:
         from extforge.operations.verify_maps import check_maps
 
         counts = read_counts(self.world, saved, damaged)
-        _, pause = self.watch(saved.snapshot.files.name)
-        return check_maps(self.world, saved, counts, damaged, self.memory, pause)
+        root, settings = saved.snapshot.files.name, self.settings.with_threads(self.world)
+        return check_maps(self.world, saved, counts, damaged, settings, partial(self._pause, root))
 
     def store(self, root: Path, deep: bool) -> Verdict:
         """Check a store's files and its Euler characteristic, and if `deep`, all its equations."""

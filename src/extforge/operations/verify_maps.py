@@ -6,17 +6,20 @@ The records whose values lie in filtration s of their target are checked on rank
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate
 
+from extforge.compute.checking import checking
 from extforge.compute.context import RankContext
+from extforge.compute.maps import is_worth_a_thread
 from extforge.compute.precompile import fill_cache, load_kernels
 from extforge.compute.settings import Settings
 from extforge.degrees import Bidegree
 from extforge.errors import DamageError, ModuleError, StoreError
 from extforge.maps.base import Map, MapKind, MapTask
 from extforge.maps.equations import is_lift, lifts_seeds
-from extforge.maps.evaluation import Evaluator, Values
+from extforge.maps.evaluation import KEPT_VALUE_BYTES, Evaluator, Values
+from extforge.maps.sizes import working_bytes
 from extforge.mpi.world import World
 from extforge.operations.compute_maps import root_of
 from extforge.operations.counts import read_counts
@@ -31,6 +34,7 @@ from extforge.records.saved import MAPS_NOTE, SavedResolution
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.regions import Region
 from extforge.schedule.placement import Coverage
+from extforge.schedule.tasks import Task
 from extforge.stopping import stop_on_signals
 from extforge.store.audit import Problem
 from extforge.store.shards import locate
@@ -41,9 +45,9 @@ class _Resolutions:
     """These are a store's resolution and those that its maps go into. Methods are collective."""
 
     def __init__(
-        self, world: World, saved: SavedResolution, counts: dict[Bidegree, int], memory: int | None
+        self, world: World, saved: SavedResolution, counts: dict[Bidegree, int], settings: Settings
     ) -> None:
-        self._world, self._saved, self._memory = world, saved, memory
+        self._world, self._saved, self._settings = world, saved, settings
         self._places: dict[StoredView, set[Bidegree]] = {}
         self.own = self._open(saved, counts)
         self._others = [self._open(*unit) for unit in self._unit()]
@@ -86,7 +90,7 @@ class _Resolutions:
         region = reduce(Region.joined, (Region(*bounds) for bounds, _ in note["targets"]))
         with suppress(ModuleError), stop_on_signals() as stop:
             spec = target_spec(note, self._saved.module)
-            job = job_covering(spec, None, region, Settings(memory=self._memory))
+            job = job_covering(spec, None, region, self._settings)
             saved, _ = run_job(self._world, job, stop, None)
             self._others.append(self._open(saved, saved.counts))
             yield self._others[-1]
@@ -124,37 +128,48 @@ def _is_right(resolution: PartialResolution, evaluator: Evaluator, f: Map, s: in
     return is_lift(evaluator, f, s, t)
 
 
-def _check_tasks(
-    tasks: list[MapTask], memory: int | None, pause: Callable[[], None]
-) -> tuple[list[MapTask], int]:
-    """Check records with one target. Return those that are wrong, and how many were checked."""
-    source, target = stored_view(tasks[0][0].source), stored_view(tasks[0][0].target)
-    spans = ((t - s - source.bottom, f.image(s, t), target.bottom) for f, s, t in tasks)
-    stems = max(max(own, degree - row - bottom) for own, (row, degree), bottom in spans)
-    context = RankContext(target.saved, Coverage.of(target.module, [stems + 1], {}), memory)
-    cap, resolution = context.cap, context.resolution
-    cap.evictors.append(lambda: [source.evict, target.evict])
-
-    def checked_pause() -> None:
+def _check_row(
+    context: RankContext, evaluator: Evaluator, records: list[MapTask], pause: Callable[[], None]
+) -> dict[MapTask, bool]:
+    """Tell whether each record is right. Leave out a map from where its inputs are missing."""
+    verdicts, skipped, resolution = {}, set[Map](), context.resolution
+    for f, s, t in (record for record in records if record[0] not in skipped):
         pause()
-        cap.check("the check of the maps")
+        what = f"the check of a map at {Bidegree.at(s=s, t=t)}"
+        try:
+            with context.cap.reserving(working_bytes(resolution, [(f, s, t)]), what):
+                verdicts[f, s, t] = _is_right(resolution, evaluator, f, s, t)
+        except DamageError:
+            skipped.add(f)
+            # What it had half read would pass for zero.
+            evaluator.evict()
+    evaluator.evict()
+    return verdicts
 
-    rows, wrong, checked = defaultdict(list), [], 0
-    for f, s, t in tasks:
+
+def _check_records(
+    records: list[MapTask], settings: Settings, pause: Callable[[], None]
+) -> dict[MapTask, bool]:
+    """Check records with one target, in a task for each of its filtrations."""
+    source, target = stored_view(records[0][0].source), stored_view(records[0][0].target)
+    spans = ((t - s - source.bottom, f.image(s, t), target.bottom) for f, s, t in records)
+    stems = max(max(own, degree - row - bottom) for own, (row, degree), bottom in spans)
+    rows, verdicts = defaultdict(list), dict[MapTask, bool]()
+    for f, s, t in records:
         rows[s - f.shift.s].append((f, s, t))
-    for own in rows.values():
-        evaluator = Evaluator(resolution.algebra, Values(resolution.algebra), checked_pause)
-        skipped = set[Map]()
-        for f, s, t in (task for task in own if task[0] not in skipped):
-            checked_pause()
-            try:
-                wrong += [(f, s, t)] * (not _is_right(resolution, evaluator, f, s, t))
-                checked += 1
-            except DamageError:
-                skipped.add(f)
-                # What it had half read would pass for zero.
-                evaluator.evict()
-    return wrong, checked
+    coverage = Coverage.of(target.module, [stems + 1], {})
+    with checking(target.saved, coverage, settings, pause) as (context, scheduler):
+        cap, algebra = context.cap, context.resolution.algebra
+        values = Values(algebra, cap.share(KEPT_VALUE_BYTES))
+        evictors = [source.evict, target.evict, values.evict]
+        cap.evictors.append(lambda: evictors)
+        for row, own in rows.items():
+            evaluator = Evaluator(algebra, values, scheduler.pause)
+            evictors.append(evaluator.evict)
+            check = partial(_check_row, context, evaluator, own, scheduler.pause)
+            is_long = any(is_worth_a_thread(*record) for record in own)
+            scheduler.graph.add(Task(row, check, (), verdicts.update, is_long))
+    return verdicts
 
 
 def _problems(saved: SavedResolution, wrong: list[MapTask]) -> list[Problem]:
@@ -173,7 +188,7 @@ def check_maps(
     saved: SavedResolution,
     counts: dict[Bidegree, int],
     damaged: list[Problem],
-    memory: int | None,
+    settings: Settings,
     pause: Callable[[], None],
 ) -> Findings:
     """Check, on all ranks, each record of a map that no problem names, if its inputs are there.
@@ -188,7 +203,7 @@ def check_maps(
     if not (total := sum(map(len, places.values()))):
         return Findings([], "")
     counts = {p: count for p, count in counts.items() if saved.payloads.key(p) not in bad}
-    resolutions, tasks = _Resolutions(world, saved, counts, memory), list[MapTask]()
+    resolutions, tasks = _Resolutions(world, saved, counts, settings), list[MapTask]()
     for array, own in places.items():
         with suppress(Unavailable):
             f = resolutions.own.of_array(array)
@@ -201,20 +216,18 @@ def check_maps(
     prime, purpose = saved.module.prime, "secondary" if is_secondary else "maps"
     world.from_root(lambda: fill_cache(prime, pause, purpose))
 
-    def own_share() -> tuple[list[tuple[int, int, int]], int]:
+    def own_share() -> dict[int, bool]:
         load_kernels(prime, pause, purpose)
-        by_target = defaultdict(list)
+        by_target, verdicts = defaultdict(list), dict[MapTask, bool]()
         for f, s, t in tasks:
             if (s - f.shift.s) % world.size == world.rank:
                 by_target[f.target].append((f, s, t))
-        parts = [_check_tasks(own, memory, pause) for own in by_target.values()]
-        numbers = {id(f): number for number, (f, _, _) in enumerate(tasks)}
-        wrong = [(numbers[id(f)], s, t) for found, _ in parts for f, s, t in found]
-        return wrong, sum(count for _, count in parts)
+        for own in by_target.values():
+            verdicts |= _check_records(own, settings, pause)
+        return {number: verdicts[task] for number, task in enumerate(tasks) if task in verdicts}
 
-    shares = world.gather(own_share)
-    wrong = [(tasks[number][0], s, t) for found, _ in shares for number, s, t in found]
-    checked = sum(count for _, count in shares)
+    found = sorted(item for share in world.gather(own_share) for item in share.items())
+    wrong, checked = [tasks[number] for number, is_right in found if not is_right], len(found)
     summary = f"the equations of {len(places)} map(s) at {checked} bidegrees"
     if checked < total:
         summary += f", but not at {total - checked} whose inputs are missing or in another store"

@@ -80,14 +80,10 @@ def audit_stream(snapshot: Snapshot, key: StreamKey) -> Iterator[Problem]:
             yield Problem(f"{key.path}/{name}", _fault(data), stream=key)
 
 
-def audit(
-    snapshot: Snapshot, part: int, parts: int, announce: Announce = lambda *_: None
-) -> Iterator[list[Problem]]:
-    """Yield the problems in one of `parts` shares of the store, a shard or a stream at a time."""
-    if part == 0:
-        yield list(audit_metadata(snapshot))
-    for shard in snapshot.shards()[part::parts]:
-        announce(shard_bytes(snapshot.files, shard), shard.path)
+def audit(snapshot: Snapshot) -> Iterator[list[Problem]]:
+    """Yield the problems of a store, a shard or a stream at a time."""
+    yield list(audit_metadata(snapshot))
+    for shard in snapshot.shards():
         yield list(audit_shard(snapshot, shard))
-    for key in snapshot.stream_keys()[part::parts]:
+    for key in snapshot.stream_keys():
         yield list(audit_stream(snapshot, key))

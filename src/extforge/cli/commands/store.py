@@ -90,9 +90,8 @@ def differentials(options: Namespace, _: World) -> None:
 
 def verify(options: Namespace, world: World) -> None:
     """Check every checksum, and that nothing committed is missing."""
-    actions.verify(
-        world, options.store, options.memory, options.deep, options.repair, options.force
-    )
+    settings = Settings.of(vars(options))
+    actions.verify(world, options.store, settings, options.deep, options.repair, options.force)
 
 
 def prune(options: Namespace, world: World) -> None:
@@ -129,6 +128,7 @@ def declare(add: AddCommand) -> None:
         help="let a repair discard what depends on a record that it cannot reproduce",
     )
     add_run_options(verify_parser, ["memory"], "the most for each rank (default: as for resolve)")
+    add_run_options(verify_parser, ["threads"])
     add(prune, "store")
 
 

@@ -66,7 +66,7 @@ def run_stage(stage: str, job: ResolveRequest, job_file: JobFile, world: World) 
     elif stage == "prune":
         actions.prune(world, str(job.store))
     elif stage in ("verify", "verify-deep"):
-        actions.verify(world, str(job.store), job.settings.memory, deep=stage == "verify-deep")
+        actions.verify(world, str(job.store), job.settings, deep=stage == "verify-deep")
     else:
         _write_outputs(stage, job, job_file, world)
 
