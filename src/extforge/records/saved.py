@@ -3,11 +3,10 @@
 import hashlib
 import json
 import struct
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
-from operator import attrgetter
 
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
@@ -18,6 +17,7 @@ from extforge.records.payloads import KINDS, Payloads, generator_count
 from extforge.resolution.generators import Generators
 from extforge.resolution.regions import Region
 from extforge.store.keys import RecordKey, StreamKey
+from extforge.store.shards import SIDE
 from extforge.store.snapshot import Snapshot
 
 REQUESTS_NOTE = "requested_ranges"
@@ -67,13 +67,17 @@ class SavedResolution:
 
     def listed(self, share: int = 0, shares: int = 1) -> Iterator[Bidegree]:
         """Yield the saved bidegrees shard by shard, or those of one share of the shards."""
+        return (Bidegree(n=n, s=s) for n, s in self._coordinates(share, shares))
+
+    def _coordinates(self, share: int = 0, shares: int = 1) -> Iterator[tuple[int, int]]:
         checkpoint = self.snapshot.checkpoint
         for kind in KINDS:
             for shard in self.snapshot.shards(kind)[share::shares]:
+                n, s = shard.coordinates(0, checkpoint.stem_offset)
+                is_own = [kind is self.payloads.kind(s + row) for row in range(SIDE)]
                 for slot in checkpoint.shards[shard.path]:
-                    n, s = shard.coordinates(slot, checkpoint.stem_offset)
-                    if kind is self.payloads.kind(s):
-                        yield Bidegree(n=n, s=s)
+                    if is_own[slot % SIDE]:
+                        yield n + slot // SIDE, s + slot % SIDE
 
     @cached_property
     def _in_shard_order(self) -> list[Bidegree]:
@@ -87,10 +91,10 @@ class SavedResolution:
     @cached_property
     def widths(self) -> Counter[int]:
         """This counts each filtration's saved stems, from the bottom one to the first gap."""
-        widths, bottom = Counter[int](), self.module.bottom
-        for place in sorted(self.bidegrees, key=attrgetter("n")):
-            widths[place.s] += place.n == bottom + widths[place.s]
-        return widths
+        stems, bottom = defaultdict[int, set[int]](set), self.module.bottom
+        for n, s in self._coordinates():
+            stems[s].add(n - bottom)
+        return Counter({s: min({*range(len(row) + 1)} - row) for s, row in stems.items()})
 
     @property
     def ends(self) -> list[int]:

@@ -26,6 +26,7 @@ DEFAULT_SHAPE = (4096, 1024, 256)
 MAX_RECORD_BYTES = 1 << 30
 
 _HEADER = struct.Struct("<II")
+_FRAME_BYTES = _HEADER.size + U32.size
 _ABSENT = (1 << 64) - 1
 
 ShardListing = dict[int, str]
@@ -114,11 +115,8 @@ def _index_size(rank: int) -> int:
     return 16 * len(_slots_in_order(rank)) + U32.size
 
 
-def _with_checksum(*parts: bytes) -> list[bytes]:
-    checksum = 0
-    for part in parts:
-        checksum = google_crc32c.extend(checksum, part)
-    return [*parts, U32.pack(checksum)]
+def _with_checksum(header: bytes, body: bytes) -> tuple[bytes, bytes, bytes]:
+    return header, body, U32.pack(google_crc32c.extend(google_crc32c.value(header), body))
 
 
 def encode_shard(
@@ -133,14 +131,13 @@ def encode_shard(
     parts: list[bytes] = []
     offset = 0
     for slot in order:
-        if slot in records:
-            parts += _with_checksum(_HEADER.pack(1, len(records[slot])), records[slot])
-            length = _HEADER.size + len(records[slot]) + U32.size
-            index[2 * slot : 2 * slot + 2] = offset, length
-            offset += length
+        if (record := records.get(slot)) is not None:
+            parts += _with_checksum(_HEADER.pack(1, len(record)), record)
+            index[2 * slot], index[2 * slot + 1] = offset, _FRAME_BYTES + len(record)
+            offset += _FRAME_BYTES + len(record)
     for record in superseded:
         parts += _with_checksum(_HEADER.pack(1, len(record)), record)
-    return b"".join(parts + _with_checksum(struct.pack(f"<{len(index)}Q", *index)))
+    return b"".join([*parts, *_with_checksum(b"", struct.pack(f"<{len(index)}Q", *index))])
 
 
 def _record_at(data: bytes, offset: int) -> bytes | None:
@@ -157,11 +154,11 @@ def _records_in_turn(data: bytes, end: int) -> Iterator[bytes]:
     offset = 0
     while offset < end and (record := _record_at(data, offset)) is not None:
         yield record
-        offset += _HEADER.size + len(record) + U32.size
+        offset += _FRAME_BYTES + len(record)
 
 
 def _offsets(data: bytes, rank: int) -> tuple[int, ...] | None:
-    index, checksum = _with_checksum(data[-_index_size(rank) : -U32.size])
+    _, index, checksum = _with_checksum(b"", data[-_index_size(rank) : -U32.size])
     if len(data) < _index_size(rank) or checksum != data[-U32.size :]:
         return None
     return struct.unpack(f"<{len(index) // 8}Q", index)[::2]
@@ -170,7 +167,7 @@ def _offsets(data: bytes, rank: int) -> tuple[int, ...] | None:
 def is_intact(data: bytes, rank: int) -> bool:
     """Return whether every checksum in the file holds, also for records that are not listed."""
     end = len(data) - _index_size(rank)
-    used = sum(_HEADER.size + len(record) + U32.size for record in _records_in_turn(data, end))
+    used = sum(_FRAME_BYTES + len(record) for record in _records_in_turn(data, end))
     return _offsets(data, rank) is not None and used == end
 
 
