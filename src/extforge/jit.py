@@ -111,7 +111,7 @@ def _cache_of(function: Callable[..., Any], folder: Path) -> KernelCache | None:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy")(function)
     if (folder := cache_folder()) and (found := _cache_of(function, folder)):
         dispatcher._cache = found
     return cast(Function, dispatcher)

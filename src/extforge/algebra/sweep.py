@@ -20,17 +20,27 @@ _NOTE_WORDS = 16
 
 
 class Stretch(NamedTuple):
-    """A stretch is a map d between free modules, with notes of where its cycles end."""
+    """A stretch is F_s → F_(s−1) → F_(s−2), modulo one B, with notes of where its cycles end.
 
+    Row t of a filtration's notes has a bit for each row of its matrix in degree t, which is set if
+    a cycle ends there. The last word is the `mark` of the B that it holds for, or else zero.
+    """
+
+    basis: MilnorBasis
+    tables: Any
+    """Those of `backend.QuotientMatrices`."""
+    quotient: QuotientBasis
+    mark: int
     d: FreeMap
-    target: Ints
+    lower_d: FreeMap
+    lowest_counts: Ints
     notes: Words
-    """Row t has a bit for each row of the matrix in degree t, set if a cycle ends there. Its last
-    word is nonzero if that is known."""
+    lower_notes: Words
+    lowest_notes: Words
 
 
 class Found(NamedTuple):
-    """This is what a sweep found, with the packed differentials of all its degrees in turn."""
+    """This is what was found in a run, with the packed differentials of all its degrees in turn."""
 
     lengths: Ints
     """Of the differentials, in each degree that was done."""
@@ -45,21 +55,56 @@ def blank_notes(degrees: int) -> Words:
 
 
 @helper
-def _write_note(note: Words, pivots: Ints) -> None:
+def _write_note(note: Words, mark: int, pivots: Ints) -> None:
     if len(pivots) <= 64 * (_NOTE_WORDS - 1) and not note[-1]:
         for row in range(len(pivots)):
             if pivots[row] < 0:
                 add_bit(note, row, ONE)
-        note[-1] = 1
+        note[-1] = mark
 
 
 @routine
-def _possible_ends(note: Words, count: int) -> Flags:
+def _possible_ends(note: Words, mark: int, count: int) -> Flags:
     """Flag the rows at which cycles end, or all of them if that is not known."""
     ends = np.ones(count, np.bool_)
-    for row in range(count if note[-1] else 0):
+    for row in range(count if note[-1] == mark else 0):
         ends[row] = bit(note, row)
     return ends
+
+
+@routine
+def lower_columns(stretch: Stretch, t: int) -> Flags:
+    """Flag the columns that the matrix out of F_(s−1) needs in a degree."""
+    count = dimension(stretch.quotient.dims, stretch.lowest_counts, t, t)
+    return _possible_ends(stretch.lowest_notes[t], stretch.mark, count)
+
+
+def homology_with(pivots_of: Callable[..., Ints]) -> Callable[[Stretch, int], Ints]:
+    """Return a routine that lists the rows at which the vectors of `Echelon.homology` end.
+
+    `pivots_of(stretch, f, target, t, wanted columns)` must give `Echelon.pivots`.
+    """
+
+    @routine
+    def homology_ends(stretch: Stretch, t: int) -> Ints:
+        below, note = stretch.lower_d, stretch.lower_notes[t]
+        ends = _possible_ends(
+            note, stretch.mark, dimension(stretch.quotient.dims, below.counts, t, t)
+        )
+        if note[-1] != stretch.mark:
+            outgoing = pivots_of(
+                stretch, below, stretch.lowest_counts, t, lower_columns(stretch, t)
+            )
+            for row in range(len(ends)):
+                ends[row] = outgoing[row] < 0
+        incoming = pivots_of(stretch, stretch.d, below.counts, t, ends)
+        _write_note(stretch.notes[t], stretch.mark, incoming)
+        for pivot in incoming:
+            if pivot >= 0:
+                ends[pivot] = False
+        return np.nonzero(ends)[0]
+
+    return homology_ends
 
 
 @routine
@@ -76,56 +121,34 @@ def _appended(words: Words, used: int, vectors: Words) -> Words:
 
 
 def sweep_with(
-    plane: int, pivots_of: Callable[..., Ints], cycles_of: Callable[..., Words],
-    to_planes: Callable[..., None],
+    plane: int, homology_ends: Callable[[Stretch, int], Ints],
+    packed_cycles: Callable[[Stretch, int, Ints], Words], to_planes: Callable[..., None],
 ) -> Callable[..., Found]:  # fmt: skip
-    """Return the sweep for a prime's kernels.
-
-    Both `pivots_of` and `cycles_of` take (basis, tables, quotient, f, target, t, wanted columns).
-    The first gives `Echelon.pivots`. The second also takes ends, and packs `Echelon.cycles`.
-    """
+    """Return the sweep for a prime's kernels. `packed_cycles` gives those that end at some rows."""
 
     @routine
-    def sweep(
-        basis: MilnorBasis, tables: Any, quotient: QuotientBasis, own: Stretch, below: Stretch,
-        lowest_notes: Words, first: int, searched: Flags, used: int,
-    ) -> Found:  # fmt: skip
-        """Add to `own` its generators from degree `first` on, while there is room in its planes.
+    def sweep(stretch: Stretch, first: int, searched: Flags, used: int) -> Found:
+        """Add to d the generators from degree `first` on, while there is room in its planes.
 
         Degrees that are not `searched` have none. The planes are zero from `used` on.
         """
-        d, lengths = own.d, np.empty(len(searched), np.int64)
+        d, target, lengths = stretch.d, stretch.lower_d.counts, np.empty(len(searched), np.int64)
         words, written = np.empty(0, np.uint64), 0
         for done in range(len(searched)):
             t = first + done
-            length = lengths[done] = dimension(basis.dims, own.target, t, t)
+            length = lengths[done] = dimension(stretch.basis.dims, target, t, t)
             if not searched[done]:
                 continue
-            columns = _possible_ends(lowest_notes[t], dimension(basis.dims, below.target, t, t))
-            if below.notes[t, -1]:
-                ends = _possible_ends(below.notes[t], length)
-            else:
-                outgoing = pivots_of(basis, tables, quotient, below.d, below.target, t, columns)
-                ends = np.empty(length, np.bool_)
-                for row in range(length):
-                    ends[row] = outgoing[row] < 0
-            incoming = pivots_of(basis, tables, quotient, d, own.target, t, ends)
-            _write_note(own.notes[t], incoming)
-            count = 0
-            for pivot in incoming:
-                if pivot >= 0:
-                    ends[pivot] = False
-            for is_new in ends:
-                count += is_new
-            if count == 0:
+            ends = homology_ends(stretch, t)
+            if len(ends) == 0:
                 continue
-            planes = (count + plane - 1) // plane
+            planes = (len(ends) + plane - 1) // plane
             if used + planes * length > len(d.planes):
                 return Found(lengths[:done], words[:written], used)
-            vectors = cycles_of(basis, tables, quotient, below.d, below.target, t, columns, ends)
+            vectors = packed_cycles(stretch, t, ends)
             room = d.planes[used : used + planes * length].reshape(planes, length)
-            to_planes(basis, own.target, t, vectors, room)
-            d.counts[t], d.starts[t], d.lengths[t], used = count, used, length, used + room.size
+            to_planes(stretch.basis, target, t, vectors, room)
+            d.counts[t], d.starts[t], d.lengths[t], used = len(ends), used, length, used + room.size
             words, written = _appended(words, written, vectors), written + vectors.size
         return Found(lengths, words[:written], used)
 

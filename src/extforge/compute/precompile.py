@@ -17,7 +17,7 @@ from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.resolution.correction import Correction, run_slice
 from extforge.resolution.partial import PartialResolution
-from extforge.resolution.plain_runs import PlainRuns
+from extforge.resolution.runs import Runs
 
 _log = logging.getLogger("extforge")
 
@@ -52,7 +52,9 @@ def load_kernels(prime: int, pause: Callable[[], None], purpose: str = "resolvin
             search.absorb(run_slice(resolution, slices[0]))
         resolution.algebra.subalgebra(profile).product_bytes(1, t)
         resolution.add_generators(s, t, search.new[t])
-    PlainRuns(resolution).find(3, 3, [True], 1)
+    Runs(resolution).trivial(3, 3, [True], 1)
+    if prime > 2:
+        Runs(resolution).odd_block(2, resolution.rules.candidates[1].profile, [top])
     if purpose != "resolving":
         _exercise_maps(resolution, is_secondary=purpose == "secondary")
 

@@ -2,13 +2,10 @@
 
 import numpy as np
 
-from extforge.algebra.binary.coproducts import Coproducts
 from extforge.algebra.binary.matrix import matrix_columns
 from extforge.algebra.binary.planes import PLANE, to_planes
 from extforge.algebra.free import FreeMap, dimension
-from extforge.algebra.milnor import MilnorBasis
-from extforge.algebra.quotient import QuotientBasis
-from extforge.algebra.sweep import Found, Stretch, sweep_with
+from extforge.algebra.sweep import Found, Stretch, homology_with, lower_columns, sweep_with
 from extforge.arrays import Flags, Ints, Words
 from extforge.jit import kernel, routine
 from extforge.linalg.binary.bits import ONE, add_bit
@@ -17,32 +14,35 @@ from extforge.linalg.simd import count_ones
 
 
 @routine
-def _pivots(
-    basis: MilnorBasis, tables: Coproducts, quotient: QuotientBasis, f: FreeMap, target: Ints,
-    t: int, wanted: Flags,
-) -> Ints:  # fmt: skip
+def _reduced(
+    stretch: Stretch, f: FreeMap, target: Ints, t: int, wanted: Flags
+) -> tuple[Words, Ints]:
+    """Return the wanted columns after elimination, and the one that each row is the pivot of."""
+    quotient = stretch.quotient
     height = dimension(quotient.dims, f.counts, t, t)
-    columns = matrix_columns(basis, tables, quotient, f, target, t, wanted, height)
-    pivots, numbers = reduce_columns(columns, height)[0], np.nonzero(wanted)[0]
-    for row in range(height):
+    columns = matrix_columns(stretch.basis, stretch.tables, quotient, f, target, t, wanted, height)
+    return columns, reduce_columns(columns, height)[0]
+
+
+@routine
+def _pivots(stretch: Stretch, f: FreeMap, target: Ints, t: int, wanted: Flags) -> Ints:
+    pivots, numbers = _reduced(stretch, f, target, t, wanted)[1], np.nonzero(wanted)[0]
+    for row in range(len(pivots)):
         if pivots[row] >= 0:
             pivots[row] = numbers[pivots[row]]
     return pivots
 
 
 @routine
-def _cycles(
-    basis: MilnorBasis, tables: Coproducts, quotient: QuotientBasis, f: FreeMap, target: Ints,
-    t: int, wanted: Flags, ends: Flags,
-) -> Words:  # fmt: skip
+def _packed_cycles(stretch: Stretch, t: int, ends: Ints) -> Words:
     """A cycle is orthogonal to each reduced column, which decides its entry at that one's pivot."""
-    columns = matrix_columns(basis, tables, quotient, f, target, t, wanted, len(ends))
-    owners, rows = reduce_columns(columns, len(ends))[0], np.nonzero(ends)[0]
-    cycles = np.zeros((len(rows), (len(ends) + 63) // 64), np.uint64)
-    for i in range(len(rows)):
+    wanted = lower_columns(stretch, t)
+    columns, owners = _reduced(stretch, stretch.lower_d, stretch.lowest_counts, t, wanted)
+    cycles = np.zeros((len(ends), (len(owners) + 63) // 64), np.uint64)
+    for i in range(len(ends)):
         cycle = cycles[i]
-        add_bit(cycle, rows[i], ONE)
-        for row in range(rows[i] - 1, -1, -1):
+        add_bit(cycle, ends[i], ONE)
+        for row in range(ends[i] - 1, -1, -1):
             if owners[row] >= 0:
                 common = np.uint64(0)
                 for word in range(row >> 6, len(cycle)):
@@ -51,13 +51,11 @@ def _cycles(
     return cycles
 
 
-_sweep = sweep_with(PLANE, _pivots, _cycles, to_planes)
+homology_ends = homology_with(_pivots)
+_sweep = sweep_with(PLANE, homology_ends, _packed_cycles, to_planes)
 
 
 @kernel
-def sweep(
-    basis: MilnorBasis, tables: Coproducts, quotient: QuotientBasis, own: Stretch, below: Stretch,
-    lowest_notes: Words, first: int, searched: Flags, used: int,
-) -> Found:  # fmt: skip
+def sweep(stretch: Stretch, first: int, searched: Flags, used: int) -> Found:
     """Do what `sweep_with` describes."""
-    return _sweep(basis, tables, quotient, own, below, lowest_notes, first, searched, used)
+    return _sweep(stretch, first, searched, used)

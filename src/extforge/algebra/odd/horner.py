@@ -16,7 +16,7 @@ from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.multiplication_tables import LeftTables
 from extforge.algebra.profiles import Letter
 from extforge.arrays import Bytes, Ints
-from extforge.jit import helper, kernel
+from extforge.jit import helper, kernel, routine
 from extforge.linalg.odd.residues import LANES, add_vector, padded, reciprocal_of
 
 
@@ -39,6 +39,7 @@ def _coefficient_starts(lanes: Ints, counts: Ints, t: int) -> Ints:
     return starts
 
 
+@routine
 def zero_coefficients(lanes: Ints, counts: Ints, t: int, sizes: Ints) -> Coefficients:
     """Return zero coefficients, with lanes[n] lanes on a generator n below degree t."""
     starts = _coefficient_starts(lanes, counts, t)
@@ -187,16 +188,15 @@ class Conversion:
         high: int,
     ) -> tuple[int, Bytes]:  # fmt: skip
         basis = self._basis
-        return _to_milnor(
-            basis.prime, basis.dims, rows, self._tables, letters, counts, x, low, high
-        )
+        return to_milnor(basis.prime, basis.dims, rows, self._tables, letters, counts, x, low, high)
 
 
 @kernel
-def _to_milnor(
+def to_milnor(
     prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, counts: Ints,
     x: Coefficients, low: int, high: int,
 ) -> tuple[int, Bytes]:  # fmt: skip
+    """Do what `backend.MilnorConversion` describes."""
     t, plan = x.t, plan_of_terms(letters, x, x.t - low, np.bool_(True))
     used, first = _used_rows(plan, x, counts), dimension(rows, counts, t, low)
     batch = np.zeros((dimension(rows, counts, t, high) - first, LANES), np.uint8)

@@ -21,7 +21,7 @@ def solve_layers(
 ) -> None:  # fmt: skip
     """Add the z of the quotient for which d Σ b·z̃ cancels a round's layers, a row for each lane."""
     dense = inverse.dense()
-    _solve(
+    add_preimages(
         basis,
         quotient,
         layers,
@@ -38,10 +38,11 @@ def solve_layers(
 
 
 @kernel
-def _solve(
+def add_preimages(
     basis: MilnorBasis, quotient: QuotientBasis, layers: Ints, drop: int, sizes: Ints, rows: Ints,
     target: Ints, t: int, y: Bytes, pivots: Ints, section: Bytes, preimages: Bytes,
 ) -> None:  # fmt: skip
+    """Do as `solve_layers`, with the arrays of a dense quasi-inverse."""
     for layer in layers:
         shift, column, offset = layer[SHIFT], 0, 0
         first = first_element(sizes, shift)

@@ -1,100 +1,21 @@
 """This module reads a map's matrix on the quotient from the coproduct, at an odd prime."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from extforge.algebra.free import FreeMap, decomposable_dimension, dimension
-from extforge.algebra.milnor import MilnorBasis
-from extforge.algebra.multiplication_tables import exponent, sign_of
-from extforge.algebra.quotient import QuotientBasis, advance_cursors
-from extforge.arrays import Bytes, Flags, Ints
+from extforge.algebra.milnor import KEY_BITS, KEY_MASK, MilnorBasis
+from extforge.algebra.odd.coproducts import Tables, coproduct, tables_for
+from extforge.algebra.quotient import QuotientBasis
+from extforge.arrays import Bytes, Flags, Indices, Ints
 from extforge.jit import helper, kernel
+from extforge.linalg import atomic
 from extforge.linalg.echelon import DenseEchelon
 from extforge.linalg.field import field_of
 from extforge.linalg.odd.residues import padded
-from extforge.linalg.small import inverses_modulo
+from extforge.linalg.simd import as_int
 
-# The columns of a term of a coproduct. `_SPARE` is the right factor's τ's, and later what is left
-# of the exponent that is being shared out.
-_LEFT, _RIGHT, _RIGHT_DEGREE, _COEFFICIENT, _SPARE = range(5)
-
-
-class Tables(NamedTuple):
-    """These are the products and the inverses of residues."""
-
-    products: Bytes
-    inverses: Ints
-
-
-@helper
-def _coproduct_size(basis: MilnorBasis, tail: int, degree: int) -> int:
-    """Bound the number of terms.
-
-    A digit e of r_n can be shared among n + 1 terms in C(e + n, n) ways.
-    """
-    size = 1
-    for n in range(len(basis.strides)):
-        size *= n + 2 if basis.exponents[tail, 0] >> n & 1 else 1
-        r = exponent(basis, tail, degree, n) if n else 0
-        while r:
-            for i in range(1, n + 1):
-                size = size * (r % basis.prime + i) // i
-            r //= basis.prime
-    return size
-
-
-@helper
-def _exterior_terms(basis: MilnorBasis, mask: int, terms: Ints) -> int:
-    """List the terms of the product of the Δτ_m = τ_m ⊗ 1 + Σ ξ_(m−j)^(p^j) ⊗ τ_j."""
-    prime, count = basis.prime, 1
-    for column in range(5):
-        terms[0, column] = column == _COEFFICIENT
-    for m in range(len(basis.strides)):
-        for i in range(count if mask >> m & 1 else 0):
-            old, power = terms[i], 1
-            for j in range(m + 1):
-                if not old[_SPARE] >> j & 1:
-                    new = terms[count]
-                    new[_LEFT] = old[_LEFT] + power * basis.strides[m - j]
-                    new[_RIGHT] = old[_RIGHT] + (basis.mask_stride << j)
-                    new[_RIGHT_DEGREE] = old[_RIGHT_DEGREE] + 2 * power - 1
-                    new[_COEFFICIENT] = old[_COEFFICIENT] * sign_of(prime, old[_SPARE] >> j) % prime
-                    new[_SPARE] = old[_SPARE] | 1 << j
-                    count += 1
-                power *= prime
-            old[_LEFT] += basis.mask_stride << m
-            old[_COEFFICIENT] = old[_COEFFICIENT] * sign_of(prime, old[_SPARE]) % prime
-    return count
-
-
-@helper
-def _coproduct(basis: MilnorBasis, tail: int, degree: int, products: Bytes, terms: Ints) -> int:
-    """List the terms of the coproduct of a Milnor element's dual. Some may be equal."""
-    count = _exterior_terms(basis, basis.exponents[tail, 0], terms)
-    for n in range(1, len(basis.strides)):
-        r, power = exponent(basis, tail, degree, n), 1
-        if r == 0:
-            continue
-        for i in range(count):
-            terms[i, _LEFT] += r * basis.strides[n]
-            terms[i, _SPARE] = r
-        for j in range(1, n + 1):
-            power *= basis.prime
-            change = power * basis.strides[n - j] - basis.strides[n]
-            for i in range(count):
-                old = terms[i]
-                for x in range(1, old[_SPARE] + 1):
-                    factor = basis.binomials[old[_SPARE], x]
-                    if factor:
-                        new = terms[count]
-                        new[_LEFT] = old[_LEFT] + x * change
-                        new[_RIGHT] = old[_RIGHT] + x * basis.strides[j]
-                        new[_RIGHT_DEGREE] = old[_RIGHT_DEGREE] + 2 * x * (power - 1)
-                        new[_COEFFICIENT] = products[old[_COEFFICIENT], factor]
-                        new[_SPARE] = old[_SPARE] - x
-                        count += 1
-    return count
+# The columns of a row of `_locate`.
+_DEGREE, _SOURCE, _FIRST, _DIM, _SUMS, _FIRST_RANK, _COUNT, _SOURCE_STEP = range(8)
 
 
 @helper
@@ -119,46 +40,90 @@ def _number_rows(
 
 
 @helper
-def _quotient_rank(basis: MilnorBasis, quotient: QuotientBasis, key: int, n: int) -> int:
-    """Return a key's position among those of signature zero in degree n, or −1."""
-    tail = basis.tail_of_key[np.uint64(key)]
-    if np.uint64(tail - basis.firsts[np.uint64(n)]) >= np.uint64(basis.dims[np.uint64(n)]):
-        return -1
-    return int(quotient.ranks[tail] - quotient.first_ranks[np.uint64(n)])
+def _locate(
+    basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, t: int, target_degree: int, count: int,
+    sources: Ints, offsets: Ints, row_starts: Ints, places: Ints,
+) -> int:  # fmt: skip
+    """List the degrees of the S for which S·h can be in a value of f, and return their number.
+
+    Each has where those coefficients are, for the first of the `count` generators h of one degree,
+    and where their sums go. `sources` are the degrees that have rows, from that one on. `offsets`
+    begins at zero, and passes the target's generators in order.
+    """
+    found = 0
+    for degree in sources:
+        place, n = places[found], degree - target_degree
+        if n > basis.reach:
+            break
+        if basis.dims[n] and offsets[degree] < f.lengths[degree]:
+            place[_DEGREE], place[_FIRST], place[_DIM] = n, basis.firsts[n], basis.dims[n]
+            place[_SOURCE] = f.starts[degree] + offsets[degree]
+            place[_SUMS], place[_FIRST_RANK] = row_starts[degree], quotient.first_ranks[t - degree]
+            place[_COUNT], place[_SOURCE_STEP] = f.counts[degree], f.lengths[degree]
+            found, offsets[degree] = found + 1, offsets[degree] + count * basis.dims[n]
+    return found
+
+
+@helper
+def _add_column(
+    basis: MilnorBasis, listed: Ints, weight: int, r: int, h: int, places: Ints, ranks: Indices,
+    planes: Bytes, sums: Ints,
+) -> None:  # fmt: skip
+    """Sum the column T·h, where T has r₁ = r, and a tail with this coproduct and weight."""
+    low = 0
+    # Δξ_1^r has a term for each power that is moved to the right.
+    for moved in range(r + 1):
+        factor, shift = as_int(basis.binomials[r, moved]), moved * basis.step
+        if factor == 0:
+            continue
+        while low < len(places) and places[low, _DEGREE] < shift:
+            low += 1
+        for i in range(low, len(places)):
+            n = places[i, _DEGREE] - shift
+            if n > weight:
+                break
+            terms = listed[listed[np.uint64(n)] : listed[np.uint64(n + 1)]]
+            _add_terms(terms, factor, h, places[i], ranks, planes, sums)
 
 
 @helper
 def _add_terms(
-    basis: MilnorBasis, quotient: QuotientBasis, f: FreeMap, terms: Ints, t: int,
-    target_degree: int, cursors: Ints, row_starts: Ints, columns: Ints,
-) -> None:  # fmt: skip
-    """Sum the columns T·h, for the generators h of one degree.
+    terms: Ints, factor: int, h: int, place: Ints, ranks: Indices, planes: Bytes, sums: Ints
+) -> None:
+    """Add a multiple of some terms c·V ⊗ S of T's coproduct to the column T·h.
 
-    The entry in row V·g is the sum, over the terms c·V ⊗ S, of c times S·h's coefficient in f(g).
+    The entry in row V·g is the sum, over all terms, of c times S·h's coefficient in f(g).
     """
-    for i in range(len(terms)):
-        n = terms[i, _RIGHT_DEGREE]
-        degree = target_degree + n
-        if cursors[degree] < 0:
+    for term in terms:
+        left = np.uint64(term >> KEY_BITS & KEY_MASK)
+        right = np.uint64((term & KEY_MASK) - place[_FIRST])
+        # In a sub-Hopf algebra, either factor may lie outside it.
+        if right >= np.uint64(place[_DIM]) or left >= np.uint64(len(ranks)):
             continue
-        left = _quotient_rank(basis, quotient, terms[i, _LEFT], t - degree)
-        place = basis.tail_of_key[terms[i, _RIGHT]] - basis.firsts[n]
-        if left < 0 or not 0 <= place < basis.dims[n]:
-            continue
-        for g in range(f.counts[degree]):
-            row = row_starts[degree] + left * f.counts[degree] + g
-            at = cursors[degree] + g * f.lengths[degree] + place
-            for h in range(len(columns)):
-                columns[h, row] += terms[i, _COEFFICIENT] * f.planes[at + h * basis.dims[n]]
+        rank, coefficient = ranks[left] - place[_FIRST_RANK], factor * (term >> 2 * KEY_BITS)
+        if rank >= 0:
+            at = np.uint64(place[_SOURCE] + h * place[_DIM]) + right
+            to = np.uint64(place[_SUMS] + rank * place[_COUNT])
+            sums[to] += coefficient * planes[at]
+            for g in range(1, place[_COUNT]):
+                at += np.uint64(place[_SOURCE_STEP])
+                sums[to + np.uint64(g)] += coefficient * planes[at]
+
+
+@helper
+def _move_sums(prime: int, sums: Ints, first: int, rows: Ints, matrix: Bytes, column: int) -> None:
+    """Move the sums, from this one on, to their rows of a column."""
+    for at in range(first, len(sums)):
+        total, sums[np.uint64(at)] = np.uint64(sums[np.uint64(at)]), 0
+        if total:
+            matrix[np.uint64(rows[np.uint64(at)]), np.uint64(column)] = total % np.uint64(prime)
 
 
 class Matrices:
     """This is `backend.QuotientMatrices` at an odd prime."""
 
-    def __init__(self, basis: MilnorBasis, _cache_bytes: int) -> None:
-        products = np.outer(range(basis.prime), range(basis.prime)) % basis.prime
-        self._basis = basis
-        self.tables = Tables(products.astype(np.uint8), inverses_modulo(basis.prime))
+    def __init__(self, basis: MilnorBasis, cache_bytes: int) -> None:
+        self._basis, self.tables = basis, tables_for(basis, cache_bytes)
 
     def rows(self, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int) -> Bytes:
         wanted = np.ones(decomposable_dimension(quotient.dims, target, t), np.bool_)
@@ -186,31 +151,30 @@ def augmented_matrix(
         return matrix
     row_starts, rows = np.empty(t + 1, np.int64), np.empty(height, np.int64)
     _number_rows(quotient, f.counts, t, row_starts, rows)
-    offsets, cursors = np.zeros(t + 1, np.int64), np.empty(t + 1, np.int64)
-    terms, first = np.empty((1, 5), np.int64), 0
-    for target_degree in range(t):
-        count, n = target[target_degree], t - target_degree
+    sources, offsets = np.nonzero(row_starts[1:] > row_starts[:-1])[0], np.zeros(t, np.int64)
+    places, sums = np.empty((len(sources) + 1, 8), np.int64), np.zeros(height, np.int64)
+    column, lowest = -1, 0
+    for degree in range(sources[-1] + 1):
+        count, n = target[degree], t - degree
         if count == 0:
             continue
-        advance_cursors(basis, f, t, target_degree, count, offsets, cursors)
-        columns, dim = np.zeros((count, height), np.int64), quotient.dims[n]
-        for place in range(dim):
-            are_wanted = wanted[first + place : first + count * dim : dim]
-            if not are_wanted.any():
-                continue
-            tail = quotient.tails[quotient.starts[n] + place]
-            size = _coproduct_size(basis, tail, n)
-            if size > len(terms):
-                terms = np.empty((2 * size, 5), np.int64)
-            found = terms[: _coproduct(basis, tail, n, tables.products, terms)]
-            _add_terms(basis, quotient, f, found, t, target_degree, cursors, row_starts, columns)
-            for h in range(count):
-                for at in range(height):
-                    if columns[h, at]:
-                        entry = columns[h, at] % basis.prime * are_wanted[h]
-                        matrix[rows[at], first + h * dim + place] = entry
-                        columns[h, at] = 0
-        first += count * dim
+        while sources[lowest] < degree:
+            lowest += 1
+        found = _locate(
+            basis, quotient, f, t, degree, count, sources[lowest:], offsets, row_starts, places
+        )
+        for h in range(count):
+            for at in range(quotient.starts[n], quotient.starts[n + 1]):
+                tail, column = as_int(quotient.tails[at]), column + 1
+                if not wanted[column] or found == 0:
+                    continue
+                start, weight = atomic.read(tables.starts, tail), basis.weights[tail]
+                listed = tables.terms[start:] if start >= 0 else coproduct(basis, tables, tail)
+                r = (n - weight) // basis.step
+                _add_column(
+                    basis, listed, weight, r, h, places[:found], quotient.ranks, f.planes, sums
+                )
+                _move_sums(basis.prime, sums, places[0, _SUMS], rows, matrix, column)
     return matrix
 
 

@@ -6,7 +6,7 @@ Pivots are scaled to 1.
 import numpy as np
 
 from extforge.arrays import Bytes, Ints
-from extforge.jit import helper, kernel
+from extforge.jit import helper, kernel, routine
 from extforge.linalg.odd.residues import LANES, add_row, padded, subtract_vector
 from extforge.linalg.pivots import number_pivots
 
@@ -45,6 +45,21 @@ def _fill_block(
             if found == len(block):
                 return found, at + 1
     return found, len(rows)
+
+
+@helper
+def _clear_ends(rows: Bytes, at: int, owners: Ints, inverses: Ints) -> int:
+    """Add earlier rows to one until it ends at a new pivot, and return that, or −1."""
+    row, prime = rows[at], len(inverses)
+    for column in range(len(owners) - 1, -1, -1):
+        if row[np.uint64(column)]:
+            end = padded(column + 1)
+            if owners[column] < 0:
+                add_row(row, row[:end], inverses[row[column]] - 1, prime)
+                owners[column] = at
+                return column
+            add_row(row, rows[owners[column], :end], prime - row[column], prime)
+    return -1
 
 
 @helper
@@ -102,6 +117,15 @@ def eliminate(rows: Bytes, split: int, first_source: int, inverses: Ints) -> tup
                 add_row(rows[at], used, prime - chosen, prime)
         start, rank = end, rank + found
     return pivots, rank
+
+
+@routine
+def row_pivots(rows: Bytes, split: int, inverses: Ints) -> Ints:
+    """Return just the pivots that `eliminate` finds, which takes far less. It spoils the rows."""
+    pivots, owners = np.empty(len(rows), np.int64), np.full(split, -1, np.int64)
+    for at in range(len(rows)):
+        pivots[at] = _clear_ends(rows, at, owners, inverses)
+    return pivots
 
 
 @kernel
