@@ -54,18 +54,14 @@ def test_runs_of_any_length_give_the_records_of_single_degrees(name, over, stem,
         ("X3[-5]", None, 110, 1),
         ("C3", "A(2)", 150, 1),
         ("y1_3", None, 300, 17),
-        ("C5v1", None, 380, 1),
+        ("C5v1", None, 420, 1),
     ],
 )
 def test_a_block_in_one_kernel_gives_the_records_of_a_correction(
     name, over, stem, fullest, monkeypatch, tmp_path
 ):
-    chance, odd_block, room, sizes = (
-        random.Random(name),
-        Runs.odd_block,
-        block.room_for_inverses,
-        [],
-    )
+    chance, sizes = random.Random(name), []
+    odd_block, room = Runs.odd_block, block.room_for_inverses
     bounds = {"stem": stem + chance.randrange(4), "max_s": 9, "over": over, "threads": 1}
 
     def forgetful(self, s, profile, degrees):
