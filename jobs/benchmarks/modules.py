@@ -4,6 +4,7 @@ Each peer is sseq's example `resolve_through_stem`, and is timed only if its pat
 """
 
 import argparse
+import compileall
 import statistics
 import sys
 import tempfile
@@ -68,6 +69,8 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
     options = parser.parse_args()
+    # Installing a package compiles its bytecode, which a checkout may not have.
+    compileall.compile_dir(Path(extforge.__file__).parent, quiet=1)
     with tempfile.TemporaryDirectory(dir=".", suffix=".zarr") as folder:
         for name in options.only:
             compare(name, options, folder)
