@@ -31,8 +31,24 @@ def test_a_store_of_format_1_opens_whole_and_extends(tmp_path):
 
 
 def test_the_generators_change_only_with_the_rules_version():
-    digests = {1: "94e41c884264813b0b256537874ce6a6ef6ddea7f809987a0a739dbbfce3749e"}
-    assert extforge.resolve("S_2", max_t=70).digest() == digests[RULES_VERSION]
+    digest = "94e41c884264813b0b256537874ce6a6ef6ddea7f809987a0a739dbbfce3749e"
+    assert (RULES_VERSION, extforge.resolve("S_2", max_t=70).digest()) == (2, digest)
+
+
+@pytest.mark.parametrize(("first_stem", "version"), [(120, 2), (121, 1)])
+def test_a_store_keeps_its_rules_once_they_have_mattered(
+    first_stem, version, tmp_path, monkeypatch
+):
+    digests = {1: "ba7b4d1a2b5bbdca", 2: "fe50d59967c17310"}
+    with monkeypatch.context() as first_release:
+        first_release.setattr("extforge.operations.resolve.RULES_VERSION", 1)
+        extforge.resolve("S_2", stem=first_stem, max_s=4, store=tmp_path)
+    assert extforge.resolve(stem=128, max_s=4, store=tmp_path).digest()[:16] == digests[version]
+    assert open_snapshot(tmp_path).checkpoint.notes["rules_versions"] == [version]
+    shard = max((tmp_path / "nassau_differential/c").glob("*/*"), key=lambda p: p.stat().st_size)
+    shard.write_bytes(shard.read_bytes()[:-9])
+    extforge.verify(tmp_path, repair=True)
+    assert extforge.load(tmp_path).digest()[:16] == digests[version]
 
 
 @pytest.mark.parametrize(
@@ -50,4 +66,4 @@ def test_the_generators_change_only_with_the_rules_version():
 )
 def test_so_do_those_of_other_modules(name, over, stem, max_s, digest):
     found = extforge.resolve(name, over=over, stem=stem, max_s=max_s).digest()
-    assert (RULES_VERSION, found[:16]) == (1, digest)
+    assert (RULES_VERSION, found[:16]) == (2, digest)

@@ -215,6 +215,6 @@ def test_the_conversion_to_the_milnor_basis_undoes_that_to_monomials(name, count
     batch = fast.subalgebra(resolution.trivial).batch((count,))
     x = batch.coefficients(counts, t, fast.field.rows(entries))
     found = np.zeros_like(pack(p, entries))
-    batch.to_file_order(counts, t, batch.to_milnor(counts, x, range(t))[1], 0, found)
+    batch.to_file_order(counts, t, batch.to_milnor(None, counts, x, range(t))[1], 0, found)
     assert np.array_equal(unpack(p, found, length), entries)
     assert entries.any()

@@ -10,7 +10,7 @@ from support import module
 
 import extforge
 from extforge.algebra.steenrod import Subalgebra
-from extforge.compute import memory, resolving
+from extforge.compute import blocks, memory
 from extforge.compute.inverse_cache import QuasiInverseCache
 from extforge.resolution.partial import PartialResolution
 from extforge.schedule import cost_model
@@ -26,7 +26,7 @@ def _everything_is_heavy(monkeypatch):
 
 def test_a_stopped_bidegree_goes_on_from_its_last_round(tmp_path, monkeypatch):
     """Each run gets too few slices to finish a bidegree, so starting afresh would never end."""
-    bounds, run_slice = {"max_t": 32, "max_s": 2}, resolving.run_slice
+    bounds, run_slice = {"max_t": 32, "max_s": 2}, blocks.run_slice
     clean = extforge.resolve("S_2", **bounds).digest()
     extforge.resolve("S_2", max_t=31, max_s=2, store=tmp_path)
 
@@ -35,7 +35,7 @@ def test_a_stopped_bidegree_goes_on_from_its_last_round(tmp_path, monkeypatch):
             os.kill(os.getpid(), signal.SIGUSR1)
         return run_slice(*args)
 
-    monkeypatch.setattr(resolving, "run_slice", limited)
+    monkeypatch.setattr(blocks, "run_slice", limited)
     for stops in range(30):
         slices = itertools.count()
         try:
@@ -57,7 +57,7 @@ def test_a_stop_between_batches_of_one_bidegree(p, after, tmp_path, monkeypatch)
     clean, slices, run_slice = (
         extforge.resolve(wedge, **RANGE).digest(),
         itertools.count(),
-        resolving.run_slice,
+        blocks.run_slice,
     )
 
     def limited(*args):
@@ -65,14 +65,14 @@ def test_a_stop_between_batches_of_one_bidegree(p, after, tmp_path, monkeypatch)
             os.kill(os.getpid(), signal.SIGUSR1)
         return run_slice(*args)
 
-    monkeypatch.setattr(resolving, "run_slice", limited)
+    monkeypatch.setattr(blocks, "run_slice", limited)
     with pytest.raises(extforge.Stopped):
         extforge.resolve(wedge, store=tmp_path, threads=1, **RANGE)
     assert extforge.resolve(store=tmp_path, **RANGE).digest() == clean
 
 
 @pytest.mark.parametrize(
-    ("owner", "kernel"), [(resolving, "run_slice"), (PartialResolution, "reduce")]
+    ("owner", "kernel"), [(blocks, "run_slice"), (PartialResolution, "reduce")]
 )
 def test_a_stop_does_not_wait_for_a_kernel_that_never_ends(owner, kernel, tmp_path, monkeypatch):
     released, calls, real = threading.Event(), itertools.count(), getattr(owner, kernel)
@@ -102,14 +102,14 @@ def test_under_pressure_caches_go_and_batches_shrink_with_the_same_result(tmp_pa
         [],
         QuasiInverseCache.evict,
     )
-    run_slice = resolving.run_slice
+    run_slice = blocks.run_slice
     monkeypatch.setattr(memory.MemoryCap, "_wanted", lambda _, needed: needed)
     monkeypatch.setattr(Subalgebra, "product_bytes", lambda _, size, degree: size << 30)
     monkeypatch.setattr(
         QuasiInverseCache, "evict", lambda sections: evictions.append(evict(sections))
     )
     monkeypatch.setattr(
-        resolving, "run_slice", lambda *a: sizes.add(a[1].coefficients.sizes.sum()) or run_slice(*a)
+        blocks, "run_slice", lambda *a: sizes.add(a[0].coefficients.sizes.sum()) or run_slice(*a)
     )
     assert (
         extforge.resolve(

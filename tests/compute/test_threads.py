@@ -11,7 +11,7 @@ import pytest
 from support import python, refusal, run
 
 import extforge
-from extforge.compute import resolving
+from extforge.compute import blocks, resolving
 from extforge.compute.memory import MemoryCap
 from extforge.degrees import Bidegree
 from extforge.mpi import cores
@@ -29,10 +29,10 @@ def everything_is_heavy(monkeypatch):
     ("name", "stem"), [("S_2", 60), ("RP_inf", 44), ("j", 60), ("C3v1", 130), ("tmf2", 50)]
 )
 def test_any_number_of_threads_gives_the_same_bytes(name, stem, tmp_path, monkeypatch):
-    run_slice, threads = resolving.run_slice, set()
+    run_slice, threads = blocks.run_slice, set()
     alone = extforge.resolve(name, stem=stem, max_s=9, threads=1).digest()
     monkeypatch.setattr(
-        resolving, "run_slice", lambda *a: threads.add(threading.get_ident()) or run_slice(*a)
+        blocks, "run_slice", lambda *a: threads.add(threading.get_ident()) or run_slice(*a)
     )
     for count in (2, 7):
         options = {"store": tmp_path / str(count), "threads": count, "qi_min_bytes": 3000}
@@ -64,7 +64,7 @@ def test_ranks_and_threads_together_are_stopped_and_resumed(tmp_path):
 
 @pytest.mark.usefixtures("everything_is_heavy")
 def test_an_error_on_a_thread_ends_the_call_and_its_threads(monkeypatch):
-    run_slice, calls = resolving.run_slice, itertools.count()
+    run_slice, calls = blocks.run_slice, itertools.count()
 
     def failing(*given):
         if threading.current_thread() is not threading.main_thread() and next(calls) == 20:
@@ -72,7 +72,7 @@ def test_an_error_on_a_thread_ends_the_call_and_its_threads(monkeypatch):
         return run_slice(*given)
 
     before = set(threading.enumerate())
-    monkeypatch.setattr(resolving, "run_slice", failing)
+    monkeypatch.setattr(blocks, "run_slice", failing)
     with pytest.raises(ZeroDivisionError):
         extforge.resolve("S_2", max_t=60, threads=3)
     for thread in set(threading.enumerate()) - before:
@@ -84,9 +84,9 @@ def test_an_error_on_a_thread_ends_the_call_and_its_threads(monkeypatch):
 def test_a_finished_block_is_freed_without_the_garbage_collector(monkeypatch):
     finish, corrections = resolving.ResolutionWorker.finish, []
 
-    def noting(worker, s):
+    def noting(worker, s, degrees):
         corrections.append(weakref.ref(worker._heavy[s].correction))
-        return finish(worker, s)
+        return finish(worker, s, degrees)
 
     monkeypatch.setattr(resolving.ResolutionWorker, "finish", noting)
     gc.disable()

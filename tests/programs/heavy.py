@@ -7,20 +7,20 @@ import sys
 import time
 
 from extforge.cli.main import main
-from extforge.compute import resolving
+from extforge.compute import blocks
 from extforge.schedule import cost_model
 
-cost_model._DIMENSION_FOR_A_THREAD = 5
-slices, run_slice = itertools.count(), resolving.run_slice
+cost_model._DIMENSION_FOR_A_THREAD, cost_model._CORES_FOR_BANDS = 5, 1
+slices, run_slice = itertools.count(), blocks.run_slice
 
 
-def counted(known, work):
+def counted(work):
     is_under_way = (work.drop or 0) > 1 and "STOP_AFTER_SLICES" in os.environ
     if is_under_way and next(slices) >= int(os.environ["STOP_AFTER_SLICES"]):
         os.kill(os.getpid(), signal.SIGUSR1)
         time.sleep(0.5)
-    return run_slice(known, work)
+    return run_slice(work)
 
 
-resolving.run_slice = counted
+blocks.run_slice = counted
 sys.exit(main())

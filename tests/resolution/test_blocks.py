@@ -9,12 +9,12 @@ import pytest
 
 import extforge
 from extforge.algebra.profiles import profile_of
-from extforge.compute import resolving
+from extforge.compute import blocks
 from extforge.compute.context import RankContext
 from extforge.degrees import Bidegree
 from extforge.records.partial_state import state_key
 from extforge.records.saved import SavedResolution
-from extforge.resolution.correction import Correction
+from extforge.resolution.correction import BatchCorrection, Correction
 from extforge.schedule import cost_model
 from extforge.schedule.placement import Coverage
 from extforge.service import BidegreeKind, open_service, open_snapshot
@@ -63,19 +63,19 @@ def test_a_block_gives_what_its_degrees_give_alone(name, over, stem, max_s, span
 
 @pytest.mark.parametrize(("before", "after"), [(16, 0), (0, 16), (16, 2)])
 def test_a_half_done_block_goes_on_whatever_the_width_is_now(before, after, tmp_path, monkeypatch):
-    bounds, run_slice, restore = {"stem": 47, "max_s": 5}, resolving.run_slice, Correction.restore
+    bounds, run_slice, restore = {"stem": 47, "max_s": 5}, blocks.run_slice, BatchCorrection.restore
     clean, restored = extforge.resolve("S_2", **bounds).digest(), []
 
-    def stopping(resolution, work):
+    def stopping(work):
         if (work.s, work.drop) == (4, 9) and work.coefficients.t > 44:
             os.kill(os.getpid(), signal.SIGUSR1)
-        return run_slice(resolution, work)
+        return run_slice(work)
 
     monkeypatch.setattr(cost_model, "_DIMENSION_FOR_A_THREAD", 1)
-    monkeypatch.setattr(Correction, "restore", lambda *both: restored.append(restore(*both)))
+    monkeypatch.setattr(BatchCorrection, "restore", lambda *both: restored.append(restore(*both)))
     with monkeypatch.context() as first_run:
         first_run.setattr(cost_model, "_WIDEST_BLOCK", before)
-        first_run.setattr(resolving, "run_slice", stopping)
+        first_run.setattr(blocks, "run_slice", stopping)
         with pytest.raises(extforge.Stopped):
             extforge.resolve("S_2", store=tmp_path, threads=1, **bounds)
     monkeypatch.setattr(cost_model, "_WIDEST_BLOCK", after)

@@ -10,6 +10,7 @@ import extforge
 from extforge.compute.resolving import ResolutionWorker
 from extforge.compute.settings import Settings
 from extforge.records.saved import SavedResolution
+from extforge.resolution.correction import BatchCorrection
 from extforge.resolution.regions import region_for
 from extforge.schedule import cost_model
 from extforge.schedule.loop import Scheduler
@@ -67,7 +68,9 @@ class Shuffled:
         self.channels = defaultdict(lambda: defaultdict(deque))
         saved = SavedResolution(self.snapshot)
         ends = region_for(saved.module, *bounds).widths
-        placement = place_on_ranks(Coverage.of(saved.module, ends, saved.counts), ranks)
+        placement = place_on_ranks(
+            Coverage.of(saved.module, ends, saved.counts), ranks, 99 * (seed % 5 > 0)
+        )
         placement.owners[:] = (self.chance.randrange(ranks) for _ in placement.owners)
         self._stages = []
         for rank in (Rank(number, ranks, self) for number in range(ranks)):
@@ -110,6 +113,8 @@ def test_every_order_gives_the_same_records(name, begun, bounds, tmp_path, monke
     expected = {
         after.payloads.key(at): after.payload(at) for at in after.bidegrees - before.bidegrees
     }
+    catch_up, caught_up = BatchCorrection.catch_up, []
+    monkeypatch.setattr(BatchCorrection, "catch_up", lambda b: caught_up.append(catch_up(b)))
     # From all light, where no filtration asks another for anything, to all heavy.
     cases = [(4, 1, 8000, 640), (3, 3, 100, 10), (1, 8, 20, 0), (5, 3, 1, 1000), (2, 1, 8000, 10)]
     for seed, (ranks, threads, dimension, quotient) in enumerate(cases):
@@ -120,6 +125,7 @@ def test_every_order_gives_the_same_records(name, begun, bounds, tmp_path, monke
         monkeypatch.setattr(cost_model, "_LIGHT_QUOTIENT", quotient // 3)
         monkeypatch.setattr(cost_model, "_WIDEST_BLOCK", chance.choice([2, 16]))
         assert Shuffled(tmp_path / "begun", bounds, ranks, threads, seed).run() == expected
+    assert caught_up or name == "tmf2"
 
 
 def test_a_task_is_ready_just_when_all_its_inputs_are():
@@ -142,5 +148,5 @@ def test_a_task_is_ready_just_when_all_its_inputs_are():
 def test_the_replay_of_a_long_run_keeps_two_cores_busy(ranks, threads, least):
     sphere = extforge.Module("S_2")._module
     coverage = Coverage.of(sphere, region_for(sphere, None, 170, None).widths, {})
-    run = replay(place_on_ranks(coverage, ranks), ranks, threads, cost_model.RATES)
+    run = replay(place_on_ranks(coverage, ranks, 2), ranks, threads, cost_model.RATES)
     assert least < run.busy_seconds / (run.seconds - run.start_seconds) <= 2

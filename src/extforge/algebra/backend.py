@@ -29,8 +29,18 @@ class QuotientMatrices(Protocol):
         """Eliminate the matrix in degree t, with zeros in the columns that are not wanted."""
 
 
+class BatchImages(Protocol):
+    """This applies a map f into a free module to the coefficients x of a batch."""
+
+    def __call__(
+        self, rows: Ints, letters: Alphabet, f: FreeMap, target: Ints, x: Coefficients, low: int,
+        high: int,
+    ) -> tuple[int, Rows]:  # fmt: skip
+        """Return where the run on generators of degree low … high − 1 begins, and that run."""
+
+
 class MilnorConversion(Protocol):
-    """This converts whole coefficients to the Milnor basis. The first `inner` letters are B's."""
+    """This converts coefficients to the Milnor basis. The first `inner` letters are B's."""
 
     def __call__(
         self, rows: Ints, letters: Alphabet, inner: int, counts: Ints, x: Coefficients, low: int,
@@ -56,7 +66,7 @@ class Backend(NamedTuple):
     Matrices: Callable[..., QuotientMatrices]
     generator_rows: Callable[..., Rows]
     zero_coefficients: Callable[..., Coefficients]
-    image: Callable[..., tuple[int, Rows]]
+    Images: Callable[..., BatchImages]
     Conversion: Callable[..., MilnorConversion]
     expansion_strides: Callable[[Ints], Ints]
     take_steps: Callable[[int, Rows, Ints], None]

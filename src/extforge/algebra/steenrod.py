@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from extforge.algebra.backend import MilnorConversion, QuotientMatrices, backend_of
+from extforge.algebra.backend import BatchImages, MilnorConversion, QuotientMatrices, backend_of
+from extforge.algebra.binary.tower import divide_by_sq1
 from extforge.algebra.free import Coefficients, FreeMap, dimension_with_generators
 from extforge.algebra.horner_plan import (
     Alphabet,
@@ -24,6 +25,7 @@ from extforge.algebra.monomials import Expansions, expansion_steps, make_room, n
 from extforge.algebra.multiplication_tables import LeftTables, left_tables, room_for_moves
 from extforge.algebra.profiles import Letter, Profile, letters_of, letters_up_to
 from extforge.algebra.quotient import quotient_basis
+from extforge.algebra.scratch import Scratch
 from extforge.arrays import Ints, Rows, Words
 from extforge.linalg.echelon import QuasiInverse
 from extforge.linalg.field import field_of
@@ -59,6 +61,7 @@ class SteenrodAlgebra:
         self.letters = letters_up_to(profile, top)[::-1]
         self.cache_bytes = 1 << 29
         """The most that `matrices` keeps for itself. Lower it before the first use."""
+        self.scratch = Scratch()
         self._subalgebras: dict[Profile, Subalgebra] = {}
         self._lock = threading.RLock()
 
@@ -73,9 +76,14 @@ class SteenrodAlgebra:
         return self.backend.Matrices(self.basis, self.cache_bytes)
 
     @made_once
+    def images(self) -> BatchImages:
+        """Return what applies maps to batches."""
+        return self.backend.Images(self.basis, self.tables, self.scratch)
+
+    @made_once
     def conversion(self) -> MilnorConversion:
         """Return what converts from monomials to the Milnor basis."""
-        return self.backend.Conversion(self.basis, self.letters, self.tables)
+        return self.backend.Conversion(self.basis, self.letters, self.tables, self.scratch)
 
     def subalgebra(self, profile: Profile) -> "Subalgebra":
         """Return the tables for working modulo B."""
@@ -228,12 +236,31 @@ class Batch:
     ) -> Coefficients:
         """Add the elements b·z̃ of a round to whole coefficients, and return them as the round's."""
         b, part = self._b, self.zero(drop, counts, total.t)
-        expansions = b.expansions(total.t - int((counts > 0).argmax()))
+        degree = total.t - drop - int((counts > 0).argmax())
+        if b.expansion_bytes(degree):
+            degree = self._highest_coefficient(counts, total.t - drop, preimages)
+        expansions = b.expansions(degree)
         self._kernels.add_lifts(
             self._algebra.prime, b.quotient, expansions, self._whole, len(b.inner), drop, counts,
             preimages, part, total,
         )  # fmt: skip
         return part
+
+    def _highest_coefficient(self, counts: Ints, t: int, z: Rows) -> int:
+        """Return the highest degree of a coefficient in some rows of the quotient in degree t."""
+        degrees = np.flatnonzero(counts[: t + 1])
+        ends = np.cumsum(counts[degrees] * self._b.quotient.dims[t - degrees])
+        if not z.any():
+            return 0
+        entries = self._algebra.field.entries(np.bitwise_or.reduce(z)[np.newaxis], int(ends[-1]))
+        return int(t - degrees[np.searchsorted(ends, (entries > 0).argmax(), "right")])
+
+    def layers(self, drop: int, counts: Ints, t: int, y: Rows) -> Rows:
+        """Return the z whose b·z̃ themselves cancel the layers of y in one round."""
+        z = self.zero_preimages(drop, counts, t)
+        dimension = dimension_with_generators(self._b.quotient.dims, counts, t - drop)
+        self.solve(drop, counts, t, y, self._algebra.field.identity(dimension), z)
+        return z
 
     def coefficients(self, counts: Ints, t: int, rows: Rows) -> Coefficients:
         """Return the coefficients of rows in sseq's order, modulo the trivial subalgebra."""
@@ -243,17 +270,21 @@ class Batch:
         self, drop: int | None, f: FreeMap, target: Ints, x: Coefficients, degrees: range
     ) -> BatchSegment:
         """Return f(x) on the target's generators of these degrees."""
-        algebra = self._algebra
-        return self._kernels.image(
-            algebra.prime, algebra.basis.dims, self.rows, algebra.tables, self._letters(drop, x.t),
-            f, target, x, degrees.start, degrees.stop,
-        )  # fmt: skip
+        letters = self._letters(drop, x.t)
+        return self._algebra.images(self.rows, letters, f, target, x, degrees.start, degrees.stop)
 
-    def to_milnor(self, counts: Ints, x: Coefficients, degrees: range) -> BatchSegment:
-        """Convert whole coefficients to the Milnor basis, on their generators of these degrees."""
+    def to_milnor(
+        self, drop: int | None, counts: Ints, x: Coefficients, degrees: range
+    ) -> BatchSegment:
+        """Convert coefficients to the Milnor basis, on their generators of these degrees."""
+        letters, inner = self._letters(drop, x.t), len(self._b.inner)
         return self._algebra.conversion(
-            self.rows, self._whole, len(self._b.inner), counts, x, degrees.start, degrees.stop
+            self.rows, letters, inner, counts, x, degrees.start, degrees.stop
         )
+
+    def divide_by_sq1(self, n: int, y: Rows, x: Rows) -> None:
+        """Clear y's first generator by adding to x's, where d is Sq(1) and x has degree n."""
+        divide_by_sq1(self._algebra.basis, n, self.sizes, y, x)
 
     def to_file_order(self, counts: Ints, t: int, values: Rows, shift: int, vectors: Words) -> None:
         """Write the decomposable elements of degree t − shift into zeroed packed vectors."""

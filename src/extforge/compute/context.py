@@ -32,7 +32,6 @@ class RankContext:
     need, and at least to `least_stem`. Degrees count from the module's bottom class.
 
     In a stage, the scheduler's pauses check the cap and its stopwatch times the eliminations.
-    Outside one, `pause` is called during long steps.
     """
 
     def __init__(
@@ -42,13 +41,14 @@ class RankContext:
         memory: int | None,
         scheduler: Scheduler | None = None,
         *,
-        pause: Callable[[], None] = lambda: None,
         lowest: int = 0,
         least_stem: int = 0,
     ) -> None:
         self.saved, self.coverage, self._scheduler = saved, coverage, scheduler
         self.streams = Streams(lambda: saved.snapshot)
         """Replace it before the first use of `inverses`, to save quasi-inverses too."""
+        self.has_whole_matrices = True
+        """Without, eliminations lack the tower where the rounds do, and serve only for those."""
         self._caches: dict[int, QuasiInverseCache] = {}
         self._loaded: set[int] = set()
         self.cap = cap = MemoryCap(memory, self._evictors, scheduler)
@@ -57,14 +57,18 @@ class RankContext:
         cap.require(2 * needed, "the tables of the algebra")
         self.resolution = cap.interruptible(partial(self._counted, max(least_stem, stems - 1)))
         algebra = self.resolution.algebra
+        cap.evictors.append(lambda: [algebra.scratch.evict])
         algebra.cache_bytes = cap.share(algebra.cache_bytes)
         if needed > _BRIEF_TABLE_BYTES:
             cap.interruptible(lambda: algebra.tables)
-        self.choice = SubalgebraChoice(self.resolution, scheduler.pause if scheduler else pause)
+        self.choice = SubalgebraChoice(
+            self.resolution, scheduler.pause if scheduler else lambda: None
+        )
 
     def _counted(self, max_stem: int) -> PartialResolution:
         module, starts, ends = self.coverage.module, self.coverage.starts, self.coverage.ends
-        resolution = PartialResolution(module, max_stem, max(s + end for s, end in enumerate(ends)))
+        max_degree = max(s + end for s, end in enumerate(ends))
+        resolution = PartialResolution(module, max_stem, max_degree, None, self.saved.rules_version)
         for at, count in self.coverage.sound.items():
             if count and at.s < len(starts) and at.n - module.bottom < starts[at.s]:
                 resolution.add_count(at.s, at.t - module.bottom, count)
@@ -120,7 +124,7 @@ class RankContext:
     def reduce(self, s: int, t: int, profile: Profile, columns: Flags | None = None) -> Echelon:
         """Eliminate as `PartialResolution.reduce` does, within the cap."""
         needed = self.resolution.reduce_bytes(s, t, profile)
-        work = partial(self.resolution.reduce, s, t, profile, columns)
+        work = partial(self.resolution.reduce, s, t, profile, columns, self.has_whole_matrices)
         before = self._scheduler and self._scheduler.watch.switch(Activity.ELIMINATE, s, t)
         reduced = self.cap.run(needed, "matrix", self.place(s, t), work)
         if self._scheduler and before:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -59,6 +60,7 @@ class QuasiInverseCache:
     ) -> None:
         self._resolution, self._s, self._reduce, self._streams = resolution, s, reduce, streams
         self._min_bytes = least_saved_bytes(resolution.field.prime, streams.min_bytes)
+        self._lock = threading.Lock()
         self._written: set[StreamKey] = set()
         self._echelons: dict[tuple[int, Profile], Echelon] = {}
         self._inverses: dict[tuple[int, Profile], QuasiInverse] = {}
@@ -76,15 +78,22 @@ class QuasiInverseCache:
 
     def quasi_inverse(self, t: int, profile: Profile) -> QuasiInverse:
         """Return the quasi-inverse in degree t, whose generators must be known."""
-        if (inverse := self._inverses.get((t, profile))) is None:
-            n = self._resolution.module.bottom + t - self._s
-            key = StreamKey(StreamKind.QUOTIENT_QI, n, self._s, profile.key)
-            if (inverse := self._load(key)) is None:
-                reduced = self.echelon(t, profile)
-                inverse = self._resolution.quasi_inverse(self._s, t, profile, reduced)
-                self._save(key, inverse)
-            self._inverses[t, profile] = inverse
-        return inverse
+        with self._lock:
+            if (inverse := self._inverses.get((t, profile))) is None:
+                n = self._resolution.module.bottom + t - self._s
+                key = StreamKey(StreamKind.QUOTIENT_QI, n, self._s, profile.key)
+                if (inverse := self._load(key)) is None:
+                    reduced = self.echelon(t, profile)
+                    inverse = self._resolution.quasi_inverse(self._s, t, profile, reduced)
+                    if not any(reduced.acyclic):
+                        self._save(key, inverse)
+                self._inverses[t, profile] = inverse
+            return inverse
+
+    def early_inverse(self, t: int, profile: Profile) -> QuasiInverse:
+        """Return the quasi-inverse in degree t without the rows of that degree's generators."""
+        reduced = self.echelon(t, profile)
+        return self._resolution.quasi_inverse(self._s, t, profile, reduced, is_early=True)
 
     def release(self, used_through: int, known_through: int) -> None:
         """Drop what the next filtration no longer needs, now that it is done through one degree.

@@ -124,6 +124,7 @@ class MapStage:
         self._context = context = RankContext(
             target.saved, coverage, settings.memory, scheduler, least_stem=source.top - 2
         )
+        context.has_whole_matrices = False
         self._cap, self._resolution = context.cap, context.resolution
         algebra = self._resolution.algebra
         self._values = Values(algebra, self._cap.share(KEPT_VALUE_BYTES))

@@ -15,7 +15,7 @@ from extforge.maps.linear import Free, LinearMap, Vectors
 from extforge.maps.secondary_composites import add_product_mod_4, add_y_image, contraction
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
-from extforge.resolution.correction import Correction, run_slice
+from extforge.resolution.correction import Correction, Slice, run_slice
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.runs import Runs
 
@@ -38,23 +38,26 @@ def load_kernels(prime: int, pause: Callable[[], None], purpose: str = "resolvin
         # One that is read from a store is dense.
         return inverse.dense() if t % 2 else inverse
 
+    def run(work: Slice) -> None:
+        pause()
+        run_slice(work)
+
     resolution.add_generators(0, 0, resolution.augmentation.generators(0))
     for t, s in product(range(1, top + 1), (1, 2)):
         pause()
         profile = resolution.rules.largest_bounded(s, t).profile
         image, outgoing = resolution.reduce(s, t, profile), resolution.reduce(s - 1, t, profile)
         below = partial(quasi_inverse, s - 1, profile)
-        search = Correction(
-            resolution, s, profile, {t: outgoing.homology(image.image_pivots)}, below, 1
-        )
-        while slices := search.advance(1):
-            pause()
-            search.absorb(run_slice(resolution, slices[0]))
+        cycles = {t: outgoing.homology(image.image_pivots)}
+        new = Correction(resolution, s, profile, cycles, below, 1).complete(run)
         resolution.algebra.subalgebra(profile).product_bytes(1, t)
-        resolution.add_generators(s, t, search.new[t])
+        resolution.add_generators(s, t, new[t])
     Runs(resolution).trivial(3, 3, [True], 1)
     if prime > 2:
         Runs(resolution).odd_block(2, resolution.rules.candidates[1].profile, [top])
+    else:
+        batch = resolution.algebra.subalgebra(resolution.trivial).batch((1,))
+        batch.divide_by_sq1(0, *np.zeros((2, 1), np.uint64))
     if purpose != "resolving":
         _exercise_maps(resolution, is_secondary=purpose == "secondary")
 

@@ -3,24 +3,23 @@
 import math
 import time
 from collections import deque
-from dataclasses import dataclass, field
 from functools import partial
 
 from extforge.algebra.profiles import Profile
 from extforge.arrays import Flags, Ints
+from extforge.compute.blocks import HeavyBlock
 from extforge.compute.context import RankContext
 from extforge.compute.inverse_cache import Streams, write_quasi_inverse
 from extforge.compute.memory import return_freed_memory
 from extforge.compute.partial_blocks import PartialBlocks
-from extforge.compute.settings import Settings
+from extforge.compute.settings import Settings, least_saved_bytes
 from extforge.compute.sweeps import Sweeps
 from extforge.errors import Irreproducible
 from extforge.linalg.echelon import QuasiInverse
 from extforge.records.payloads import generator_count
 from extforge.records.run_log import Activity
 from extforge.records.saved import SavedResolution
-from extforge.resolution.correction import Correction, Slice, run_slice
-from extforge.resolution.generators import CorrectionState, Generators
+from extforge.resolution.generators import Generators
 from extforge.schedule import cost_model
 from extforge.schedule.loop import Scheduler
 from extforge.schedule.placement import Placement
@@ -28,22 +27,6 @@ from extforge.schedule.worker import Eliminated, FoundRecord
 from extforge.service.service import Service
 from extforge.store.codecs import fingerprint
 from extforge.store.keys import StreamKey
-
-_ROUNDS_SECONDS = 0.03
-"""A task does rounds for this long, and then lets more urgent ones in."""
-
-
-@dataclass
-class _HeavyBlock:
-    """A heavy block is corrected over several tasks, and can be saved between two rounds."""
-
-    profile: Profile
-    pivots: dict[int, Ints]
-    is_long: bool
-    state: CorrectionState | None
-    """This is the state that an earlier run left at first, and then that of the last round."""
-    correction: Correction | None = None
-    saved_at: float = field(default_factory=time.monotonic)
 
 
 class ResolutionWorker:
@@ -57,7 +40,8 @@ class ResolutionWorker:
         self._saved = SavedResolution(service.snapshot)
         self._damaged = self._saved.bidegrees - placement.sound.keys()
         self._partial_blocks = PartialBlocks(service)
-        self._heavy: dict[int, _HeavyBlock] = {}
+        self._heavy: dict[int, HeavyBlock] = {}
+        self._saved_at: dict[int, float] = {}
         self._unsaved: deque[tuple[StreamKey, QuasiInverse]] = deque()
         lowest = placement.lowest_filtration(service.rank)
         context = RankContext(self._saved, placement, settings.memory, scheduler, lowest=lowest)
@@ -66,6 +50,8 @@ class ResolutionWorker:
             lambda *stream: self._unsaved.append(stream),
             math.inf if settings.qi == "none" else settings.qi_min_bytes,
         )
+        least = least_saved_bytes(placement.module.prime, context.streams.min_bytes)
+        context.has_whole_matrices = least < math.inf
         self._context, self._cap, self._resolution = context, context.cap, context.resolution
         self._place, self._payloads = context.place, self._saved.payloads
         self._sweeps = Sweeps(self, self._save_run, context, placement, self._watch)
@@ -128,72 +114,20 @@ class ResolutionWorker:
         pivots = reduced.image_pivots
         return Eliminated(reduced.cycle_ends, pivots, pivots.nbytes)
 
-    def begin(self, s: int, profile: Profile, pivots: dict[int, Ints]) -> int:
-        dimension = self._resolution.decomposables(s - 1, max(pivots))
-        worth = 0 if profile.is_trivial else cost_model.threads_worth(dimension)
-        state = self._partial_blocks.left_at(self._place(s, min(pivots))) if worth else None
-        fits = state is not None and state.last_degree == max(pivots)
-        self._heavy[s] = _HeavyBlock(profile, pivots, worth > 0, state if fits else None)
-        return worth
+    def threads_worth(self, s: int, t: int, profile: Profile) -> int:
+        dimension = self._resolution.decomposables(s - 1, t)
+        return 0 if profile.is_trivial else cost_model.threads_worth(dimension)
 
-    def _new_correction(self, s: int, block: _HeavyBlock) -> Correction:
-        profile, inverses = block.profile, self._context.inverses(s - 1)
-        cycles = {t: inverses.echelon(t, profile).homology(p) for t, p in block.pivots.items()}
-        count, most = sum(map(len, cycles.values())), self._resolution.algebra.backend.batch
-        # Batches of equal size take less time than full ones and a remainder.
-        size = math.ceil(count / max(1, math.ceil(count / most)))
-        if block.is_long and size:
-            size = self._fitting_batch(s, max(cycles), profile, size)
-
-        # It must not refer to the block, or that cycle would outlive the block until a collection.
-        pause = self._scheduler.pause if block.is_long else lambda: None
-
-        def quasi_inverse(degree: int) -> QuasiInverse:
-            pause()
-            return inverses.quasi_inverse(degree, profile)
-
-        correction = Correction(self._resolution, s, profile, cycles, quasi_inverse, size)
-        if block.state is not None:
-            correction.restore(block.state)
-        return correction
-
-    def _fitting_batch(self, s: int, t: int, profile: Profile, size: int) -> int:
-        """Return the largest batch that fits in memory. Every size gives the same result."""
-        b, top = self._resolution.algebra.subalgebra(profile), t - s + 1
-        if needed := b.expansion_bytes(top):
-            self._cap.require(needed, f"the tables for {self._place(s, t)}")
-            self._scheduler.interruptible(partial(b.expansions, top))
-        while size > 1 and not self._cap.make_room(b.product_bytes(size, top + 1)):
-            size = (size + 1) // 2
-        return size
-
-    def correct(self, s: int, parts: int) -> list[Slice] | None:
-        block, deadline = self._heavy[s], time.monotonic() + _ROUNDS_SECONDS
-        while True:
-            self._watch.switch(Activity.SOLVE, s, min(block.pivots))
-            correction = block.correction = block.correction or self._new_correction(s, block)
-            if block.is_long:
-                block.state = correction.state() or block.state
-                self._scheduler.pause()
-                if time.monotonic() > deadline:
-                    return []
-            if len(slices := correction.advance(parts)) != 1:
-                return slices or None
-            self.run_slice(s, slices[0])
-
-    def run_slice(self, s: int, work: Slice) -> None:
-        t, correction = work.coefficients.t, self._heavy[s].correction
-        assert correction is not None
-        self._watch.switch(Activity.MULTIPLY, s, t)
-        b = self._resolution.algebra.subalgebra(work.profile)
-        needed = b.product_bytes(int(work.coefficients.sizes.sum()), t - s + 2)
-        run = partial(run_slice, self._resolution, work)
-        # Slices add to different generators' rows, so they need no lock.
-        correction.absorb(self._cap.run(needed, "products", self._place(s, t), run))
+    def begin(self, s: int, profile: Profile, pivots: dict[int, Ints]) -> HeavyBlock:
+        is_long = self.threads_worth(s, max(pivots), profile) > 0
+        left = self._partial_blocks.left_at(self._place(s, min(pivots))) if is_long else None
+        block = HeavyBlock(self._context, self._scheduler, s, profile, pivots, is_long, left)
+        self._saved_at[s], self._heavy[s] = time.monotonic(), block
+        return block
 
     def save_progress(self, s: int) -> None:
         self._save_inverses()
-        if s in self._heavy and time.monotonic() - self._heavy[s].saved_at > self._interval / 2:
+        if s in self._heavy and time.monotonic() - self._saved_at[s] > self._interval / 2:
             self._save_state(s)
 
     def _save_inverses(self) -> None:
@@ -201,21 +135,20 @@ class ResolutionWorker:
             write_quasi_inverse(self._service, self._resolution.field, *self._unsaved.popleft())
 
     def _save_state(self, s: int) -> None:
-        block = self._heavy[s]
-        state, block.saved_at = block.state, time.monotonic()
-        if state is not None and block.correction is not None:
-            self._partial_blocks.save(self._place(s, min(block.pivots)), state)
+        block, self._saved_at[s] = self._heavy[s], time.monotonic()
+        if state := block.state:
+            self._partial_blocks.save(self._place(s, block.degrees[0]), state)
 
     def suspend(self) -> None:
         """Save the blocks that are under way, for the next run to go on from."""
-        for s in self._heavy:
+        for s in list(self._heavy):
             self._save_state(s)
         self._save_inverses()
 
-    def finish(self, s: int) -> list[FoundRecord]:
-        correction = self._heavy.pop(s).correction
-        assert correction is not None
-        return [self._save(s, t, new) for t, new in correction.new.items()]
+    def finish(self, s: int, degrees: range) -> list[FoundRecord]:
+        generators = self._heavy.pop(s).correction.generators
+        payloads = [self._payloads.encode(s, generators(t)) for t in degrees]
+        return self._save_run(s, degrees[0], payloads)
 
     def release(self, s: int, used_through: int, known_through: int) -> None:
         self._context.inverses(s).release(used_through, known_through)

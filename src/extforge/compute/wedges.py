@@ -19,7 +19,7 @@ from extforge.linalg.packing import nonzero_entries, packed_words
 from extforge.modules.finite import FiniteModule
 from extforge.records.run_log import Activity
 from extforge.records.saved import SavedResolution
-from extforge.resolution.correction import Correction, run_slice
+from extforge.resolution.correction import Correction, Slice, run_slice
 from extforge.resolution.summands import Interleaving, Share, submodules
 from extforge.schedule.loop import Scheduler
 from extforge.schedule.placement import Placement
@@ -83,17 +83,17 @@ class _SummandWorker:
         switch(Activity.MULTIPLY, s, t)
         inverses = partial(self._context.inverses(s - 1).quasi_inverse, profile=profile)
         size = min(resolution.algebra.backend.batch, len(cycles))
-        search = Correction(resolution, s, profile, {t: cycles}, inverses, size)
+        b, place = resolution.algebra.subalgebra(profile), self._context.place(s, t)
         if not profile.is_trivial:
-            b = resolution.algebra.subalgebra(profile)
-            place = Bidegree.at(s=s, t=resolution.module.bottom + t)
             self._context.cap.announce(b.expansion_bytes(t - s + 1), "tables", place)
+
+        def run(work: Slice) -> None:
+            self._scheduler.pause()
             needed = b.product_bytes(size, t - s + 2)
-            while slices := search.advance(1):
-                self._scheduler.pause()
-                work = partial(run_slice, resolution, slices[0])
-                search.absorb(self._context.cap.run(needed, "products", place, work))
-        return Share(np.flatnonzero(outgoing.homology_ends(pivots)), search.new[t])
+            self._context.cap.run(needed, "products", place, partial(run_slice, work))
+
+        new = Correction(resolution, s, profile, {t: cycles}, inverses, size).complete(run)[t]
+        return Share(np.flatnonzero(outgoing.homology_ends(pivots)), new)
 
 
 class WedgeStage:

@@ -1,7 +1,9 @@
 """This module has what elimination gives: echelon forms and quasi-inverses."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from extforge.arrays import Flags, Ints, Rows
 
@@ -47,6 +49,8 @@ class Echelon(ABC):
     """Each row's pivot column, or −1 if it depends on the rows before it."""
     target_dim: int
     rank: int
+    acyclic: tuple[range, range] = field(default=(range(0), range(0)), kw_only=True)
+    """The rows and the columns of an acyclic subcomplex that was left out of M, as zeros."""
 
     @property
     @abstractmethod
@@ -67,13 +71,14 @@ class Echelon(ABC):
 
     @property
     def image_pivots(self) -> Ints:
-        """Return the columns at which a vector of the image can end."""
-        return self.pivots[self.pivots >= 0]
+        """Return the columns at which a vector of the image can end, and those left out."""
+        pivots, columns = self.pivots[self.pivots >= 0], self.acyclic[1]
+        return np.append(pivots, np.arange(columns.start, columns.stop)) if columns else pivots
 
     def homology_ends(self, image_pivots: Ints) -> Flags:
         """Flag the rows at which the vectors of `homology` end."""
-        is_new = self.cycle_ends
-        is_new[image_pivots] = False
+        is_new, rows = self.cycle_ends, self.acyclic[0]
+        is_new[image_pivots] = is_new[rows.start : rows.stop] = False
         return is_new
 
     def homology(self, image_pivots: Ints) -> Rows:

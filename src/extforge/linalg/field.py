@@ -9,7 +9,7 @@ from functools import cache
 from typing import Protocol
 
 from extforge.arrays import Bytes, Rows, Words
-from extforge.linalg.echelon import DenseEchelon, DenseQuasiInverse
+from extforge.linalg.echelon import DenseEchelon, DenseQuasiInverse, QuasiInverse
 
 
 class Field(Protocol):
@@ -32,6 +32,9 @@ class Field(Protocol):
 
     def to_packed(self, rows: Rows, length: int) -> Words:
         """Return rows as packed vectors."""
+
+    def identity(self, dimension: int) -> QuasiInverse:
+        """Return the inverse of the identity map."""
 
     def blank_matrix(self, source_dim: int, target_dim: int) -> Rows:
         """Return a zero matrix, with room on its right for `echelon` to record row operations."""

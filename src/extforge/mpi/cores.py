@@ -30,3 +30,11 @@ def share_of_cores(world: World) -> int:
     if (on_node := os.environ.get("SLURM_CPUS_ON_NODE", "")).isdecimal():
         limits.append(int(on_node) // sum(rank[:2] == (host, node) for rank in ranks))
     return max(1, min(limits))
+
+
+def cores_at_work(world: World, threads: int | None) -> int:
+    """Return how many cores all the ranks' threads can keep busy. Every rank must call this."""
+    own = share_of_cores(world)
+    ranks = world.gather(lambda: (socket.gethostname(), usable_cores(), threads or own))
+    cores = {(host, core) for host, theirs, _ in ranks for core in theirs}
+    return min(len(cores), sum(count for *_, count in ranks))

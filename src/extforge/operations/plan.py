@@ -52,9 +52,7 @@ def fit_rates(saved: SavedResolution) -> Rates:
     """Fit the rates to the tasks that a store's runs timed, with its true numbers of generators."""
     bottom, ends = saved.module.bottom, saved.ends
     times = np.zeros((len(ends), max(ends, default=0), len(Activity)))
-    ranks = 1
     for logs in read_logs(saved.snapshot).values():
-        ranks = len(logs)
         for s, t, activity, seconds in (
             task for log in logs.values() for task in log.tasks.tolist()
         ):
@@ -68,7 +66,7 @@ def fit_rates(saved: SavedResolution) -> Rates:
     counts = np.zeros((len(ends) + 2, max(ends) + 2))
     for place, count in saved.counts.items():
         counts[place.s + 2, place.n - bottom] = count
-    model = CostModel(saved.module, max(ends), widest_block(saved.module.prime, ranks))
+    model = CostModel(saved.module, max(ends), widest_block(saved.module.prime))
     rows = [model.row(s, list(counts[s : s + 3])) for s in range(len(ends))]
 
     def pooled(values: Floats) -> Floats:
@@ -136,7 +134,7 @@ def plan_job(job: ResolveRequest, ranks: int, threads: int, rates: Rates = RATES
     coverage = Coverage.of(
         build_module(spec), region.widths, {} if found is None else SavedResolution(found).counts
     )
-    placement = place_on_ranks(coverage, ranks)
+    placement = place_on_ranks(coverage, ranks, ranks * threads)
     run = replay(placement, ranks, threads, rates)
     size, files = _store_size(placement, job.settings)
     return {

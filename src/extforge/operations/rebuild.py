@@ -6,7 +6,6 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from extforge.compute.settings import Settings
 from extforge.degrees import Bidegree
 from extforge.errors import DamageError, Stopped, StoreError
 from extforge.modules.spec import ModuleSpec
@@ -32,7 +31,6 @@ from extforge.records.saved import (
 )
 from extforge.records.unit import bound_to_unit
 from extforge.resolution.regions import Region
-from extforge.resolution.rules import RULES_VERSION
 from extforge.store.audit import Problem
 from extforge.store.checkpoint import CHECKPOINT, COPIES, Checkpoint
 from extforge.store.commits import commit, read_copy
@@ -61,7 +59,7 @@ def resolve_range(
     checks: Checks, spec: ModuleSpec, store: Path | None, region: Region
 ) -> SavedResolution:
     """Resolve a module through a range that a repair needs, into a store or in memory."""
-    job = job_covering(spec, store, region, Settings(memory=checks.memory))
+    job = job_covering(spec, store, region, checks.settings)
     return run_job(checks.world, job, checks.stop, None)[0]
 
 
@@ -164,7 +162,7 @@ class _Reconstruction:
         wrong = sorted(bidegree_of(key) for problem in problems for key in problem.records)
         cause = str(problems[0]) if problems else ""
         rules = self.checkpoint.notes.get(RULES_NOTE) or [FOREIGN_RULES]
-        if rules != [RULES_VERSION] and len(saved.closed) < len(saved.bidegrees):
+        if rules != [saved.rules_version] and len(saved.closed) < len(saved.bidegrees):
             # Computed again, a missing record need not fit those that were computed from it.
             closed = [*saved.closed_ends, *[0] * len(self.ends)]
             rows = (s for s, end in enumerate(self.ends) if closed[s] < end)

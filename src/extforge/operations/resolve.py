@@ -25,7 +25,7 @@ from extforge.records.payloads import Payloads
 from extforge.records.run_log import damaged_scratch
 from extforge.records.saved import FOREIGN_RULES, REQUESTS_NOTE, RULES_NOTE, SavedResolution
 from extforge.resolution.regions import Region, check_limits, region_for
-from extforge.resolution.rules import RULES_VERSION
+from extforge.resolution.rules import LAST_COMMON_STEM, RULES_VERSION
 from extforge.stopping import StopRequest
 from extforge.store.checkpoint import LABEL_ATTRIBUTE, Checkpoint
 from extforge.store.keys import StreamKey, StreamKind
@@ -86,6 +86,15 @@ def _examine_if_finished(job: ResolveRequest) -> tuple[ModuleSpec, Region, Snaps
     return spec, region, found
 
 
+def _rules_to_note(saved: SavedResolution) -> list[int]:
+    """Return the rules of a store that is extended. It keeps its own once they have mattered."""
+    checkpoint = saved.snapshot.checkpoint
+    earlier = checkpoint.notes.get(RULES_NOTE) or [FOREIGN_RULES] * bool(checkpoint.shards)
+    has_mattered = max(saved.ends, default=0) > LAST_COMMON_STEM + 1
+    own = {*earlier} - {FOREIGN_RULES} if has_mattered else set()
+    return sorted({*earlier} & {FOREIGN_RULES} | (own or {RULES_VERSION}))
+
+
 def _prepare(spec: ModuleSpec, region: Region, found: Snapshot | None) -> Checkpoint:
     """Return the checkpoint that a run begins from, with its range and its rules noted."""
     if found is None:
@@ -100,8 +109,7 @@ def _prepare(spec: ModuleSpec, region: Region, found: Snapshot | None) -> Checkp
         notes = notes | {COFIBRE_NOTE: [*others, list(region)]}
         region = resolved_region(module, region)
     requests = [*(other for other in requests if other != region), region]
-    earlier = notes.get(RULES_NOTE) or [FOREIGN_RULES] * bool(checkpoint.shards)
-    rules = sorted({*earlier, RULES_VERSION})
+    rules = [RULES_VERSION] if found is None else _rules_to_note(SavedResolution(found))
     return replace(
         checkpoint,
         attributes=checkpoint.attributes | {LABEL_ATTRIBUTE: spec.name},

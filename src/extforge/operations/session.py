@@ -8,6 +8,7 @@ from typing import NamedTuple
 from extforge.compute.settings import Settings
 from extforge.errors import ExtforgeError, StoreError
 from extforge.maps.base import Map
+from extforge.mpi.cores import cores_at_work
 from extforge.mpi.world import World
 from extforge.operations.counts import read_counts
 from extforge.progress import Progress
@@ -130,8 +131,9 @@ class WriteSession:
                 return None
             saved = SavedResolution(snapshot)
             counts = read_counts(world, saved, damage or ())
+            cores = cores_at_work(world, settings.threads)
             return world.from_root(
-                lambda: place_on_ranks(Coverage.of(saved.module, ends, counts), world.size)
+                lambda: place_on_ranks(Coverage.of(saved.module, ends, counts), world.size, cores)
             )
 
         opened = open_for_writing(world, self.store, prepare, self.stop, survey)

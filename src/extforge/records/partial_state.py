@@ -5,14 +5,14 @@ import struct
 import numpy as np
 
 from extforge.degrees import Bidegree
-from extforge.resolution.generators import CorrectionState
-from extforge.resolution.rules import RULES_VERSION
+from extforge.resolution.generators import BatchState, CorrectionState
 from extforge.store.keys import BidegreeKey, BidegreeKind
 
-_STATE_LAYOUT = 2
-"""This must change with the layout of a batch or of its coefficients."""
-_STATE = struct.Struct("<8Q")
-_VERSIONS = struct.Struct("<2Q")
+_LAYOUT = struct.pack("<2Q", 2, 3)
+"""A state begins with this, which must change with the layout of a batch or its coefficients."""
+_BLOCK = struct.Struct("<2Q")
+_BATCH = struct.Struct("<2QqQ")
+_DONE = -1
 
 
 def state_key(place: Bidegree) -> BidegreeKey:
@@ -22,17 +22,22 @@ def state_key(place: Bidegree) -> BidegreeKey:
 
 def encode_state(state: CorrectionState) -> bytes:
     """Return the record of a block's state."""
-    finished, x, y = state[4:]
-    header = _STATE.pack(RULES_VERSION, _STATE_LAYOUT, *state[:4], len(finished), len(x))
-    return header + np.concatenate([finished, x, y]).astype("<u8", copy=False).tobytes()
+    parts = [_LAYOUT, _BLOCK.pack(state.last_degree, state.batch_size)]
+    for number, (below, drop, words) in state.batches.items():
+        parts.append(_BATCH.pack(number, below, _DONE if drop is None else drop, len(words)))
+        parts.append(words.astype("<u8", copy=False).tobytes())
+    return b"".join(parts)
 
 
 def decode_state(payload: bytes) -> CorrectionState | None:
-    """Return the state in a record, or None if a release with other rules wrote it."""
-    if _VERSIONS.unpack_from(payload) != (RULES_VERSION, _STATE_LAYOUT):
+    """Return the state in a record, or None if a release with another layout wrote it."""
+    if not payload.startswith(_LAYOUT):
         return None
-    last_degree, done, size, rounds, finished, x = _STATE.unpack_from(payload)[2:]
-    words = np.frombuffer(payload, "<u8", offset=_STATE.size)
-    return CorrectionState(
-        last_degree, done, size, rounds, *np.split(words, [finished, finished + x])
-    )
+    last_degree, batch_size = _BLOCK.unpack_from(payload, len(_LAYOUT))
+    batches, at = {}, len(_LAYOUT) + _BLOCK.size
+    while at < len(payload):
+        number, below, drop, length = _BATCH.unpack_from(payload, at)
+        words = np.frombuffer(payload, "<u8", length, at + _BATCH.size)
+        batches[number] = BatchState(below, None if drop == _DONE else drop, words)
+        at += _BATCH.size + words.nbytes
+    return CorrectionState(last_degree, batch_size, batches)

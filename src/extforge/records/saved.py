@@ -16,6 +16,7 @@ from extforge.records.attributes import stored_spec
 from extforge.records.payloads import KINDS, Payloads, generator_count
 from extforge.resolution.generators import Generators
 from extforge.resolution.regions import Region
+from extforge.resolution.rules import RULES_VERSION
 from extforge.store.keys import RecordKey, StreamKey
 from extforge.store.shards import SIDE
 from extforge.store.snapshot import Snapshot
@@ -59,6 +60,12 @@ class SavedResolution:
     def payloads(self) -> Payloads:
         """This is the encoding of the store's records."""
         return Payloads.of(self.spec)
+
+    @property
+    def rules_version(self) -> int:
+        """This is the version of the rules that the store is computed by."""
+        noted = set(self.snapshot.checkpoint.notes.get(RULES_NOTE, ())) - {FOREIGN_RULES}
+        return min([*noted, RULES_VERSION])
 
     @property
     def requests(self) -> list[Region]:

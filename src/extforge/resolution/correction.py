@@ -1,42 +1,41 @@
 """This module turns cycles of the quotient into cycles of the resolution, a piece at a time."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from extforge.algebra.free import Coefficients
 from extforge.algebra.profiles import Profile
-from extforge.algebra.steenrod import BatchSegment
 from extforge.arrays import Ints, Rows, Words
 from extforge.linalg.echelon import QuasiInverse
-from extforge.resolution.generators import CorrectionState, Generators, blank_generators
-from extforge.resolution.lifting import NoPreimage, Rounds
+from extforge.resolution.generators import BatchState, Generators, blank_generators
+from extforge.resolution.lifting import EarlyRounds, NoPreimage, Rounds
 from extforge.resolution.partial import PartialResolution
 
 
 class Slice(NamedTuple):
-    """A slice is work for filtration s that needs only F_(s−1) and its d, so any rank can do it.
+    """A slice is a part of a round of filtration s, which can run beside the other parts.
 
-    It is d of a round's coefficients on the target's generators of these degrees, or, with no
+    It is d of the round's coefficients on the target's generators of these degrees, or, with no
     drop, the Milnor form of x on its own generators of these degrees.
     """
 
     s: int
-    profile: Profile
+    rounds: Rounds
     drop: int | None
     coefficients: Coefficients
     degrees: range
 
 
-def run_slice(resolution: PartialResolution, work: Slice) -> BatchSegment:
-    """Return the result of a slice, for `Correction.absorb`."""
-    x, d = work.coefficients, resolution.differential(work.s - 1, work.coefficients.t)
-    batch = resolution.algebra.subalgebra(work.profile).batch(tuple(x.sizes.tolist()))
+def run_slice(work: Slice) -> None:
+    """Compute a slice, and add it to its batch."""
     if work.drop is None:
-        return batch.to_milnor(d.counts, x, work.degrees)
-    return batch.image(work.drop, d, resolution.counts(work.s - 2).copy(), x, work.degrees)
+        work.rounds.convert(work.degrees)
+    else:
+        work.rounds.add_image(work.coefficients, work.degrees)
 
 
 def _cut(dims: Ints, counts: Ints, t: int, parts: int) -> list[range]:
@@ -54,13 +53,129 @@ def _as_words(array: Rows) -> Words:
     return array.reshape(-1).view(np.uint64)
 
 
+def _changing_arrays(rounds: Rounds) -> list[Words]:
+    early = [rounds.boundary] if isinstance(rounds, EarlyRounds) else []
+    return [_as_words(array) for array in (rounds.x.words, rounds.y, *early)]
+
+
+def _fill(arrays: list[Words], words: Words) -> None:
+    for array in arrays:
+        array[:], words = words[: len(array)], words[len(array) :]
+
+
+class BatchCorrection:
+    """This corrects one batch of cycles, which are given by degree, into differentials of F_s.
+
+    Call `advance`, and run each slice that it gives, until it gives none. It can begin when F_(s−1)
+    is known below its band. It then ends only after `catch_up`.
+    """
+
+    def __init__(
+        self, resolution: PartialResolution, s: int, profile: Profile, cycles: dict[int, Rows],
+        quasi_inverse: Callable[[int], QuasiInverse],
+    ) -> None:  # fmt: skip
+        self._resolution, self._s, self._profile, self._cycles = resolution, s, profile, cycles
+        self._quasi_inverse, self.t = quasi_inverse, max(cycles)
+        self._rounds: Rounds | None = None
+        self._is_converted, self._repeats_through = False, -1
+        self.new: dict[int, Generators] = {}
+        """These are its generators by degree, once it is done."""
+
+    @property
+    def is_begun(self) -> bool:
+        """This is true once it has rounds under way, or is done."""
+        return self._rounds is not None or bool(self.new)
+
+    @property
+    def unknown_degrees(self) -> range:
+        """It has gone without the generators of F_(s−1) in these degrees so far."""
+        return range(self.t if self._rounds is None else self._rounds.below, self.t)
+
+    def begin(self, below: int, early_inverse: Callable[[int], QuasiInverse]) -> Rounds:
+        """Begin afresh, with the generators of F_(s−1) below a degree.
+
+        From there on, `early_inverse` gives the quasi-inverses without the generators' own rows.
+        """
+        t, below, usual = self.t, min(below, self.t), self._quasi_inverse
+        sizes = tuple(len(self._cycles.get(u, ())) for u in range(t, min(self._cycles) - 1, -1))
+        self._rounds = (Rounds if below == t else EarlyRounds)(
+            self._resolution, self._s - 1, t, below, self._profile, sizes,
+            lambda u: usual(u) if u < below else early_inverse(u),
+        )  # fmt: skip
+        self._rounds.cycles = {t - u: rows for u, rows in self._cycles.items()}
+        self._is_converted = False
+        return self._rounds
+
+    def catch_up(self) -> None:
+        """Take in the generators that it began without, which were found with the same B."""
+        assert isinstance(self._rounds, EarlyRounds)
+        # A state holds neither the rounds that are repeated nor what is converted.
+        self._repeats_through = self.t if self._is_converted else self._rounds.drop
+        self._rounds = self._rounds.caught_up(self._quasi_inverse, self._is_converted)
+        self._is_converted = False
+
+    def advance(self, parts: int) -> list[Slice]:
+        """Solve the next round, and return its work in at most this many slices."""
+        if self.new:
+            return []
+        rounds = self._rounds or self.begin(self.t, self._quasi_inverse)
+        if self._is_converted:
+            if not self.unknown_degrees:
+                self._end(rounds)
+            return []
+        if (correction := rounds.solve()) is not None:
+            drop, coefficients, counts = rounds.drop, correction, rounds.target[: self.t]
+        else:
+            drop, coefficients, counts = None, rounds.x, rounds.d.counts[: self.t]
+            self._is_converted = True
+        runs = _cut(rounds.batch.rows, counts, self.t, parts)
+        return [Slice(self._s, rounds, drop, coefficients, degrees) for degrees in runs]
+
+    def _blank_generators(self) -> dict[int, Generators]:
+        resolution, prime = self._resolution, self._resolution.field.prime
+        return {
+            t: blank_generators(prime, len(rows), resolution.decomposables(self._s - 1, t))
+            for t, rows in self._cycles.items()
+        }
+
+    def _end(self, rounds: Rounds) -> None:
+        try:
+            x, new = rounds.result(), self._blank_generators()
+        except NoPreimage:
+            raise ArithmeticError(
+                f"d d is not zero near (s, t) = ({self._s}, {self.t}), with B = {self._profile}"
+            ) from None
+        for t, generators in new.items():
+            rounds.batch.to_file_order(rounds.d.counts, self.t, x, self.t - t, generators.vectors)
+        self.new, self._rounds = new, None
+
+    def state(self) -> BatchState | None:
+        """Return a copy to go on from, or None if an earlier one must do. No slice may be out."""
+        if self.new:
+            vectors = [generators.vectors.ravel() for generators in self.new.values()]
+            return BatchState(self.t, None, np.concatenate(vectors))
+        rounds = self._rounds
+        if rounds is None or self._is_converted or rounds.drop <= self._repeats_through:
+            return None
+        return BatchState(rounds.below, rounds.drop, np.concatenate(_changing_arrays(rounds)))
+
+    def restore(self, state: BatchState, early_inverse: Callable[[int], QuasiInverse]) -> None:
+        """Go on from a state that was taken with the same cycles."""
+        if (last := state.drop) is None:
+            self.new = self._blank_generators()
+            _fill([generators.vectors.ravel() for generators in self.new.values()], state.words)
+            return
+        rounds = self.begin(state.below, early_inverse)
+        _fill(_changing_arrays(rounds), state.words)
+        rounds.drop, rounds.drops = last, deque(drop for drop in rounds.drops if drop > last)
+        rounds.cycles = {drop: rows for drop, rows in rounds.cycles.items() if drop > last}
+
+
 class Correction:
     """A correction finds the generators of filtration s ≥ 1 in some degrees, from their cycles.
 
-    The cycles are taken a batch at a time, from the highest degree down. A round adds to x the
-    lifts of the cycles of one degree, and what cancels the layers of y that are copies of the
-    quotient there. Call `advance`, and `absorb` the result of each slice that it gives, until it
-    gives none. `quasi_inverse(u)` must give that of the quotient of d at (s − 1, u).
+    The cycles are dealt into `batches`, from the highest degree down, which are independent.
+    `quasi_inverse(u)` must give that of the quotient of d at (s − 1, u).
     """
 
     def __init__(
@@ -73,95 +188,29 @@ class Correction:
         batch_size: int,
     ) -> None:
         self._resolution, self._s, self._profile, self._cycles = resolution, s, profile, cycles
-        self._quasi_inverse, self._batch_size = quasi_inverse, batch_size
-        self._rounds: Rounds | None = None
-        self._milnor: Rows | None = None
-        self._members: list[tuple[int, int]] = []
-        self._done = 0
-        self._batch_members = self._members[:0]
-        self.new: dict[int, Generators] = {}
-        for t, rows in cycles.items():
-            if profile.is_trivial:
-                self.new[t] = resolution.as_generators(s, t, rows)
-            else:
-                length = resolution.decomposables(s - 1, t)
-                self.new[t] = blank_generators(resolution.field.prime, len(rows), length)
-                self._members[:0] = [(t, i) for i in range(len(rows))]
+        self.batches: list[BatchCorrection] = []
+        degrees = [] if profile.is_trivial else sorted(cycles, reverse=True)
+        for _, alike in groupby(degrees, lambda t: resolution.skips_tower(s - 1, t, profile)):
+            members = [(t, i) for t in alike for i in range(len(cycles[t]))]
+            for first in range(0, len(members), batch_size):
+                numbers = defaultdict(list)
+                for t, i in members[first : first + batch_size]:
+                    numbers[t].append(i)
+                own = {t: cycles[t][chosen[0] : chosen[-1] + 1] for t, chosen in numbers.items()}
+                self.batches.append(BatchCorrection(resolution, s, profile, own, quasi_inverse))
 
-    def _finished(self) -> list[Words]:
-        return [self.new[t].vectors[i] for t, i in self._members[: self._done]]
+    def generators(self, t: int) -> Generators:
+        """Return the new generators of one degree, once the batches are done."""
+        if self._profile.is_trivial:
+            return self._resolution.as_generators(self._s, t, self._cycles[t])
+        parts = [batch.new[t] for batch in self.batches if t in batch.new]
+        if not parts:
+            return self._resolution.no_generators(self._s, t)
+        return Generators(parts[0].length, np.concatenate([part.vectors for part in parts]))
 
-    def state(self) -> CorrectionState | None:
-        """Return a copy to go on from, if there is progress. Take it only when no slice is out."""
-        rounds = self._rounds
-        if rounds is None or self._milnor is not None:
-            return None
-        finished = np.concatenate([np.zeros(0, np.uint64), *self._finished()])
-        x, y = (_as_words(array).copy() for array in (rounds.x.words, rounds.y))
-        numbers = max(self._cycles), self._done, len(self._batch_members), rounds.done
-        return CorrectionState(*numbers, finished, x, y)
-
-    def restore(self, state: CorrectionState) -> None:
-        """Go on from a state that was taken with the same cycles."""
-        self._done, first = state.done, 0
-        for vector in self._finished():
-            vector[:], first = state.finished[first : first + len(vector)], first + len(vector)
-        rounds = self._begin_batch(state.batch_size)
-        _as_words(rounds.x.words)[:], _as_words(rounds.y)[:] = state.x, state.y
-        rounds.done, rounds.drop = state.rounds_done, [-1, *rounds.batch.drops][state.rounds_done]
-
-    def _begin_batch(self, size: int) -> Rounds:
-        members = self._batch_members = self._members[self._done : self._done + size]
-        t, numbers = members[0][0], defaultdict(list)
-        for u, i in members:
-            numbers[t - u].append(i)
-        sizes = tuple(len(numbers.get(shift, ())) for shift in range(max(numbers) + 1))
-        self._rounds = Rounds(
-            self._resolution, self._s - 1, t, t, self._profile, sizes, self._quasi_inverse
-        )
-        self._rounds.cycles = {shift: self._cycles[t - shift][i] for shift, i in numbers.items()}
-        return self._rounds
-
-    def _end_batch(self, rounds: Rounds, milnor: Rows) -> None:
-        # A degree's first member is the last to be entered.
-        for t, first in dict(reversed(self._batch_members)).items():
-            vectors = self.new[t].vectors[first : first + rounds.batch.sizes[rounds.t - t]]
-            rounds.batch.to_file_order(rounds.d.counts, rounds.t, milnor, rounds.t - t, vectors)
-        self._done += len(self._batch_members)
-        self._rounds = self._milnor = None
-
-    def advance(self, parts: int) -> list[Slice]:
-        """Solve the next round, and return its work in at most this many slices."""
-        if self._rounds is not None and self._milnor is not None:
-            self._end_batch(self._rounds, self._milnor)
-        if self._done == len(self._members):
-            return []
-        rounds = self._rounds or self._begin_batch(self._batch_size)
-        s, t = self._s, rounds.t
-        try:
-            correction = rounds.solve()
-        except NoPreimage:
-            raise ArithmeticError(
-                f"d d is not zero near (s, t) = ({s}, {t}), with B = {self._profile}"
-            ) from None
-        if correction is not None:
-            # x and d are both decomposable, so y has no term on a generator of degree t − 1.
-            drop, coefficients, counts = rounds.drop, correction, rounds.target[: t - 1]
-        else:
-            drop, coefficients, counts = None, rounds.x, rounds.d.counts[:t]
-            self._milnor = rounds.batch.zero_values(counts, t)
-        runs = _cut(rounds.batch.rows, counts, t, parts)
-        return [Slice(s, self._profile, drop, coefficients, degrees) for degrees in runs]
-
-    def complete(self) -> dict[int, Generators]:
-        """Do all that is left, here, and return the new generators by degree."""
-        while slices := self.advance(1):
-            self.absorb(run_slice(self._resolution, slices[0]))
-        return self.new
-
-    def absorb(self, part: BatchSegment) -> None:
-        """Add the result of one slice."""
-        (first, words), algebra = part, self._resolution.algebra
-        assert self._rounds is not None
-        values = self._rounds.y if self._milnor is None else self._milnor
-        algebra.backend.add_batch(algebra.prime, values[first : first + len(words)], words)
+    def complete(self, run: Callable[[Slice], None] = run_slice) -> dict[int, Generators]:
+        """Do all the batches, here, and return the new generators by degree."""
+        for batch in self.batches:
+            while slices := batch.advance(1):
+                run(slices[0])
+        return {t: self.generators(t) for t in self._cycles}

@@ -24,13 +24,19 @@ def blank_generators(prime: int, count: int, length: int) -> Generators:
     return Generators(length, np.zeros((count, packed_words(prime, length)), np.uint64))
 
 
+class BatchState(NamedTuple):
+    """This is the correction of a batch, between two rounds or at its end."""
+
+    below: int
+    """It has used the generators below this degree."""
+    drop: int | None
+    """This is the drop of the last round, or None if the words are the finished differentials."""
+    words: Words
+
+
 class CorrectionState(NamedTuple):
-    """This is a correction between two rounds: the finished differentials, and one batch."""
+    """This is the correction of a block, with the state of each batch that has one, by number."""
 
     last_degree: int
-    done: int
     batch_size: int
-    rounds_done: int
-    finished: Words
-    x: Words
-    y: Words
+    batches: dict[int, BatchState]

@@ -13,7 +13,7 @@ from typing import cast
 import numpy as np
 
 from extforge.algebra.free import FreeMap, decomposable_dimension
-from extforge.algebra.profiles import Profile, profile_of
+from extforge.algebra.profiles import Profile, letters_of, profile_of
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Flags, Ints, Rows, Words
 from extforge.errors import DamageError
@@ -26,7 +26,7 @@ from extforge.resolution.free_module import FreeModule
 from extforge.resolution.generators import Generators, blank_generators
 from extforge.resolution.orbits import Classes
 from extforge.resolution.presentation import Presentation
-from extforge.resolution.rules import Rules
+from extforge.resolution.rules import RULES_VERSION, Rules
 
 _SPARSE_ROW_BYTES = 600
 """A row or a column has about a hundred entries, which are held up to three times."""
@@ -63,8 +63,10 @@ class PartialResolution:
         max_stem: int,
         max_degree: int,
         restriction: tuple[Profile, Classes] | None = None,
+        rules_version: int = RULES_VERSION,
     ) -> None:
-        self.module, self.rules, self._max_degree = module, Rules(module, max_stem), max_degree
+        self.module, self._max_degree = module, max_degree
+        self.rules = Rules(module, max_stem, rules_version)
         # d d of a generator in stem n has coefficients of degree up to n + 2.
         self.algebra = SteenrodAlgebra(
             restriction[0] if restriction else module.profile, max_stem + 2
@@ -76,6 +78,11 @@ class PartialResolution:
         else:
             self.augmentation = _augmentation(module, self.algebra)
         self._modules = _FreeModules(self.algebra, max_degree)
+        self._may_have_tower = (
+            module.prime == 2
+            and self.algebra.profile.is_whole
+            and self.augmentation.dimension(0) == 1
+        )
 
     def over(self, profile: Profile) -> "PartialResolution":
         """Return an empty resolution of the module over a subalgebra, to one more stem."""
@@ -145,6 +152,35 @@ class PartialResolution:
         dims = self.algebra.subalgebra(profile).quotient.dims
         return decomposable_dimension(dims, self.counts(s), t)
 
+    def skips_tower(self, s: int, t: int, profile: Profile) -> bool:
+        """Tell whether the rules leave `acyclic_rows` out of the rounds for elements of F_(s,t).
+
+        The *tower* is the generators in stem 0, if there is one in each filtration and Sq(1) is d.
+        """
+        return (
+            self._may_have_tower
+            and t - s >= self.rules.first_stem_without_tower
+            and s >= 2
+            and self.count(s, s) == 1
+            and not profile.is_trivial
+        )
+
+    def acyclic_rows(self, s: int, t: int, profile: Profile) -> range:
+        """Return the rows of the quotient at (s, t) that span an acyclic subcomplex in the tower.
+
+        If B's profile has k entries, they are the Sq(R) with some r_i ≠ 0 for an i ≥ k.
+        """
+        quotient, basis = self.algebra.subalgebra(profile).quotient, self.algebra.basis
+        tails = quotient.tails[quotient.starts[t - s] : quotient.starts[t - s + 1]]
+        k = max(letter.slot for letter in letters_of(profile))
+        return range(int(np.searchsorted(basis.keys[tails], basis.strides[k])), len(tails))
+
+    def highest_coefficient(self, s: int, t: int, profile: Profile) -> int:
+        """Return the highest degree of a coefficient that rounds are likely to add in F_(s,t)."""
+        lowest = s + self.skips_tower(s, t, profile)
+        degrees = lowest + np.flatnonzero(self.counts(s)[lowest:t])
+        return t - int(degrees.min(initial=t))
+
     def apply(self, s: int, t: int, vectors: Words) -> Words:
         """Return d of packed vectors of F_(s,t), its own generators included, for s ≥ 1."""
         d, target, size = self.differential(s, t + 1), self.counts(s - 1), self._backend.batch
@@ -172,28 +208,40 @@ class PartialResolution:
         needed = int((rows + 1024) * (rows + 2 * columns) * self.field.entry_bytes)
         return needed if s else needed + self.augmentation.elimination_bytes(t)
 
-    def reduce(self, s: int, t: int, profile: Profile, columns: Flags | None = None) -> Echelon:
+    def reduce(
+        self, s: int, t: int, profile: Profile, columns: Flags | None = None, is_whole: bool = True
+    ) -> Echelon:
         """Eliminate the map out of (s, t) on the quotient, without the generators of degree t.
 
         Boundaries are known by their entries at the `cycle_ends` of (s − 1, t). So only those
         columns, if they are given, are computed, and the pivots, cycles and preimages are the same.
+        Unless it `is_whole`, it lacks the tower wherever the rounds do.
         """
         quotient = self.algebra.subalgebra(profile).quotient
         if s > 0:
             d, below, wanted = self.differential(s, t), self.counts(s - 1).copy(), columns
             if wanted is None:
                 wanted = np.ones(decomposable_dimension(quotient.dims, below, t), np.bool_)
-            return self.algebra.matrices.echelon(quotient, d, below, t, wanted)
+            if is_whole or not self.skips_tower(s, t, profile):
+                return self.algebra.matrices.echelon(quotient, d, below, t, wanted)
+            rows, skipped = (self.acyclic_rows(row, t, profile) for row in (s, s - 1))
+            wanted = wanted.copy()
+            wanted[skipped.start : skipped.stop] = False
+            reduced = self.algebra.matrices.echelon(quotient, d, below, t, wanted)
+            reduced.acyclic = rows, skipped
+            return reduced
         # Any other subalgebra is used here only above the module.
         if profile.is_trivial and self.augmentation.dimension(t):
             return self.augmentation.echelon(t)
         dimension = self.quotient_dimension(0, t, profile)
         return self.field.echelon(self.field.blank_matrix(dimension, 0), 0)
 
-    def quasi_inverse(self, s: int, t: int, profile: Profile, reduced: Echelon) -> QuasiInverse:
-        """Complete `reduce(s, t, profile)` by the generators of degree t, for s ≥ 1."""
+    def quasi_inverse(
+        self, s: int, t: int, profile: Profile, reduced: Echelon, is_early: bool = False
+    ) -> QuasiInverse:
+        """Complete `reduce(s, t, profile)` by the generators of degree t, unless it `is_early`."""
         quotient, basis = self.algebra.subalgebra(profile).quotient, self.algebra.basis
-        d, below = self.differential(s, t + 1), self.counts(s - 1).copy()
+        d, below = self.differential(s, t + 1 - is_early), self.counts(s - 1).copy()
         rows = self._backend.generator_rows(basis, quotient, d, below, t, reduced.target_dim)
         if isinstance(reduced, SparseEchelon):
             return reduced.quasi_inverse(rows)

@@ -19,21 +19,18 @@ from extforge.algebra.profiles import (
 )
 from extforge.modules.base import SteenrodModule
 
-RULES_VERSION = 1
+RULES_VERSION = 2
+LAST_COMMON_STEM = 120
+"""All versions of the rules give the same generators through this stem."""
+_FIRST_STEM_WITHOUT_TOWER = {1: sys.maxsize, 2: LAST_COMMON_STEM + 2}
+"""By version. It is the stem of a differential, which is one more than that of its generator."""
 
-_AT_TWO: list[tuple[tuple[int, ...], int]] = [
-    # Each with the stem from which it pays: a larger B shrinks the matrices, but adds rounds.
-    ((1,), 0),
-    ((1, 1), 0),
-    ((2, 1), 0),
-    ((2, 1, 1), 0),
-    ((2, 2, 1), 0),
-    ((3, 2, 1), 0),
-    ((3, 2, 1, 1), 170),
-    ((3, 2, 2, 1), 200),
-    ((3, 3, 2, 1), 230),
-    ((4, 3, 2, 1), 260),
-]
+_AT_TWO = [
+    (1,), (1, 1), (2, 1), (2, 1, 1), (2, 2, 1), (3, 2, 1),
+    (3, 2, 1, 1), (3, 2, 2, 1), (3, 3, 2, 1), (4, 3, 2, 1),
+]  # fmt: skip
+_FIRST_STEMS = {1: (170, 200, 230, 260), 2: (260, 290, 320, 350)}
+"""By version, the stems from which the last four pay: they shrink matrices, but add rounds."""
 _AT_ODD_PRIMES: list[tuple[tuple[int, ...], int]] = [
     # Each with its number of Q_k.
     ((), 1),
@@ -66,10 +63,11 @@ def _candidate(profile: Profile, first_stem: int) -> Candidate:
     return Candidate(profile, first_stem, max(slopes, default=0), top_degree(profile), order)
 
 
-def _candidates(algebra: Profile) -> list[Candidate]:
+def _candidates(algebra: Profile, version: int) -> list[Candidate]:
     """List the candidates from the trivial one up, each inside the next."""
     prime = algebra.prime
-    chain = [(profile_of(2, powers), stem) for powers, stem in _AT_TWO]
+    stems = (0,) * (len(_AT_TWO) - 4) + _FIRST_STEMS[version]
+    chain = [(profile_of(2, powers), stem) for powers, stem in zip(_AT_TWO, stems, strict=True)]
     if prime > 2:
         chain = [(profile_of(prime, powers, (1 << k) - 1), 0) for powers, k in _AT_ODD_PRIMES]
     first_stems = {profile_of(prime): 0}
@@ -81,8 +79,9 @@ def _candidates(algebra: Profile) -> list[Candidate]:
 class Rules:
     """These are the rules for one module, up to a stem."""
 
-    def __init__(self, module: SteenrodModule, max_stem: int) -> None:
-        self.candidates = _candidates(module.profile)
+    def __init__(self, module: SteenrodModule, max_stem: int, version: int = RULES_VERSION) -> None:
+        self.candidates = _candidates(module.profile, version)
+        self.first_stem_without_tower = _FIRST_STEM_WITHOUT_TOWER[version]
         self.module_top = None if module.top is None else module.top - module.bottom
         self._cells, self._is_whole = module.cells(max_stem + 2), module.profile.is_whole
         self._slope, self._slack = (

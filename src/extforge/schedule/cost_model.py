@@ -17,6 +17,7 @@ _DIMENSION_FOR_A_THREAD = 8000
 _LARGE_QUOTIENT = 640
 _LIGHT_QUOTIENT = 192
 _WIDEST_BLOCK = 16
+_CORES_FOR_BANDS = 4
 _MOST_CACHED_BYTES = 1 << 29
 SWEEP_SECONDS = 0.01
 """A sweep of light bidegrees lasts this long, and then lets more urgent tasks in."""
@@ -25,9 +26,14 @@ _BATCH = {True: BATCH_AT_TWO, False: 16}
 """At p = 2 and at odd primes, as the kernels have it. A plan does not wait to import them."""
 
 
-def widest_block(prime: int, ranks: int) -> int:
-    """Return the most degrees in a block. Wide ones take less work, but are waited for."""
-    return max(1, min(_WIDEST_BLOCK, 2 * _WIDEST_BLOCK // ranks) * slot_degree(prime, 1))
+def widest_block(prime: int) -> int:
+    """Return the most degrees in a block."""
+    return max(1, _WIDEST_BLOCK * slot_degree(prime, 1))
+
+
+def wants_bands(ranks: int, cores: int) -> bool:
+    """Tell whether so many cores would otherwise wait for longer than early blocks take extra."""
+    return cores >= _CORES_FOR_BANDS
 
 
 def threads_worth(dimension: float) -> int:

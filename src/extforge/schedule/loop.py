@@ -184,8 +184,8 @@ class Scheduler:
         elif graph.long and free > bool(graph.short):
             self._running += 1
             self.pool.start(heapq.heappop(graph.long)[2])
-        elif graph.short and free:
-            task = heapq.heappop(graph.short)[2]
+        elif (graph.short or graph.spare) and free:
+            task = heapq.heappop(graph.short or graph.spare)[2]
             self._finish(task, task.run())
         else:
             return False

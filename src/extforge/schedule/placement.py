@@ -10,7 +10,14 @@ from itertools import accumulate
 from extforge.algebra.profiles import Profile, quotient_gap
 from extforge.degrees import Bidegree
 from extforge.modules.base import SteenrodModule
-from extforge.schedule.cost_model import RATES, ROUTING_SECONDS, RowForecast, forecast, widest_block
+from extforge.schedule.cost_model import (
+    RATES,
+    ROUTING_SECONDS,
+    RowForecast,
+    forecast,
+    wants_bands,
+    widest_block,
+)
 
 
 @dataclass(frozen=True)
@@ -42,8 +49,13 @@ class Placement(Coverage):
     """The estimated seconds of each bidegree to do."""
     owners: list[int]
     """The rank of each filtration, and of the one above them, which only gives pivots."""
-    widest_block: int
-    """The most degrees in a block."""
+    has_bands: bool
+    """Blocks are aligned in t across the filtrations, and need not wait for those of their band."""
+
+    @property
+    def widest_block(self) -> int:
+        """This is the most degrees in a block."""
+        return widest_block(self.module.prime)
 
     def forecast(self) -> list[RowForecast]:
         """Return the expected sizes and costs of each filtration."""
@@ -56,11 +68,20 @@ class Placement(Coverage):
     def block_end(self, s: int, t: int, profile: Profile) -> int:
         """Return the degree before which a block that begins at t must end.
 
-        None of their generators has a multiple in the quotient there. Blocks are counted from the
-        filtration's end, so that its dearest is full.
+        None of their generators has a multiple in the quotient there. Without bands, blocks are
+        counted from the filtration's end, so that its dearest is full.
         """
         width = min(self.gap(profile), self.widest_block)
-        return self.clipped(s, t, t + 1 + (s + self.ends[s] - 1 - t) % width)
+        end = self.ends[0] if self.has_bands else s + self.ends[s]
+        return self.clipped(s, t, t + 1 + (end - 1 - t) % width)
+
+    def may_start_without(self, s: int, degrees: range) -> bool:
+        """Tell whether a block of s + 1 may begin before these degrees of filtration s are known.
+
+        Generators that were saved before may be another program's, for which that fails.
+        """
+        is_new = self.clipped(s, degrees.start, degrees.stop) == degrees.stop
+        return self.has_bands and len(degrees) > 0 and is_new
 
     def gap(self, profile: Profile) -> int:
         """Return the least positive degree of the quotient by B, up to more than any block."""
@@ -80,16 +101,20 @@ class Placement(Coverage):
         return min(max(0, next(led, len(self.ends)) - 1), len(self.ends) - 1)
 
 
-def place_on_ranks(coverage: Coverage, ranks: int) -> Placement:
-    """Deal the filtrations to the ranks. Call it on one rank, as CPUs may round differently."""
+def place_on_ranks(coverage: Coverage, ranks: int, cores: int) -> Placement:
+    """Deal the filtrations to ranks that have so many cores in all.
+
+    Call it on one rank, as CPUs may round differently.
+    """
     module, starts, ends = coverage.module, coverage.starts, coverage.ends
-    widest, work, loads = widest_block(module.prime, ranks), [], [0.0] * (len(ends) + 1)
+    widest, work, loads = widest_block(module.prime), [], [0.0] * (len(ends) + 1)
     for s, (row, start) in enumerate(zip(forecast(module, ends, widest), starts, strict=True)):
         eliminate, solve, multiply = (seconds[start:] for seconds in row.seconds(RATES))
         work.append((eliminate + solve + multiply + ROUTING_SECONDS).tolist())
         loads[s] += (solve + multiply + ROUTING_SECONDS).sum()
         loads[s + 1] += eliminate.sum()
-    return Placement(module, starts, ends, coverage.sound, work, _deal(loads, ranks), widest)
+    owners, has_bands = _deal(loads, ranks), wants_bands(ranks, cores)
+    return Placement(module, starts, ends, coverage.sound, work, owners, has_bands)
 
 
 def _deal(loads: list[float], ranks: int) -> list[int]:

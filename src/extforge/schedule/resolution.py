@@ -7,7 +7,8 @@ matrices. It goes up in t, with these tasks:
     open        Choose the next block: degrees that do not see each other's generators. Its
                 eliminations need only earlier blocks, so they run while s − 1 is still correcting.
     eliminate   A matrix of F_(s−1). It gives s its cycles, and s − 1 the pivots of its boundaries.
-    correct     Some rounds of a block. If threads are idle, a round is cut into slices for them.
+    correct     Some rounds of a batch. If threads are idle, a round is cut into slices for them. On
+                many cores, an idle thread begins a block before s − 1 has finished that band.
 
 Each names its inputs, so results cannot depend on the order of tasks or of messages.
 """
@@ -22,6 +23,7 @@ import numpy as np
 
 from extforge.algebra.profiles import Profile
 from extforge.arrays import Floats
+from extforge.schedule.blocks import BlockTasks
 from extforge.schedule.loop import Scheduler
 from extforge.schedule.placement import Placement
 from extforge.schedule.tasks import Input, Task
@@ -176,7 +178,8 @@ class _Filtration:
         """The matrices of F_(s−1) that have a task, with its result once it has ended."""
         self._cycle_ends: dict[tuple[int, Profile], Any] = {}
         self._pivots: dict[tuple[int, Profile], Any] = {}
-        self._worth = self._slices_out = 0
+        self._ready: tuple[Profile, range] | None = None
+        """The block whose eliminations are done, until its correction begins."""
         self._add_at(self._t, self._sweep)
         finished = [_found(row, math.inf) for row in (s - 2, s - 1, s)]
         self._graph.add(Task(-math.inf, self._retire, finished))
@@ -228,13 +231,12 @@ class _Filtration:
             return
         profile, begun = self._worker.subalgebra(s, t), self._worker.begun_block_end(s, t)
         end = placement.clipped(s, t, begun) if begun else placement.block_end(s, t, profile)
-        # B depends on counts of F_(s−1) that may not be in yet, so `_begin` checks these degrees.
+        # B depends on counts of F_(s−1) that may not be in yet, so `_finish` checks these degrees.
         degrees = self._with_subalgebra(profile, range(t, end))
         self._stage.tell(BlockOpened(s + 1, degrees, profile))
         inputs = [self._elimination(u, profile, self._priority()) for u in degrees]
         inputs += [Input(("pivots", s, u, profile)) for u in degrees]
-        inputs += self._needs(degrees[-1], placement.gap(profile) == 1)
-        self._graph.add(Task(self._priority(), partial(self._begin, profile, degrees), inputs))
+        self._graph.add(Task(-math.inf, partial(self._add_begin, profile, degrees), inputs))
 
     def _with_subalgebra(self, profile: Profile, degrees: range) -> range:
         """Return the first of these degrees, for as long as their B is this one."""
@@ -287,43 +289,43 @@ class _Filtration:
         assert eliminated is not None
         self._stage.tell(Pivots(self._s - 1, t, profile, eliminated.pivots), eliminated.size)
 
-    def _begin(self, profile: Profile, opened: range) -> None:
-        pivots = {t: self._pivots.pop((t, profile)) for t in opened}
-        for t in opened:
-            self._graph.forget(("pivots", self._s, t, profile))
-        degrees = self._with_subalgebra(profile, opened)
-        self._worth = self._worker.begin(self._s, profile, {t: pivots[t] for t in degrees})
-        self._add_rounds(degrees[-1])
+    def _add_begin(self, profile: Profile, degrees: range) -> None:
+        placement, self._ready = self._stage.placement, (profile, degrees)
+        begin, priority = partial(self._begin, profile, degrees), self._priority()
+        self._graph.add(
+            Task(priority, begin, self._needs(degrees[-1], placement.gap(profile) == 1))
+        )
+        unknown = range(self._known_below() + 1, degrees[-1])
+        if placement.may_start_without(self._s - 1, unknown):
+            self._graph.add(Task(priority, begin, is_spare=True))
 
-    def _add_rounds(self, last: int) -> None:
-        s, known_through = self._s, self._known_below()
-        parts = max(1, min(self._worth, self._stage.scheduler.idle_threads))
+    def _begin(self, profile: Profile, degrees: range) -> None:
+        if self._ready != (profile, degrees):
+            return
+        s, self._ready = self._s, None
+        pivots = {t: self._pivots.pop((t, profile)) for t in degrees}
+        for t in degrees:
+            self._graph.forget(("pivots", s, t, profile))
+        worth = self._worker.threads_worth(s, degrees[-1], profile)
+        needs = self._needs(degrees[-1], lacks_gap=False)
+        rounds = BlockTasks(
+            self._stage.scheduler, self._priority(), worth, needs, self._known_below,
+            partial(self._worker.save_progress, s), partial(self._finish, profile, degrees, worth),
+        )  # fmt: skip
+        begin = partial(self._worker.begin, s, profile, pivots)
+        self._graph.add(Task(self._priority(), begin, (), rounds.start, worth > 0))
 
-        def run() -> list[Any] | None:
-            if (slices := self._worker.correct(s, parts)) is None:
-                self._worker.release(s - 1, last, known_through)
-            return slices
+    def _finish(self, profile: Profile, opened: range, worth: int) -> None:
+        s, degrees = self._s, self._with_subalgebra(profile, opened)
 
-        then = partial(self._after_rounds, last)
-        self._graph.add(Task(self._priority(), run, (), then, self._worth > 0))
-
-    def _after_rounds(self, last: int, slices: list[Any] | None) -> None:
-        def after_slice(_: None) -> None:
-            self._slices_out -= 1
-            if not self._slices_out:
-                self._add_rounds(last)
-
-        self._worker.save_progress(self._s)
-        if slices is None:
-            self._publish(self._worker.finish(self._s))
-            self._drop_messages(last)
+        def then(_: None) -> None:
+            self._publish(self._worker.finish(s, degrees))
+            self._worker.save_progress(s)
+            self._drop_messages(degrees[-1])
             self._add_at(self._t, self._open_block)
-        elif not slices:
-            self._add_rounds(last)
-        for work in slices or ():
-            self._slices_out += 1
-            run = partial(self._worker.run_slice, self._s, work)
-            self._graph.add(Task(self._priority(), run, (), after_slice, is_long=True))
+
+        release = partial(self._worker.release, s - 1, degrees[-1], self._known_below())
+        self._graph.add(Task(self._priority(), release, (), then, worth > 0))
 
     def release_unused(self) -> None:
         """Drop the eliminations that only the filtration below needed."""

@@ -38,6 +38,9 @@ _BYTES_A_SECOND = 1e9
 _HANDOVER_SECONDS = 1e-4
 _ROUNDS = 3
 """The rounds of a block are alike, so a few longer ones stand for them all."""
+_EARLY_ROUND = 1.4
+_CATCHING_UP = 0.04
+"""These are the times of an early round, and of catching up, against a round and a batch."""
 _FULLEST_ROUND = 3
 """Times the mean, in lanes."""
 _START_SECONDS = 1.5
@@ -147,6 +150,47 @@ class _Network:
                     self._wake(number, rank.now if acted else min(coming))
 
 
+class _ModelBlock:
+    """This is a `Block` whose given times are shared equally by its batches and their rounds."""
+
+    def __init__(
+        self, rank: _ModelRank, rows: list[RowForecast], s: int, stems: slice, solve: float,
+        multiply: float,
+    ) -> None:  # fmt: skip
+        row, n, self._rank = rows[s], stems.stop - 1, rank
+        count = row.counts[stems].sum()
+        self.batches = max(1, math.ceil(count / BATCH_AT_TWO))
+        self._solve, self._multiply = (
+            total / self.batches / _ROUNDS for total in (solve, multiply)
+        )
+        self._t, self._lowest_share = n + s, row.lowest_share[n]
+        self._may_be_early = set(rows[s - 1].subalgebras[stems][1:]) == {row.subalgebras[n]}
+        self._rounds_left, self._early = [_ROUNDS] * self.batches, set[int]()
+        elements = max(1, count / self.batches)
+        self.product_bytes = row.state_bits[n] * elements * _FULLEST_ROUND / row.rounds[n] / 8
+
+    def correct(self, number: int, parts: int, known_through: int) -> list[float] | None:
+        is_early, factor = known_through < self._t - 1, 1.0
+        if number in self._early and not is_early:
+            self._early.remove(number)
+            factor = _CATCHING_UP * _ROUNDS
+        elif not self._rounds_left[number] or (is_early and not self._may_be_early):
+            return None
+        else:
+            self._rounds_left[number] -= 1
+            if is_early:
+                self._early.add(number)
+                factor = _EARLY_ROUND
+        multiply = factor * self._multiply
+        self._rank.spend(min(1, factor) * self._solve + multiply * (parts == 1))
+        first = max(1 / parts, self._lowest_share)
+        shares = [first, *[(1 - first) / max(1, parts - 1)] * (parts - 1)]
+        return [share * multiply for share in shares] if parts > 1 else []
+
+    def run_slice(self, work: float) -> None:
+        self._rank.spend(work)
+
+
 class _ModelWorker:
     """This is a `Worker` for which every bidegree takes its given time."""
 
@@ -154,8 +198,6 @@ class _ModelWorker:
         self, rank: _ModelRank, placement: Placement, rows: list[RowForecast], seconds: list[Any]
     ) -> None:
         self._rank, self._placement, self._rows, self._seconds = rank, placement, rows, seconds
-        self._blocks: dict[int, range] = {}
-        self._rounds_left: dict[int, int] = {}
         self._held: dict[int, dict[int | None, float]] = defaultdict(dict)
         """The bytes of each filtration's eliminations by stem, and of its differentials."""
         self._bytes = self.peak_bytes = self.product_bytes = 0.0
@@ -221,35 +263,21 @@ class _ModelWorker:
         self._hold(s, t - s, elimination_bytes(row.rows[n]))
         return Eliminated(None, None, int(4 * row.columns[n]))
 
-    def begin(self, s: int, profile: Profile, pivots: dict[int, Any]) -> int:
-        self._blocks[s], self._rounds_left[s] = range(min(pivots) - s, max(pivots) - s + 1), _ROUNDS
-        return threads_worth(self._rows[s].dimension[self._blocks[s][-1]])
+    def threads_worth(self, s: int, t: int, profile: Profile) -> int:
+        return threads_worth(self._rows[s].dimension[t - s])
 
-    def correct(self, s: int, parts: int) -> list[float] | None:
-        if not self._rounds_left[s]:
-            return None
-        self._rounds_left[s] -= 1
-        row, block = self._rows[s], self._blocks[s]
-        _, solve, multiply = (
-            sum(seconds[block.start : block.stop]) / _ROUNDS for seconds in self._seconds[s]
-        )
-        n = block[-1]
-        elements = min(BATCH_AT_TWO, max(1, row.counts[n] * len(block)))
-        state = row.state_bits[n] * elements * _FULLEST_ROUND / row.rounds[n] / 8
-        self.product_bytes = max(self.product_bytes, state)
-        self._rank.spend(solve + multiply * (parts == 1))
-        first = max(1 / parts, row.lowest_share[n])
-        shares = [first, *[(1 - first) / max(1, parts - 1)] * (parts - 1)]
-        return [share * multiply for share in shares] if parts > 1 else []
-
-    def run_slice(self, s: int, work: float) -> None:
-        self._rank.spend(work)
+    def begin(self, s: int, profile: Profile, pivots: dict[int, Any]) -> _ModelBlock:
+        stems = slice(min(pivots) - s, max(pivots) - s + 1)
+        _, solve, multiply = (sum(seconds[stems]) for seconds in self._seconds[s])
+        block = _ModelBlock(self._rank, self._rows, s, stems, solve, multiply)
+        self.product_bytes = max(self.product_bytes, block.product_bytes)
+        return block
 
     def save_progress(self, s: int) -> None:
         """Do nothing, as the rates allow for saving."""
 
-    def finish(self, s: int) -> list[FoundRecord]:
-        return [self._record(s, n) for n in self._blocks.pop(s)]
+    def finish(self, s: int, degrees: range) -> list[FoundRecord]:
+        return [self._record(s, t - s) for t in degrees]
 
     def release(self, s: int, used_through: int, known_through: int) -> None:
         for n in [n for n in self._held[s] if n is not None and n + s <= used_through]:

@@ -30,6 +30,8 @@ class Task(NamedTuple):
     """This takes the result of `run`, always on the thread of the rank's loop."""
     is_long: bool = False
     """A long task may run on any thread, so it must not write to the store or send anything."""
+    is_spare: bool = False
+    """A spare task is short, and runs only when a thread would otherwise be idle."""
 
 
 class TaskGraph:
@@ -44,6 +46,7 @@ class TaskGraph:
         self._order = itertools.count()
         self.short: list[tuple[float, int, Task]] = []
         self.long: list[tuple[float, int, Task]] = []
+        self.spare: list[tuple[float, int, Task]] = []
         self._has_threads = has_threads
 
     def level(self, name: Hashable) -> float:
@@ -57,7 +60,9 @@ class TaskGraph:
                 heapq.heappush(self._waiting[name], (level, next(self._order), task))
                 return
         queue = self.long if task.is_long and self._has_threads else self.short
-        heapq.heappush(queue, (task.priority, next(self._order), task))
+        heapq.heappush(
+            self.spare if task.is_spare else queue, (task.priority, next(self._order), task)
+        )
 
     def reach(self, name: Hashable, level: float = 0) -> None:
         """Raise a name's level, and go on with the tasks that waited for it."""

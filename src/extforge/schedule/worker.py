@@ -24,10 +24,26 @@ class Eliminated(NamedTuple):
     size: int
 
 
+class Block(Protocol):
+    """A block is being corrected, in batches that may run at once on any threads."""
+
+    batches: int
+
+    def correct(self, number: int, parts: int, known_through: int) -> list[Any] | None:
+        """Go on with a batch for a while, with F_(s−1) known through a degree.
+
+        Return None if it is done, or needs more of F_(s−1). With several `parts`, it may return up
+        to so many slices, which must be run before it goes on.
+        """
+
+    def run_slice(self, work: Any) -> None:
+        """Compute a slice, and add it to its batch."""
+
+
 class Worker(Protocol):
     """A worker does one rank's mathematics, with the kernels or with a model of their cost.
 
-    `eliminate`, `correct` and `run_slice` may be called on any thread, and the rest on the loop's.
+    `eliminate`, `begin` and `release` may be called on any thread, and the rest on the loop's.
     """
 
     def load(self, s: int) -> None:
@@ -61,26 +77,17 @@ class Worker(Protocol):
     def eliminate(self, s: int, t: int, profile: Profile, cycle_ends: Any) -> Eliminated:
         """Eliminate that matrix. Where the cycles of (s − 1, t) end, if given, spares work."""
 
-    def begin(self, s: int, profile: Profile, pivots: dict[int, Any]) -> int:
-        """Begin to correct a block, given the pivots of the boundaries in each of its degrees.
+    def threads_worth(self, s: int, t: int, profile: Profile) -> int:
+        """Return how many threads a batch at (s, t) is worth, or 0 if it is brief."""
 
-        Return how many threads it is worth, or 0 if it is brief.
-        """
-
-    def correct(self, s: int, parts: int) -> list[Any] | None:
-        """Go on with that block for a while, and return None if it is done.
-
-        With several `parts`, it may return up to so many slices, which must be run before more.
-        """
-
-    def run_slice(self, s: int, work: Any) -> None:
-        """Compute a slice, and add it to the block of filtration s."""
+    def begin(self, s: int, profile: Profile, pivots: dict[int, Any]) -> Block:
+        """Begin to correct a block, given the pivots of the boundaries in each of its degrees."""
 
     def save_progress(self, s: int) -> None:
         """Save the quasi-inverses that were found, and now and then the state of the block."""
 
-    def finish(self, s: int) -> list[FoundRecord]:
-        """Save and return the records of the block."""
+    def finish(self, s: int, degrees: range) -> list[FoundRecord]:
+        """Save and return the records of the block's first degrees, and drop the block."""
 
     def release(self, s: int, used_through: int, known_through: int) -> None:
         """Drop the eliminations of d on F_s that the next filtration is done with."""

@@ -17,6 +17,7 @@ from extforge.algebra.horner_plan import Alphabet, Plan, plan_of_degree
 from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.multiplication_tables import LeftTables
 from extforge.algebra.profiles import Letter
+from extforge.algebra.scratch import Scratch
 from extforge.arrays import Bytes, Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg.binary.bits import low_bits
@@ -71,7 +72,9 @@ def _cut_down(
 class Conversion:
     """This is `backend.MilnorConversion` at p = 2."""
 
-    def __init__(self, basis: MilnorBasis, letters: list[Letter], whole: LeftTables) -> None:
+    def __init__(
+        self, basis: MilnorBasis, letters: list[Letter], whole: LeftTables, scratch: Scratch
+    ) -> None:
         # Letters of the highest powers would keep most of their terms, and so cost much memory.
         first = sum(6 << letter.power > len(basis.dims) for letter in letters)
         levels, spans = _levels(basis, letters).clip(first), np.zeros_like(whole.spans)
@@ -79,12 +82,14 @@ class Conversion:
         terms = np.empty(_cut_down(*given, np.empty(0, np.uint64), spans), np.uint64)
         _cut_down(*given, terms, spans)
         self._tables = _Tables(whole, first, terms, spans, levels, basis.starts)
+        self._scratch = scratch
 
     def __call__(
         self, rows: Ints, letters: Alphabet, inner: int, counts: Ints, x: Coefficients, low: int,
         high: int,
     ) -> tuple[int, Words]:  # fmt: skip
-        return _to_milnor(self._tables, rows, letters, inner, counts, x, low, high)
+        given = self._tables, rows, letters, inner, counts, x, low, high
+        return self._scratch.run(_to_milnor, *given)
 
 
 @kernel
@@ -125,22 +130,24 @@ def _gather(
 @kernel
 def _to_milnor(
     tables: _Tables, rows: Ints, letters: Alphabet, inner: int, counts: Ints, x: Coefficients,
-    low: int, high: int,
-) -> tuple[int, Words]:  # fmt: skip
+    low: int, high: int, room: Words,
+) -> tuple[int, Words, int]:  # fmt: skip
     t, offset = x.t, 0
     first = dimension(rows, counts, t, low)
     batch = np.zeros(dimension(rows, counts, t, high) - first, np.uint64)
-    room = np.empty(0, np.uint64)
     for degree in range(low, high):
-        if counts[degree] == 0 or rows[t - degree] == 0:
+        if counts[degree] == 0:
             continue
         top = t - degree
+        if not x.words[x.starts[degree] : x.starts[degree + 1]].any():
+            offset += counts[degree] * rows[top]
+            continue
         plan = plan_of_degree(letters, top, np.bool_(False))
         places = _row_starts(tables, letters, inner, plan, top)
         # Shifted loads reach a little past the last row.
         size, stride = places[-1] + 2 * VECTOR_WORDS, row_words(letters.counts[-1, top])
         if size > len(room):
-            room = np.empty(size, np.uint64)
+            return first, batch, size
         for generator in range(counts[degree]):
             room[:size] = 0
             for word in range(stride):
@@ -153,4 +160,4 @@ def _to_milnor(
                     for i, at in enumerate(places[tables.starts[n] : tables.starts[n + 1]]):
                         batch[np.uint64(offset + i)] ^= (room[np.uint64(at)] & mask) << element
             offset += rows[top]
-    return first, batch
+    return first, batch, 0

@@ -10,7 +10,9 @@ import numpy as np
 from extforge.algebra.binary.planes import PLANE
 from extforge.algebra.free import Coefficients, FreeMap, dimension, first_element
 from extforge.algebra.horner_plan import Alphabet, Plan, nodes_up_to, plan_of_terms
+from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.multiplication_tables import LeftTables
+from extforge.algebra.scratch import Scratch
 from extforge.arrays import Bytes, Flags, Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg.binary.bits import ONE, low_bits
@@ -64,13 +66,15 @@ def _lay_out(dims: Ints, plan: Plan, top: int, starts: Ints, strides: Ints) -> i
 
 
 @kernel
-def _new_state(dims: Ints, plan: Plan, top: int) -> _State:
-    count = len(plan.nodes)
+def _new_state(dims: Ints, plan: Plan, target: Ints, t: int, room: Words) -> tuple[_State, int]:
+    """Return a state in this room, and the most words that any of the target's generators needs."""
+    count, wanted = len(plan.nodes), 0
     starts, strides = np.empty(count + 1, np.int64), np.empty(count, np.int64)
-    used = _lay_out(dims, plan, top, starts, strides)
+    for degree in range(len(target)):
+        if target[degree]:
+            wanted = max(wanted, starts[_lay_out(dims, plan, t - degree, starts, strides)])
     # Shifted loads reach a little past the last row.
-    words = np.empty(starts[used] + 2 * VECTOR_WORDS, np.uint64)
-    return _State(words, starts, strides, np.zeros(count, np.bool_))
+    return _State(room, starts, strides, np.zeros(count, np.bool_)), wanted + 2 * VECTOR_WORDS
 
 
 @helper
@@ -218,23 +222,38 @@ def _look_up(plane: Bytes, table: Words, stride: int, rows: Words, add: bool) ->
             to, at = to + VECTOR_WORDS, at + VECTOR_WORDS
 
 
+class Images:
+    """This is `backend.BatchImages` at p = 2."""
+
+    def __init__(self, basis: MilnorBasis, tables: LeftTables, scratch: Scratch) -> None:
+        self._dims, self._tables, self._scratch = basis.dims, tables, scratch
+
+    def __call__(
+        self, rows: Ints, letters: Alphabet, f: FreeMap, target: Ints, x: Coefficients, low: int,
+        high: int,
+    ) -> tuple[int, Words]:  # fmt: skip
+        given = self._dims, rows, self._tables, letters, f, target, x, low, high
+        return self._scratch.run(_image, *given)
+
+
 @kernel
-def image(
-    _prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, f: FreeMap,
-    target: Ints, x: Coefficients, low: int, high: int,
-) -> tuple[int, Words]:  # fmt: skip
-    """Return where the run of f(x) on generators of degree low … high − 1 begins, and that run."""
+def _image(
+    dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, f: FreeMap, target: Ints,
+    x: Coefficients, low: int, high: int, room: Words,
+) -> tuple[int, Words, int]:  # fmt: skip
     t, offset = x.t, 0
     first = dimension(rows, target, t, low)
     y = np.zeros(dimension(rows, target, t, high) - first, np.uint64)
     while low < high and (target[low] == 0 or rows[t - low] == 0):
         low += 1
     if low == high:
-        return first, y
+        return first, y, 0
     plan = plan_of_terms(letters, x, t - low, np.bool_(False))
+    state, wanted = _new_state(dims, plan, target[low:high], t - low, room)
+    if wanted > len(room):
+        return first, y, wanted
     met_starts, met = _planes_met(f.counts, x)
     sum_starts, sums = _subset_sums(f.counts, x, met_starts, met)
-    state = _new_state(dims, plan, t - low)
     # Where the target generators of the current degree begin, in the planes of each degree.
     cursors = np.zeros(t + 1, np.int64)
     for degree in range(low, t + 1):
@@ -245,8 +264,6 @@ def image(
             continue
         top = t - target_degree
         count = _lay_out(dims, plan, top, state.starts, state.strides)
-        if state.starts[count] + 2 * VECTOR_WORDS > len(state.words):
-            state = _new_state(dims, plan, top)
         state.live[count:] = False
         for generator in range(target[target_degree] if rows[top] else 0):
             for node in range(count - 1, -1, -1):
@@ -262,7 +279,7 @@ def image(
             offset += rows[top]
         for n in range(top + 1):
             cursors[target_degree + n] += target[target_degree] * dims[n]
-    return first, y
+    return first, y, wanted
 
 
 @helper

@@ -85,6 +85,10 @@ def add_lifts(
             if count == 0 or quotient.dims[n] == 0:
                 continue
             dim = quotient.dims[n]
+            # The expansions need not reach a generator on which z is zero.
+            if not vectors[first : first + count * dim].any():
+                first += count * dim
+                continue
             lift_lanes(
                 expansions.layout, quotient.starts[n], letters, inner, t - degree, lanes[:dim]
             )

@@ -15,6 +15,7 @@ from extforge.algebra.horner_plan import Alphabet, Plan, nodes_up_to, plan_of_te
 from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.multiplication_tables import LeftTables
 from extforge.algebra.profiles import Letter
+from extforge.algebra.scratch import Scratch
 from extforge.arrays import Bytes, Ints
 from extforge.jit import helper, kernel, routine
 from extforge.linalg.odd.residues import LANES, add_vector, padded, reciprocal_of
@@ -142,6 +143,19 @@ def _evaluate(
             state.live[node] = 0
 
 
+class Images:
+    """This is `backend.BatchImages` at an odd prime, whose nodes are small and need no scratch."""
+
+    def __init__(self, basis: MilnorBasis, tables: LeftTables, _scratch: Scratch) -> None:
+        self._prime, self._dims, self._tables = basis.prime, basis.dims, tables
+
+    def __call__(
+        self, rows: Ints, letters: Alphabet, f: FreeMap, target: Ints, x: Coefficients, low: int,
+        high: int,
+    ) -> tuple[int, Bytes]:  # fmt: skip
+        return image(self._prime, self._dims, rows, self._tables, letters, f, target, x, low, high)
+
+
 @kernel
 def image(
     prime: int, dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, f: FreeMap,
@@ -178,9 +192,11 @@ def image(
 
 
 class Conversion:
-    """This is `backend.MilnorConversion` at an odd prime: `image` for the identity map."""
+    """This is `backend.MilnorConversion` at an odd prime: `Images` for the identity map."""
 
-    def __init__(self, basis: MilnorBasis, _letters: list[Letter], tables: LeftTables) -> None:
+    def __init__(
+        self, basis: MilnorBasis, _letters: list[Letter], tables: LeftTables, _scratch: Scratch
+    ) -> None:
         self._basis, self._tables = basis, tables
 
     def __call__(

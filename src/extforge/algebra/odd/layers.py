@@ -76,6 +76,10 @@ def add_lifts(
         if count == 0 or quotient.dims[n] == 0:
             continue
         dim = quotient.dims[n]
+        # The expansions need not reach a generator on which z is zero.
+        if n >= len(expansions.layout.strides):
+            first += count * dim
+            continue
         lift_lanes(expansions.layout, quotient.starts[n], letters, inner, t - degree, lanes[:dim])
         for generator in range(count):
             to_part = part.words[row_start(part, degree, generator, count) :]
@@ -84,5 +88,7 @@ def add_lifts(
                 vector = preimages[i, first : first + dim]
                 solve_monomials(prime, expansions, quotient, n, vector, solution)
                 for lane in range(dim):
-                    to_part[lane * len(preimages) + i] = to_total[lanes[lane] + i] = solution[lane]
+                    if solution[lane]:
+                        to_part[lane * len(preimages) + i] = solution[lane]
+                        to_total[lanes[lane] + i] = solution[lane]
             first += dim

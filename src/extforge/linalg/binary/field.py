@@ -5,6 +5,8 @@ import numpy as np
 from extforge.arrays import Bytes, Words
 from extforge.linalg.binary.bits import padded_words
 from extforge.linalg.binary.elimination import eliminate, reduce_by, section
+from extforge.linalg.binary.sparse import SparseQuasiInverse
+from extforge.linalg.binary.substitution import Steps
 from extforge.linalg.echelon import DenseEchelon, DenseQuasiInverse
 from extforge.linalg.packing import packed_words, unpack
 
@@ -33,6 +35,10 @@ class BinaryField:
 
     def to_packed(self, rows: Words, length: int) -> Words:
         return np.ascontiguousarray(rows[:, : packed_words(2, length)])
+
+    def identity(self, dimension: int) -> SparseQuasiInverse:
+        no_steps = Steps(np.empty((0, 2), np.uint32), np.empty(0, np.uint16))
+        return SparseQuasiInverse(np.arange(dimension, dtype=np.uint32), no_steps, dimension)
 
     def blank_matrix(self, source_dim: int, target_dim: int) -> Words:
         width = padded_words(target_dim) + padded_words(source_dim)

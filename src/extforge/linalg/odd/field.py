@@ -36,6 +36,11 @@ class OddField:
     def to_packed(self, rows: Bytes, length: int) -> Words:
         return pack(self.prime, rows[:, :length])
 
+    def identity(self, dimension: int) -> DenseQuasiInverse:
+        rows = self.zero_rows(dimension, dimension)
+        np.fill_diagonal(rows, 1)
+        return DenseQuasiInverse(np.arange(dimension), rows, dimension)
+
     def blank_matrix(self, source_dim: int, target_dim: int) -> Bytes:
         return np.zeros((source_dim, padded(target_dim) + padded(source_dim)), np.uint8)
 
