@@ -15,6 +15,7 @@ from extforge.degrees import Bidegree
 from extforge.records.partial_state import state_key
 from extforge.records.saved import SavedResolution
 from extforge.resolution.correction import BatchCorrection, Correction
+from extforge.resolution.runs import Runs
 from extforge.schedule import cost_model
 from extforge.schedule.placement import Coverage
 from extforge.service import BidegreeKind, open_service, open_snapshot
@@ -32,13 +33,18 @@ CASES = [
 @pytest.fixture
 def spans(monkeypatch):
     """For each search that has work, how many of its degrees have generators."""
-    seen, begin = [], Correction.__init__
+    seen, begin, odd_block = [], Correction.__init__, Runs.odd_block
 
     def noted(search, resolution, s, profile, cycles, *rest):
         seen.append(sum(len(rows) > 0 for rows in cycles.values()))
         begin(search, resolution, s, profile, cycles, *rest)
 
+    def noted_at_once(*arguments):
+        seen.append(len(new := odd_block(*arguments)))
+        return new
+
     monkeypatch.setattr(Correction, "__init__", noted)
+    monkeypatch.setattr(Runs, "odd_block", noted_at_once)
     monkeypatch.setattr(
         "extforge.resolution.subalgebra_choice._SMALL_QUOTIENT", {True: 4, False: 2}
     )
