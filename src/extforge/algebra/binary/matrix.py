@@ -78,7 +78,7 @@ def _lay_out(quotient: QuotientBasis, counts: Ints, t: int) -> tuple[Ints, Indic
     rows, row = np.empty(PLANE * starts[t], np.uint32), 0
     for degree in range(t):
         n = t - degree
-        for generator in range(counts[degree]):
+        for generator in range(counts[degree] if quotient.dims[n] else 0):
             first = starts[degree] + generator // PLANE * quotient.dims[n] - quotient.first_ranks[n]
             for tail in quotient.tails[quotient.starts[n] : quotient.starts[n + 1]]:
                 rows[(first + quotient.ranks[tail]) * PLANE + generator % PLANE] = row
@@ -179,9 +179,11 @@ def matrix_columns(
     words = np.zeros(starts[t] // 8 + 1, np.uint64)
     sums = words.view(np.uint8)
     offsets, cursors = np.zeros(t + 1, np.int64), np.empty(t + 1, np.int64)
-    places, room = np.zeros((t + 1, 8), np.int64), np.empty((t + 1, 2), np.int64)
+    span = min(t, basis.reach) + 1
+    places, room = np.zeros((span, 8), np.int64), np.empty((span, 2), np.int64)
     number = done = 0
-    for target_degree in range(t):
+    # Over a finite algebra, no generator with a row has a value on lower ones.
+    for target_degree in range(max(0, t - 2 * basis.reach), t):
         count, n = target[target_degree], t - target_degree
         if count == 0:
             continue
