@@ -83,7 +83,8 @@ def test_a_slow_owner_bounds_memory_even_while_its_program_is_blocked(comm, stor
     held, write_epoch = [], Owner.write_epoch
 
     def slowly(owner, writes, *rest):
-        held.append(sum(len(getattr(write, "payload", b"")) for write in writes))
+        records = (getattr(write, "payloads", {}).values() for write in writes)
+        held.append(sum(len(payload) for payloads in records for payload in payloads))
         time.sleep(0.01)
         write_epoch(owner, writes, *rest)
 
