@@ -78,7 +78,7 @@ def _lay_out(quotient: QuotientBasis, counts: Ints, t: int) -> tuple[Ints, Indic
     rows, row = np.empty(PLANE * starts[t], np.uint32), 0
     for degree in range(t):
         n = t - degree
-        for generator in range(counts[degree] if quotient.dims[n] else 0):
+        for generator in range(counts[degree] if starts[degree + 1] > starts[degree] else 0):
             first = starts[degree] + generator // PLANE * quotient.dims[n] - quotient.first_ranks[n]
             for tail in quotient.tails[quotient.starts[n] : quotient.starts[n + 1]]:
                 rows[(first + quotient.ranks[tail]) * PLANE + generator % PLANE] = row
