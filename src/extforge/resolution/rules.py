@@ -29,7 +29,7 @@ _AT_TWO = [
     (1,), (1, 1), (2, 1), (2, 1, 1), (2, 2, 1), (3, 2, 1),
     (3, 2, 1, 1), (3, 2, 2, 1), (3, 3, 2, 1), (4, 3, 2, 1),
 ]  # fmt: skip
-_FIRST_STEMS = {1: (170, 200, 230, 260), 2: (260, 290, 320, 350)}
+_FIRST_STEMS = {1: (170, 200, 230, 260), 2: (210, 260, 300, 340)}
 """By version, the stems from which the last four pay: they shrink matrices, but add rounds."""
 _AT_ODD_PRIMES: list[tuple[tuple[int, ...], int]] = [
     # Each with its number of Q_k.
