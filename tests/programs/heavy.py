@@ -8,9 +8,10 @@ import time
 
 from extforge.cli.main import main
 from extforge.compute import blocks
-from extforge.schedule import cost_model
+from extforge.schedule import cost_model, placement
 
 cost_model._DIMENSION_FOR_A_THREAD, cost_model._CORES_FOR_BANDS = 5, 1
+placement.wants_early_starts = lambda *_: True
 slices, run_slice = itertools.count(), blocks.run_slice
 
 

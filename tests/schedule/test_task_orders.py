@@ -18,7 +18,7 @@ from extforge.schedule.meter import ProgressMeter
 from extforge.schedule.placement import Coverage, place_on_ranks
 from extforge.schedule.pool import TaskResult
 from extforge.schedule.resolution import ResolutionStage
-from extforge.schedule.simulation import replay
+from extforge.schedule.simulation import predict
 from extforge.schedule.tasks import Input, Task, TaskGraph
 from extforge.service import open_snapshot
 
@@ -148,5 +148,5 @@ def test_a_task_is_ready_just_when_all_its_inputs_are():
 def test_the_replay_of_a_long_run_keeps_two_cores_busy(ranks, threads, least):
     sphere = extforge.Module("S_2")._module
     coverage = Coverage.of(sphere, region_for(sphere, None, 170, None).widths, {})
-    run = replay(place_on_ranks(coverage, ranks, 2), ranks, threads, cost_model.RATES)
+    run = predict(place_on_ranks(coverage, ranks, 2), ranks, threads, cost_model.RATES)
     assert least < run.busy_seconds / (run.seconds - run.start_seconds) <= 2

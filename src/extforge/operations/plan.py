@@ -16,9 +16,17 @@ from extforge.modules.parsing import build_module
 from extforge.operations.resolve import ResolveRequest, examine
 from extforge.records.run_log import Activity, read_logs
 from extforge.records.saved import SavedResolution
-from extforge.schedule.cost_model import RATES, CostModel, Rates, table_bytes, widest_block
+from extforge.schedule.cost_model import (
+    RATES,
+    ROUTING_SECONDS,
+    CostModel,
+    Rates,
+    RowForecast,
+    table_bytes,
+    widest_block,
+)
 from extforge.schedule.placement import Coverage, Placement, place_on_ranks
-from extforge.schedule.simulation import replay
+from extforge.schedule.simulation import predict
 from extforge.store.shards import SIDE
 
 MAX_RANKS = 4096
@@ -48,26 +56,37 @@ def _non_negative_fit(counts: Floats, seconds: Floats) -> tuple[float, ...]:
         used[rates.argmin()] = False
 
 
-def fit_rates(saved: SavedResolution) -> Rates:
-    """Fit the rates to the tasks that a store's runs timed, with its true numbers of generators."""
-    bottom, ends = saved.module.bottom, saved.ends
+def logged_seconds(saved: SavedResolution) -> Floats:
+    """Return the seconds that a store's runs logged, by filtration, stem and activity."""
+    ends = saved.ends
     times = np.zeros((len(ends), max(ends, default=0), len(Activity)))
     for logs in read_logs(saved.snapshot).values():
-        for s, t, activity, seconds in (
-            task for log in logs.values() for task in log.tasks.tolist()
-        ):
-            if s < len(ends) and t - s < ends[int(s)]:
-                times[int(s), int(t - s), int(activity)] += seconds
+        for log in logs.values():
+            for s, t, activity, seconds in log.tasks.tolist():
+                if s < len(ends) and t - s < ends[int(s)]:
+                    times[int(s), int(t - s), int(activity)] += seconds
+    return times
+
+
+def true_sizes(saved: SavedResolution) -> list[RowForecast]:
+    """Return the cost model's rows for a store, from its true numbers of generators."""
+    ends = saved.ends
+    counts = np.zeros((len(ends) + 2, max(ends) + 2))
+    for place, count in saved.counts.items():
+        counts[place.s + 2, place.n - saved.module.bottom] = count
+    model = CostModel(saved.module, max(ends), widest_block(saved.module.prime))
+    return [model.row(s, list(counts[s : s + 3])) for s in range(len(ends))]
+
+
+def fit_rates(saved: SavedResolution) -> Rates:
+    """Fit the rates to the tasks that a store's runs timed, with its true numbers of generators."""
+    ends, times = saved.ends, logged_seconds(saved)
     timed = times[..., Activity.SOLVE] > 0
     if timed.sum() < _LEAST_TIMED:
         raise ExtforgeError(
             f"{saved.snapshot.files.name} has too few timed tasks to fit; resolve it further"
         )
-    counts = np.zeros((len(ends) + 2, max(ends) + 2))
-    for place, count in saved.counts.items():
-        counts[place.s + 2, place.n - bottom] = count
-    model = CostModel(saved.module, max(ends), widest_block(saved.module.prime))
-    rows = [model.row(s, list(counts[s : s + 3])) for s in range(len(ends))]
+    rows = true_sizes(saved)
 
     def pooled(values: Floats) -> Floats:
         """Sum runs of stems, since a block's time is logged at only one of its degrees."""
@@ -121,7 +140,7 @@ def _least_memory(placement: Placement, ranks: int, threads: int, predicted: flo
         least += table_bytes(module.profile, max(placement.ends) + 1)
     if model == "upper bound":
         sphere = replace(placement, module=build_module(find_spec(_SPHERE)), sound={})
-        least = max(least, _LEAST_OF_A_SPHERE * replay(sphere, ranks, threads, RATES).peak_bytes)
+        least = max(least, _LEAST_OF_A_SPHERE * predict(sphere, ranks, threads, RATES).peak_bytes)
     return min(least, predicted)
 
 
@@ -135,7 +154,13 @@ def plan_job(job: ResolveRequest, ranks: int, threads: int, rates: Rates = RATES
         build_module(spec), region.widths, {} if found is None else SavedResolution(found).counts
     )
     placement = place_on_ranks(coverage, ranks, ranks * threads)
-    run = replay(placement, ranks, threads, rates)
+    run = predict(placement, ranks, threads, rates)
+    # What is done only on many cores, such as the extra work of early rounds, is no useful work.
+    useful = sum(
+        float((np.sum(row.seconds(rates), axis=0) + ROUTING_SECONDS)[start:].sum())
+        for row, start in zip(placement.forecast(), placement.starts, strict=True)
+    )
+    available = ranks * threads * max(run.seconds - run.start_seconds, 1e-9)
     size, files = _store_size(placement, job.settings)
     return {
         "module": spec.name,
@@ -147,9 +172,7 @@ def plan_job(job: ResolveRequest, ranks: int, threads: int, rates: Rates = RATES
         "seconds": round(run.seconds, 1),
         "cpu_seconds": round(run.busy_seconds + ranks * run.start_seconds, 1),
         "busiest_rank_seconds": round(run.busiest_seconds, 1),
-        "efficiency": round(
-            run.busy_seconds / (ranks * threads) / max(run.seconds - run.start_seconds, 1e-9), 3
-        ),
+        "efficiency": round(min(1, useful / available), 3),
         "memory_bytes": int(run.peak_bytes),
         "least_memory_bytes": int(_least_memory(placement, ranks, threads, run.peak_bytes)),
         "store_bytes": int(size),

@@ -31,9 +31,14 @@ def widest_block(prime: int) -> int:
     return max(1, _WIDEST_BLOCK * slot_degree(prime, 1))
 
 
-def wants_bands(ranks: int, cores: int) -> bool:
-    """Tell whether so many cores would otherwise wait for longer than early blocks take extra."""
+def wants_bands(cores: int) -> bool:
+    """Tell whether so many cores gain more by bands than the short last blocks cost them."""
     return cores >= _CORES_FOR_BANDS
+
+
+def wants_early_starts(ranks: int, cores: int) -> bool:
+    """Tell whether idle threads should begin blocks early. A shared core is never idle."""
+    return cores >= ranks and cores > 1
 
 
 def threads_worth(dimension: float) -> int:
@@ -166,6 +171,10 @@ class CostModel:
         self._terms = [_convolve(quotient, dims, length) for quotient in self._quotients]
         self._signature_degrees = [np.count_nonzero(dimensions(b, length)) for b in profiles]
         self._gaps = [quotient_gap(module.profile, b, widest) for b in profiles]
+        has_tower = module.prime == 2 and module.profile.is_whole and self._spheres[0] == 1
+        self._first_stem_without_tower = (
+            self._rules.first_stem_without_tower if has_tower else length
+        )
         self._batch = _BATCH[module.prime == 2]
 
     def expected_counts(self, s: int) -> Floats:
@@ -198,6 +207,9 @@ class CostModel:
             rows[where] = weighted(own, quotient, 0)[where]
             columns[where] = weighted(below, quotient, 1)[where]
             terms[where] = weighted(below, self._terms[number], 1)[where]
+            late = where & (n >= self._first_stem_without_tower)
+            columns[late] -= below[0] * quotient[1 : stems + 1][late]
+            terms[late] -= below[0] * self._terms[number][1 : stems + 1][late]
         # A bidegree's share of the searches, of which a block with no generators has none.
         searches = (1 - np.exp(-new * widths)) / widths
         passes, area = searches * rounds, rows * columns

@@ -16,6 +16,7 @@ from extforge.schedule.cost_model import (
     RowForecast,
     forecast,
     wants_bands,
+    wants_early_starts,
     widest_block,
 )
 
@@ -50,7 +51,9 @@ class Placement(Coverage):
     owners: list[int]
     """The rank of each filtration, and of the one above them, which only gives pivots."""
     has_bands: bool
-    """Blocks are aligned in t across the filtrations, and need not wait for those of their band."""
+    """Blocks are aligned in t across the filtrations, even if the range ends at a stem."""
+    starts_early: bool
+    """An idle thread may begin a block before that of its band in the filtration below is done."""
 
     @property
     def widest_block(self) -> int:
@@ -81,7 +84,7 @@ class Placement(Coverage):
         Generators that were saved before may be another program's, for which that fails.
         """
         is_new = self.clipped(s, degrees.start, degrees.stop) == degrees.stop
-        return self.has_bands and len(degrees) > 0 and is_new
+        return self.starts_early and len(degrees) > 0 and is_new
 
     def gap(self, profile: Profile) -> int:
         """Return the least positive degree of the quotient by B, up to more than any block."""
@@ -113,8 +116,8 @@ def place_on_ranks(coverage: Coverage, ranks: int, cores: int) -> Placement:
         work.append((eliminate + solve + multiply + ROUTING_SECONDS).tolist())
         loads[s] += (solve + multiply + ROUTING_SECONDS).sum()
         loads[s + 1] += eliminate.sum()
-    owners, has_bands = _deal(loads, ranks), wants_bands(ranks, cores)
-    return Placement(module, starts, ends, coverage.sound, work, owners, has_bands)
+    ways = wants_bands(cores), wants_early_starts(ranks, cores)
+    return Placement(module, starts, ends, coverage.sound, work, _deal(loads, ranks), *ways)
 
 
 def _deal(loads: list[float], ranks: int) -> list[int]:
