@@ -65,6 +65,7 @@ class Backend(NamedTuple):
     to_planes: Callable[..., None]
     Matrices: Callable[..., QuotientMatrices]
     generator_rows: Callable[..., Rows]
+    round_lanes: Callable[[int], int]
     zero_coefficients: Callable[..., Coefficients]
     Images: Callable[..., BatchImages]
     Conversion: Callable[..., MilnorConversion]

@@ -73,14 +73,17 @@ def for_batch(letters: Alphabet, sizes: Ints) -> Alphabet:
 
 
 @kernel
-def counts_of_round(whole: Ints, outer: Ints, drop: int, top: int) -> Ints:
-    """Keep only the lanes in which what precedes the outer letters has this degree."""
+def counts_of_round(whole: Ints, outer: Ints, drop: int, lanes: int, top: int) -> Ints:
+    """Keep only the lanes in which what precedes the outer letters has this degree.
+
+    Each monomial in the outer letters gets so many `lanes`, which may include some padding.
+    """
     inner, counts = len(whole) - len(outer), np.zeros((len(whole), top + 1), np.int64)
     for m in range(len(whole)):
         for degree in range(min(drop, top) + 1):
             counts[m, degree] = whole[min(m, inner), degree]
         for degree in range(drop + 1, top + 1 if m > inner else 0):
-            counts[m, degree] = whole[inner, drop] * outer[m - inner, degree - drop]
+            counts[m, degree] = lanes * outer[m - inner, degree - drop]
     return counts
 
 

@@ -35,7 +35,9 @@ class Scratch:
                 self._idle.append(room)
                 return first, values
             del room
-            room = np.empty(int(_GROWTH * wanted), np.uint64)
+            room = np.empty(int(_GROWTH * wanted) + 8, np.uint64)
+            # Vectors that straddle two lines of the cache are slower.
+            room = room[-room.ctypes.data % 64 // 8 :]
 
     def evict(self) -> None:
         """Free the arrays that no kernel is using."""

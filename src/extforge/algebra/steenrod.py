@@ -189,6 +189,10 @@ class Batch:
         """Of its rounds, in order."""
         self._last_round = (-1, -1), self._whole
 
+    def _round_lanes(self, drop: int) -> int:
+        lanes = int(self._lanes[drop])
+        return lanes if self.drops == [0] else self._kernels.round_lanes(lanes)
+
     def _letters(self, drop: int | None, t: int) -> Alphabet:
         if drop is None or self.drops == [0]:
             return self._whole
@@ -196,7 +200,7 @@ class Batch:
         key, letters = self._last_round
         if key != (drop, t):
             outer, top = self._b.outer_letters.counts, min(t, self._algebra.top)
-            counts = counts_of_round(self._whole.counts, outer, drop, top)
+            counts = counts_of_round(self._whole.counts, outer, drop, self._round_lanes(drop), top)
             letters = self._whole._replace(counts=counts)
             self._last_round = (drop, t), letters
         return letters
@@ -216,7 +220,7 @@ class Batch:
         Those of the monomial 1 come first.
         """
         dimension = dimension_with_generators(self._b.quotient.dims, counts, t - drop)
-        return self._algebra.field.zero_rows(int(self._lanes[drop]), dimension)
+        return self._algebra.field.zero_rows(self._round_lanes(drop), dimension)
 
     def solve(
         self, drop: int, target: Ints, t: int, y: Rows, inverse: QuasiInverse, preimages: Rows

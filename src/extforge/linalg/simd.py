@@ -21,16 +21,12 @@ VECTOR_WORDS = 4
 
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, VECTOR_WORDS)
-_PAIR = ir.VectorType(_WORD, 2)
 
 
 class Vector(Protocol):
-    """A vector is four 64-bit words in a register. Shifts act on each word, by 0 to 63 places."""
+    """A vector is four 64-bit words in a register."""
 
     def __xor__(self, other: "Vector") -> "Vector": ...
-    def __and__(self, other: "Vector") -> "Vector": ...
-    def __lshift__(self, places: int) -> "Vector": ...
-    def __rshift__(self, places: int) -> "Vector": ...
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -67,42 +63,19 @@ def _store(_: Any, array: Any, at: Any, value: Any) -> Any:
     return types.void(array, types.int64, _vector), emit
 
 
-def _spread(builder: Any, words: list[Any]) -> Any:
-    vector = _VECTOR(None)
-    for place, word in enumerate(words):
-        vector = builder.insert_element(vector, word, _WORD(place))
-    return vector
+def _xor(_: Any, left: Any, right: Any) -> Any:
+    return _vector(_vector, _vector), lambda context, builder, signature, args: builder.xor(*args)
 
 
-def _from_words(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    signature = _vector(*[types.uint64] * VECTOR_WORDS)
-    return signature, lambda context, builder, signature, args: _spread(builder, args)
+_lowered_xor = intrinsic(_xor)
 
 
-def _define(operation: Any, instruction: str, right_type: Any) -> None:
-    def lower(_: Any, left: Any, right: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            other = args[1] if right_type == _vector else _spread(builder, [args[1]] * VECTOR_WORDS)
-            return getattr(builder, instruction)(args[0], other)
+@overload(operator.xor, inline="always")  # type: ignore[untyped-decorator]
+def _choose_xor(left: Any, right: Any) -> Any:
+    def apply(left: Any, right: Any) -> Any:
+        return _lowered_xor(left, right)
 
-        return _vector(_vector, right_type), emit
-
-    lower.__name__ = instruction
-    lowered = intrinsic(lower)
-
-    def choose(left: Any, right: Any) -> Any:
-        def apply(left: Any, right: Any) -> Any:
-            return lowered(left, right)
-
-        return apply if left == _vector else None
-
-    overload(operation, inline="always")(choose)
-
-
-_define(operator.xor, "xor", _vector)
-_define(operator.and_, "and_", _vector)
-_define(operator.lshift, "shl", types.int64)
-_define(operator.rshift, "lshr", types.int64)
+    return apply if left == _vector else None
 
 
 def _counter(instruction: str, *flags: Any) -> Any:
@@ -127,36 +100,61 @@ def _row_at(_: Any, rows: Any, number: Any) -> Any:
     return types.uint64(rows if isinstance(rows, types.Array) else types.int64, types.uint64), emit
 
 
-def _add_pair(_: Any, target: Any, to: Any, source: Any, at: Any, shift: Any, mask: Any) -> Any:
+def _spread(builder: Any, words: list[Any]) -> Any:
+    vector = ir.VectorType(_WORD, len(words))(None)
+    for place, word in enumerate(words):
+        vector = builder.insert_element(vector, word, _WORD(place))
+    return vector
+
+
+def _low_bits(builder: Any, count: Any, words: int) -> Any:
+    masks = []
+    for word in range(words):
+        rest = builder.sub(count, _WORD(64 * word))
+        rest = builder.select(builder.icmp_signed("<", rest, _WORD(0)), _WORD(0), rest)
+        mask = builder.sub(builder.shl(_WORD(1), rest), _WORD(1))
+        masks.append(builder.select(builder.icmp_signed("<", rest, _WORD(64)), mask, _WORD(-1)))
+    return _spread(builder, masks)
+
+
+def bit_adder(words: int, loads: int) -> Callable[[Words, Any, Words, Any, int, int], None]:
+    """Return `add(target, to, source, at, first, count)`, which adds to so many words at `to`.
+
+    It adds at most `count` bits, which begin `first` bits after the word `at`. With one of `loads`,
+    each word's bits must lie in the eight bytes from its first, and with two they need not.
+    """
+    vector = ir.VectorType(_WORD, words)
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def pair(low: Any, high: Any) -> Any:
-            return builder.insert_element(
-                builder.insert_element(_PAIR(None), low, _WORD(0)), high, _WORD(1)
-            )
-
-        def address(array_at: int, step: int) -> Any:
-            moved = [*args[: array_at + 1], builder.add(args[array_at + 1], _WORD(step))]
-            return vector_address(context, builder, signature, moved, array_at, _PAIR)
-
-        low, high = (builder.load(address(2, step), align=8) for step in (0, 1))
-        right = pair(args[4], args[4])
-        high = builder.shl(builder.add(high, high), builder.sub(_PAIR([63, 63]), right))
-        value = builder.and_(builder.or_(builder.lshr(low, right), high), pair(_WORD(-1), args[5]))
-        into = address(0, 0)
+        first, count = args[4:]
+        row = vector_address(context, builder, signature, args, 2, vector)
+        start = builder.gep(
+            builder.bitcast(row, cgutils.voidptr_t), [builder.lshr(first, _WORD(3))]
+        )
+        low, high = (builder.bitcast(builder.gep(start, [_WORD(i)]), row.type) for i in (0, 1))
+        value, shift = builder.load(low, align=1), builder.and_(first, _WORD(7))
+        if words == 1 or loads == 2:
+            value = builder.lshr(value, _spread(builder, [shift] * words))
+        if loads == 2:
+            left = _spread(builder, [builder.sub(_WORD(8), shift)] * words)
+            value = builder.or_(value, builder.shl(builder.load(high, align=1), left))
+        value = builder.and_(value, _low_bits(builder, count, words))
+        into = vector_address(context, builder, signature, args, 0, vector)
         builder.store(builder.xor(builder.load(into, align=8), value), into, align=8)
 
-    return types.void(target, types.int64, source, types.int64, types.int64, types.uint64), emit
+    def lower(_: Any, target: Any, to: Any, source: Any, at: Any, first: Any, count: Any) -> Any:
+        return types.void(target, types.int64, source, *[types.int64] * 3), emit
+
+    adder: Callable[[Words, Any, Words, Any, int, int], None] = intrinsic(lower)
+    return adder
 
 
 row_at: Callable[[Any, np.uint64], np.uint64] = intrinsic(_row_at)
 """Return where a row begins, given either the rows' stride or an array of their beginnings."""
-add_pair: Callable[[Words, Any, Words, Any, int, np.uint64], None] = intrinsic(_add_pair)
-"""(target, to, source, at, shift, mask) adds 128 bits from `shift` on, the second word masked."""
 as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """Convert to a signed word. In a kernel, `int` leaves an unsigned type as it is."""
 load: Callable[[Words, int], Vector] = intrinsic(_load)
 store: Callable[[Words, int, Vector], None] = intrinsic(_store)
-from_words: Callable[[Any, Any, Any, Any], Vector] = intrinsic(_from_words)
 count_ones: Callable[[Any], int] = _counter("ctpop")
 trailing_zeros: Callable[[Any], int] = _counter("cttz", ir.IntType(1)(0))
 leading_zeros: Callable[[Any], int] = _counter("ctlz", ir.IntType(1)(0))

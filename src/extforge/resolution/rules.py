@@ -31,6 +31,9 @@ _AT_TWO = [
 ]  # fmt: skip
 _FIRST_STEMS = {1: (170, 200, 230, 260), 2: (210, 260, 300, 340)}
 """By version, the stems from which the last four pay: they shrink matrices, but add rounds."""
+_PASSED_OVER = {1: (), 2: ((1, 1), (2, 1, 1), (2, 2, 1))}
+"""By version, these are not used past the common stems. The next is valid so few degrees later
+that they save less than their first quasi-inverses cost."""
 _AT_ODD_PRIMES: list[tuple[tuple[int, ...], int]] = [
     # Each with its number of Q_k.
     ((), 1),
@@ -82,6 +85,7 @@ class Rules:
     def __init__(self, module: SteenrodModule, max_stem: int, version: int = RULES_VERSION) -> None:
         self.candidates = _candidates(module.profile, version)
         self.first_stem_without_tower = _FIRST_STEM_WITHOUT_TOWER[version]
+        self._passed_over = [profile_of(2, powers) for powers in _PASSED_OVER[version]]
         self.module_top = None if module.top is None else module.top - module.bottom
         self._cells, self._is_whole = module.cells(max_stem + 2), module.profile.is_whole
         self._slope, self._slack = (
@@ -111,8 +115,14 @@ class Rules:
         for candidate in self.candidates[1:]:
             if t - s < candidate.first_stem or not self.is_bounded(candidate, s, t):
                 break
-            chosen = candidate
+            if t - s <= self.last_stem(candidate):
+                chosen = candidate
         return chosen
+
+    def last_stem(self, candidate: Candidate) -> int:
+        """Return the last stem in which `largest_bounded` can give a candidate."""
+        is_passed_over = self._is_whole and candidate.profile in self._passed_over
+        return LAST_COMMON_STEM if is_passed_over else sys.maxsize
 
     def alternatives(self, s: int, t: int, used: Profile) -> list[Profile]:
         """List other B that (s, t) could be found with: the next smaller, then the next larger."""

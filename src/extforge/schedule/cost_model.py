@@ -195,9 +195,8 @@ class CostModel:
         searched = ((n >= rules.first_stem(s)) | (self._cells[:stems] > 0)) & (s > 0)
         chosen = np.zeros(stems, np.int64)
         for number, candidate in enumerate(rules.candidates):
-            chosen[
-                max(candidate.first_stem, min(stems, rules.first_bounded(candidate, s) - s)) :
-            ] = number
+            first = max(candidate.first_stem, min(stems, rules.first_bounded(candidate, s) - s))
+            chosen[first : min(stems, rules.last_stem(candidate)) + 1] = number
         rounds, rows, columns, terms = np.zeros((4, stems))
         new, widths = own[:stems] * searched, np.ones(stems)
         for number in set(chosen[searched].tolist()):

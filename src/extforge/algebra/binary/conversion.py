@@ -124,7 +124,7 @@ def _gather(
         else:
             terms = tables.terms[tables.spans[letter, n, 0] : tables.spans[letter, n, 1]]
         outputs, inputs = places[tables.starts[n] :], places[tables.starts[top - degree] :]
-        add_run(terms, words, outputs, words[first >> 6 :], inputs, first & 63, bits)
+        add_run(terms, words, outputs, words, inputs, first, bits)
 
 
 @kernel

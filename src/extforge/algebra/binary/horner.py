@@ -3,6 +3,7 @@
 A node of the plan is a matrix with a row for each Milnor element, and a bit for each lane.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ from extforge.algebra.multiplication_tables import LeftTables
 from extforge.algebra.scratch import Scratch
 from extforge.arrays import Bytes, Flags, Ints, Words
 from extforge.jit import helper, kernel
-from extforge.linalg.binary.bits import ONE, low_bits
-from extforge.linalg.simd import VECTOR_WORDS, add_pair, as_int, from_words, load, row_at, store
+from extforge.linalg.binary.bits import low_bits
+from extforge.linalg.simd import VECTOR_WORDS, as_int, bit_adder, load, row_at, store
 
 _VECTOR_BITS = 64 * VECTOR_WORDS
 
@@ -45,6 +46,11 @@ def _coefficient_starts(lanes: Ints, counts: Ints, t: int) -> Ints:
         words = counts[degree] * row_words(lanes[t - degree]) if counts[degree] else 0
         starts[degree + 1] = starts[degree] + words
     return starts
+
+
+def round_lanes(lanes: int) -> int:
+    """Pad the lanes of a round, unless they are few, so that each run of them begins at a byte."""
+    return lanes if lanes < 24 else lanes + 7 & -8
 
 
 def zero_coefficients(lanes: Ints, counts: Ints, t: int, sizes: Ints) -> Coefficients:
@@ -77,69 +83,53 @@ def _new_state(dims: Ints, plan: Plan, target: Ints, t: int, room: Words) -> tup
     return _State(room, starts, strides, np.zeros(count, np.bool_)), wanted + 2 * VECTOR_WORDS
 
 
-@helper
-def _output(term: np.uint64, rows: Any) -> np.uint64:
-    return row_at(rows, term & np.uint64(0xFFFFFFFF))
+def _run_adder(words: int, loads: int, is_long: bool = False) -> Callable[..., None]:
+    """Return a loop for `add_run`, which adds so many words at a time, with a `bit_adder`."""
+    add = bit_adder(words, loads)
 
-
-@helper
-def _input(term: np.uint64, rows: Any) -> np.uint64:
-    return row_at(rows, term >> np.uint64(32))
-
-
-@helper
-def _add_word(
-    terms: Words, target: Words, outputs: Any, source: Words, inputs: Any, shift: int, bits: int
-) -> None:
-    mask, right = low_bits(bits), np.uint64(shift)
-    if shift + bits <= 64:
+    @helper
+    def add_terms(
+        terms: Words, target: Words, outputs: Any, source: Words, inputs: Any, first: int, bits: int
+    ) -> None:
+        whole = (bits - 1) // (64 * words) * words if is_long else 0
         for term in terms:
-            target[_output(term, outputs)] ^= source[_input(term, inputs)] >> right & mask
-    else:
-        left = np.uint64(64 - shift)
-        for term in terms:
-            at = _input(term, inputs)
-            target[_output(term, outputs)] ^= (
-                source[at] >> right | source[at + ONE] << left
-            ) & mask
+            to = as_int(row_at(outputs, term & np.uint64(0xFFFFFFFF)))
+            at = as_int(row_at(inputs, term >> np.uint64(32)))
+            for word in range(0, whole, words):
+                add(target, to + word, source, at + word, first, 64 * words)
+            add(target, to + whole, source, at + whole, first, bits - 64 * whole)
+
+    return add_terms
 
 
-@helper
-def _add_vectors(
-    terms: Words, target: Words, outputs: Any, source: Words, inputs: Any, shift: int, bits: int
-) -> None:
-    last = (bits - 1) // _VECTOR_BITS * VECTOR_WORDS
-    rest = bits - 64 * last
-    mask = from_words(
-        low_bits(rest), low_bits(rest - 64), low_bits(rest - 128), low_bits(rest - 192)
-    )
-    for term in terms:
-        to, at = as_int(_output(term, outputs)), as_int(_input(term, inputs))
-        end = at + last
-        while at < end:
-            value = load(source, at) >> shift ^ load(source, at + 1) << 1 << 63 - shift
-            store(target, to, load(target, to) ^ value)
-            to, at = to + VECTOR_WORDS, at + VECTOR_WORDS
-        value = load(source, at) >> shift ^ load(source, at + 1) << 1 << 63 - shift
-        store(target, to, load(target, to) ^ value & mask)
+_add_word, _add_shifted_word = _run_adder(1, 1), _run_adder(1, 2)
+_add_pair, _add_shifted_pair = _run_adder(2, 1), _run_adder(2, 2)
+_add_vector = _run_adder(VECTOR_WORDS, 1)
+_add_vectors, _add_shifted_vectors = (_run_adder(VECTOR_WORDS, n, is_long=True) for n in (1, 2))
 
 
 @helper
 def add_run(
-    terms: Words, target: Words, outputs: Any, source: Words, inputs: Any, shift: int, bits: int
+    terms: Words, target: Words, outputs: Any, source: Words, inputs: Any, first: int, bits: int
 ) -> None:
-    """For each term of a table, add `bits` lanes of its input, from `shift` on, to its output.
+    """For each term of a table, add `bits` lanes of its input, from `first` on, to its output.
 
-    `outputs` and `inputs` place the rows, as `row_at` does.
+    `outputs` and `inputs` place the rows, as `row_at` does. Runs that begin at a byte are fastest.
     """
-    if bits <= 64:
-        _add_word(terms, target, outputs, source, inputs, shift, bits)
+    if (first & 7) + bits <= 64:
+        _add_word(terms, target, outputs, source, inputs, first, bits)
+    elif bits <= 64:
+        _add_shifted_word(terms, target, outputs, source, inputs, first, bits)
+    elif first & 7 and bits <= 128:
+        _add_shifted_pair(terms, target, outputs, source, inputs, first, bits)
+    elif first & 7:
+        _add_shifted_vectors(terms, target, outputs, source, inputs, first, bits)
     elif bits <= 128:
-        mask = low_bits(bits - 64)
-        for term in terms:
-            add_pair(target, _output(term, outputs), source, _input(term, inputs), shift, mask)
+        _add_pair(terms, target, outputs, source, inputs, first, bits)
+    elif bits <= _VECTOR_BITS:
+        _add_vector(terms, target, outputs, source, inputs, first, bits)
     else:
-        _add_vectors(terms, target, outputs, source, inputs, shift, bits)
+        _add_vectors(terms, target, outputs, source, inputs, first, bits)
 
 
 @helper
@@ -155,12 +145,12 @@ def _gather(tables: LeftTables, plan: Plan, node: int, n: int, state: _State) ->
             target[: state.starts[node + 1] - state.starts[node]] = 0
         terms = tables.words[tables.spans[letter, n, 0] : tables.spans[letter, n, 1]]
         first, bits = plan.edges[edge, 2], plan.edges[edge, 3]
-        source, step = state.words[state.starts[child] + (first >> 6) :], state.strides[child]
+        source, step = state.words[state.starts[child] :], state.strides[child]
         if stride == 1 and step == 1:
             # The most common case, and a third faster without the strides.
             _add_word(terms, target, 1, source, 1, first, bits)
         else:
-            add_run(terms, target, stride, source, step, first & 63, bits)
+            add_run(terms, target, stride, source, step, first, bits)
 
 
 @kernel

@@ -172,7 +172,9 @@ def _rounds(
             _copy(z[lane], cycles[lifted])
             lifted += 1
         if not _is_zero(z):
-            letters = _with_counts(whole, counts_of_round(whole.counts, b.outer_counts, drop, top))
+            letters = _with_counts(
+                whole, counts_of_round(whole.counts, b.outer_counts, drop, lanes[drop], top)
+            )
             part = zero_coefficients(letters.counts[-1], d.counts, t, sizes)
             add_lifts(prime, quotient, b.expansions, whole, b.inner, drop, d.counts, z, part, x)
             boundary = image(

@@ -143,6 +143,11 @@ def _evaluate(
             state.live[node] = 0
 
 
+def round_lanes(lanes: int) -> int:
+    """Return the lanes of a round, which need no padding."""
+    return lanes
+
+
 class Images:
     """This is `backend.BatchImages` at an odd prime, whose nodes are small and need no scratch."""
 
