@@ -80,9 +80,10 @@ def main():
         report("one thread, measured", f"{alone:.1f} s; with bands {working_seconds(banded):.1f} s")
         for shape, store in zip(runs[2:], real, strict=True):
             replayed, measured = replayed_seconds(plain, banded, *shape), working_seconds(store)
+            error = replayed / measured - 1
             report(
                 "{} rank(s) of {} thread(s)".format(*shape),
-                f"replayed {replayed:.1f} s, measured {measured:.1f} s: {replayed / measured - 1:+.1%}",
+                f"replayed {replayed:.1f} s, measured {measured:.1f} s: {error:+.1%}",
             )
         for ranks, threads in (map(int, shape.split("x")) for shape in options.shapes):
             seconds = replayed_seconds(plain, banded, ranks, threads)

@@ -3,17 +3,28 @@
 import numpy as np
 import pytest
 
+from extforge.linalg.binary.columns import ColumnReduction
 from extforge.linalg.binary.sparse import sparse_echelon
 from extforge.linalg.field import echelon_of, field_of
 
 FIELD = field_of(2)
 
 
-def reduced_sparsely(entries, numbers):
+def at_once(entries, numbers):
     return sparse_echelon(FIELD.rows(entries[:, numbers].T), numbers, *entries.shape)
 
 
-def assert_same_as_dense(entries, late, numbers):
+def a_few_at_a_time(entries, numbers):
+    reduction = ColumnReduction(numbers, *entries.shape)
+    for some in reversed(np.array_split(numbers, 3)):
+        reduction.add(FIELD.rows(entries[:, some].T))
+    return reduction.echelon() if len(numbers) else at_once(entries, numbers)
+
+
+both_ways = pytest.mark.parametrize("reduced_sparsely", [at_once, a_few_at_a_time])
+
+
+def assert_same_as_dense(entries, late, numbers, reduced_sparsely):
     first, more = np.split(entries, [len(entries) - late])
     kept = entries * np.isin(np.arange(entries.shape[1]), numbers)
     dense, sparse = echelon_of(FIELD, kept[: len(first)]), reduced_sparsely(first, numbers)
@@ -27,8 +38,9 @@ def assert_same_as_dense(entries, late, numbers):
     assert np.array_equal(found.dense().rows, expected.rows)
 
 
+@both_ways
 @pytest.mark.parametrize("seed", range(6))
-def test_pivots_cycles_and_preimages_are_those_of_dense_elimination(seed):
+def test_pivots_cycles_and_preimages_are_those_of_dense_elimination(seed, reduced_sparsely):
     random = np.random.default_rng(seed)
     for most in [3, 8, 8, 70, 70, 700]:
         rows, columns, rank = random.integers(0, most, 3)
@@ -37,10 +49,11 @@ def test_pivots_cycles_and_preimages_are_those_of_dense_elimination(seed):
         entries = (left.astype(float) @ right % 2).astype(np.uint8)
         numbers = np.flatnonzero(random.random(columns) < [1, 0.6][seed % 2])
         for late in {0, min(rows, 2), rows // 2, rows}:
-            assert_same_as_dense(entries, late, numbers)
+            assert_same_as_dense(entries, late, numbers, reduced_sparsely)
 
 
-def test_rows_may_lie_further_apart_than_a_gap_can_say():
+@both_ways
+def test_rows_may_lie_further_apart_than_a_gap_can_say(reduced_sparsely):
     random, height, late = np.random.default_rng(0), 300_000, 2
     places = np.array([3, 65_538, 65_539, 131_075, 290_000, 299_000, height - 2, height - 1])
     for _ in range(8):

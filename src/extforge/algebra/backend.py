@@ -24,9 +24,19 @@ class QuotientMatrices(Protocol):
         """Return the matrix in degree t."""
 
     def echelon(
-        self, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int, wanted: Flags
+        self,
+        quotient: QuotientBasis,
+        f: FreeMap,
+        target: Ints,
+        t: int,
+        wanted: Flags,
+        is_cleared: bool,
+        /,
     ) -> Echelon:
-        """Eliminate the matrix in degree t, with zeros in the columns that are not wanted."""
+        """Eliminate the matrix in degree t, with zeros in the columns that are not wanted.
+
+        It `is_cleared` if few of the wanted columns depend on others.
+        """
 
 
 class BatchImages(Protocol):

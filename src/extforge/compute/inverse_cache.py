@@ -3,6 +3,7 @@
 import logging
 import math
 import threading
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -64,10 +65,15 @@ class QuasiInverseCache:
         self._written: set[StreamKey] = set()
         self._echelons: dict[tuple[int, Profile], Echelon] = {}
         self._inverses: dict[tuple[int, Profile], QuasiInverse] = {}
+        self.columns: dict[tuple[int, Profile], Flags] = {}
+        """These are the cycle ends of the filtration below, where they are known."""
+        self.late_cycle_ends: deque[tuple[int, Profile, Flags]] | None = None
+        """If it is set, this gets those of each matrix that only a quasi-inverse has asked for."""
 
     def echelon(self, t: int, profile: Profile, columns: Flags | None = None) -> Echelon:
         """Return the elimination in degree t. `columns` is as in `PartialResolution.reduce`."""
         if (reduced := self._echelons.get((t, profile))) is None:
+            columns = self.columns.get((t, profile)) if columns is None else columns
             reduced = self._echelons[t, profile] = self._reduce(t, profile, columns)
         return reduced
 
@@ -83,7 +89,9 @@ class QuasiInverseCache:
                 n = self._resolution.module.bottom + t - self._s
                 key = StreamKey(StreamKind.QUOTIENT_QI, n, self._s, profile.key)
                 if (inverse := self._load(key)) is None:
-                    reduced = self.echelon(t, profile)
+                    is_late, reduced = (t, profile) not in self._echelons, self.echelon(t, profile)
+                    if is_late and self.late_cycle_ends is not None:
+                        self.late_cycle_ends.append((t, profile, reduced.cycle_ends))
                     inverse = self._resolution.quasi_inverse(self._s, t, profile, reduced)
                     if not any(reduced.acyclic):
                         self._save(key, inverse)
@@ -110,9 +118,10 @@ class QuasiInverseCache:
                 elif has_use and t + top_degree(profile) > used_through:
                     continue
                 self._echelons.pop((t, profile), None)
-        for t, profile in list(self._inverses):
-            if t + top_degree(profile) <= used_through:
-                self._inverses.pop((t, profile), None)
+        for held in self._inverses, self.columns:
+            for t, profile in list(held):
+                if t + top_degree(profile) <= used_through:
+                    held.pop((t, profile), None)
 
     def evict(self) -> None:
         """Drop everything. It is read or computed again when it is needed."""

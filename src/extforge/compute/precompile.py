@@ -10,6 +10,7 @@ import numpy as np
 
 from extforge.algebra.profiles import Profile
 from extforge.jit import KernelCache, cache_folder
+from extforge.linalg.binary.columns import ColumnReduction
 from extforge.linalg.echelon import QuasiInverse
 from extforge.maps.linear import Free, LinearMap, Vectors
 from extforge.maps.secondary_composites import add_product_mod_4, add_y_image, contraction
@@ -57,6 +58,9 @@ def load_kernels(prime: int, pause: Callable[[], None], purpose: str = "resolvin
         Runs(resolution).odd_block(2, resolution.rules.candidates[1].profile, [top])
     else:
         batch = resolution.algebra.subalgebra(resolution.trivial).batch((1,))
+        reduction = ColumnReduction(np.arange(1), 1, 1)
+        reduction.add(resolution.field.zero_rows(1, 1))
+        reduction.echelon()
         batch.divide_by_sq1(0, *np.zeros((2, 1), np.uint64))
     if purpose != "resolving":
         _exercise_maps(resolution, is_secondary=purpose == "secondary")

@@ -109,8 +109,15 @@ class ResolutionWorker:
     def is_large(self, s: int, t: int, profile: Profile) -> bool:
         return cost_model.is_large(self._resolution.quotient_dimension(s, t, profile))
 
-    def eliminate(self, s: int, t: int, profile: Profile, cycle_ends: Flags | None) -> Eliminated:
-        reduced = self._context.inverses(s).echelon(t, profile, cycle_ends)
+    def learn_cycle_ends(self, s: int, t: int, profile: Profile, rows: Flags) -> None:
+        self._context.inverses(s + 1).columns[t, profile] = rows
+
+    def late_cycle_ends(self, s: int) -> list[tuple[int, Profile, Flags]]:
+        late = self._context.inverses(s).late_cycle_ends
+        return [late.popleft() for _ in range(len(late))] if late else []
+
+    def eliminate(self, s: int, t: int, profile: Profile) -> Eliminated:
+        reduced = self._context.inverses(s).echelon(t, profile)
         pivots = reduced.image_pivots
         return Eliminated(reduced.cycle_ends, pivots, pivots.nbytes)
 
@@ -121,6 +128,7 @@ class ResolutionWorker:
     def begin(self, s: int, profile: Profile, pivots: dict[int, Ints]) -> HeavyBlock:
         is_long = self.threads_worth(s, max(pivots), profile) > 0
         left = self._partial_blocks.left_at(self._place(s, min(pivots))) if is_long else None
+        self._context.inverses(s - 1).late_cycle_ends = deque() if is_long else None
         block = HeavyBlock(self._context, self._scheduler, s, profile, pivots, is_long, left)
         self._saved_at[s], self._heavy[s] = time.monotonic(), block
         return block

@@ -223,11 +223,15 @@ class PartialResolution:
             if wanted is None:
                 wanted = np.ones(decomposable_dimension(quotient.dims, below, t), np.bool_)
             if is_whole or not self.skips_tower(s, t, profile):
-                return self.algebra.matrices.echelon(quotient, d, below, t, wanted)
+                return self.algebra.matrices.echelon(
+                    quotient, d, below, t, wanted, columns is not None
+                )
             rows, skipped = (self.acyclic_rows(row, t, profile) for row in (s, s - 1))
             wanted = wanted.copy()
             wanted[skipped.start : skipped.stop] = False
-            reduced = self.algebra.matrices.echelon(quotient, d, below, t, wanted)
+            reduced = self.algebra.matrices.echelon(
+                quotient, d, below, t, wanted, columns is not None
+            )
             reduced.acyclic = rows, skipped
             return reduced
         # Any other subalgebra is used here only above the module.

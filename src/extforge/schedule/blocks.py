@@ -24,7 +24,7 @@ class BlockTasks:
     """These are all the generators that the block needs, which may come after it has begun."""
     known_through: Callable[[], int]
     """This gives the last degree in which F_(s−1) is known."""
-    save_progress: Callable[[], None]
+    after_rounds: Callable[[], None]
     finish: Callable[[], None]
     _slices_out: dict[int, int] = field(default_factory=dict)
     """Each batch that is not done has an entry."""
@@ -44,12 +44,10 @@ class BlockTasks:
         parts = max(1, min(self.threads_worth, self.scheduler.idle_threads))
         has_all = all(self.scheduler.graph.level(name) >= level for name, level in self.needs)
         run = partial(block.correct, number, parts, self.known_through())
-        self._add(number, run, partial(self._after_rounds, block, number, has_all))
+        self._add(number, run, partial(self._go_on, block, number, has_all))
 
-    def _after_rounds(
-        self, block: Block, number: int, had_all: bool, slices: list[Any] | None
-    ) -> None:
-        self.save_progress()
+    def _go_on(self, block: Block, number: int, had_all: bool, slices: list[Any] | None) -> None:
+        self.after_rounds()
         go_on = partial(self._add_rounds, block, number)
         if slices is None and had_all:
             del self._slices_out[number]

@@ -159,7 +159,13 @@ class ModelWorker:
     def is_large(self, s: int, t: int, profile: Profile) -> bool:
         return is_large(self._rows[s].rows[self._stem(s, t)])
 
-    def eliminate(self, s: int, t: int, profile: Profile, cycle_ends: None) -> Eliminated:
+    def learn_cycle_ends(self, s: int, t: int, profile: Profile, rows: None) -> None:
+        """Do nothing, as the times allow for them."""
+
+    def late_cycle_ends(self, s: int) -> list[tuple[int, Profile, None]]:
+        return []
+
+    def eliminate(self, s: int, t: int, profile: Profile) -> Eliminated:
         row, n = self._rows[s], self._stem(s, t)
         self._spend(self._times[s].eliminate[n])
         self._hold(s, t - s, elimination_bytes(row.rows[n]))

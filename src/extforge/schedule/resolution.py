@@ -176,7 +176,8 @@ class _Filtration:
         """The first degree whose generators are not found yet, and the end of its range."""
         self._eliminated: dict[tuple[int, Profile], Eliminated | None] = {}
         """The matrices of F_(s−1) that have a task, with its result once it has ended."""
-        self._cycle_ends: dict[tuple[int, Profile], Any] = {}
+        self._cycle_ends: set[tuple[int, Profile]] = set()
+        """The matrices of F_(s−2) whose cycle ends have come."""
         self._pivots: dict[tuple[int, Profile], Any] = {}
         self._ready: tuple[Profile, range] | None = None
         """The block whose eliminations are done, until its correction begins."""
@@ -257,7 +258,7 @@ class _Filtration:
             self._stage.tell(CycleEnds(s + 2, *key, eliminated.cycle_ends), eliminated.size)
 
         def add() -> None:
-            run = partial(self._worker.eliminate, s, *key, self._cycle_ends.get(key))
+            run = partial(self._worker.eliminate, s, *key)
             self._graph.add(Task(priority, run, (), then, self._worker.is_large(s, *key)))
 
         if key not in self._eliminated:
@@ -278,7 +279,8 @@ class _Filtration:
                     eliminated = self._elimination(t, profile, priority, cycle_ends)
                     self._graph.add(Task(priority, partial(self._answer, t, profile), [eliminated]))
             case CycleEnds(_, t, profile, rows):
-                self._cycle_ends[t, profile] = rows
+                self._cycle_ends.add((t, profile))
+                self._worker.learn_cycle_ends(s - 2, t, profile, rows)
                 self._graph.reach(("cycle ends", s - 2, t, profile))
             case Pivots(_, t, profile, columns):
                 self._pivots[t, profile] = columns
@@ -310,10 +312,15 @@ class _Filtration:
         needs = self._needs(degrees[-1], lacks_gap=False)
         rounds = BlockTasks(
             self._stage.scheduler, self._priority(), worth, needs, self._known_below,
-            partial(self._worker.save_progress, s), partial(self._finish, profile, degrees, worth),
+            self._after_rounds, partial(self._finish, profile, degrees, worth),
         )  # fmt: skip
         begin = partial(self._worker.begin, s, profile, pivots)
         self._graph.add(Task(self._priority(), begin, (), rounds.start, worth > 0))
+
+    def _after_rounds(self) -> None:
+        self._worker.save_progress(self._s)
+        for t, profile, rows in self._worker.late_cycle_ends(self._s - 1):
+            self._stage.tell(CycleEnds(self._s + 1, t, profile, rows), len(rows))
 
     def _finish(self, profile: Profile, opened: range, worth: int) -> None:
         s, degrees = self._s, self._with_subalgebra(profile, opened)
@@ -339,13 +346,12 @@ class _Filtration:
 
     def _drop_messages(self, used_through: int) -> None:
         s, through = self._s, min(used_through, self._level(self._s - 1))
-        for held, name in (
-            (self._eliminated, ("eliminated", s - 1)),
-            (self._cycle_ends, ("cycle ends", s - 2)),
-        ):
-            for key in [key for key in held if key[0] <= through]:
-                del held[key]
-                self._graph.forget((*name, *key))
+        for key in [key for key in self._eliminated if key[0] <= through]:
+            del self._eliminated[key]
+            self._graph.forget(("eliminated", s - 1, *key))
+        for key in [key for key in self._cycle_ends if key[0] <= through]:
+            self._cycle_ends.remove(key)
+            self._graph.forget(("cycle ends", s - 2, *key))
 
     def _retire(self) -> None:
         s, owners = self._s, self._stage.placement.owners

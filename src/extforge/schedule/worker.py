@@ -74,8 +74,17 @@ class Worker(Protocol):
     def is_large(self, s: int, t: int, profile: Profile) -> bool:
         """Tell whether the quotient's matrix out of (s, t) is worth a thread."""
 
-    def eliminate(self, s: int, t: int, profile: Profile, cycle_ends: Any) -> Eliminated:
-        """Eliminate that matrix. Where the cycles of (s − 1, t) end, if given, spares work."""
+    def learn_cycle_ends(self, s: int, t: int, profile: Profile, rows: Any) -> None:
+        """Take in where the cycles of (s, t) end, which spares work on the matrix into it."""
+
+    def late_cycle_ends(self, s: int) -> list[tuple[int, Profile, Any]]:
+        """Return and forget the cycle ends of the matrices of F_s that only rounds have needed.
+
+        Those lie before the first block of a run, or the first with a new B.
+        """
+
+    def eliminate(self, s: int, t: int, profile: Profile) -> Eliminated:
+        """Eliminate the quotient's matrix out of (s, t)."""
 
     def threads_worth(self, s: int, t: int, profile: Profile) -> int:
         """Return how many threads a batch at (s, t) is worth, or 0 if it is brief."""

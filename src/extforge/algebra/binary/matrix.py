@@ -1,5 +1,7 @@
 """This module reads a map's matrix on the quotient from the coproduct, at p = 2."""
 
+from functools import partial
+
 import numpy as np
 
 from extforge.algebra.binary.coproducts import Coproducts, coproduct, room_for_coproducts
@@ -11,11 +13,13 @@ from extforge.arrays import Bytes, Flags, Indices, Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg import atomic
 from extforge.linalg.binary.bits import ONE, add_bit, padded_words, transpose_into
+from extforge.linalg.binary.columns import ColumnReduction
 from extforge.linalg.binary.sparse import SparseEchelon, sparse_echelon
 from extforge.linalg.simd import as_int, count_ones, trailing_zeros
 
-_SHORTEST_SKIP = 6
-"""Fewer degrees without generators than this are not worth leaving a loop for."""
+_MOST_DENSE_BYTES = 1 << 22
+_FEWEST_COLUMNS = 512
+"""A large matrix is made so many columns at a time, or as many as fit in the cache."""
 # The columns of a row of `_locate`.
 _SOURCE, _FIRST, _DIM, _SUMS, _FIRST_RANK, _PLANES, _SOURCE_STEP, _SUMS_STEP = range(8)
 
@@ -35,11 +39,26 @@ class Matrices:
         return rows
 
     def echelon(
-        self, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int, wanted: Flags
+        self,
+        quotient: QuotientBasis,
+        f: FreeMap,
+        target: Ints,
+        t: int,
+        wanted: Flags,
+        is_cleared: bool,
     ) -> SparseEchelon:
         height = decomposable_dimension(quotient.dims, f.counts, t)
-        columns = matrix_columns(self._basis, self.tables, quotient, f, target, t, wanted, height)
-        return sparse_echelon(columns, wanted.nonzero()[0], height, len(wanted))
+        columns = partial(matrix_columns, self._basis, self.tables, quotient, f, target, t)
+        numbers = wanted.nonzero()[0]
+        step = max(_FEWEST_COLUMNS, 8 * _MOST_DENSE_BYTES // (height + 1))
+        if len(numbers) <= step or not is_cleared:
+            return sparse_echelon(columns(wanted, height), numbers, height, len(wanted))
+        reduction = ColumnReduction(numbers, height, len(wanted))
+        for end in range(len(numbers), 0, -step):
+            chosen = np.zeros_like(wanted)
+            chosen[numbers[max(0, end - step) : end]] = True
+            reduction.add(columns(chosen, height))
+        return reduction.echelon()
 
 
 @kernel
@@ -109,53 +128,51 @@ def _locate(
 
 
 @helper
-def _occupied_runs(places: Ints, runs: Ints) -> int:
-    """List the ranges of degrees outside which `places` has nothing, and return their number."""
+def _occupied(places: Ints, degrees: Ints) -> int:
+    """List the degrees in which `places` has something, and return their number."""
     count = 0
     for n in range(len(places)):
-        if places[n, _DIM]:
-            if count == 0 or n - runs[count - 1, 1] >= _SHORTEST_SKIP:
-                runs[count, 0], count = n, count + 1
-            runs[count - 1, 1] = n + 1
+        degrees[count] = n
+        count += places[n, _DIM] > 0
     return count
 
 
 @helper
 def _add_column(
-    listed: Ints, weight: int, r: int, places: Ints, runs: Ints, ranks: Indices, planes: Bytes,
+    listed: Ints, weight: int, r: int, places: Ints, degrees: Ints, ranks: Indices, planes: Bytes,
     sums: Bytes,
 ) -> None:  # fmt: skip
     """Sum the column Sq(T)·h, where T has r₁ = r, and a tail with this coproduct and weight."""
     # Δξ_1^r has a term for each subset of r's bits, which is moved to the right.
     moved = r
     for _ in range(1 << count_ones(r)):
-        for run in range(len(runs)):
-            low, high = max(runs[run, 0] - moved, 0), min(runs[run, 1] - moved, weight + 1)
-            if low < high:
-                _add_terms(listed[listed[low] : listed[high]], places[moved:], ranks, planes, sums)
+        for n in degrees:
+            if n - moved > weight:
+                break
+            if n >= moved:
+                low, high = listed[np.uint64(n - moved)], listed[np.uint64(n - moved + 1)]
+                if low < high:
+                    _add_terms(listed[low:high], places[n], ranks, planes, sums)
         moved = moved - 1 & r
 
 
 @helper
-def _add_terms(terms: Ints, places: Ints, ranks: Indices, planes: Bytes, sums: Bytes) -> None:
-    """Add some terms ξ^V ⊗ ξ^S of T's coproduct to the column Sq(T)·h.
+def _add_terms(terms: Ints, place: Ints, ranks: Indices, planes: Bytes, sums: Bytes) -> None:
+    """Add the terms ξ^V ⊗ ξ^S of T's coproduct, with S in one degree, to the column Sq(T)·h.
 
     The entry in row Sq(V)·g is the sum, over all terms, of Sq(S)·h's coefficient in f(g).
     """
-    for term in terms:
-        n, left = np.uint64(term >> 2 * KEY_BITS), np.uint64(term >> KEY_BITS & KEY_MASK)
-        right = np.uint64((term & KEY_MASK) - places[n, _FIRST])
-        # In a sub-Hopf algebra, either factor may lie outside it.
-        if right >= np.uint64(places[n, _DIM]) or left >= np.uint64(len(ranks)):
-            continue
-        rank = ranks[left] - places[n, _FIRST_RANK]
-        if rank >= 0:
-            at, to = np.uint64(places[n, _SOURCE]) + right, np.uint64(places[n, _SUMS] + rank)
-            sums[to] ^= planes[at]
-            for _ in range(1, places[n, _PLANES]):
-                at += np.uint64(places[n, _SOURCE_STEP])
-                to += np.uint64(places[n, _SUMS_STEP])
-                sums[to] ^= planes[at]
+    at, to = place[_SOURCE], place[_SUMS]
+    first, dim, first_rank = place[_FIRST], np.uint64(place[_DIM]), place[_FIRST_RANK]
+    for _ in range(place[_PLANES]):
+        for term in terms:
+            left, right = np.uint64(term >> KEY_BITS & KEY_MASK), (term & KEY_MASK) - first
+            # In a sub-Hopf algebra, either factor may lie outside it.
+            if np.uint64(right) < dim and left < np.uint64(len(ranks)):
+                rank = ranks[left] - first_rank
+                if rank >= 0:
+                    sums[np.uint64(to + rank)] ^= planes[np.uint64(at + right)]
+        at, to = at + place[_SOURCE_STEP], to + place[_SUMS_STEP]
 
 
 @helper
@@ -180,7 +197,7 @@ def matrix_columns(
     sums = words.view(np.uint8)
     offsets, cursors = np.zeros(t + 1, np.int64), np.empty(t + 1, np.int64)
     span = min(t, basis.reach) + 1
-    places, room = np.zeros((span, 8), np.int64), np.empty((span, 2), np.int64)
+    places, room = np.zeros((span, 8), np.int64), np.empty(span + 1, np.int64)
     number = done = 0
     # Over a finite algebra, no generator with a row has a value on lower ones.
     for target_degree in range(max(0, t - 2 * basis.reach), t):
@@ -189,8 +206,11 @@ def matrix_columns(
             continue
         advance_cursors(basis, f, t, target_degree, count, offsets, cursors)
         for generator in range(count if quotient.dims[n] else 0):
+            if not wanted[number : number + quotient.dims[n]].any():
+                number += quotient.dims[n]
+                continue
             _locate(basis, quotient, f, t, target_degree, generator, cursors, starts, places)
-            runs = room[: _occupied_runs(places[: n + 1], room)]
+            degrees = room[: _occupied(places[: n + 1], room)]
             for tail in quotient.tails[quotient.starts[n] : quotient.starts[n + 1]]:
                 number += 1
                 if not wanted[number - 1]:
@@ -199,7 +219,7 @@ def matrix_columns(
                 listed = kept.terms[start:] if start >= 0 else coproduct(basis, kept, as_int(tail))
                 weight = basis.weights[tail]
                 _add_column(
-                    listed, weight, n - weight, places, runs, quotient.ranks, f.planes, sums
+                    listed, weight, n - weight, places, degrees, quotient.ranks, f.planes, sums
                 )
                 _move_sums(words, starts[target_degree] // 8, rows, columns[done])
                 done += 1

@@ -131,7 +131,13 @@ class Matrices:
         return matrix[:, : padded(len(wanted))]
 
     def echelon(
-        self, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int, wanted: Flags
+        self,
+        quotient: QuotientBasis,
+        f: FreeMap,
+        target: Ints,
+        t: int,
+        wanted: Flags,
+        _is_cleared: bool,
     ) -> DenseEchelon:
         matrix = augmented_matrix(self._basis, self.tables, quotient, f, target, t, wanted)
         reduced = field_of(self._basis.prime).echelon(matrix, len(wanted))

@@ -32,7 +32,7 @@ _LANES_AT_A_TIME = 64 * VECTOR_WORDS
 
 
 @helper
-def _first_entry(row: Words, word: int) -> int:
+def first_entry(row: Words, word: int) -> int:
     """Return the place of the first nonzero entry from this word on, or −1."""
     while word < len(row):
         if row[np.uint64(word)]:
@@ -42,7 +42,7 @@ def _first_entry(row: Words, word: int) -> int:
 
 
 @helper
-def _append_entries(gaps: Gaps, used: int, last: int, row: Words, pivot: int, offset: int) -> int:
+def append_entries(gaps: Gaps, used: int, last: int, row: Words, pivot: int, offset: int) -> int:
     """Append a row's entries after `pivot`, moved by `offset`, to a step whose last j is given."""
     for word in range(max(0, pivot) >> 6, len(row)):
         entries = row[np.uint64(word)]
@@ -60,12 +60,12 @@ def _clear_pivots(columns: Words, at: int, owners: Ints, added: Ints) -> tuple[i
     Return that pivot or −1, and how many pivots were cleared, which are listed in `added`.
     """
     column, count = columns[at], 0
-    pivot = _first_entry(column, 0)
+    pivot = first_entry(column, 0)
     while pivot >= 0 and owners[pivot] >= 0:
         word = pivot >> 6 & -VECTOR_WORDS
         add_row(column[word:], columns[owners[pivot], word:])
         added[count], count = pivot, count + 1
-        pivot = _first_entry(column, pivot >> 6)
+        pivot = first_entry(column, pivot >> 6)
     if pivot >= 0:
         owners[pivot] = at
     return pivot, count
@@ -103,7 +103,7 @@ def _back_substitution(columns: Words, owners: Ints) -> Steps:
     heads, gaps = np.empty((rank, 2), np.uint32), np.empty(room, np.uint16)
     for row in range(len(owners) - 1, -1, -1):
         if owners[row] >= 0:
-            used = _append_entries(gaps, used, 0, columns[owners[row]], row, 0)
+            used = append_entries(gaps, used, 0, columns[owners[row]], row, 0)
             heads[step, 0], heads[step, 1], step = row, used, step + 1
     return Steps(heads, gaps[:used])
 
@@ -171,12 +171,12 @@ def _complete(
     # x stays zero at a dependent new row, so its terms do no harm.
     for row in range(more - 1, -1, -1):
         if owners[row] >= 0:
-            used = _append_entries(gaps, used, 0, below[owners[row]], row, height)
+            used = append_entries(gaps, used, 0, below[owners[row]], row, height)
             steps = _end_step(heads, steps, height + row, used)
     for step in range(len(solution.heads)):
         row = as_int(solution.heads[step, 0])
         used, last = _append_kept(gaps, used, solution, step, pivots)
-        used = _append_entries(gaps, used, last, below[row], -1, height)
+        used = append_entries(gaps, used, last, below[row], -1, height)
         steps = _end_step(heads, steps, row, used)
     return places, Steps(heads[:steps].copy(), gaps[:used].copy())
 
