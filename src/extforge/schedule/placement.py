@@ -3,9 +3,10 @@
 Stems and degrees count from the module's bottom class.
 """
 
-import heapq
 from dataclasses import dataclass
 from itertools import accumulate
+
+import numpy as np
 
 from extforge.algebra.profiles import Profile, quotient_gap
 from extforge.degrees import Bidegree
@@ -110,20 +111,12 @@ def place_on_ranks(coverage: Coverage, ranks: int, cores: int) -> Placement:
     Call it on one rank, as CPUs may round differently.
     """
     module, starts, ends = coverage.module, coverage.starts, coverage.ends
-    widest, work, loads = widest_block(module.prime), [], [0.0] * (len(ends) + 1)
-    for s, (row, start) in enumerate(zip(forecast(module, ends, widest), starts, strict=True)):
-        eliminate, solve, multiply = (seconds[start:] for seconds in row.seconds(RATES))
-        work.append((eliminate + solve + multiply + ROUTING_SECONDS).tolist())
-        loads[s] += (solve + multiply + ROUTING_SECONDS).sum()
-        loads[s + 1] += eliminate.sum()
+    rows = forecast(module, ends, widest_block(module.prime))
+    work = [
+        (np.sum(row.seconds(RATES), axis=0) + ROUTING_SECONDS)[start:].tolist()
+        for row, start in zip(rows, starts, strict=True)
+    ]
+    # Neighbours cost about the same at any moment, so dealing in turn keeps every phase balanced.
+    owners = [s % ranks for s in range(len(ends) + 1)]
     ways = wants_bands(cores), wants_early_starts(ranks, cores)
-    return Placement(module, starts, ends, coverage.sound, work, _deal(loads, ranks), *ways)
-
-
-def _deal(loads: list[float], ranks: int) -> list[int]:
-    """Deal the heaviest filtration first, each to the rank that has least so far."""
-    owners, lightest = [0] * len(loads), [(0.0, rank) for rank in range(ranks)]
-    for s in sorted(range(len(loads)), key=lambda s: -loads[s]):
-        load, owners[s] = lightest[0]
-        heapq.heapreplace(lightest, (load + loads[s], owners[s]))
-    return owners
+    return Placement(module, starts, ends, coverage.sound, work, owners, *ways)

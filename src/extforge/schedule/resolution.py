@@ -32,6 +32,7 @@ from extforge.schedule.worker import Eliminated, FoundRecord, Worker
 _LONGEST_SWEEP = 64
 _SHARE_BY_DEGREE = 0.25
 _FILTRATIONS_UNDER_WAY = 20
+_ANSWERS_FIRST = 1e6
 
 
 class GeneratorsFound(NamedTuple):
@@ -274,6 +275,9 @@ class _Filtration:
             case BlockOpened(_, degrees, profile):
                 self._worker.load(s - 1)
                 priority = self._stage.priority(s - 1, degrees.start)
+                if not self._stage.placement.shares_rank(s - 1):
+                    # The other rank may have nothing else to do until it has the answer.
+                    priority -= _ANSWERS_FIRST
                 for t in degrees:
                     cycle_ends = Input(("cycle ends", s - 2, t, profile))
                     eliminated = self._elimination(t, profile, priority, cycle_ends)
