@@ -117,8 +117,8 @@ def loaded(store, cache_bytes):
 def test_fewer_columns_and_no_room_for_coproducts_change_nothing(
     name, stem, b, cache_bytes, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("extforge.algebra.binary.matrix._MOST_DENSE_BYTES", cache_bytes // 20)
-    monkeypatch.setattr("extforge.algebra.binary.matrix._FEWEST_COLUMNS", 7)
+    monkeypatch.setattr("extforge.linalg.binary.columns._MOST_DENSE_BYTES", cache_bytes // 20)
+    monkeypatch.setattr("extforge.linalg.binary.columns._FEWEST_COLUMNS", 7)
     extforge.resolve(name, stem=stem, max_s=5, store=tmp_path)
     plain, lean, skipped = loaded(tmp_path, 1 << 20), loaded(tmp_path, cache_bytes), 0
     for s in range(2, 6):

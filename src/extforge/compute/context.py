@@ -123,7 +123,7 @@ class RankContext:
 
     def reduce(self, s: int, t: int, profile: Profile, columns: Flags | None = None) -> Echelon:
         """Eliminate as `PartialResolution.reduce` does, within the cap."""
-        needed = self.resolution.reduce_bytes(s, t, profile)
+        needed = self.resolution.reduce_bytes(s, t, profile, columns is not None)
         work = partial(self.resolution.reduce, s, t, profile, columns, self.has_whole_matrices)
         before = self._scheduler and self._scheduler.watch.switch(Activity.ELIMINATE, s, t)
         reduced = self.cap.run(needed, "matrix", self.place(s, t), work)

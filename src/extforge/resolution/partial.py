@@ -17,6 +17,7 @@ from extforge.algebra.profiles import Profile, letters_of, profile_of
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Flags, Ints, Rows, Words
 from extforge.errors import DamageError
+from extforge.linalg.binary.columns import columns_at_a_time
 from extforge.linalg.binary.sparse import SparseEchelon
 from extforge.linalg.echelon import DenseEchelon, Echelon, QuasiInverse
 from extforge.modules.base import SteenrodModule
@@ -199,12 +200,13 @@ class PartialResolution:
         b, top = self.algebra.subalgebra(self.trivial), min(t - s, self.algebra.top - 1)
         return b.expansion_bytes(top) + b.product_bytes(self._backend.batch, top + 1)
 
-    def reduce_bytes(self, s: int, t: int, profile: Profile) -> int:
+    def reduce_bytes(self, s: int, t: int, profile: Profile, is_cleared: bool = False) -> int:
         """Return the memory that `reduce` and then `quasi_inverse` take."""
         rows = self.quotient_dimension(s, t, profile) + 256
         columns = self.quotient_dimension(s - 1, t, profile) + 256
         if s and self.field.prime == 2:
-            return rows * columns // 4 + _SPARSE_ROW_BYTES * (rows + columns)
+            held = min(columns, columns_at_a_time(rows)) if is_cleared else columns
+            return rows * held // 4 + _SPARSE_ROW_BYTES * (rows + columns)
         needed = int((rows + 1024) * (rows + 2 * columns) * self.field.entry_bytes)
         return needed if s else needed + self.augmentation.elimination_bytes(t)
 

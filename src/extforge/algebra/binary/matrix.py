@@ -13,13 +13,10 @@ from extforge.arrays import Bytes, Flags, Indices, Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg import atomic
 from extforge.linalg.binary.bits import ONE, add_bit, padded_words, transpose_into
-from extforge.linalg.binary.columns import ColumnReduction
+from extforge.linalg.binary.columns import ColumnReduction, columns_at_a_time
 from extforge.linalg.binary.sparse import SparseEchelon, sparse_echelon
 from extforge.linalg.simd import as_int, count_ones, trailing_zeros
 
-_MOST_DENSE_BYTES = 1 << 22
-_FEWEST_COLUMNS = 512
-"""A large matrix is made so many columns at a time, or as many as fit in the cache."""
 # The columns of a row of `_locate`.
 _SOURCE, _FIRST, _DIM, _SUMS, _FIRST_RANK, _PLANES, _SOURCE_STEP, _SUMS_STEP = range(8)
 
@@ -50,7 +47,7 @@ class Matrices:
         height = decomposable_dimension(quotient.dims, f.counts, t)
         columns = partial(matrix_columns, self._basis, self.tables, quotient, f, target, t)
         numbers = wanted.nonzero()[0]
-        step = max(_FEWEST_COLUMNS, 8 * _MOST_DENSE_BYTES // (height + 1))
+        step = columns_at_a_time(height)
         if len(numbers) <= step or not is_cleared:
             return sparse_echelon(columns(wanted, height), numbers, height, len(wanted))
         reduction = ColumnReduction(numbers, height, len(wanted))

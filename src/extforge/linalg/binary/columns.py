@@ -15,6 +15,14 @@ from extforge.linalg.binary.sparse import SparseEchelon, append_entries, first_e
 from extforge.linalg.binary.substitution import Gaps, Steps, append_gap, most_fillers
 from extforge.linalg.simd import as_int
 
+_MOST_DENSE_BYTES = 1 << 22
+_FEWEST_COLUMNS = 512
+
+
+def columns_at_a_time(height: int) -> int:
+    """Return how many columns to make at once: those that fit in the cache, but not too few."""
+    return max(_FEWEST_COLUMNS, 8 * _MOST_DENSE_BYTES // (height + 1))
+
 
 class _Lists(NamedTuple):
     """These are the columns that are reduced so far, and the additions that they took."""
