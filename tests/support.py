@@ -13,7 +13,9 @@ import psutil
 import pytest
 
 import extforge
+from extforge.algebra.profiles import profile_of
 from extforge.mpi.launch import find_launcher
+from extforge.resolution import rules
 
 PROJECT = Path(__file__).parent.parent
 PROGRAMS = PROJECT / "tests" / "programs"
@@ -105,6 +107,12 @@ def memory_below(size):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < size
+
+
+def use_subalgebras(monkeypatch, profiles):
+    """At p = 2, use just these subalgebras, each from the first stem."""
+    candidates = [rules._candidate(profile_of(2, powers), 0) for powers in [(), *profiles]]
+    monkeypatch.setattr(rules, "_candidates", lambda *_: candidates)
 
 
 def contents(folder):

@@ -18,7 +18,7 @@ from classes import (
     name,
     terms,
 )
-from support import contents, read_table, refusal, run, shared
+from support import contents, read_table, refusal, run, shared, use_subalgebras
 
 import extforge
 from extforge import ExtforgeError, Module
@@ -141,7 +141,7 @@ def test_a_module_makes_or_reuses_a_sphere_and_stays_bound_to_it(tmp_path, monke
     assert not (tmp_path / "given/unit.zarr").exists()
     with pytest.raises(ExtforgeError, match="different complex"):
         given.products("c0", unit=tmp_path / "own")
-    monkeypatch.setattr("extforge.resolution.rules._AT_TWO", [])
+    use_subalgebras(monkeypatch, [])
     with pytest.raises(ExtforgeError, match="is not that one"):
         given.products("c0", unit=tmp_path / "other")
 

@@ -9,13 +9,12 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import EXTFORGE, contents, refusal, run
+from support import EXTFORGE, contents, refusal, run, use_subalgebras
 
 import extforge
 from extforge import DamageError, ExtforgeError
 from extforge.degrees import Bidegree
 from extforge.records.payloads import Payloads
-from extforge.resolution import rules
 from extforge.resolution.generators import Generators
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.service import BidegreeKey, BidegreeKind, open_service, open_snapshot
@@ -194,7 +193,7 @@ def test_a_deep_check_of_a_sound_store_uses_other_subalgebras(small_store):
 
 def test_a_store_made_by_other_rules_extends_but_is_not_silently_mixed(tmp_path, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr(rules, "_AT_TWO", [])
+        use_subalgebras(earlier, [])
         old = extforge.resolve("S_2", store=tmp_path, **RANGE).digest()
     assert old != extforge.resolve("S_2", **RANGE).digest()
     assert (

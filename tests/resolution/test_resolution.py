@@ -6,7 +6,7 @@ import random
 import plain
 import pytest
 import zarr
-from support import PROJECT, module, read_table, run, shared
+from support import PROJECT, module, read_table, run, shared, use_subalgebras
 
 import extforge
 from extforge.modules.lookup import find_spec
@@ -95,8 +95,7 @@ def test_every_subalgebra_finds_the_same_groups(largest, monkeypatch):
     """The largest ones are otherwise used only in stems that no test reaches."""
     bounds = {"max_t": 50, "max_s": 6} if len(largest) < 4 else {"max_t": 110, "max_s": 3}
     expected = extforge.resolve("C2", **bounds).table()
-    profiles = [profile for profile, _ in rules._AT_TWO]
-    monkeypatch.setattr(rules, "_AT_TWO", [(p, 0) for p in profiles[: profiles.index(largest) + 1]])
+    use_subalgebras(monkeypatch, rules._AT_TWO[: rules._AT_TWO.index(largest) + 1])
     chosen = rules.Rules(build_module(find_spec("C2")), 200).largest_bounded(3, bounds["max_t"])
     assert chosen.profile.powers == largest
     assert extforge.resolve("C2", **bounds).table() == expected
