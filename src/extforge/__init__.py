@@ -25,10 +25,13 @@ if TYPE_CHECKING:
     from extforge.api import *
 
 __all__ = [
+    "Coset",
     "DamageError",
+    "ExtClass",
     "ExtforgeError",
     "FormatError",
     "Imported",
+    "InducedMap",
     "Module",
     "ModuleError",
     "Progress",

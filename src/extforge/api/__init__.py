@@ -1,5 +1,6 @@
 """This package has the public objects and functions, which `extforge` gives under its own name."""
 
+from extforge.api.classes import Coset, ExtClass
 from extforge.api.functions import (
     Imported,
     export_store,
@@ -10,14 +11,18 @@ from extforge.api.functions import (
     resolve,
     verify,
 )
+from extforge.api.maps import InducedMap
 from extforge.api.module import Module
 from extforge.api.resolution import Resolution
 from extforge.operations.verify import Verdict
 from extforge.progress import Progress
-from extforge.render.tables import Table
+from extforge.render.table import Table
 
 __all__ = [
+    "Coset",
+    "ExtClass",
     "Imported",
+    "InducedMap",
     "Module",
     "Progress",
     "Resolution",

@@ -25,6 +25,7 @@ from extforge.operations.resolve import ResolveRequest, run_job
 from extforge.operations.verify import Checks, Verdict
 from extforge.progress import Progress
 from extforge.records.saved import SavedResolution
+from extforge.records.scratch import with_scratch
 from extforge.stopping import stop_on_signals
 from extforge.store.snapshot import open_snapshot
 
@@ -99,16 +100,31 @@ def resolve(
         return Resolution(*run_job(World.of(comm), job, stop, progress))
 
 
-def load(store: str | os.PathLike[str]) -> Resolution:
+def load(
+    store: str | os.PathLike[str],
+    *,
+    scratch: str | os.PathLike[str] | None = None,
+    unit: str | os.PathLike[str] | None = None,
+) -> Resolution:
     """Read a store at its last checkpoint, as a `Resolution` of all its complete ranges.
 
-    The `store` may be read-only, or in use by a job. StoreError is raised if there is none.
+    Args:
+        store: Its folder. It may be read-only, or in use by a job.
+        scratch: A folder for the maps and names that are computed, so that the store is not
+            written. Without it they go to the store if that can take them, and else stay in memory.
+        unit: For a module, the store of the sphere; by default one inside the module's store.
+
+    Raises:
+        StoreError: There is no store, or the scratch store belongs to another.
 
     >>> ext = extforge.resolve("S_2", stem=8, store="s.zarr")
     >>> extforge.load("s.zarr").table() == ext.table()
     True
     """
-    return Resolution(SavedResolution(open_snapshot(store)))
+    snapshot = open_snapshot(store)
+    if scratch is not None:
+        snapshot = with_scratch(snapshot, Path(scratch))
+    return Resolution(SavedResolution(snapshot), unit=None if unit is None else Path(unit))
 
 
 def verify(

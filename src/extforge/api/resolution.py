@@ -9,30 +9,33 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
+from extforge.api.calculator import Calculator
+from extforge.api.classes import Coset, ExtClass, basis, bidegree, bracket_of, value_in
+from extforge.api.maps import InducedMap
 from extforge.compute.settings import Settings
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.groups import Ext
 from extforge.modules.spec import BASES
 from extforge.mpi.world import World
+from extforge.operations.answers import Answers
 from extforge.operations.compute_maps import MapSolver, root_of
 from extforge.operations.structure import Structure
+from extforge.operations.workspace import Workspace
 from extforge.progress import Progress
-from extforge.records.cofibres import cofibre_requests, finished_cofibres, open_ext, resolved_region
-from extforge.records.d2 import is_choice, saved_differential
-from extforge.records.map_values import stored_view
+from extforge.records.cofibres import cofibre_requests, finished_cofibres, resolved_region
+from extforge.records.d2 import is_choice
 from extforge.records.run_log import read_logs
 from extforge.records.saved import SavedResolution
+from extforge.records.scratch import base_of, reopened
 from extforge.records.usage import usage
 from extforge.render.charts import FORMATS, as_svg
 from extforge.render.differentials import differential_lines
 from extforge.render.dimensions import as_csv, as_grid
-from extforge.render.pages import page_of
-from extforge.render.tables import Table
+from extforge.render.table import Table
 from extforge.render.timeline import draw_timeline, summarise
 from extforge.resolution.regions import Region, region_for
 from extforge.store.checkpoint import VERSION_ATTRIBUTE
-from extforge.store.snapshot import open_snapshot
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -50,6 +53,8 @@ class StructureOptions(TypedDict, total=False):
     max_t: int | None
     max_s: int | None
     unit: str | os.PathLike[str] | None
+    names: bool
+    save_maps: bool
     checkpoint_every: float
     time_limit: float | None
     memory: int | None
@@ -66,7 +71,7 @@ def _showing_options(method: _Method) -> _Method:
         rest.replace(
             name=name,
             kind=rest.KEYWORD_ONLY,
-            default=getattr(Settings, name, None),
+            default=False if kind is bool else getattr(Settings, name, None),
             annotation=kind,
         )
         for name, kind in StructureOptions.__annotations__.items()
@@ -87,21 +92,39 @@ class Resolution:
     Get one from `resolve` or `load`. In a notebook it shows as its chart. A bidegree is (n, s): the
     stem n = t − s, and the filtration s.
 
-    The methods `products`, `massey`, `induced_map`, `d2` and `chart` compute the maps that they
-    need, and save them in the store. Every rank of `comm` must make the same call. They raise
-    ExtforgeError for a range that is not complete, and Stopped as `resolve` does. They share:
+    `S["e0^2 + d0 g"]` is the `ExtClass` that an expression stands for. `S["r"] = x` saves a name
+    for a class, and `del S["r"]` forgets it. These, `basis` and `bracket` work on the calling rank.
+
+    The methods that return a table, and `eval` and `chart`, compute the maps that they need, and
+    save the long ones. Every rank of `comm` must make the same call. They raise ExtforgeError for a
+    range that is not complete, and Stopped as `resolve` does. They share:
 
     Args:
         stem, max_t, max_s: A range, as for `resolve`; by default the largest complete one.
         unit: For a module, the store of the sphere; by default one inside the module's store.
+        names: Write classes by name, and not as x_n_s_i.
+        save_maps: Save also the short maps, as for an export.
         checkpoint_every, time_limit, memory, threads, comm, progress: As for `resolve`.
 
     >>> extforge.resolve("S_2", stem=8, max_s=4)
     Ext of S_2, complete for ...
     """
 
-    def __init__(self, saved: SavedResolution, region: Region | None = None) -> None:
-        self._saved, self._region = saved, region
+    # Indexing takes text, and must not be taken for a sequence's.
+    __iter__ = None
+
+    def __init__(
+        self, saved: SavedResolution, region: Region | None = None, unit: Path | None = None
+    ) -> None:
+        self._workspace, self._region, self._unit = Workspace(saved), region, unit
+
+    @property
+    def _saved(self) -> SavedResolution:
+        return self._workspace.own_store
+
+    @cached_property
+    def _calculator(self) -> Calculator:
+        return Calculator(self._workspace, self._complete, self._unit)
 
     @cached_property
     def _cofibres(self) -> list[Ext]:
@@ -187,13 +210,20 @@ class Resolution:
         counts = sorted((p.n, p.s, dim) for p, dim in self._dimensions.items() if dim)
         return {(n, s): dim for n, s, dim in counts if self.is_computed(n, s)}
 
-    def csv(self) -> str:
-        """Return the table as the CSV that `extforge table` prints.
+    def csv(self, names: bool = False) -> str:
+        """Return the table as the CSV that `extforge table` prints. `names` adds each basis by name.
 
         >>> extforge.resolve("S_2", stem=1, max_s=1).csv().split()
         ['n,s,dim', '0,0,1', '0,1,1', '1,1,1']
         """
-        return as_csv(self.table())
+        if not names:
+            return as_csv(self.table())
+        spell = self._calculator.ask(lambda own: own.algebra.speller(own.ext.region))
+        lines = (
+            f"{n},{s},{dim},{'; '.join(spell.terms(n, s, {i: 1}) for i in range(dim))}\n"
+            for (n, s), dim in self.table().items()
+        )
+        return "".join(["n,s,dim,basis\n", *lines])
 
     def grid(self, width: int = 100) -> str:
         """Draw the table as `extforge table --grid` does, in lines of at most `width` characters.
@@ -274,29 +304,95 @@ class Resolution:
             raise ExtforgeError(f"{self._saved.snapshot.files.name} is complete for no range yet")
         return max(self._complete, key=lambda region: sum(region.widths))
 
+    def __getitem__(self, expression: str) -> ExtClass:
+        if not isinstance(expression, str):
+            raise TypeError(f'expected text such as "h0 h2", not {expression!r}; see basis(n, s)')
+        return ExtClass(self._calculator, self._calculator.ask(lambda own: own.read(expression)))
+
+    def __setitem__(self, name: str, x: ExtClass | str) -> None:
+        self._calculator.ask(lambda own: own.name(name, value_in(self._calculator, x, own)))
+
+    def __delitem__(self, name: str) -> None:
+        self._calculator.ask(lambda own: own.name(name, None))
+
+    def basis(self, n: int, s: int) -> list[ExtClass]:
+        """Return the classes x_n_s_i. Outside the range this raises ExtforgeError.
+
+        >>> extforge.resolve("S_2", stem=8).basis(8, 2)
+        [h1 h3]
+        """
+        return basis(self._calculator, bidegree(n, s))
+
+    def bracket(self, *classes: ExtClass | str) -> Coset:
+        """Return the Massey product of three or four `classes`, each of which may be text.
+
+        The last is a class of this Ext, and the others are the sphere's. A bracket of four must be
+        strictly defined. One that is undefined or outside the range raises ExtforgeError.
+
+        >>> extforge.resolve("S_2", stem=9).bracket("h1", "h0^4", "h3")
+        Ph1
+        """
+        return bracket_of(self._calculator, classes)
+
     @contextmanager
-    def _structure(self, options: StructureOptions) -> Iterator[Structure]:
+    def _answers(self, options: StructureOptions) -> Iterator[Answers]:
         for name in options.keys() - StructureOptions.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {name!r}")
-        world, root, unit = World.of(options.get("comm")), root_of(self._saved), options.get("unit")
+        world, workspace, unit = World.of(options.get("comm")), self._workspace, options.get("unit")
         (settings := Settings.of(options)).check()
         bounds = options.get("stem"), options.get("max_t"), options.get("max_s")
         region = self._chosen(*bounds) or self._largest_range()
-        if root is not None:
+        if root_of(workspace.saved) is not None:
             # It may have gained maps since this object was made.
-            latest = world.from_root(lambda: open_snapshot(root))
-            self._saved = SavedResolution(latest)
+            latest = world.from_root(lambda: reopened(workspace.saved.snapshot))
+            workspace.saved = SavedResolution(latest)
         with settings.stopping() as stop:
-            solver = MapSolver(world, settings, stop, options.get("progress"))
-            structure = Structure(solver, self._saved, region, None if unit is None else Path(unit))
-            try:
-                yield structure
-            finally:
-                self._saved = stored_view(structure.ext.resolution).saved
+            saves_all = options.get("save_maps", False)
+            solver = MapSolver(world, settings, stop, options.get("progress"), saves_all)
+            structure = Structure(solver, workspace, region, Path(unit) if unit else self._unit)
+            with structure.at_work(stop):
+                yield Answers(structure, options.get("names", False))
 
-    def _table(self, options: StructureOptions, ask: Callable[[Structure], Table]) -> Table:
-        with self._structure(options) as structure:
-            return structure.solver.capped(ask(structure))
+    def _table(self, options: StructureOptions, ask: Callable[[Answers], Table]) -> Table:
+        with self._answers(options) as answers:
+            return answers.structure.solver.capped(ask(answers))
+
+    @_showing_options
+    def eval(self, *expressions: str, **options: Unpack[StructureOptions]) -> list[str]:
+        """Return the values of some `expressions`, as the lines that `extforge eval` prints.
+
+        See `Resolution` for the keywords.
+
+        >>> extforge.resolve("S_2", stem=9).eval("h0 h1", "<h1, h0^4, h3>")
+        ['0', 'x_9_5_0']
+        """
+        with self._answers(options) as answers:
+            return [answers.value(text) for text in expressions]
+
+    @_showing_options
+    def ring(self, *, relations: bool = False, **options: Unpack[StructureOptions]) -> Table:
+        """List the generators of the ring, or of a module over it, in rows (name, n, s).
+
+        Args:
+            relations: List a reduced Gröbner basis of the relations, in rows (relation, n, s).
+
+        See `Resolution` for the other keywords.
+
+        >>> extforge.resolve("S_2", stem=1).ring(relations=True)[0]
+        ('h0 h1', '1', '2')
+        """
+        return self._table(options, lambda ask: ask.ring(relations))
+
+    @_showing_options
+    def names(self, **options: Unpack[StructureOptions]) -> Table:
+        """List the named classes, in rows (name, n, s, class, indeterminacy).
+
+        See `Resolution` for the keywords.
+
+        >>> extforge.resolve("S_2", stem=8).names()[-1]
+        ('c0', '8', '3', 'x_8_3_0', '0')
+        """
+        return self._table(options, Answers.names)
 
     @_showing_options
     def products(
@@ -358,7 +454,7 @@ class Resolution:
         >>> ("x_15_1_0", "x_14_3_0") in extforge.resolve("S_2", stem=15, max_s=4).d2()
         True
         """
-        return self._table(options, Structure.d2)
+        return self._table(options, Answers.d2)
 
     @_showing_options
     def induced_map(
@@ -368,8 +464,8 @@ class Resolution:
         *,
         name: str | None = None,
         **options: Unpack[StructureOptions],
-    ) -> Table:
-        """Compute the map from the target's Ext to this one, in rows (class, image).
+    ) -> InducedMap:
+        """Compute the map from the target's Ext to this one, which is also a table (class, image).
 
         Args:
             target: The resolution of the module that the map goes to.
@@ -382,9 +478,9 @@ class Resolution:
         >>> ("x_1_1_0", "x_1_1_0") in moore.induced_map(sphere, "x0 -> x0")
         True
         """
-        return self._table(
-            options, lambda ask: ask.induced_map(target._saved, target._largest_range(), map, name)
-        )
+        with self._answers(options) as answers:
+            found = answers.induced_map(target._workspace, target._largest_range(), map, name)
+        return InducedMap(target._calculator, self._calculator, *found)
 
     @_showing_options
     def chart(
@@ -409,8 +505,8 @@ class Resolution:
         """
         if format not in FORMATS or page not in (2, 3):
             raise ExtforgeError(f"a chart is one of {', '.join(FORMATS)}, and of page 2 or 3")
-        with self._structure(options) as structure:
-            return structure.chart(self._saved.spec.name, FORMATS[format], page, d2)
+        with self._answers(options) as answers:
+            return answers.chart(self._saved.spec.name, FORMATS[format], page, d2)
 
     def status(self) -> dict[str, Any]:
         """Describe the whole store, in the dict that `extforge status --json` prints.
@@ -454,9 +550,8 @@ class Resolution:
         printer.text(f"{self!r}\n{self.grid()}")
 
     def _repr_svg_(self) -> str | None:
-        """Draw the chart on this rank with no computing, as a notebook asks whenever it likes."""
+        """Draw the chart on this rank alone, as a notebook asks whenever it likes."""
         if not self._complete:
             return None
-        saved = self._saved
-        ext = open_ext(saved, self._largest_range(), saved.counts)
-        return as_svg(page_of(ext, saved.spec.name, saved_differential(ext), 2))
+        name = self._saved.spec.name
+        return self._calculator.ask(lambda own: Answers(own).chart(name, as_svg, 2, False))

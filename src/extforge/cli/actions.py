@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from extforge import api
 from extforge.api.functions import warn_if_unfinished
@@ -33,6 +34,13 @@ from extforge.units import size_text
 
 _LINES_AT_A_TIME = 10_000
 _log = logging.getLogger("extforge")
+
+
+class Stores(NamedTuple):
+    """These are the store that a question is about, and any scratch store for it."""
+
+    own: str
+    scratch: str | Path | None = None
 
 
 def resolve(world: World, job: ResolveRequest) -> None:
@@ -93,12 +101,12 @@ def prune(world: World, store: str) -> None:
 
 @contextmanager
 def _opened(
-    world: World, store: str, options: StructureOptions, destination: Destination | None
+    world: World, store: Stores, options: StructureOptions, destination: Destination | None
 ) -> Iterator[tuple[Resolution, StructureOptions]]:
     """Check the output, load the store, and add this job's limits and display to the options."""
     if destination is not None:
         world.from_root(destination.check)
-    resolution = world.from_root(lambda: api.load(store))
+    resolution = world.from_root(lambda: api.load(store.own, scratch=store.scratch))
     with limited_in_time(world, options.get("time_limit")), ProgressDisplay() as display:
         memory = memory_for_a_rank(world, options.get("memory"))
         added = StructureOptions(
@@ -120,13 +128,20 @@ def _until_stopped(lines: Iterator[str]) -> Iterator[str]:
     with stop_on_signals() as stop:
         while block := "".join(islice(lines, _LINES_AT_A_TIME)):
             if stop.made:
-                raise Stopped("stopped before the table was written; its maps are saved")
+                raise Stopped("stopped before the table was written; its long maps are saved")
             yield block
+
+
+def write_values(world: World, store: Stores, options: StructureOptions, texts: list[str]) -> None:
+    """Print the value of each expression on a line."""
+    with _opened(world, store, options, None) as (ext, given):
+        lines = ext.eval(*texts, **given)
+    world.from_root(lambda: _write(None, (f"{line}\n" for line in lines)))
 
 
 def write_table(
     world: World,
-    store: str,
+    store: Stores,
     options: StructureOptions,
     destination: Destination | None,
     compute: Callable[[Resolution, StructureOptions], api.Table],
@@ -141,7 +156,7 @@ def write_table(
 
 def write_chart(
     world: World,
-    store: str,
+    store: Stores,
     options: StructureOptions,
     destination: Destination,
     page: int = 2,

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from extforge.errors import ExtforgeError
-from extforge.ext.names import check_class_text
+from extforge.ext.names import Vocabulary
 from extforge.modules.base import SteenrodModule
 from extforge.modules.files import read_limited
 from extforge.modules.finite import FiniteModule
@@ -30,7 +30,7 @@ def _is_class(text: str, module: SteenrodModule) -> bool:
     elif re.fullmatch(r"[xX]-?\d+", text.strip()):
         return True
     with suppress(ExtforgeError):
-        check_class_text(text, module, of_sphere=False)
+        Vocabulary(module).parse(text, of_sphere=False)
         return True
     return False
 

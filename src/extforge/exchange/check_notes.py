@@ -4,6 +4,7 @@ from typing import Any
 
 from extforge.maps.base import MapKind
 from extforge.modules.base import SteenrodModule
+from extforge.records import class_names
 from extforge.records.cofibres import COFIBRE_NOTE
 from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE, REQUESTS_NOTE, RULES_NOTE
 from extforge.resolution.regions import MAX_FILTRATION, Region, max_stem_span
@@ -50,6 +51,7 @@ def malformed_note(notes: Any, module: SteenrodModule) -> str | None:
         COFIBRE_NOTE: are_ranges(notes.get(COFIBRE_NOTE, [])),
         RULES_NOTE: _is_list(notes.get(RULES_NOTE, []), int),
         IMPORTED_NOTE: _is_list(notes.get(IMPORTED_NOTE, []), str),
+        class_names.NAMES_NOTE: class_names.is_sound(notes.get(class_names.NAMES_NOTE, {})),
         MAPS_NOTE: isinstance(maps, dict) and all(_is_binding(*item) for item in maps.items()),
     }
     return next((name for name, is_sound in verdicts.items() if not is_sound), None)

@@ -22,7 +22,8 @@ from extforge.exchange.spool import Spool
 from extforge.ext.classes import ExtClass
 from extforge.ext.d2 import why_undefined
 from extforge.ext.groups import Ext
-from extforge.ext.names import read_class
+from extforge.ext.names import Vocabulary
+from extforge.ext.standard_names import standard_names
 from extforge.linalg.packing import pack, packed_words, unpack
 from extforge.maps.base import Map, MapKind, Names
 from extforge.maps.definitions import (
@@ -164,11 +165,13 @@ class MapImporter:
 
     def _label(self, x: ExtClass, name: str) -> str:
         """Return the name if `--by NAME` or `--by NAME=CLASS` would give it to this very class."""
-        for text in () if name.startswith(_AUTOMATIC_NAME) else (name, f"{name}={x}"):
-            with suppress(ExtforgeError):
-                meant = read_class(self._ext, text)
-                if (meant.name, str(meant)) == (name, str(x)) and Group((name,)).prefix:
-                    return name
+        profile = self._ext.resolution.module.profile
+        if rule := standard_names(profile).get(name):
+            return name if (rule.at, [1]) == (x.bidegree, x.vector.tolist()) else ""
+        with suppress(ExtforgeError):
+            label = Vocabulary(self._ext.resolution.module).parse(f"{name}={x}", False).label
+            if label == name and not name.startswith(_AUTOMATIC_NAME) and Group((name,)).prefix:
+                return name
         return ""
 
     def _import(self, f: Map, names: Names, about: str = "") -> bool:

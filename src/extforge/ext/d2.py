@@ -129,6 +129,14 @@ class D2:
             return None
         return self.ext.element(at + D2_SHIFT, x.vector @ self.matrix(at))
 
+    def of_class(self, x: ExtClass, solver: Solver) -> ExtClass | None:
+        """Compute no more than d₂ x needs, and return it, or None if it depends on a choice."""
+        self.ext.require(end := x.bidegree + D2_SHIFT, "d2")
+        if not (x and self.ext.dimension(end)):
+            return self.ext.zero(end)
+        solver.compute(self.requests(self.ext.up_to(end)), "d2")
+        return self(x)
+
     def images(self) -> Images:
         """Yield d₂ of the basis classes, in order."""
         for at in self.ext.occupied():

@@ -13,12 +13,13 @@ import numpy as np
 
 from extforge.algebra.formula import letter_element
 from extforge.algebra.milnor import file_place, milnor_basis
-from extforge.algebra.profiles import is_generator, letters_up_to
+from extforge.algebra.profiles import Letter, Profile, is_generator, letters_up_to
 from extforge.arrays import Ints
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
-from extforge.ext.classes import ExtClass, Images, sparse
-from extforge.maps.base import Map, ResolutionView
+from extforge.ext.classes import Coset, ExtClass, Images, sparse
+from extforge.linalg.subspaces import modulo, span
+from extforge.maps.base import Map, ResolutionView, TooSmall
 from extforge.maps.definitions import Request, chain_map, unit_seeds
 from extforge.modules.base import SteenrodModule
 from extforge.modules.finite import FiniteModule
@@ -32,11 +33,22 @@ def is_unit(module: SteenrodModule) -> bool:
     return isinstance(module, FiniteModule) and module.degrees == [0] and not module.cofiber
 
 
+def hopf_letters(profile: Profile, top: int) -> dict[int, Letter]:
+    """Return the algebra's generators up to a degree, by degree."""
+    return {a.degree: a for a in letters_up_to(profile, top) if is_generator(profile, a)}
+
+
 class Solver(Protocol):
     """A solver has maps computed. On several ranks, each makes the same calls."""
 
+    saves_all: bool
+    """This says that the user wants even the short maps saved."""
+
     def compute(self, requests: Iterable[Request], purpose: str) -> None:
-        """Compute what is missing of these maps. Messages name the purpose."""
+        """Save what is missing of these maps. Messages name the purpose."""
+
+    def lift(self, requests: Iterable[Request], purpose: str) -> None:
+        """Find the pairings of maps into the unit, and save only those maps that are not short."""
 
     def once(self, work: Callable[[], Result]) -> Result:
         """Run work on one rank, and return its result on all."""
@@ -48,7 +60,7 @@ class Ext:
     def __init__(self, resolution: ResolutionView, region: Region) -> None:
         self.resolution, self.region, self.prime = resolution, region, resolution.prime
         self.is_ring = is_unit(resolution.module)
-        self._maps: dict[str, tuple[ExtClass, list[Map]]] = {}
+        self._maps: dict[tuple[str, ResolutionView], tuple[ExtClass, list[Map]]] = {}
 
     def dimension(self, at: Bidegree) -> int:
         """Return the dimension of a group that it `holds`."""
@@ -66,6 +78,18 @@ class Ext:
         """Return the class with these coordinates, taken modulo p."""
         return ExtClass(self.prime, at, vector % self.prime)
 
+    def zero(self, at: Bidegree) -> ExtClass:
+        """Return the zero of a group."""
+        return ExtClass(self.prime, at, np.zeros(self.dimension(at), np.int64))
+
+    def coset(self, x: ExtClass, others: list[ExtClass]) -> Coset:
+        """Return x modulo some classes, with a reduced basis and the reduced representative."""
+        if not any(others):
+            return Coset(x, [])
+        at, (basis, _) = x.bidegree, span(self.prime, np.stack([y.vector for y in others]))
+        representative = self.element(at, modulo(self.prime, x.vector, basis))
+        return Coset(representative, [self.element(at, row) for row in basis])
+
     def basis_class(self, at: Bidegree, index: int) -> ExtClass:
         """Return the class x_n_s_index."""
         return ExtClass(self.prime, at, np.eye(1, self.dimension(at), index, dtype=np.int64)[0])
@@ -82,7 +106,7 @@ class Ext:
         """Refuse a bidegree outside the region, saying how far to resolve."""
         if not self.holds(at):
             whole = self.region.joined(self.up_to(at))
-            raise ExtforgeError(
+            raise TooSmall(
                 f"{self.resolution.name} is complete for {self.region}, but {purpose} needs {at}; "
                 f"resolve it with --stem {whole.stem} --max-s {whole.max_s}"
             )
@@ -91,7 +115,7 @@ class Ext:
     def _hopf_places(self) -> dict[int, int]:
         """For the degree of each generator θ of the algebra, this has θ's place in sseq's order."""
         profile, top = self.resolution.module.profile, self.resolution.top - 1
-        letters = [a for a in letters_up_to(profile, top) if is_generator(profile, a)]
+        letters = hopf_letters(profile, top).values()
         basis = milnor_basis(profile, top) if any(a.slot > 1 for a in letters) else None
         return {a.degree: file_place(basis, letter_element(a)) if basis else 0 for a in letters}
 
@@ -109,7 +133,8 @@ class Ext:
         counts = target.counts(row)[: end - degree - target.bottom]
         lower = np.flatnonzero(counts)
         first = counts[lower] @ target.dims[end - target.bottom - lower] + self._hopf_places[degree]
-        columns = f.source.values(f, at.s, at.t)[:, first :: target.dims[degree]][:, : shape[0]]
+        tails = f.source.tails(f, at.s, at.t, target.dimension(row, end) - int(first))
+        columns = tails[:, :: target.dims[degree]][:, : shape[0]]
         # A wide module's matrix is nearly empty, and far too large to transpose entry by entry.
         generators, classes = np.divmod(np.flatnonzero(columns != 0), shape[0])
         matrix = np.zeros(shape, np.int64)
@@ -120,6 +145,10 @@ class Ext:
         """Return the matrix of multiplication by the Hopf class at h, which needs only d."""
         return self.theta_coefficients(self.resolution.d, source + h, h.t)
 
+    def hopf_class(self, h: Bidegree) -> ExtClass:
+        """Return the Hopf class at h, if this is the unit's Ext."""
+        return self.element(h, self.hopf_matrix(h, h - h)[0])
+
     def hopf_map(self, h: Bidegree) -> "ExtMap":
         """Return multiplication by the Hopf class at h."""
         return ExtMap(self, self, h, partial(self.hopf_matrix, h))
@@ -127,11 +156,12 @@ class Ext:
     def maps(self, x: ExtClass, unit: "Ext") -> list[Map]:
         """Return the chain map of a class into the unit's resolution; for a cofibre, its parts."""
         meaning = x if x.lambda_part is None else replace(x, lambda_part=None)
-        if x.name not in self._maps:
-            self._maps[x.name] = meaning, self._new_maps(x, unit.resolution)
-        if self._maps[x.name][0] != meaning:
+        if (key := (x.name, unit.resolution)) not in self._maps:
+            self._maps[key] = meaning, self._new_maps(x, unit.resolution)
+        known, maps = self._maps[key]
+        if known is not meaning and known != meaning:
             raise ExtforgeError(f'the name "{x.name}" is given to two different classes')
-        return self._maps[x.name][1]
+        return maps
 
     def _new_maps(self, x: ExtClass, unit: ResolutionView) -> list[Map]:
         at = x.bidegree
@@ -158,21 +188,46 @@ class ExtMap:
     target: Ext
     shift: Bidegree
     matrix: Callable[[Bidegree], Ints]
-    """It gives the map on a group, modulo p, if the target holds its image."""
+    """It gives the map on a group, modulo p, if it `knows` that group."""
+    stops: tuple[tuple[Ext, Bidegree], ...] = ()
+    """A composite passes through these, each with the shift that leads there."""
+
+    def _path(self, at: Bidegree) -> Iterator[tuple[Ext, Bidegree]]:
+        yield self.source, at
+        yield from ((ext, at + shift) for ext, shift in (*self.stops, (self.target, self.shift)))
+
+    def knows(self, at: Bidegree) -> bool:
+        """Tell whether a group and its image lie in the ranges."""
+        return all(ext.holds(place) for ext, place in self._path(at))
+
+    def require(self, at: Bidegree) -> None:
+        """Refuse a group that it does not know, saying how far to resolve."""
+        for ext, place in self._path(at):
+            ext.require(place, "the map")
+
+    def then(self, other: "ExtMap") -> "ExtMap":
+        """Return this map followed by another."""
+
+        def matrix(at: Bidegree) -> Ints:
+            return self.matrix(at) @ other.matrix(at + self.shift) % self.source.prime
+
+        later = ((ext, self.shift + shift) for ext, shift in other.stops)
+        stops = *self.stops, (self.target, self.shift), (other.source, self.shift), *later
+        return ExtMap(self.source, other.target, self.shift + other.shift, matrix, stops)
 
     def __call__(self, x: ExtClass) -> ExtClass | None:
-        """Return the image of a class, or None if it lies outside the target's region."""
-        if not self.target.holds(end := x.bidegree + self.shift):
+        """Return the image of a class, or None if it is not known."""
+        if not self.knows(x.bidegree):
             return None
-        return self.target.element(end, x.vector @ self.matrix(x.bidegree))
+        return self.target.element(x.bidegree + self.shift, x.vector @ self.matrix(x.bidegree))
 
     def images(self, known_only: bool = False) -> Images:
         """Yield the images of the source's basis classes, in order."""
         for at in self.source.occupied():
-            if not self.target.holds(end := at + self.shift):
+            if not self.knows(at):
                 unknown = range(0 if known_only else self.source.dimension(at))
                 yield from (((at.s, at.t, index), None) for index in unknown)
-            elif self.target.dimension(end):
+            elif self.target.dimension(at + self.shift):
                 for index, row in enumerate(self.matrix(at)):
                     if image := sparse(row):
                         yield (at.s, at.t, index), image

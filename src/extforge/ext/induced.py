@@ -10,15 +10,16 @@ from extforge.arrays import Bytes, Ints
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.actions import Action, NoMap
-from extforge.ext.groups import Ext, ExtMap, Solver
+from extforge.ext.algebra import ExtAlgebra
+from extforge.ext.classes import ExtClass
+from extforge.ext.groups import Ext, ExtMap
 from extforge.ext.homomorphisms import (
     check_cocycle,
     check_relations,
     extend_by_degree,
     image_of_sum,
 )
-from extforge.ext.map_text import Combination, map_error, parse_map
-from extforge.ext.names import read_class
+from extforge.ext.map_text import Combination, ParsedMap, map_error, parse_map
 from extforge.linalg.small import product
 from extforge.linalg.subspaces import tracked
 from extforge.maps.base import Seeds
@@ -29,11 +30,12 @@ from extforge.modules.presented import PresentedModule
 class _Assignments:
     """These are the parts of a typed map, which are checked over the whole of both modules."""
 
-    def __init__(self, source: Ext, target: Ext, text: str) -> None:
+    def __init__(self, source: Ext, target: Ext, parsed: ParsedMap, classes: list[ExtClass]) -> None:
+        """A cocycle has one of the `classes` for each part."""
         ours, theirs = source.resolution, target.resolution
         self._ext, self._resolution = source, ours
         self._source, self._target = Action(ours.module), Action(theirs.module)
-        self._parsed = parse_map(text, ours.module, theirs.module, theirs.name)
+        self._parsed, self._classes = parsed, classes
         self._drop = self._parsed.shift.t
         self._last = min(ours.region.stem, theirs.region.stem + self._drop)
         """Both resolutions reach this degree of M."""
@@ -52,8 +54,7 @@ class _Assignments:
     def _cocycle(self) -> dict[int, Bytes]:
         """Return the seeds of a sum of classes x, each times an element of N."""
         seeds: dict[int, Ints] = {}
-        for text, value in self._parsed.parts:
-            x = read_class(self._ext, text)
+        for x, (_, value) in zip(self._classes, self._parsed.parts, strict=True):
             if value is not None:
                 t = x.bidegree.t
                 seeds[t] = np.outer(x.vector, self._target.vector(value)) + seeds.get(t, 0)
@@ -151,20 +152,23 @@ class _Assignments:
                     self._compare(name, t - self._drop, values[name], derived[name])
 
 
-def _seeds(source: Ext, target: Ext, text: str) -> tuple[Bidegree, Seeds]:
+def _seeds(algebra: ExtAlgebra, target: Ext, text: str) -> tuple[Bidegree, Seeds]:
+    parsed = parse_map(text, algebra.vocabulary, target.resolution.module, target.resolution.name)
+    classes = [algebra.read(part) for part, _ in parsed.parts if parsed.is_cocycle]
     try:
-        return _Assignments(source, target, text).seeds()
+        return algebra.solver.once(_Assignments(algebra.ext, target, parsed, classes).seeds)
     except NoMap as error:
         raise map_error(text, str(error)) from error
 
 
-def induced_map(source: Ext, target: Ext, text: str, name: str | None, solver: Solver) -> ExtMap:
+def induced_map(algebra: ExtAlgebra, target: Ext, text: str, name: str | None) -> ExtMap:
     """Check and compute the map that the text defines. Its lifts are saved under `name`."""
+    source, solver = algebra.ext, algebra.solver
     ours, theirs = source.resolution, target.resolution
     if ours.module.profile != theirs.module.profile:
         algebras = (f"{c.name} is over {c.module.profile} at p = {c.prime}" for c in (ours, theirs))
         raise ExtforgeError(f"the algebras differ: {', and '.join(algebras)}")
-    shift, seeds = solver.once(lambda: _seeds(source, target, text))
+    shift, seeds = _seeds(algebra, target, text)
     f = chain_map("", ours, theirs, shift, seeds)
     content = json.dumps([f.definition, theirs.module.identity()]).encode()
     # A map into its own store is saved apart from the same map into a copy.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from extforge.algebra.formula import collect
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
-from extforge.ext.names import check_class_text
+from extforge.ext.names import Vocabulary
 from extforge.modules.base import SteenrodModule
 from extforge.modules.finite import FiniteModule
 from extforge.modules.presented import PresentedModule
@@ -17,7 +17,7 @@ from extforge.modules.spec import ModuleSpec, quote
 from extforge.modules.syntax import LineReader
 
 _ARROW = re.compile(r"\|?->|=>?|↦|→")
-_BETWEEN_PARTS = re.compile(r";|,(?![\s\d,]*\))")
+_BETWEEN_PARTS = re.compile(r";|,(?![\s\d,]*\))(?![^<=|;-]*[>⟩])")
 _PERIODICITY = re.compile(r"(?<![a-z])p(?=[\d\s^{}]*[a-z])")
 
 
@@ -86,19 +86,19 @@ def _pairs(text: str, names: list[str]) -> list[list[str]]:
     return pairs
 
 
-def _ext_class(source: SteenrodModule, typed: str) -> tuple[str, Bidegree]:
+def _ext_class(source: Vocabulary, typed: str) -> tuple[str, Bidegree]:
     """Return a class of the source's Ext in its proper letter case, and its bidegree."""
     try:
-        return typed, check_class_text(typed, source, of_sphere=False).bidegree
+        return typed, source.parse(typed, of_sphere=False).bidegree
     except ExtforgeError:
         folded = _PERIODICITY.sub("P", typed.lower())
         with suppress(ExtforgeError):
-            return folded, check_class_text(folded, source, of_sphere=False).bidegree
+            return folded, source.parse(folded, of_sphere=False).bidegree
         raise
 
 
 def _left_sides(
-    text: str, source: SteenrodModule, own: dict[str, int], typed: list[str]
+    text: str, source: Vocabulary, own: dict[str, int], typed: list[str]
 ) -> tuple[bool, list[tuple[str, Bidegree]]]:
     """Return whether the left sides are classes of Ext, and each with its bidegree."""
     by_lower_case = defaultdict(list)
@@ -134,9 +134,9 @@ def _combination(text: str, reader: LineReader, typed: str) -> Combination | Non
     return Combination(degrees.pop(), collect(reader.profile.prime, named)) if terms else None
 
 
-def parse_map(text: str, source: SteenrodModule, target: SteenrodModule, label: str) -> ParsedMap:
+def parse_map(text: str, source: Vocabulary, target: SteenrodModule, label: str) -> ParsedMap:
     """Read a map, whose classes may lie in any degree. `label` names the target in messages."""
-    own, others = _named_classes(source, text), _named_classes(target, text)
+    own, others = _named_classes(source.module, text), _named_classes(target, text)
     pairs = _pairs(text, [*own, *others])
     if len(pairs[0]) == 1:
         named = target.names if isinstance(target, PresentedModule) else others

@@ -1,21 +1,20 @@
-"""This module finds Massey products ⟨a, b, x⟩, for a and b in Ext(F_p).
+"""This module finds Massey products ⟨a, b, x⟩ and ⟨a, b, c, x⟩, for a, b and c in Ext(F_p).
 
 With d H + H d = f_b f_x, the class g ↦ a(H(g)) lies in the bracket, up to a sign that depends only
 on degrees. So one H serves every a.
 """
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
-
-from extforge.arrays import Ints
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.classes import Coset, ExtClass
 from extforge.ext.groups import Ext, Solver
-from extforge.linalg.subspaces import kernel, modulo, span
+from extforge.ext.products import is_small, multiplication, multiply
+from extforge.linalg.subspaces import kernel
 from extforge.maps.base import D_SHIFT
-from extforge.maps.definitions import Request, null_homotopy
+from extforge.maps.definitions import Request, null_homotopy, second_null_homotopy
 from extforge.resolution.regions import Region
 
 PURPOSE = "the bracket"
@@ -48,71 +47,130 @@ class Brackets:
 
     def requests(self, region: Region) -> list[Request]:
         """Return what must be computed, for the brackets that lie in a region."""
-        maps = [self._homotopy, *(self._ext.maps(z, self._unit)[0] for z in self._fillers)]
-        return [(f, region) for f in maps]
+        maps = (self._ext.maps(z, self._unit)[0] for z in [self._x, *self._fillers])
+        return [(f, region) for f in (self._homotopy, *maps)]
 
     def coset(self, a: ExtClass) -> Coset:
         """Return ⟨a, b, x⟩, with a reduced basis of its indeterminacy."""
         ext, unit, at = self._ext, self._unit, a.bidegree + self._homotopy.shift
-        rows = [ext.times(self._x, unit, bracket_degree(a, self._b))]
-        rows += [(a.vector @ ext.times(z, unit, a.bidegree))[np.newaxis] for z in self._fillers]
-        basis, _ = span(ext.prime, np.concatenate(rows))
-        value = modulo(ext.prime, self._homotopy.pairing(at) @ a.vector, basis)
-        return Coset(ext.element(at, value), [ext.element(at, row) for row in basis])
+        rows = [*ext.times(self._x, unit, bracket_degree(a, self._b))]
+        rows += [a.vector @ ext.times(z, unit, a.bidegree) for z in self._fillers]
+        value = ext.element(at, self._homotopy.pairing(at) @ a.vector)
+        return ext.coset(value, [ext.element(at, row) for row in rows])
+
+
+def check_bracket(ext: Ext, lefts: Sequence[ExtClass]) -> None:
+    """Refuse a bracket in a cofibre, or with a factor of the unit in filtration 0."""
+    if ext.resolution.module.cofiber:
+        raise ExtforgeError(
+            f'Massey products are not supported for the "cofiber" in {ext.resolution.name}'
+        )
+    for y in (y for y in lefts if y.bidegree.s <= 0):
+        raise ExtforgeError(
+            f"all but the last class of a bracket need s >= 1, but {y} has s = {y.bidegree.s}"
+        )
 
 
 def require_zero(ext: Ext, unit: Ext, left: ExtClass, right: ExtClass, solver: Solver) -> None:
     """Compute a product, and refuse the bracket if it is not zero."""
-    ext.require(at := left.bidegree + right.bidegree, PURPOSE)
-    solver.compute(ext.requests(right, unit, ext.up_to(at)), PURPOSE)
-    if product := ext.product(left, right, unit):
+    ext.require(left.bidegree + right.bidegree, PURPOSE)
+    if product := multiply(ext, unit, [(left, right)], solver)[0]:
         raise undefined(left, right, product)
 
 
-def one_bracket(
-    ext: Ext, unit: Ext, a: ExtClass, b: ExtClass, x: ExtClass, solver: Solver
-) -> Coset:
-    """Compute ⟨a, b, x⟩. Refuse it if it is undefined or lies outside the region."""
+def bracket(ext: Ext, unit: Ext, lefts: Sequence[ExtClass], x: ExtClass, solver: Solver) -> Coset:
+    """Compute ⟨a, b, x⟩ or ⟨a, b, c, x⟩. Refuse one that is undefined or outside the region."""
+    check_bracket(ext, lefts)
+    if len(lefts) == 3:
+        return _fourfold(ext, unit, lefts, x, solver)
+    a, b = lefts
     ext.require(at := bracket_degree(a, b, x), PURPOSE)
     require_zero(unit, unit, a, b, solver)
     require_zero(ext, unit, b, x, solver)
+    if not ext.dimension(at):
+        return Coset(ext.zero(at), [])
+    if _is_symmetric(ext) and x.bidegree.s and x.bidegree < a.bidegree and not solver.saves_all:
+        a, x = x, a
     brackets = Brackets(ext, unit, b, x)
-    solver.compute(brackets.requests(ext.up_to(at)), PURPOSE)
+    solver.lift(brackets.requests(ext.up_to(at)), PURPOSE)
     return brackets.coset(a)
+
+
+def _is_symmetric(ext: Ext) -> bool:
+    """Tell whether ⟨a, b, x⟩ = ⟨x, b, a⟩, with no sign."""
+    return ext.is_ring and ext.prime == 2
+
+
+def _require_strict(ext: Ext, unit: Ext, classes: list[ExtClass], solver: Solver) -> None:
+    value, others = bracket(ext, unit, classes[:2], classes[2], solver)
+    if value or others:
+        names = ", ".join(y.label or str(y) for y in classes)
+        raise ExtforgeError(
+            f"the fourfold bracket is not strictly defined: <{names}> contains "
+            f"{value or others[0]}, and must be only zero"
+        )
+
+
+def _fourfold(ext: Ext, unit: Ext, lefts: Sequence[ExtClass], x: ExtClass, solver: Solver) -> Coset:
+    """Return ⟨a, b, c, x⟩, which holds g ↦ a(K(g)) for the `second_null_homotopy` K.
+
+    The null-homotopies of a·b, b·c and c·x may change by classes u, v and w. That adds ⟨u, c, x⟩,
+    ⟨a, v, x⟩, ⟨a, b, w⟩ and u·w, of which the last is not linear.
+    """
+    a, b, c = lefts
+    ext.require(at := bracket_degree(a, b, c, x) - D_SHIFT, PURPOSE)
+    unit.require(at - x.bidegree, PURPOSE)
+    _require_strict(unit, unit, [a, b, c], solver)
+    _require_strict(ext, unit, [b, c, x], solver)
+    (f_b,), (f_c,), (f_x,) = unit.maps(b, unit), unit.maps(c, unit), ext.maps(x, unit)
+    k = second_null_homotopy(null_homotopy(f_b, f_c), null_homotopy(f_c, f_x))
+    solver.lift([(k, ext.up_to(at))], PURPOSE)
+    us, vs = (list(unit.basis(bracket_degree(*pair))) for pair in ((a, b), (b, c)))
+    ws = list(ext.basis(bracket_degree(c, x)))
+
+    def threefold(*classes: ExtClass) -> ExtClass:
+        return bracket(ext, unit, classes[:2], classes[2], solver).representative
+
+    pairs = [(a, z) for z in ext.basis(at - a.bidegree)]
+    pairs += [(y, x) for y in unit.basis(at - x.bidegree)]
+    others = multiply(ext, unit, pairs, solver) + [threefold(a, v, x) for v in vs]
+    for quadratic in multiply(ext, unit, itertools.product(us, ws), solver):
+        if ext.coset(quadratic, others).representative:
+            raise ExtforgeError(
+                "the fourfold bracket need not be a coset: changes of its first and last "
+                f"null-homotopies multiply to {quadratic}"
+            )
+    others += [threefold(u, c, x) for u in us] + [threefold(a, b, w) for w in ws]
+    return ext.coset(ext.element(at, k.pairing(at) @ a.vector), others)
 
 
 def every_bracket(ext: Ext, unit: Ext, a: ExtClass, b: ExtClass, solver: Solver) -> BracketListing:
     """Compute ⟨a, b, x⟩ for a basis of the classes x with b·x = 0, or with b·x unknown.
 
-    In Ext(F_2), ⟨a, b, x⟩ = ⟨x, b, a⟩. Elsewhere each x has its own H, a few steps deep.
+    Each x has its own H, a few steps deep. If those would be long, one H for ⟨x, b, a⟩ may serve.
     """
     require_zero(unit, unit, a, b, solver)
-    is_mirrored, shift = ext.is_ring and ext.prime == 2, bracket_degree(a, b)
+    shift, times_b = bracket_degree(a, b), multiplication(ext, unit, b, solver)
+    is_mirrored = _is_symmetric(ext) and (solver.saves_all or not is_small(unit, shift))
     testable = [at for at in ext.occupied() if ext.holds(at + b.bidegree)]
-    tests = ((x, ext.up_to(at + b.bidegree)) for at in testable for x in ext.basis(at))
-    chosen = [(b, ext.region)] if is_mirrored else tests
-    solver.compute([r for x, region in chosen for r in ext.requests(x, unit, region)], PURPOSE)
-
-    def times_b(at: Bidegree) -> Ints:
-        if is_mirrored:
-            return ext.times(b, unit, at)
-        return np.stack([ext.product(b, x, unit).vector for x in ext.basis(at)])
-
-    kernels = solver.once(lambda: {at: kernel(ext.prime, times_b(at)) for at in testable})
+    kernels = solver.once(lambda: {at: kernel(ext.prime, times_b.matrix(at)) for at in testable})
     classes = list[ExtClass]()
     for at in ext.occupied():
         classes += (ext.element(at, row) for row in kernels[at]) if at in kernels else ext.basis(at)
-    wanted = [x for x in classes if ext.holds(x.bidegree + shift)]
+    in_range = (x for x in classes if ext.holds(x.bidegree + shift))
+    wanted = [x for x in in_range if ext.dimension(x.bidegree + shift)]
     mirrored = Brackets(ext, unit, b, a) if is_mirrored and wanted else None
-    own = {} if is_mirrored else {x.name: Brackets(ext, unit, b, x) for x in wanted}
+    own = {} if is_mirrored else {x: Brackets(ext, unit, b, x) for x in wanted}
     requests = mirrored.requests(ext.region) if mirrored else []
-    for x in wanted if own else ():
-        requests += own[x.name].requests(ext.up_to(x.bidegree + shift))
-    solver.compute(requests, PURPOSE)
+    for x, brackets in own.items():
+        requests += brackets.requests(ext.up_to(x.bidegree + shift))
+    solver.lift(requests, PURPOSE)
 
     def coset(x: ExtClass) -> Coset | None:
-        if not ext.holds(x.bidegree + shift):
+        if not ext.holds(at := x.bidegree + shift):
             return None
-        return mirrored.coset(x) if mirrored else own[x.name].coset(a)
+        if not ext.dimension(at):
+            return Coset(ext.zero(at), [])
+        return mirrored.coset(x) if mirrored else own[x].coset(a)
 
     return lambda: ((x, coset(x)) for x in classes)

@@ -1,191 +1,207 @@
-"""This module reads classes as people type them: x_n_s_i, usual names, h_i-multiples and sums.
+"""This module says which names an expression may use, and where its value lies.
 
-`parse_class` needs only the algebra, so bad text is refused before anything is resolved.
+It needs no resolution, so bad text is refused before anything is resolved.
 """
 
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
-import numpy as np
-
-from extforge.algebra.profiles import Profile, is_generator, letters_up_to
+from extforge.algebra.profiles import Profile
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
-from extforge.ext.classes import LAMBDA, ExtClass
-from extforge.ext.groups import Ext, is_unit
+from extforge.ext import syntax
+from extforge.ext.classes import LAMBDA
+from extforge.ext.groups import hopf_letters, is_unit
+from extforge.ext.standard_names import standard_names
+from extforge.ext.syntax import LONGEST_NAME, BadExpression, Node, name_key
+from extforge.maps.base import D2_SHIFT, D_SHIFT
 from extforge.modules.base import SteenrodModule
+from extforge.modules.finite import FiniteModule
 from extforge.modules.spec import quote
 
-# By (n, s), as in the charts of Isaksen, Wang and Xu.
-_AT_TWO = {
-    "c0": (8, 3), "c1": (19, 3), "c2": (41, 3), "d0": (14, 4), "d1": (32, 4), "e0": (17, 4),
-    "e1": (38, 4), "f0": (18, 4), "f1": (40, 4), "g": (20, 4), "g2": (44, 4), "i": (23, 7),
-    "j": (26, 7), "k": (29, 7), "l": (32, 7), "m": (35, 7), "n": (31, 5), "p": (33, 4),
-    "t": (36, 6), "x": (37, 5), "Ph1": (9, 5), "Ph2": (11, 5), "Pc0": (16, 7), "Pd0": (22, 8),
-    "Pe0": (25, 8), "P2h1": (17, 9), "P2h2": (19, 9), "P2c0": (24, 11), "P2d0": (30, 12),
-}  # fmt: skip
-_COORDINATES = re.compile(r"[xX]_?\(?\s*(-?\d{1,9})\s*[_,]\s*(\d{1,9})\s*[_,]\s*(\d{1,9})\s*\)?")
-# A name takes all the letters and digits that there are, so another can follow only after a digit.
-_NAME = re.compile(r"(?:P(?:\^?\{?\d+\}?)?\s*)?[^\W\d_]+(?:_?\{?\d+\}?)?")
-_POWER = re.compile(r"(?:\^\{?(\d{1,4})\}?)?[\s*·]*")
-_SIGN = re.compile(r"\s*([-+−]?)\s*(\d{1,9})?[\s*]*((?:λ|lambda)[\s*]*)?")
-_LABEL = re.compile(r"\s*(\S{1,40}?)\s*=")
-
-
-class TypedClass(NamedTuple):
-    """This is a basis class as typed. A usual name has no index, and needs dimension 1."""
-
-    word: str
-    bidegree: Bidegree
-    number: int | None
-
-
-class ClassTerm(NamedTuple):
-    """A term is a multiple of a basis class by a scalar, by Hopf classes and perhaps by λ."""
-
-    coefficient: int
-    has_lambda: bool
-    hopf_factors: list[Bidegree]
-    base: TypedClass
-
-    @property
-    def bidegree(self) -> Bidegree:
-        """A multiple of λ lies one filtration below the class that λ multiplies."""
-        at = sum(self.hopf_factors, self.base.bidegree)
-        return at - LAMBDA if self.has_lambda else at
+ORIGIN = Bidegree(n=0, s=0)
+_LABEL = re.compile(rf"\s*(\S{{1,{LONGEST_NAME}}}?)\s*=")
+_RESERVED = re.compile(r"\d*λ?[xX]_|λ$|cofiber$|.*@top$")
+_NAME = re.compile(rf"[^\W\d_][\w']{{0,{LONGEST_NAME - 1}}}")
+_CELL = re.compile(r"(-?[0-9]{1,9})(?::([0-9]{1,9}))?")
 
 
 class ParsedClass(NamedTuple):
-    """A parsed class is a sum of terms of one bidegree, with the name of its maps if it has one."""
+    """A parsed class is an expression's tree, with where its value lies."""
 
     bidegree: Bidegree
-    terms: list[ClassTerm]
+    tree: Node
+    """Modulo λ², this has only the terms without λ."""
+    lambda_tree: Node | None
     label: str
+    """Its maps are saved under this name, if it has one."""
+    is_definition: bool
+    """This says that it was typed as NAME=CLASS."""
 
 
-def usual_names(profile: Profile) -> dict[str, Bidegree]:
-    """Return where the named classes lie. Over a subalgebra only filtration 1 has names."""
-    p = profile.prime
-    step, powers = 1 if p == 2 else 2 * p - 2, range(10)
-    names = {f"h{i}": Bidegree.at(s=1, t=step * p**i) for i in powers}
-    if p > 2:
-        names["a0"] = Bidegree(n=0, s=1)
-    if profile.is_whole and p > 2:
-        names |= {f"b{i}": Bidegree.at(s=2, t=step * p ** (i + 1)) for i in powers}
-    elif profile.is_whole:
-        names |= {name: Bidegree(n=n, s=s) for name, (n, s) in _AT_TWO.items()}
-    return names
+@contextmanager
+def quoting(text: str) -> Iterator[None]:
+    """Name the typed text in the message of a BadExpression."""
+    try:
+        yield
+    except BadExpression as error:
+        raise ExtforgeError(f"class {quote(text)}: {error}") from None
 
 
-def _error(text: str, problem: str) -> ExtforgeError:
-    return ExtforgeError(f"class {quote(text)}: {problem}")
+def is_name(label: str) -> bool:
+    """Tell whether a label can be used as a name in expressions."""
+    return bool(_NAME.fullmatch(label))
 
 
-def _bare(name: str) -> str:
-    return re.sub(r"[\s_{}^]", "", name)
+def check_label(label: str, profile: Profile) -> None:
+    """Refuse a label that a user may not give to a class."""
+    rule = standard_names(profile).get(_standard_spellings(profile).get(name_key(label), ""))
+    if _RESERVED.match(label) or _RESERVED.match(name_key(label)) or (rule and rule.at.s == 1):
+        raise BadExpression(f"the name {quote(label)} has a meaning of its own; choose another")
 
 
-class _Parser:
-    """This reads the terms of one typed class."""
-
-    def __init__(self, text: str, profile: Profile, is_ring: bool) -> None:
-        self._text, self._profile, self._is_ring = text, profile, is_ring
-        self._names = usual_names(profile)
-
-    def _named(self, typed: str) -> TypedClass:
-        word, profile = _bare(typed), self._profile
-        if word not in self._names or not (self._is_ring or self._names[word].s == 1):
-            known = ", ".join(name for name in self._names if name[0] not in "hb" or name[1] < "2")
-            hint = f", or one of {known}" if self._is_ring else " for a class of a module"
-            raise _error(self._text, f"{quote(typed)} is no name; write x_n_s_i{hint}")
-        at = self._names[word]
-        letters = letters_up_to(profile, at.t)
-        if at.s == 1 and not any(a.degree == at.t and is_generator(profile, a) for a in letters):
-            raise _error(self._text, f"{profile} has no generator in degree {at.t}")
-        return TypedClass(word, at, None)
-
-    def _product(self, start: int) -> tuple[list[Bidegree], TypedClass, int]:
-        """Return the bidegrees of the Hopf factors, the other factor, and where their text ends."""
-        degrees, base, text, at = [], None, self._text, start
-        while match := _COORDINATES.match(text, at) or _NAME.match(text, at):
-            power = _POWER.match(text, match.end())
-            assert power is not None
-            at, count = power.end(), int(power[1] or 1)
-            if match.re is _COORDINATES:
-                n, s, index = map(int, match.groups())
-                factor = TypedClass(match[0], Bidegree(n=n, s=s), index)
-            elif (factor := self._named(match[0])).bidegree.s == 1:
-                degrees += [factor.bidegree] * count
-                continue
-            if base is not None or count != 1:
-                raise _error(text, "only factors such as h0 can be multiplied here")
-            base = factor
-        if at == start:
-            raise _error(text, f"expected a class such as x_14_4_0 at {quote(text[at:])}")
-        if base is None and not self._is_ring:
-            raise _error(text, "the h_i are classes of the sphere; write x_n_s_i for the module's")
-        return degrees, base or TypedClass("1", Bidegree(n=0, s=0), 0), at
-
-    def terms(self, at: int) -> list[ClassTerm]:
-        terms, text = list[ClassTerm](), self._text
-        while at < len(text.rstrip()) or not terms:
-            sign = _SIGN.match(text, at)
-            assert sign is not None
-            if terms and not sign[1]:
-                raise _error(text, f"expected + before {quote(text[at:])}")
-            degrees, base, at = self._product(sign.end())
-            coefficient = int(sign[2] or 1) * (1 if sign[1] in "+" else -1)
-            terms.append(ClassTerm(coefficient, bool(sign[3]), degrees, base))
-        return terms
+def check_name(name: str, profile: Profile) -> None:
+    """Refuse a name that expressions could not use."""
+    if not is_name(name):
+        raise ExtforgeError(
+            f"the name {quote(name)} must be a letter, and then at most {LONGEST_NAME - 1} letters, "
+            "digits, primes and underscores"
+        )
+    check_label(name, profile)
 
 
-def parse_class(text: str, profile: Profile, is_ring: bool, allows_lambda: bool) -> ParsedClass:
-    """Read a class of F_p if `is_ring`, and otherwise one of another module over the profile.
-
-    `NAME=CLASS` names its maps. So does a usual name, and otherwise they go by coordinates.
-    """
-    names, label = usual_names(profile), _LABEL.match(text)
-    terms = _Parser(text, profile, is_ring).terms(label.end() if label else 0)
-    if len({term.bidegree for term in terms}) > 1:
-        raise _error(text, "its terms lie in different bidegrees")
-    if not allows_lambda and any(term.has_lambda for term in terms):
-        raise _error(text, "a multiple of λ needs --secondary")
-    if label is None:
-        name = _bare(text) if _bare(text) in names and "^" not in text[1:] else ""
-    elif (name := label[1]) in names or re.match(r"\d*λ?x_|cofiber$|.*@top$", name):
-        raise _error(text, f"the name {quote(name)} has a meaning of its own; choose another")
-    return ParsedClass(terms[0].bidegree, terms, name)
+@cache
+def _standard_spellings(profile: Profile) -> dict[str, str]:
+    rules = standard_names(profile).items()
+    return {name_key(word): name for name, rule in rules for word in (name, *rule.aliases)}
 
 
-def check_class_text(
-    text: str, module: SteenrodModule, is_secondary: bool = False, *, of_sphere: bool = True
-) -> ParsedClass:
-    """Refuse, without a resolution, text that can be no class of the sphere, or of the module."""
-    return parse_class(text, module.profile, of_sphere or is_unit(module), is_secondary)
+def cell_of(module: SteenrodModule, text: str) -> tuple[int, int | None]:
+    """Return the degree of a typed cell, and its place in that degree if the text says."""
+    if found := _CELL.fullmatch(text):
+        return int(found[1]), None if found[2] is None else int(found[2])
+    if isinstance(module, FiniteModule) and text in module.names:
+        degree = module.degrees[number := module.names.index(text)]
+        return degree, number - module.classes(degree).start
+    raise BadExpression(f"{quote(text)} is no cell; write its degree, or its name in the module")
 
 
-def _value(ext: Ext, text: str, term: ClassTerm) -> ExtClass:
-    word, at, index = term.base
-    ext.require(at, f"the class {word}")
-    dimension = ext.dimension(at)
-    there = f"Ext has dimension {dimension} at {at}"
-    if index is None and dimension > 1:
-        raise _error(text, f"{word} is ambiguous, as {there}; write it with x_{at.n}_{at.s}_i")
-    if (index or 0) >= dimension:
-        raise _error(text, f"there is no {word}: {there}, and classes count from 0")
-    x = term.coefficient * ext.basis_class(at, index or 0)
-    for h in term.hopf_factors:
-        ext.require(x.bidegree + h, f"the class {text}")
-        x = ext.element(x.bidegree + h, x.vector @ ext.hopf_matrix(h, x.bidegree))
-    return x
+def is_scalar(node: Node) -> bool:
+    """Tell whether an expression has only integers."""
+    match node:
+        case syntax.Power(base, _):
+            return is_scalar(base)
+        case syntax.Product(parts) | syntax.Sum(parts):
+            return all(map(is_scalar, parts))
+    return isinstance(node, syntax.Scalar)
 
 
-def read_class(ext: Ext, text: str, allows_lambda: bool = False) -> ExtClass:
-    """Find the class that the text stands for."""
-    at, terms, label = parse_class(text, ext.resolution.module.profile, ext.is_ring, allows_lambda)
-    parts = [_value(ext, text, term) for term in terms]
-    zero = ext.element(at, np.zeros(ext.dimension(at), np.int64))
-    vector = sum((x for x in parts if x.bidegree == at), zero).vector
-    lambdas = [x for x in parts if x.bidegree != at]
-    lambda_part = sum(lambdas[1:], lambdas[0]).vector if lambdas else None
-    return ExtClass(ext.prime, at, vector, lambda_part, label)
+def nonzero_terms(terms: list[Node]) -> list[Node]:
+    """Leave out the terms that are written 0, which have no bidegree."""
+    return [term for term in terms if not (isinstance(term, syntax.Scalar) and term.value == 0)]
+
+
+def _split_lambda(tree: Node) -> tuple[list[Node], list[Node]]:
+    """Return the terms without λ, and what λ multiplies in the others."""
+    plain, lambdas = list[Node](), list[Node]()
+    for term in tree.terms if isinstance(tree, syntax.Sum) else [tree]:
+        inner = term.factor if isinstance(term, syntax.OnCell) else term
+        factors = inner.factors if isinstance(inner, syntax.Product) else [inner]
+        rest = syntax.Product([f for f in factors if not isinstance(f, syntax.Lambda)])
+        if len(rest.factors) != len(factors) - 1:
+            plain.append(term)
+        else:
+            lambdas.append(term._replace(factor=rest) if isinstance(term, syntax.OnCell) else rest)
+    return plain, lambdas
+
+
+class Vocabulary(NamedTuple):
+    """A vocabulary has the names for one module. A user's own come before the standard ones."""
+
+    module: SteenrodModule
+    sphere_names: Mapping[str, Bidegree] = {}
+    module_names: Mapping[str, Bidegree] = {}
+
+    def parse(self, text: str, of_sphere: bool, allows_lambda: bool = False) -> ParsedClass:
+        """Read a class of the sphere or of the module, or `NAME=CLASS`."""
+        in_module, profile = not (of_sphere or is_unit(self.module)), self.module.profile
+        own = [*self.sphere_names, *(self.module_names if in_module else ())]
+        spellings = _standard_spellings(profile) | {name_key(name): name for name in own}
+        definition, lambda_tree = _LABEL.match(text), None
+        with quoting(text):
+            tree = syntax.parse(text[definition.end() if definition else 0 :], spellings)
+            label = tree.word if isinstance(tree, syntax.Name) else ""
+            if definition:
+                check_label(label := definition[1], profile)
+            plain, lambdas = _split_lambda(tree)
+            if lambdas and allows_lambda:
+                tree, lambda_tree = syntax.Sum(plain), syntax.Sum(lambdas)
+                at = self.place(lambda_tree, in_module) - LAMBDA
+                _common([at, *(self.place(term, in_module) for term in nonzero_terms(plain))])
+            else:
+                at = self.place(tree, in_module)
+        return ParsedClass(at, tree, lambda_tree, label, bool(definition))
+
+    def place(self, node: Node, in_module: bool) -> Bidegree:
+        """Return the bidegree of an expression's value, which is the sphere's or the module's."""
+        match node:
+            case syntax.Sum(terms):
+                places = [self.place(term, in_module) for term in nonzero_terms(terms)]
+                return _common(places) if places else self.place(syntax.Scalar(0), in_module)
+            case syntax.Scalar(0) if in_module:
+                return Bidegree(n=self.module.bottom, s=0)
+            case _ if is_scalar(node):
+                return self._of_sphere("a number", ORIGIN, in_module)
+            case syntax.Coordinates(at, _):
+                return at
+            case syntax.Name(word):
+                return self._place_of_name(word, in_module)
+            case syntax.Power(base, exponent):
+                at = self.place(base, False)
+                at = Bidegree(n=exponent * at.n, s=exponent * at.s)
+                return self._of_sphere("a power", at, in_module)
+            case syntax.Product(factors):
+                return self._total([f for f in factors if not is_scalar(f)], in_module)
+            case syntax.Bracket(entries):
+                at = self._total(entries, in_module) - D_SHIFT
+                return at - D_SHIFT if len(entries) == 4 else at
+            case syntax.D2Of(argument):
+                return self.place(argument, in_module) + D2_SHIFT
+            case syntax.OnCell(factor, cell) if in_module:
+                return self.place(factor, False) + Bidegree(n=cell_of(self.module, cell)[0], s=0)
+            case syntax.OnCell():
+                raise BadExpression("only a module's class, as the last factor, has a cell")
+        raise BadExpression("a multiple of λ needs --secondary, and must be a term of its own")
+
+    def _total(self, nodes: list[Node], in_module: bool) -> Bidegree:
+        *lefts, last = nodes
+        return sum((self.place(left, False) for left in lefts), self.place(last, in_module))
+
+    def _of_sphere(self, what: str, at: Bidegree, in_module: bool) -> Bidegree:
+        if in_module:
+            raise BadExpression(
+                f"{what} is a class of the sphere; for a class of a module, end with x_n_s_i or "
+                f"with a cell such as [{self.module.bottom}]"
+            )
+        return at
+
+    def _place_of_name(self, word: str, in_module: bool) -> Bidegree:
+        if word in self.module_names and (in_module or word not in self.sphere_names):
+            if in_module:
+                return self.module_names[word]
+            if word not in standard_names(self.module.profile):
+                raise BadExpression(f"{word} is a class of the module, and must be the last factor")
+        profile = self.module.profile
+        at = self.sphere_names.get(word) or standard_names(profile)[word].at
+        if at.s == 1 and word not in self.sphere_names and at.t not in hopf_letters(profile, at.t):
+            raise BadExpression(f"{profile} has no generator in degree {at.t}")
+        return self._of_sphere(word, at, in_module)
+
+
+def _common(places: list[Bidegree]) -> Bidegree:
+    if others := [at for at in places if at != places[0]]:
+        raise BadExpression(f"its terms lie in different bidegrees, {places[0]} and {others[0]}")
+    return places[0]

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from extforge.algebra.profiles import dimensions
-from extforge.arrays import Bytes, Ints
+from extforge.arrays import Bytes, Ints, Words
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.modules.base import SteenrodModule
@@ -57,6 +57,37 @@ class Term(NamedTuple):
     is_phi: bool = False
 
 
+class PairingRow(NamedTuple):
+    """These are the coefficients of one filtration's generators, in the values of a batch of maps.
+
+    Those in degree t begin at starts[t]. At p = 2 each map has one bit of every word.
+    """
+
+    starts: Ints
+    words: Words
+
+
+class Unsaved(NamedTuple):
+    """This is what is kept of a map that was computed in memory: its `pairing`, in some regions."""
+
+    regions: list[Region]
+    rows: list[PairingRow]
+    lane: int
+    """This is the map's place in its batch."""
+
+    def covers(self, region: Region) -> bool:
+        """Tell whether it has a region of the map's source."""
+        return any(own.covers(region) for own in self.regions)
+
+    def entries(self, prime: int, s: int, t: int) -> Ints | None:
+        """Return the coefficients of the generators at (s, t), if it has them."""
+        if s >= len(self.rows) or t + 1 >= len(self.rows[s].starts):
+            return None
+        starts, words = self.rows[s]
+        entries = words[starts[t] : starts[t + 1]].view(np.int64)
+        return entries >> self.lane & 1 if prime == 2 else entries.copy()
+
+
 @dataclass(eq=False)
 class Map:
     """A map between resolutions is defined by recursion on the filtration.
@@ -78,6 +109,7 @@ class Map:
     """Only a secondary homotopy has one."""
     obstruction: str = "it does not exist"
     """This says what it means if the first lift fails."""
+    unsaved: Unsaved | None = None
 
     def image(self, s: int, t: int) -> tuple[int, int]:
         """Return the s and t of its values on the generators at (s, t)."""
@@ -106,7 +138,10 @@ class Map:
         shape = self.source.count(s, t), self.target.count(*self.image(s, t))
         if 0 in shape:
             return np.zeros(shape, np.int64)
-        return self.source.values(self, s, t)[:, -shape[1] :].astype(np.int64)
+        entries = self.unsaved and self.unsaved.entries(self.source.prime, *self.image(s, t))
+        if entries is not None:
+            return entries.reshape(shape)
+        return self.source.tails(self, s, t, shape[1]).astype(np.int64)
 
     def induced(self, at: Bidegree) -> Ints:
         """Return the matrix that it induces on Ext, with a row for each class of the target."""
@@ -144,6 +179,10 @@ class ResolutionView(ABC):
     @abstractmethod
     def values(self, f: Map, s: int, t: int) -> Bytes:
         """Return a row for each generator, over the whole basis of the target in sseq's order."""
+
+    @abstractmethod
+    def tails(self, f: Map, s: int, t: int, width: int) -> Bytes:
+        """Return the last entries of the `values`, which are the coefficients of lowest degree."""
 
     @abstractmethod
     def composite_values(self, f: Map, s: int, t: int) -> dict[CompositePart, Bytes]:

@@ -62,6 +62,20 @@ def null_homotopy(outer: Map, inner: Map, start: Ints | None = None) -> Map:
     return h
 
 
+def second_null_homotopy(left: Map, right: Map) -> Map:
+    """Return the K with d K − K d = f_b∘right − left∘f_x, which begins as zero.
+
+    `left` and `right` are the null-homotopies of f_b∘f_c and of f_c∘f_x.
+    """
+    (_, f_b, _, _), (_, _, f_x, _) = left.terms[0], right.terms[0]
+    names, shift = (f_b.names[0], " ".join(right.names)), f_b.shift + right.shift - D_SHIFT
+    definition = [f_b.definition, *right.definition[:2], []]
+    k = Map(MapKind.CHAIN_HOMOTOPY, names, right.source, left.target, shift, definition)
+    k.terms = [Term(1, f_b, right), Term(-1, left, f_x), Term(1, k, right.source.d)]
+    k.obstruction = "the threefold bracket is not zero"
+    return k
+
+
 def _secondary(of: Map, brackets: list[Term], seeds: Seeds, more: list[Term]) -> Map:
     shift = of.shift + Bidegree.at(s=1, t=1)
     composite = Map(

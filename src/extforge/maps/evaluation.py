@@ -9,6 +9,7 @@ from extforge.arrays import Bytes
 from extforge.maps.base import (
     CompositePart,
     Map,
+    MapKind,
     MapTask,
     ResolutionView,
     composite_parts,
@@ -20,6 +21,8 @@ from extforge.maps.secondary_composites import add_product_mod_4, add_y_image, c
 
 _VALUES_KEPT = 4096
 KEPT_VALUE_BYTES = 1 << 28
+_LEAST_SKIPPED_DEGREES = 12
+"""For a smaller shift it is quicker to share the whole of d with other maps."""
 
 
 def free_module(resolution: ResolutionView, s: int) -> Free:
@@ -50,6 +53,15 @@ class Values:
             return self._read(f, s, t)
         return self._kept.get((f, s, t), lambda: self._read(f, s, t))
 
+    def from_degree(self, f: Map, s: int, t: int, lowest: int) -> Vectors:
+        """Return those values without their terms on generators below a degree."""
+        if lowest == f.target.bottom:
+            return self.of(f, s, t)
+        row, degree = f.image(s, t)
+        free = free_module(f.target, row).from_degree(lowest)
+        entries = f.source.tails(f, s, t, free.dimension(self._algebra, degree))
+        return Vectors.from_file_order(self._algebra, free, degree, entries)
+
     def evict(self) -> None:
         """Drop the values that it keeps."""
         self._kept.evict()
@@ -58,10 +70,14 @@ class Values:
 class _Restriction:
     """This is a map on one filtration, with what is derived from it, read as far as was needed."""
 
-    def __init__(self, algebra: SteenrodAlgebra, values: Values, f: Map, s: int) -> None:
+    def __init__(
+        self, algebra: SteenrodAlgebra, values: Values, f: Map, s: int, lowest: int
+    ) -> None:
+        """The generators below degree `lowest` are left out."""
         self._algebra, self._values, self._f, self._s = algebra, values, f, s
-        self._source, self._target = free_module(f.source, s), free_module(f.target, s - f.shift.s)
-        self._degrees = (f.source.bottom + np.flatnonzero(f.source.counts(s))).tolist()
+        self._source = free_module(f.source, s).from_degree(lowest)
+        self._target = free_module(f.target, s - f.shift.s)
+        self._degrees = (lowest + np.flatnonzero(self._source.counts)).tolist()
         self._maps: dict[CompositePart | int, LinearMap] = {}
         self._read: dict[int | None, int] = {}
 
@@ -111,20 +127,24 @@ class Evaluator:
 
     def __init__(self, algebra: SteenrodAlgebra, values: Values, pause: Callable[[], None]) -> None:
         self._algebra, self._values, self._pause = algebra, values, pause
-        self._rows: dict[tuple[Map, int], _Restriction] = {}
+        self._rows: dict[tuple[Map, int, int], _Restriction] = {}
 
     def evict(self) -> None:
         """Drop the maps that it has read."""
         self._rows.clear()
 
-    def _row(self, f: Map, s: int) -> _Restriction:
-        if (row := self._rows.get((f, s))) is None:
-            row = self._rows[f, s] = _Restriction(self._algebra, self._values, f, s)
+    def _row(self, f: Map, s: int, lowest: int | None = None) -> _Restriction:
+        key = f, s, f.source.bottom if lowest is None else lowest
+        if (row := self._rows.get(key)) is None:
+            row = self._rows[key] = _Restriction(self._algebra, self._values, *key)
         return row
 
-    def _inner(self, inner: Map, s: int, t: int) -> tuple[Vectors, int] | None:
+    def _inner(
+        self, inner: Map, s: int, t: int, lowest: int | None = None
+    ) -> tuple[Vectors, int] | None:
         """Return a map's values unless zero, and the highest degree of a generator in them."""
-        z = self._values.of(inner, s, t) if inner.is_stored(s, t) else None
+        lowest = inner.target.bottom if lowest is None else lowest
+        z = self._values.from_degree(inner, s, t, lowest) if inner.is_stored(s, t) else None
         return None if z is None or z.last_degree is None else (z, z.last_degree)
 
     def boundary(self, f: Map, s: int, t: int) -> Bytes:
@@ -132,9 +152,13 @@ class Evaluator:
         row, degree = f.image(s, t)
         total = np.zeros((f.source.count(s, t), f.target.dimension(row - 1, degree)), np.uint8)
         for sign, outer, inner, is_phi in f.terms if total.size else ():
-            if found := self._inner(inner, s, t):
+            # The outer map is zero below this, where most of a long differential lies.
+            lowest = outer.target.bottom + outer.shift.t
+            if f.kind is MapKind.SECONDARY or lowest < outer.source.bottom + _LEAST_SKIPPED_DEGREES:
+                lowest = outer.source.bottom
+            if found := self._inner(inner, s, t, lowest):
                 (z, through), middle = found, s - inner.shift.s
-                self._row(outer, middle).plain(through).add_image(z, sign, total)
+                self._row(outer, middle, lowest).plain(through).add_image(z, sign, total)
                 if is_phi and outer.composite is not None:
                     self._add_phi(self._row(outer.composite, middle).parts(through), z, total)
         return total

@@ -28,6 +28,10 @@ class Free(NamedTuple):
         """Return its suspension by some degrees."""
         return Free(self.bottom + degrees, self.counts)
 
+    def from_degree(self, lowest: int) -> "Free":
+        """Return the summand on the generators from a degree on, which is at least the bottom."""
+        return Free(lowest, self.counts[lowest - self.bottom :])
+
     def window(self, origin: int, t: int) -> Ints:
         """Return the counts from `origin`, which is at most the bottom one, through t."""
         counts, lead = np.zeros(max(0, t - origin + 1), np.int64), self.bottom - origin

@@ -150,7 +150,8 @@ def run_job(
         if missing(saved.snapshot):
             raise Stopped(f"stopped, with some nassau_qi missing from {job.store}; {_GO_ON}")
     if "cofiber" in spec.fields:
-        saved = _with_attaching_map(MapSolver(world, settings, stop, report), saved, asked)
+        solver = MapSolver(world, settings, stop, report, must_save=True)
+        saved = _with_attaching_map(solver, saved, asked)
     return saved, asked
 
 

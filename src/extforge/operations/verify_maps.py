@@ -25,7 +25,7 @@ from extforge.operations.compute_maps import root_of
 from extforge.operations.counts import read_counts
 from extforge.operations.findings import Findings
 from extforge.operations.resolve import run_job
-from extforge.operations.structure import job_covering
+from extforge.operations.workspace import job_covering
 from extforge.records.map_recursions import Note, NotedMaps, Unavailable
 from extforge.records.map_registry import UNIT_FOLDER, target_spec
 from extforge.records.map_values import StoredView, encode_composite, record_keys, stored_view

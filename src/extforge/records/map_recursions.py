@@ -14,6 +14,7 @@ from extforge.maps.definitions import (
     TOP_SUFFIX,
     chain_map,
     null_homotopy,
+    second_null_homotopy,
     secondary_homotopy,
     secondary_map,
     secondary_resolution,
@@ -102,6 +103,11 @@ class NotedMaps:
         if (definition := self._definition(names, MapKind.CHAIN_HOMOTOPY)) is None:
             raise Unavailable
         f_b = target._chain_map(outer, definition[0], target)
+        if len(definition) > 3:
+            middle, _, last = inner.partition(" ")
+            f_c = target._chain_map(middle, definition[1], target)
+            f_x = self._chain_map(last, definition[2], target)
+            return second_null_homotopy(null_homotopy(f_b, f_c), null_homotopy(f_c, f_x))
         f_x = self._chain_map(inner, definition[1], target)
         null = null_homotopy(f_b, f_x, _class_in(definition[2]))
         if kind is MapKind.CHAIN_HOMOTOPY:

@@ -10,7 +10,7 @@ from extforge.algebra.profiles import dimensions, whole_algebra
 from extforge.arrays import Bytes, Ints, Words
 from extforge.degrees import Bidegree
 from extforge.errors import DamageError
-from extforge.linalg.packing import pack, packed_words, row_slices, unpack
+from extforge.linalg.packing import entry_bits, pack, packed_words, row_slices, unpack
 from extforge.maps.base import (
     CompositePart,
     Map,
@@ -38,7 +38,7 @@ from extforge.store.shards import Shard, locate, slot_of
 Address = tuple[Shard, int]
 """An address is a shard and a slot. There are too many records to make and check a key for each."""
 
-_CACHED_BYTES = 1 << 26
+_CACHED_BYTES = 1 << 28
 _NOTHING = bytes(8)
 """This stands for an empty payload, which would mean that there is no record."""
 
@@ -187,23 +187,29 @@ class StoredView(ResolutionView):
     def _generators(self, s: int, t: int) -> Generators:
         payloads = self.saved.payloads
         address = locate(payloads.key(Bidegree.at(s=s, t=t)), self._stem_offset)
-        return payloads.decode(s, self._payload(address))
+        return payloads.decode(s, self._payload(address), copy=False)
 
     def values(self, f: Map, s: int, t: int) -> Bytes:
         """Read the values of f on (s, t). Raise DamageError if they are missing or do not fit."""
+        return self.tails(f, s, t, f.target.dimension(*f.image(s, t)))
+
+    def tails(self, f: Map, s: int, t: int, width: int) -> Bytes:
+        """Read the last entries of the values, and unpack no others."""
         count, length = self.count(s, t), f.target.dimension(*f.image(s, t))
-        if not length:
-            return np.zeros((count, 0), np.uint8)
+        tails = np.zeros((count, width), np.uint8)
+        if not tails.size:
+            return tails
         if f.kind is MapKind.DIFFERENTIAL:
             # The record leaves out the target's generators of this degree.
-            (width, vectors), values = self._generators(s, t), np.zeros((count, length), np.uint8)
-            for rows in row_slices(count, length):
-                values[rows, :width] = unpack(self.prime, vectors[rows], width)
-            return values
-        (address,) = self.addresses(f, s, t)
-        return unpack(
-            self.prime, self._words(address, (count, packed_words(self.prime, length))), length
-        )
+            end, vectors = self._generators(s, t)
+        else:
+            (address,) = self.addresses(f, s, t)
+            end, vectors = length, self._words(address, (count, packed_words(self.prime, length)))
+        if (kept := end - length + width) > 0:
+            word, lead = divmod(length - width, 64 // entry_bits(self.prime))
+            for rows in row_slices(count, width):
+                tails[rows, :kept] = unpack(self.prime, vectors[rows, word:], lead + kept)[:, lead:]
+        return tails
 
     def composite_values(self, f: Map, s: int, t: int) -> dict[CompositePart, Bytes]:
         """Read the parts of a composite on (s, t)."""

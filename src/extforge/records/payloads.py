@@ -76,13 +76,16 @@ class Payloads(NamedTuple):
             return _CLASSICAL.pack(count, 0, length)
         return _NASSAU.pack(count, length) if self.is_nassau else _CLASSICAL.pack(count, length, 0)
 
-    def decode(self, s: int, payload: bytes) -> Generators:
-        """Return the generators in a record of filtration s, or raise if its length is wrong."""
+    def decode(self, s: int, payload: bytes, copy: bool = True) -> Generators:
+        """Return the generators in a record of filtration s, or raise if its length is wrong.
+
+        Without `copy` they are read-only.
+        """
         header = _NASSAU if s and self.is_nassau else _CLASSICAL
         count, *lengths = header.unpack_from(payload.ljust(header.size))
         length = lengths[0 if s else 1]
         words = packed_words(self.prime, length)
         if len(payload) != header.size + 8 * count * words:
             raise DamageError(f"a record of filtration {s} is not as long as its header says")
-        vectors = np.frombuffer(payload, "<u8", offset=header.size).astype(np.uint64)
+        vectors = np.frombuffer(payload, "<u8", offset=header.size).astype(np.uint64, copy=copy)
         return Generators(length, vectors.reshape(count, words))

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from importlib.resources import files
 
+from extforge.ext.spelling import class_as_tex
 from extforge.render.pages import DIFFERENTIAL, Line, Page
 
 _RADIUS, _SPACING, _STUB = 0.1, 0.26, 0.6
@@ -94,9 +95,8 @@ def as_svg(page: Page) -> str:
         circle = f'<circle cx="{x(n)}" cy="{y(s)}" r="{cell * radius:.1f}" {paint}>'
         parts.append(f"{circle}<title>{dot.name}</title></circle>")
         if dot.label:
-            parts.append(
-                f'<text x="{x(n + 0.12)}" y="{y(s - 0.42)}" font-size="9">{dot.label}</text>'
-            )
+            place = f'x="{x(n + 0.12)}" y="{y(s - 0.42)}"'
+            parts.append(f'<text {place} font-size="9">{markup(dot.label)}</text>')
     return "\n".join([*parts, "</svg>\n"])
 
 
@@ -113,6 +113,11 @@ def _tex(text: str) -> str:
     """Return text by character codes, so that nothing in it can act. It needs a typewriter font."""
     ascii_text = _printable(text).encode("ascii", "replace").decode()
     return re.sub(r"[^A-Za-z0-9 .,:=()]", lambda found: rf"\symbol{{{ord(found[0])}}}", ascii_text)
+
+
+def _tex_label(label: str) -> str:
+    """Return a class as a formula. pdfTeX knows no letters past ASCII."""
+    return class_as_tex(label).encode("ascii", "replace").decode()
 
 
 def as_tex(page: Page) -> str:
@@ -144,7 +149,7 @@ def as_tex(page: Page) -> str:
         parts.append(rf"\draw{style} ({a - first:.3f},{b:g}) -- ({c - first:.3f},{d:g});")
     for dot, (x, y), radius in zip(page.dots, points, radii, strict=True):
         command = r"\draw[fill=white]" if dot.is_open else r"\fill"
-        label = f" node[below right,inner sep=1pt] {{{dot.label}}}" * bool(dot.label)
+        label = f" node[below right,inner sep=1pt] {{${_tex_label(dot.label)}$}}" * bool(dot.label)
         parts.append(f"{command} ({x - first:.3f},{y:g}) circle[radius={radius}]{label};")
     return "\n".join([*parts, r"\end{tikzpicture}", "\\end{document}\n"])
 
@@ -171,7 +176,7 @@ def as_seqsee(page: Page) -> str:
             "x": dot.n,
             "y": dot.s,
             "position": round(2 * dot.offset),
-            "label": dot.label or dot.name,
+            "label": markup(dot.label or dot.name),
         }
         | ({"attributes": ["open"]} if dot.is_open else {})
         for dot in dots

@@ -1,6 +1,7 @@
 """This module lays a page of the Adams spectral sequence out as the dots and lines of a chart."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -9,17 +10,19 @@ import numpy as np
 
 from extforge.arrays import Flags, Ints
 from extforge.degrees import Bidegree
-from extforge.ext.classes import spell
+from extforge.ext.classes import ExtClass, sparse, spell
 from extforge.ext.d2 import D2
 from extforge.ext.e3 import E3Group, e3_group
 from extforge.ext.groups import Ext
-from extforge.ext.names import usual_names
+from extforge.ext.spelling import spell_sum
+from extforge.ext.standard_names import standard_names
 from extforge.linalg.subspaces import modulo, times
 from extforge.maps.base import D2_SHIFT
 from extforge.render.dimensions import UNKNOWN
 from extforge.resolution.regions import Region
 
 DIFFERENTIAL = "d2"
+Labeller = Callable[[ExtClass], str]
 
 
 class Dot(NamedTuple):
@@ -31,7 +34,7 @@ class Dot(NamedTuple):
     """It lies this many dots from the middle of its bidegree's."""
     name: str
     label: str
-    """This is its usual name, if it has one."""
+    """This is the class by name, or empty."""
     is_open: bool
     """A dot is open if a d₂ from or to it is unknown."""
     facts: dict[str, str]
@@ -61,16 +64,16 @@ class Page(NamedTuple):
 class _Drawing:
     """A drawing collects the dots and lines of a page, a bidegree at a time."""
 
-    def __init__(self, ext: Ext, d2: D2 | None, number: int) -> None:
-        self._ext, self._d2, self._number = ext, d2, number
-        self._names = {at: name for name, at in usual_names(ext.resolution.module.profile).items()}
+    def __init__(self, ext: Ext, d2: D2 | None, number: int, label: Labeller) -> None:
+        self._ext, self._d2, self._number, self._label = ext, d2, number, label
+        names = {rule.at: k for k, rule in standard_names(ext.resolution.module.profile).items()}
         self._groups: dict[Bidegree, E3Group] = {}
         for at in ext.occupied() if number == 3 else ():
             if d2 and (group := e3_group(d2, at)):
                 self._groups[at] = group
         sizes = {at: self._size(at) for at in ext.occupied() if self._size(at)}
         self._firsts = dict(zip(sizes, accumulate([0, *sizes.values()]), strict=False))
-        self._hopf = {self._names.get(h, spell(h.n, h.s, [(0, 1)])): h for h in ext.hopf_bidegrees}
+        self._hopf = {names.get(h, spell(h.n, h.s, [(0, 1)])): h for h in ext.hopf_bidegrees}
         self._drawn = [*list(self._hopf)[: 3 if ext.prime == 2 else 2], DIFFERENTIAL]
         self.dots, self.lines = list[Dot](), list[Line]()
         for at in sizes:
@@ -92,12 +95,12 @@ class _Drawing:
 
     def _add_bidegree(self, at: Bidegree) -> None:
         ext, d2, size = self._ext, self._d2, self._size(at)
-        label = self._names.get(at, "") if ext.is_ring and ext.dimension(at) == 1 else ""
+        group = self._groups.get(at)
         for index, is_open in enumerate(self._open(at).tolist()):
-            name = spell(at.n, at.s, [(index, 1)])
-            if at in self._groups:
-                name = str(ext.element(at, self._groups[at].basis[index].astype(np.int64)))
-            self.dots.append(Dot(at.n, at.s, index - (size - 1) / 2, name, label, is_open, {}))
+            x = ext.element(at, group.basis[index].astype(np.int64)) if group else ext.basis_class(at, index)
+            name, offset = str(x), index - (size - 1) / 2
+            label = self._label(x)
+            self.dots.append(Dot(at.n, at.s, offset, name, label * (label != name), is_open, {}))
         for kind, h in self._hopf.items():
             is_unknown = np.full(size, not ext.holds(at + h))
             self._add_map(kind, at, h, is_unknown, partial(ext.hopf_matrix, h))
@@ -132,9 +135,21 @@ class _Drawing:
             self.lines += [Line(first + index, int(target), kind, shift) for target in targets]
 
 
-def page_of(ext: Ext, name: str, d2: D2 | None, number: int) -> Page:
+def labels_from(names: Mapping[str, ExtClass]) -> Labeller:
+    """Label just the classes that have names. A named sum labels its last term, by the others."""
+    labels = {}
+    for name, x in reversed([(name, x) for name, x in names.items() if x]):
+        *_, (last, coefficient) = sparse(x.vector).items()
+        term, inverse = np.eye(1, len(x.vector), last, np.int64)[0], pow(coefficient, -1, x.prime)
+        rest = replace(x, vector=(term - inverse * x.vector) % x.prime)
+        labels[replace(x, vector=term)] = spell_sum([(name, inverse)]) + f" + {rest}" * bool(rest)
+    labels |= {x: name for name, x in reversed(list(names.items()))}
+    return lambda x: labels.get(x, "")
+
+
+def page_of(ext: Ext, name: str, d2: D2 | None, number: int, label: Labeller) -> Page:
     """Return the E₂ or E₃ page of the module with this name."""
-    drawing = _Drawing(ext, d2, number)
+    drawing = _Drawing(ext, d2, number, label)
     caption = f"Complete for {ext.region}. A dotted stub is a product that leaves that range."
     if d2:
         caption += " An open dot may support or be hit by a d2 that is not known."

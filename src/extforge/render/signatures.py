@@ -16,4 +16,7 @@ TIMELINE = FileKind("timeline that extforge drew", _SVG + ".*>What each rank did
 PRODUCTS = FileKind("table of products", r"left,right,product\n")
 BRACKETS = FileKind("table of brackets", r"a,b,c,bracket,indeterminacy\n")
 INDUCED_MAP = FileKind("table of a map", r"class,image\n")
-D2 = FileKind("table of d2", r"source,target\n(?:x_-?\d+_\d+_\d+[ ,]|\Z)")
+# Lists of a graph's edges have this header too, so a row must have a class.
+D2 = FileKind("table of d2", r"source,target\n(?:x_-?\d+_\d+_\d+[ ,]|.*,\?\n|(?:.*\n)*?.*h\d|\Z)")
+RING = FileKind("table of generators or relations", r"(?:name|relation),n,s\n")
+NAMES = FileKind("table of names", r"name,n,s,class,indeterminacy\n")

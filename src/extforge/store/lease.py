@@ -77,8 +77,52 @@ def _describe(holder: dict[str, Any]) -> str:
     return f"process {holder.get('pid')} on {holder.get('host')}{job}, since {holder.get('since')}"
 
 
+class InUse(StoreError):
+    """A live job holds the store."""
+
+
+def _newest(files: DiskFiles) -> int:
+    return max((int(name) for name in files.children(JOBS) if name.isdecimal()), default=0)
+
+
+def _outwait(files: DiskFiles, number: int, stop: StopRequest) -> None:
+    """Return once this holder is gone. Only our own clock is used, as nodes' clocks differ."""
+    holder_path, beat_path = f"{JOBS}/{number}/holder.json", f"{JOBS}/{number}/heartbeat"
+    holder, this = read_document(files, holder_path), _this_holder()
+    last_beat = files.read(beat_path)
+    began = heard = time.monotonic()
+    patience = HANDOVER_SECONDS if _is_earlier_self(holder, this) else 0
+    announced = False
+    while holder and not _is_dead(holder, this) and files.size(holder_path):
+        now, beat = time.monotonic(), files.read(beat_path)
+        if beat is not None and beat != last_beat:
+            last_beat, heard = beat, now
+            if now - began >= patience:
+                raise InUse(f"{files.name} is in use by {_describe(holder)}")
+        if now - heard > LAPSE_SECONDS:
+            return
+        if now - began > 4 * HEARTBEAT_SECONDS and not announced:
+            announced = True
+            _log.info("waiting for %s to give up %s", _describe(holder), files.name)
+        if stop.made:
+            raise Stopped(f"stopped while waiting for {files.name}")
+        time.sleep(HEARTBEAT_SECONDS / 5)
+
+
+def check_free(root: Path, stop: StopRequest) -> None:
+    """Raise InUse if a live job holds a store. This only reads."""
+    if newest := _newest(files := DiskFiles(root)):
+        _outwait(files, newest, stop)
+
+
+def is_read_only(root: Path) -> bool:
+    """Tell whether a store cannot be written, or is marked so, which binds even the superuser."""
+    folders = (folder for folder in (root, root / CHECKPOINT, root / JOBS) if folder.exists())
+    return not all(os.access(folder, os.W_OK) and folder.stat().st_mode & 0o222 for folder in folders)
+
+
 class Lease:
-    """A lease holds the store until `release`. It raises StoreError if a live job has it."""
+    """A lease holds the store until `release`. It raises InUse if a live job has it."""
 
     def __init__(self, root: Path, stop: StopRequest) -> None:
         self._files, self._jobs = DiskFiles(root), root.absolute() / JOBS
@@ -98,16 +142,10 @@ class Lease:
         self._heart = threading.Thread(target=self._beat, name="extforge-lease", daemon=True)
         self._heart.start()
 
-    def _newest(self) -> int:
-        return max(
-            (int(name) for name in self._files.children(JOBS) if name.isdecimal()), default=0
-        )
-
     def _take(self) -> bool:
         """Try to take the store. Return False if another job was quicker, and must be outwaited."""
-        newest = self._newest()
-        if newest:
-            self._outwait(newest)
+        if newest := _newest(self._files):
+            _outwait(self._files, newest, self._stop)
         candidate, self._folder = self._jobs / f"new-{self._token}", self._jobs / str(newest + 1)
         try:
             candidate.mkdir()
@@ -119,36 +157,13 @@ class Lease:
             if error.errno in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOENT):
                 return False
             raise
-        if self._newest() != newest + 1:
+        if _newest(self._files) != newest + 1:
             self._discard(self._folder)
             return False
         for name in self._files.children(JOBS):
             if name != self._folder.name:
                 self._discard(self._jobs / name)
         return True
-
-    def _outwait(self, number: int) -> None:
-        """Return once this holder is gone. Only our own clock is used, as nodes' clocks differ."""
-        holder_path, beat_path = f"{JOBS}/{number}/holder.json", f"{JOBS}/{number}/heartbeat"
-        holder = read_document(self._files, holder_path)
-        last_beat = self._files.read(beat_path)
-        began = heard = time.monotonic()
-        patience = HANDOVER_SECONDS if _is_earlier_self(holder, self._this) else 0
-        announced = False
-        while holder and not _is_dead(holder, self._this) and self._files.size(holder_path):
-            now, beat = time.monotonic(), self._files.read(beat_path)
-            if beat is not None and beat != last_beat:
-                last_beat, heard = beat, now
-                if now - began >= patience:
-                    raise StoreError(f"{self._files.name} is in use by {_describe(holder)}")
-            if now - heard > LAPSE_SECONDS:
-                return
-            if now - began > 4 * HEARTBEAT_SECONDS and not announced:
-                announced = True
-                _log.info("waiting for %s to give up %s", _describe(holder), self._files.name)
-            if self._stop.made:
-                raise Stopped(f"stopped while waiting for {self._files.name}")
-            time.sleep(HEARTBEAT_SECONDS / 5)
 
     def _discard(self, folder: Path) -> None:
         """Remove a job's folder. Renaming it first fences at once, whatever a survivor does."""

@@ -48,7 +48,7 @@ def table(options: Namespace, _: World) -> None:
     """Print the nonzero dimensions of Ext, as CSV."""
     resolution = api.load(options.store)
     width = shutil.get_terminal_size((120, 0)).columns
-    sys.stdout.write(resolution.grid(width) if options.grid else resolution.csv())
+    sys.stdout.write(resolution.grid(width) if options.grid else resolution.csv(options.names))
     sys.stdout.flush()
     legend = f"{ZERO} is zero and {UNKNOWN} is" if options.grid else "anything outside that is"
     _log.info("the table is complete for %s; %s not computed", resolution.coverage, legend)
@@ -102,7 +102,9 @@ def prune(options: Namespace, world: World) -> None:
 def declare(add: AddCommand) -> None:
     """Add these commands, with their options, to the parser."""
     _add_resolve(add(resolve, None))
-    add(table, "store").add_argument("--grid", action="store_true", help="draw it instead")
+    form = add(table, "store").add_mutually_exclusive_group()
+    form.add_argument("--grid", action="store_true", help="draw it instead")
+    form.add_argument("--names", action="store_true", help="add each group's basis, by name")
     status_parser = add(status, "store")
     status_parser.add_argument("--json", action="store_true", help="for programs")
     status_parser.add_argument(

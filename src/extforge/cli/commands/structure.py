@@ -1,11 +1,11 @@
-"""This module has the commands for products, brackets, maps, d2 and charts."""
+"""This module has the commands for expressions, names, products, brackets, maps, d2 and charts."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
 from typing import cast
 
-from extforge.api import Resolution, Table
+from extforge.api import Resolution, Table, load
 from extforge.api.resolution import StructureOptions
 from extforge.cli import actions
 from extforge.cli.options import (
@@ -23,7 +23,7 @@ from extforge.render import signatures
 from extforge.render.charts import FORMATS
 from extforge.store.destinations import Destination, FileKind, Inputs
 
-_CLASS_HELP = "a class of the sphere, such as x_14_4_0, d0, 'h0^3 h3' or a sum"
+_CLASS_HELP = "a class of the sphere, such as x_14_4_0, 'e0^2 + d0 g' or NAME=CLASS"
 
 
 def _keywords(options: Namespace) -> StructureOptions:
@@ -34,10 +34,14 @@ def _keywords(options: Namespace) -> StructureOptions:
     )
 
 
+def _stores(options: Namespace) -> actions.Stores:
+    return actions.Stores(options.store, options.scratch)
+
+
 def _destination(
     options: Namespace, world: World, kind: FileKind, *inputs: str | Path | None
 ) -> Destination:
-    paths = filter(None, (options.store, getattr(options, "unit", None), *inputs))
+    paths = filter(None, (options.store, options.scratch, options.unit, *inputs))
     read = world.from_root(lambda: Inputs(*map(Path, paths)))
     return Destination(options.output, kind, options.overwrite, read, may_stream=True)
 
@@ -50,7 +54,34 @@ def _answer(
     *inputs: str | Path | None,
 ) -> None:
     destination = options.output and _destination(options, world, kind, *inputs)
-    actions.write_table(world, options.store, _keywords(options), destination, compute)
+    actions.write_table(world, _stores(options), _keywords(options), destination, compute)
+
+
+def eval_(options: Namespace, world: World) -> None:
+    """Print the value of each expression, such as 'e0^2 + d0 g', '<h1, h0^4, h3>' or 'd2(h4)'."""
+    actions.write_values(world, _stores(options), _keywords(options), options.expressions)
+
+
+def ring(options: Namespace, world: World) -> None:
+    """Print the generators of the ring or the module as CSV, or their relations."""
+    _answer(
+        options,
+        world,
+        lambda ext, given: ext.ring(relations=options.relations, **given),
+        signatures.RING,
+    )
+
+
+def names(options: Namespace, world: World) -> None:
+    """Print the named classes as CSV. To give a name, use: eval STORE NAME=CLASS."""
+
+    def forget() -> None:
+        ext = load(options.store, scratch=options.scratch)
+        for name in options.forget:
+            del ext[name]
+
+    world.from_root(forget)
+    _answer(options, world, lambda ext, given: ext.names(**given), signatures.NAMES)
 
 
 def products(options: Namespace, world: World) -> None:
@@ -96,33 +127,53 @@ def chart(options: Namespace, world: World) -> None:
         raise ExtforgeError(f"{options.output} must end in one of .{', .'.join(FORMATS)}")
     destination = _destination(options, world, signatures.CHART)
     actions.write_chart(
-        world, options.store, _keywords(options), destination, options.page, options.d2
+        world, _stores(options), _keywords(options), destination, options.page, options.d2
     )
 
 
 def declare(add: AddCommand) -> None:
     """Add these commands, with their options, to the parser."""
 
-    def add_command(command: Callable[..., None], has_unit: bool = False) -> ArgumentParser:
+    def add_command(command: Callable[..., None], has_maps: bool = False) -> ArgumentParser:
         parser, is_chart = add(command, "store"), command is chart
-        about = "its ending chooses the format" if is_chart else "(default: standard output)"
-        parser.add_argument(
-            "-o", "--output", type=Path, required=is_chart, metavar="FILE", help=about
-        )
-        add_overwrite(parser)
+        if command is not eval_:
+            about = "its ending chooses the format" if is_chart else "(default: standard output)"
+            parser.add_argument(
+                "-o", "--output", type=Path, required=is_chart, metavar="FILE", help=about
+            )
+            add_overwrite(parser)
         add_range(parser, required=False)
         add_run_options(parser, dict.fromkeys([*LIMITS, *MAP_OPTIONS]))
-        if has_unit:
+        parser.add_argument(
+            "--names", action="store_true", help="write classes by name, and not as x_n_s_i"
+        )
+        parser.add_argument(
+            "--scratch",
+            type=nonempty_path,
+            metavar="DIR",
+            help="keep new maps and names here, and leave the store as it is",
+        )
+        parser.add_argument(
+            "--unit",
+            type=nonempty_path,
+            metavar="STORE",
+            help="for a module, a store of the sphere (default: one inside its own store)",
+        )
+        if has_maps:
             parser.add_argument("--secondary", action="store_true", help="modulo λ², at p = 2")
             parser.add_argument(
-                "--unit",
-                type=nonempty_path,
-                metavar="STORE",
-                help="for a module, a store of the sphere (default: one inside its own store)",
+                "--save-maps", action="store_true", help="save also the short maps, as for an export"
             )
         return parser
 
-    products_parser = add_command(products, has_unit=True)
+    add_command(eval_).add_argument("expressions", nargs="+", metavar="EXPR", help="or NAME=EXPR")
+    add_command(ring).add_argument(
+        "--relations", action="store_true", help="print a reduced Gröbner basis"
+    )
+    add_command(names).add_argument(
+        "--forget", action="append", default=[], metavar="NAME", help="first drop a name of yours"
+    )
+    products_parser = add_command(products, has_maps=True)
     which = products_parser.add_mutually_exclusive_group()
     which.add_argument(
         "--by", action="append", default=[], metavar="CLASS", help=f"{_CLASS_HELP}; may be repeated"
@@ -131,7 +182,7 @@ def declare(add: AddCommand) -> None:
     products_parser.add_argument(
         "--in-range", action="store_true", help="leave out the rows with ?"
     )
-    massey_parser = add_command(massey, has_unit=True)
+    massey_parser = add_command(massey, has_maps=True)
     massey_parser.add_argument("a", metavar="A", help=_CLASS_HELP)
     massey_parser.add_argument("b", metavar="B", help="another")
     massey_parser.add_argument("c", metavar="C", nargs="?", help="a class of the store's module")

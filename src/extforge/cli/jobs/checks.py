@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from extforge import api
@@ -10,13 +10,15 @@ from extforge.cli.jobs.classes import ClassChecks
 from extforge.cli.jobs.file import JobFile
 from extforge.cli.jobs.stages import OUTPUT_KINDS, inputs_of, outputs_of
 from extforge.cli.map_files import map_file, read_map
-from extforge.errors import ExtforgeError
+from extforge.degrees import Bidegree
+from extforge.errors import ExtforgeError, StoreError
 from extforge.ext.d2 import why_undefined
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
 from extforge.operations.resolve import ResolveRequest, examine
 from extforge.records.attributes import stored_spec
+from extforge.records.class_names import saved_names
 from extforge.records.cofibres import resolved_region
 from extforge.records.map_registry import UNIT_FOLDER
 from extforge.records.saved import SavedResolution
@@ -43,6 +45,14 @@ def _check_creatable(store: Path) -> None:
         raise ExtforgeError(f"cannot make {store}: {folder} is not a writable folder")
 
 
+def _saved_names(store: Path) -> dict[str, Bidegree]:
+    """Return where a store's names of the user's lie. Other checks refuse what is no store."""
+    with suppress(StoreError):
+        if found := find_snapshot(store):
+            return {name: x.bidegree for name, x in saved_names(SavedResolution(found)).items()}
+    return {}
+
+
 class _ModuleChecks:
     """These are the checks for one module of a job."""
 
@@ -54,10 +64,11 @@ class _ModuleChecks:
         self._spec, self._region, self._found = examine(job)
         self._module, self._asked = build_module(self._spec), job_file.structure
         self._is_secondary = self._asked.get("secondary", False)
-        self._classes = ClassChecks(self._spec, self._region, self._is_secondary)
         self._unit = self._store / UNIT_FOLDER
         if "unit" in self._asked:
             self._unit = job_file.located(self._asked["unit"])
+        names = map(_saved_names, (self._store, self._unit))
+        self._classes = ClassChecks(self._spec, self._region, self._is_secondary, *names)
 
     def check(self) -> None:
         stages = self._file.stages
@@ -98,6 +109,7 @@ class _ModuleChecks:
         """Tell whether these stages resolve the sphere, as far as the module."""
         has_factors = self._file.multipliers != [] or self._is_secondary
         needs_it = "massey" in stages or ("products" in stages and has_factors)
+        needs_it |= "ring" in stages or self._asked.get("names", False)
         return needs_it and not self._classes.is_ring
 
     def _made_at(self, store: Path, end: int) -> ModuleSpec | None:

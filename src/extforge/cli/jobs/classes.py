@@ -4,7 +4,8 @@ Their spelling and their bidegrees need no resolution. Whether a class exists, o
 defined, does; so those in low degrees are tried on a small resolution in memory.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from extforge.compute.settings import Settings
 from extforge.degrees import Bidegree
@@ -14,14 +15,16 @@ from extforge.ext.groups import is_unit
 from extforge.ext.induced import induced_map
 from extforge.ext.map_text import parse_map
 from extforge.ext.mod_lambda2 import MARGINS
-from extforge.ext.names import ParsedClass, check_class_text, read_class
-from extforge.maps.base import D_SHIFT
+from extforge.ext.names import ParsedClass, Vocabulary, is_name
+from extforge.maps.base import D_SHIFT, TooSmall
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec, quote
 from extforge.mpi.world import World
+from extforge.operations.answers import Answers
 from extforge.operations.compute_maps import MapSolver
 from extforge.operations.resolve import ResolveRequest, run_job
 from extforge.operations.structure import Structure
+from extforge.operations.workspace import Workspace
 from extforge.records.cofibres import resolved_region
 from extforge.records.map_registry import unit_spec
 from extforge.resolution.regions import Region, up_to
@@ -42,19 +45,34 @@ def _trial(spec: ModuleSpec, at: Bidegree) -> Structure | None:
         return None
     world, settings = World(None), Settings()
     with stop_on_signals() as stop:
-        resolved = run_job(
-            world, ResolveRequest(spec, None, at.n, None, at.s, settings), stop, None
-        )
-        return Structure(MapSolver(world, settings, stop), *resolved)
+        job = ResolveRequest(spec, None, at.n, None, at.s, settings)
+        saved, region = run_job(world, job, stop, None)
+        return Structure(MapSolver(world, settings, stop), Workspace(saved), region)
 
 
 class ClassChecks:
     """These are the checks for one module in one range. Each raises ExtforgeError if it fails."""
 
-    def __init__(self, spec: ModuleSpec, region: Region, is_secondary: bool) -> None:
+    def __init__(
+        self,
+        spec: ModuleSpec,
+        region: Region,
+        is_secondary: bool,
+        own_names: Mapping[str, Bidegree],
+        sphere_names: Mapping[str, Bidegree],
+    ) -> None:
+        """The names are those that the module's store and its sphere's have already."""
         self._spec, self._region, self._is_secondary = spec, region, is_secondary
         self._module = module = build_module(spec)
         self.is_ring, self.sphere = is_unit(module), unit_spec(module)
+        self._sphere_names = dict(own_names if self.is_ring else sphere_names)
+        self._module_names = {} if self.is_ring else dict(own_names)
+        self._vocabulary = Vocabulary(module, self._sphere_names, self._module_names)
+
+    def _can_try(self, *texts: str) -> bool:
+        """Tell whether a new resolution would understand these texts: they use no name of a user's."""
+        own = [*self._sphere_names, *self._module_names]
+        return not any(name in text.rpartition("=")[2] for text in texts for name in own)
 
     def _require(self, place: Bidegree, of_sphere: bool, what: str) -> None:
         """Refuse a bidegree outside the range. The sphere's is the module's, moved to 0."""
@@ -75,11 +93,16 @@ class ClassChecks:
             self._require(place, of_sphere, what)
 
     def _check_class(self, text: str, of_sphere: bool) -> ParsedClass:
-        x = check_class_text(text, self._module, self._is_secondary, of_sphere=of_sphere)
-        at = x.bidegree + LAMBDA if any(term.has_lambda for term in x.terms) else x.bidegree
+        x = self._vocabulary.parse(text, of_sphere, self._is_secondary)
+        at = x.bidegree + LAMBDA if x.lambda_tree else x.bidegree
         self._require(at, of_sphere, f"the class {quote(text)}")
-        if trial := _trial(self.sphere if of_sphere else self._spec, at):
-            read_class(trial.ext, text, self._is_secondary)
+        if self._can_try(text) and (trial := _trial(self.sphere if of_sphere else self._spec, at)):
+            # The rule of a name, or the products in a bracket, may need more than the trial has.
+            with suppress(TooSmall):
+                trial.read(text, self._is_secondary)
+        if x.is_definition and is_name(x.label):
+            names = self._sphere_names if of_sphere or self.is_ring else self._module_names
+            names[x.label] = x.bidegree
         return x
 
     def check_multiplier(self, text: str) -> None:
@@ -98,23 +121,24 @@ class ClassChecks:
         self._require_result(a.bidegree + b.bidegree, True, what)
         if c:
             self._require_result(total - D_SHIFT, False, what)
-        if not has_our_basis or any(term.has_lambda for x in classes for term in x.terms):
+        if not (has_our_basis and self._can_try(*texts)) or any(x.lambda_tree for x in classes):
             return
         # What is undefined in Ext is undefined modulo λ² too.
         trial = _trial(self._spec, total + Bidegree(n=1, s=0)) if c else _trial(self.sphere, total)
         if trial:
-            trial.massey(texts[0], texts[1], texts[2] if c else None, False)
+            with suppress(TooSmall):
+                Answers(trial).massey(texts[0], texts[1], texts[2] if c else None, False)
 
     def check_map(self, text: str, target: ModuleSpec) -> None:
         """Check a map from the module to another."""
         other = build_module(target)
-        parsed = parse_map(text, self._module, other, target.name)
+        parsed = parse_map(text, self._vocabulary, other, target.name)
         classes = [self._check_class(part, False) for part, _ in parsed.parts if parsed.is_cocycle]
-        if any(x.bidegree.s for x in classes):
+        if any(x.bidegree.s for x in classes) or (classes and not self._can_try(text)):
             return
         # A map of modules is checked in all degrees, however small the range.
         top = max((x.bidegree.t for x in classes), default=self._module.bottom)
         ours = _trial(self._spec, Bidegree(n=top, s=0))
         theirs = _trial(target, Bidegree(n=other.bottom, s=0))
         if ours and theirs:
-            induced_map(ours.ext, theirs.ext, text, None, ours.solver)
+            induced_map(ours.algebra, theirs.ext, text, None)

@@ -20,7 +20,9 @@ from extforge.modules.spec import read_integer
 from extforge.operations.resolve import ResolveRequest
 from extforge.render.charts import FORMATS
 
-STAGES = ("resolve", "products", "massey", "maps", "d2", "chart", "verify", "verify-deep", "prune")
+STAGES = (
+    "resolve", "products", "massey", "maps", "ring", "d2", "chart", "verify", "verify-deep", "prune"
+)  # fmt: skip
 CONTINUATIONS = ("requeue", "chain", "none")
 ALLOCATION = {"nodes": 1, "tasks_per_node": 4}
 """`submit` asks for this, and `plan` assumes it, unless the [slurm] table says otherwise."""
@@ -120,6 +122,8 @@ _STRUCTURE_KEYS: dict[str, _ValueReader] = {
     "massey": partial(_rows, range(2, 4), '[["h3", "h0^4"], ["h0", "h1", "h0"]]'),
     "maps": partial(_rows, range(2, 3), '[["target.zarr", "x0 -> x0"]]'),
     "secondary": _flag,
+    "names": _flag,
+    "save_maps": _flag,
     "unit": _text,
     "chart": partial(_list, _chart_format),
 }

@@ -19,6 +19,7 @@ OUTPUT_KINDS = {
     "massey": signatures.BRACKETS,
     "maps": signatures.INDUCED_MAP,
     "d2": signatures.D2,
+    "ring": signatures.RING,
     "chart": signatures.CHART,
 }
 """These stages write files, each of its own kind."""
@@ -49,6 +50,8 @@ def outputs_of(
         endings = ["-chart.json" if kind == "json" else f".{kind}" for kind in formats]
     elif stage in ("massey", "maps"):
         endings = [f"-{stage.rstrip('s')}-{i + 1}.csv" for i in range(len(asked[stage]))]
+    elif stage == "ring":
+        endings = ["-ring.csv", "-relations.csv"]
     else:
         endings = [f"-{stage}.csv"]
     store = real_path(store) if store.name in ("", "..") else store
@@ -77,10 +80,12 @@ def _write_outputs(stage: str, job: ResolveRequest, job_file: JobFile, world: Wo
     unit = job_file.located(asked["unit"]) if "unit" in asked else None
     options = StructureOptions(stem=job.stem, max_t=job.max_t, max_s=job.max_s, unit=unit)
     options |= cast(StructureOptions, {name: getattr(job.settings, name) for name in MAP_OPTIONS})
+    options |= StructureOptions(names=asked.get("names", False), save_maps=asked.get("save_maps", False))
+    stores = actions.Stores(store)
     secondary, by = asked.get("secondary", False), job_file.multipliers
 
     def write(number: int, output: Destination) -> None:
-        table = partial(actions.write_table, world, store, options, output)
+        table = partial(actions.write_table, world, stores, options, output)
         if stage == "products":
             table(
                 lambda ext, given: ext.products(
@@ -98,8 +103,10 @@ def _write_outputs(stage: str, job: ResolveRequest, job_file: JobFile, world: Wo
             table(lambda ext, given: ext.induced_map(target, text, **given))
         elif stage == "d2":
             table(lambda ext, given: ext.d2(**given))
+        elif stage == "ring":
+            table(lambda ext, given: ext.ring(relations=number > 0, **given))
         else:
-            actions.write_chart(world, store, options, output)
+            actions.write_chart(world, stores, options, output)
 
     for number, output in enumerate(outputs):
         write(number, output)

@@ -137,6 +137,8 @@ def _sseq_array(array: str, note: dict[str, Any]) -> tuple[str | None, str]:
         return (None, "it does not start with zero, as sseq's must") if is_seeded else (kind, "")
     if kind not in (BidegreeKind.CHAIN_MAP, BidegreeKind.CHAIN_HOMOTOPY):
         return None, "sseq keeps the λ part of a secondary lift apart, and computes its own"
+    if kind == BidegreeKind.CHAIN_HOMOTOPY and len(note["definition"]) > 3:
+        return None, "sseq has no fourfold brackets"
     if None in names:
         return None, "sseq cannot use its name"
     # sseq names first the map that is applied first.

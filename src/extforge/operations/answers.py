@@ -1,0 +1,176 @@
+"""This module answers what users ask about a saved Ext, with tables, lines and charts."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from extforge.errors import ExtforgeError
+from extforge.ext.classes import Coset, ExtClass
+from extforge.ext.d2 import D2
+from extforge.ext.groups import ExtMap
+from extforge.ext.massey import bracket, check_bracket, every_bracket
+from extforge.ext.mod_lambda2 import ExtModLambda2, SecondaryProducts
+from extforge.ext.product_tables import Products, ProductTable, hopf_products
+from extforge.ext.products import PURPOSE, is_small, multiplication
+from extforge.ext.secondary_massey import every_secondary_bracket, one_secondary_bracket
+from extforge.ext.spelling import BY_COORDINATES, Speller, spell_coset
+from extforge.operations.compute_maps import root_of
+from extforge.operations.structure import Structure
+from extforge.operations.workspace import Workspace
+from extforge.records.d2 import saved_differential
+from extforge.render import tables
+from extforge.render.pages import Page, labels_from, page_of
+from extforge.render.table import Table
+from extforge.render.tables import Spellers
+from extforge.resolution.regions import Region
+
+
+def _speller(structure: Structure, by_name: bool) -> Speller:
+    return structure.algebra.speller(structure.ext.region) if by_name else BY_COORDINATES
+
+
+class Answers(NamedTuple):
+    """These are the answers about one Ext, with classes by name or as x_n_s_i. All are collective."""
+
+    structure: Structure
+    by_name: bool = False
+
+    def _spellers(self) -> Spellers:
+        own = _speller(self.structure, self.by_name)
+        return Spellers(_speller(self.structure.sphere, True) if self.by_name else own, own)
+
+    def _mod_lambda2(self) -> tuple[ExtModLambda2, ExtModLambda2]:
+        structure = self.structure
+        own = ExtModLambda2(structure.ext, structure.started_d2())
+        if structure.ext.is_ring:
+            return own, own
+        return own, ExtModLambda2(unit := structure.sphere.ext, D2(unit, ()))
+
+    def _product_table(self) -> ProductTable:
+        return ProductTable(self.structure.algebra.presentation(self.structure.ext.region))
+
+    def _products_by(self, factors: list[ExtClass]) -> Products:
+        """A module's large factors go through its presentation, which has maps only for generators."""
+        ext, unit, solver = self.structure.ext, self.structure.sphere.ext, self.structure.solver
+        if solver.saves_all:
+            solver.compute([r for y in factors for r in unit.requests(y, unit, unit.region)], PURPOSE)
+        table = cache(self._product_table)
+        direct = {
+            y: multiplication(ext, unit, y, solver)
+            for y in factors
+            if ext.is_ring or (is_small(unit, y.bidegree) and not solver.saves_all)
+        }
+        if any(y not in direct for y in factors):
+            table()
+        return Products(
+            factors, lambda y, known: direct[y].images(known) if y in direct else table().images(y, known)
+        )
+
+    def products(self, by: Sequence[str], is_all: bool, is_secondary: bool, in_range: bool) -> Table:
+        """Return the products by typed classes, by all classes, or else by the Hopf classes."""
+        structure, ext = self.structure, self.structure.ext
+        if is_all and (by or is_secondary):
+            raise ExtforgeError("all products go with neither a multiplier nor the secondary ones")
+        groups = self._mod_lambda2() if is_secondary else None
+        ys = [structure.sphere.read(text, is_secondary) for text in by]
+        if groups:
+            secondary = SecondaryProducts(*groups, ys, structure.solver)
+            return tables.secondary_product_table(self._spellers(), secondary, in_range)
+        if is_all:
+            unit, what = structure.sphere.ext, "all products"
+            factors = [y for at in unit.occupied()[1:] for y in unit.basis(at)]
+            found = Products(factors, self._product_table().images)
+        elif ys:
+            found, what = self._products_by(ys), "products"
+        else:
+            found, what = hopf_products(ext), "products by filtration one"
+        return tables.product_table(self._spellers(), found, what, ext.region, in_range)
+
+    def massey(self, first: str, second: str, third: str | None, is_secondary: bool) -> Table:
+        """Return the bracket of three typed classes, or those of two with every class."""
+        structure, ext, solver = self.structure, self.structure.ext, self.structure.solver
+        check_bracket(ext, [])
+        groups = self._mod_lambda2() if is_secondary else None
+        a, b = (structure.sphere.read(text, is_secondary) for text in (first, second))
+        check_bracket(ext, [a, b])
+        if third is not None:
+            x = structure.read(third, is_secondary)
+            if groups:
+                coset = one_secondary_bracket(*groups, a, b, x, solver)
+            else:
+                coset = bracket(ext, structure.sphere.ext, [a, b], x, solver)
+            return tables.bracket_table(self._spellers(), a, b, x, coset, ext.region)
+        if not groups:
+            listing = every_bracket(ext, structure.sphere.ext, a, b, solver)
+        elif ext.is_ring:
+            listing = every_secondary_bracket(groups[0], a, b, solver)
+        else:
+            raise ExtforgeError("a secondary bracket in a module needs all three classes")
+        return tables.brackets_table(self._spellers(), a, b, listing, ext.region, is_secondary)
+
+    def _computed_d2(self) -> D2:
+        d2 = self.structure.started_d2()
+        d2.compute(self.structure.solver)
+        return d2
+
+    def d2(self) -> Table:
+        """Return d₂ on every basis class."""
+        d2 = self._computed_d2()
+        return tables.d2_table(_speller(self.structure, self.by_name), d2)
+
+    def ring(self, has_relations: bool) -> Table:
+        """Return the generators of the ring or the module, or their relations."""
+        region = self.structure.ext.region
+        return tables.ring_table(self.structure.algebra.presentation(region), region, has_relations)
+
+    def names(self) -> Table:
+        """Return the classes that the user's names and the standard ones stand for."""
+        region = self.structure.ext.region
+        return tables.names_table(BY_COORDINATES, self.structure.algebra.names_in(region), region)
+
+    def value(self, text: str) -> str:
+        """Return the value of an expression, as text."""
+        structure = self.structure
+        if structure.algebra.parse(text).is_definition:
+            coset = Coset(x := structure.read(text), [])
+            structure.name(x.label, x)
+        else:
+            coset = structure.algebra.coset(text)
+        at = coset.representative.bidegree
+        return spell_coset(structure.algebra.speller_at(at) if self.by_name else BY_COORDINATES, coset)
+
+    def chart(self, name: str, draw: Callable[[Page], str], number: int, computes_d2: bool) -> str:
+        """Draw page `number`, with the saved d₂. Page 3 and `computes_d2` compute it first."""
+        structure, ext = self.structure, self.structure.ext
+        computed = self._computed_d2() if computes_d2 or number == 3 else None
+        named = {name: x for name, (x, _) in structure.algebra.names_in(ext.region).items()}
+        label = _speller(structure, True) if self.by_name else labels_from(named)
+
+        def text() -> str:
+            d2 = computed or saved_differential(ext, structure.solver.reserve)
+            return draw(page_of(ext, name, d2, number, label))
+
+        return structure.solver.once(text)
+
+    def induced_map(
+        self, workspace: Workspace, region: Region, text: str, name: str | None
+    ) -> tuple[ExtMap, Spellers]:
+        """Return the map on Ext that a typed map into another saved module induces."""
+        # It loads the kernels.
+        from extforge.ext.induced import induced_map
+
+        own = self.structure
+        roots = root_of(workspace.saved), root_of(own.workspace.saved)
+        is_same = roots[0].samefile(roots[1]) if roots[0] and roots[1] else workspace is own.workspace
+        other = own if is_same else Structure(own.solver, workspace, region)
+        for resolution in (own.ext.resolution, other.ext.resolution):
+            if resolution.module.cofiber:
+                raise ExtforgeError(f'maps are not supported for the "cofiber" in {resolution.name}')
+        if name is not None and not re.fullmatch(r"\S{1,40}", name):
+            raise ExtforgeError(f"a map's name must be one word of at most 40 letters, not {name!r}")
+        f = induced_map(own.algebra, other.ext, text, name)
+        if is_same:
+            return f, Spellers(*[_speller(own, self.by_name)] * 2)
+        with other.at_work(own.solver.stop):
+            return f, Spellers(_speller(other, self.by_name), _speller(own, self.by_name))
