@@ -56,7 +56,9 @@ class _Monomials:
         if factor.power is None:
             bit = 1 << factor.index
             rows[:, 0] = np.where(self.masks & bit, -1, self.masks | bit)
-            signs -= 2 * np.array([(mask & bit - 1).bit_count() % 2 for mask in self.masks.tolist()])
+            signs -= 2 * np.array(
+                [(mask & bit - 1).bit_count() % 2 for mask in self.masks.tolist()]
+            )
         elif factor.index:
             rows[:, factor.index] += factor.power
         return np.array([self._numbers.get(tuple(row), -1) for row in rows.tolist()]), signs

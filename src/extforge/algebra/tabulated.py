@@ -60,20 +60,33 @@ def zero_rows(counts: Ints, dims: Ints) -> WordRows:
     return _zero_rows(counts, dims)
 
 
-@helper
+@routine
 def _row(rows: WordRows, t: int, generator: int) -> Words:
     first = rows.starts[t] + generator * rows.dims[t]
     return rows.words[first : first + rows.dims[t]]
 
 
 @helper
-def _add_multiple(prime: int, total: Words, factor: int, words: Words) -> None:
-    if prime == 2:
-        for i in range(len(words)):
-            total[i] ^= words[i]
-    else:
-        for i in range(len(words)):
-            total[i] += np.uint64(factor) * words[i]
+def _sum_rows(
+    prime: int, factor: int, f: WordRows, u: int, z: Tails, first: int, step: int, total: Words
+) -> bool:
+    """Combine f's rows of degree u by every `step`th entry of z. Tell whether any is taken."""
+    length, is_any = f.dims[u], False
+    for e in range(f.counts[u]):
+        entry = z.entries[np.uint64(first + e * step)]
+        if entry:
+            c, start = np.uint64(factor * entry), f.starts[u] + e * length
+            if not is_any:
+                for i in range(length):
+                    total[i] = c * f.words[np.uint64(start + i)]
+            elif prime == 2:
+                for i in range(length):
+                    total[i] ^= f.words[np.uint64(start + i)]
+            else:
+                for i in range(length):
+                    total[i] += c * f.words[np.uint64(start + i)]
+            is_any = True
+    return is_any
 
 
 @helper
@@ -102,7 +115,7 @@ def add_images(
     table: StructureConstants, degrees: Ints, f: WordRows, z: Tails, factor: int, total: WordRows
 ) -> None:
     """Add factor·f(z), where f has reduced values in a free module with these degrees."""
-    partial = np.empty(f.dims.max(), np.uint64)
+    summed = np.empty(f.dims.max(), np.uint64)
     for t in range(len(total.counts)):
         for generator in range(total.counts[t] if total.dims[t] else 0):
             image = _row(total, t, generator)
@@ -113,15 +126,8 @@ def add_images(
                 if u >= len(f.counts) or not f.counts[u] * f.dims[u]:
                     continue
                 # The generators with one coefficient a are summed first, and multiplied once.
-                summed = partial[: f.dims[u]]
                 for a in range(size):
-                    is_empty = True
-                    for e in range(f.counts[u]):
-                        if c := z.entries[first + e * size + a]:
-                            if is_empty:
-                                summed[:], is_empty = 0, False
-                            _add_multiple(table.prime, summed, factor * c, _row(f, u, e))
-                    if not is_empty:
+                    if _sum_rows(table.prime, factor, f, u, z, first + a, size, summed):
                         _add_product(table, degrees, table.starts[t - u] + a, summed, u, image, t)
 
 
@@ -150,9 +156,13 @@ def add_matrix_products(
     modulus, entries = np.uint64(prime), matrices.entries
     for t in range(len(total.counts)):
         for generator in range(total.counts[t] if total.dims[t] else 0):
-            image, words = _row(total, t, generator), _row(z, t + drop, generator)
+            image, words = (
+                _row(total, t, generator),
+                _row(z, t + drop, generator),
+            )
             for place in range(len(words)):
-                if word := words[place]:
+                word = words[place]
+                if word:
                     row = matrices.firsts[t] + place
                     if prime == 2:
                         for i in range(matrices.spans[row], matrices.spans[row + 1]):

@@ -49,16 +49,23 @@ class Calculator:
                     refusals.append(refusal)
         if refusals:
             raise refusals[0]
-        raise ExtforgeError(f"{self.workspace.saved.snapshot.files.name} is complete for no range yet")
+        raise ExtforgeError(
+            f"{self.workspace.saved.snapshot.files.name} is complete for no range yet"
+        )
 
     def ask_with(
         self, sphere: "Calculator", question: Callable[[Structure, Structure], Result]
     ) -> Result:
-        """Ask about the action of a sphere's classes. The question gets this Ext, and the sphere."""
+        """Ask about the action of a sphere's classes. The question gets this Ext and theirs."""
         if not sphere.is_ring:
-            raise ExtforgeError(f"only classes of the sphere can multiply, and not those of {sphere.name}")
+            raise ExtforgeError(
+                f"only classes of the sphere can multiply, and not those of {sphere.name}"
+            )
         if sphere.module.profile != self.module.profile:
-            algebras = (f"{c.name} is over {c.module.profile} at p = {c.module.prime}" for c in (sphere, self))
+            algebras = (
+                f"{c.name} is over {c.module.profile} at p = {c.module.prime}"
+                for c in (sphere, self)
+            )
             raise ExtforgeError(f"the algebras differ: {', and '.join(algebras)}")
         if self.is_ring:
             return self.ask(lambda own: question(own, own))
@@ -72,10 +79,15 @@ class Calculator:
         if any(agreed.covers(region) for agreed in self._agreed.get(other, [])):
             return True
         ours, theirs = self.workspace.saved, other.workspace.saved
-        if self.module.identity() != other.module.identity() or ours.spec.prime != theirs.spec.prime:
+        if (
+            self.module.identity() != other.module.identity()
+            or ours.spec.prime != theirs.spec.prime
+        ):
             return False
         for place in region.bidegrees():
-            hashes = [saved.snapshot.fingerprint(saved.payloads.key(place)) for saved in (ours, theirs)]
+            hashes = [
+                saved.snapshot.fingerprint(saved.payloads.key(place)) for saved in (ours, theirs)
+            ]
             # Outside a range there is no class to compare.
             if all(hashes) and hashes[0] != hashes[1]:
                 return False

@@ -69,7 +69,9 @@ class ExtClass:
             if not (self and other):
                 return not (self or other)
             at = self._value.bidegree
-            return self._value == other._value and self._calculator.has_basis_of(other._calculator, at)
+            return self._value == other._value and self._calculator.has_basis_of(
+                other._calculator, at
+            )
         return not self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __hash__(self) -> int:
@@ -94,7 +96,9 @@ class ExtClass:
             return NotImplemented
         return ExtClass(self._calculator, self._value * scalar)
 
-    def _acting(self, calculator: Calculator, question: Callable[[Structure, Structure], Any]) -> Any:
+    def _acting(
+        self, calculator: Calculator, question: Callable[[Structure, Structure], Any]
+    ) -> Any:
         """Ask about the action of this class of the sphere on an Ext."""
         if calculator.is_ring and self._calculator.is_ring:
             self._in(calculator)
@@ -169,7 +173,9 @@ class ExtClass:
         if (quotient := solve(prime, matrix, self._value.vector)) is None:
             raise ExtforgeError(f"{self} is no multiple of {other}")
         rows = kernel(prime, matrix)
-        found, *others = (values.ExtClass(prime, at, v) for v in (modulo(prime, quotient, rows), *rows))
+        found, *others = (
+            values.ExtClass(prime, at, v) for v in (modulo(prime, quotient, rows), *rows)
+        )
         return Coset(self._calculator, values.Coset(found, others))
 
     def d2(self) -> "ExtClass":
@@ -239,7 +245,10 @@ class Coset:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Coset):
             return NotImplemented
-        return (self.representative, self.indeterminacy) == (other.representative, other.indeterminacy)
+        return (self.representative, self.indeterminacy) == (
+            other.representative,
+            other.indeterminacy,
+        )
 
     def __hash__(self) -> int:
         return hash((self.representative, *self.indeterminacy))

@@ -27,7 +27,7 @@ from extforge.records.cofibres import cofibre_requests, finished_cofibres, resol
 from extforge.records.d2 import is_choice
 from extforge.records.run_log import read_logs
 from extforge.records.saved import SavedResolution
-from extforge.records.scratch import base_of, reopened
+from extforge.records.scratch import reopened
 from extforge.records.usage import usage
 from extforge.render.charts import FORMATS, as_svg
 from extforge.render.differentials import differential_lines
@@ -211,7 +211,7 @@ class Resolution:
         return {(n, s): dim for n, s, dim in counts if self.is_computed(n, s)}
 
     def csv(self, names: bool = False) -> str:
-        """Return the table as the CSV that `extforge table` prints. `names` adds each basis by name.
+        """Return the table as the CSV that `extforge table` prints. `names` adds the bases.
 
         >>> extforge.resolve("S_2", stem=1, max_s=1).csv().split()
         ['n,s,dim', '0,0,1', '0,1,1', '1,1,1']

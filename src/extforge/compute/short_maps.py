@@ -38,10 +38,15 @@ class ShortStage:
         return [*sources, *(maps.evict for maps in self._by_unit.values())]
 
     def _own_share(
-        self, batches: list[Batch], pause: Callable[[], None], report: Callable[[Progress], None] | None
+        self,
+        batches: list[Batch],
+        pause: Callable[[], None],
+        report: Callable[[Progress], None] | None,
     ) -> dict[int, list[PairingRow]]:
         found: dict[int, list[PairingRow]] = {}
-        meter = ProgressMeter(0, lambda _, done: meter.add(done), None if self._world.rank else report)
+        meter = ProgressMeter(
+            0, lambda _, done: meter.add(done), None if self._world.rank else report
+        )
         meter.expect(0, [1.0] * len(batches))
         meter.start()
 
@@ -69,7 +74,10 @@ class ShortStage:
         return found
 
     def run(
-        self, batches: list[Batch], pause: Callable[[], None], report: Callable[[Progress], None] | None
+        self,
+        batches: list[Batch],
+        pause: Callable[[], None],
+        report: Callable[[Progress], None] | None,
     ) -> None:
         """Give each map its pairings, on all ranks."""
         # Neighbours read the same differentials.

@@ -40,7 +40,7 @@ class Sphere(NamedTuple):
 
 
 class ExtAlgebra:
-    """This is the Ext of the unit or of a module, with the user's names. Its methods are collective."""
+    """This is the Ext of the unit or a module, with the user's names. All is collective."""
 
     def __init__(
         self,
@@ -149,7 +149,7 @@ class ExtAlgebra:
         return {name: found[name] for name, at in places.items() if region.holds(at.n, at.s)}
 
     def _printed_part(self, region: Region) -> Region:
-        """Return the part of a range in which classes are printed by name, which short maps reach."""
+        """Return the part of a range that is printed by name. Short maps give its products."""
         stem = region.bottom + 2 * last_short_stem(self.ext.resolution.module.profile)
         return region.within(region._replace(stem=stem))
 

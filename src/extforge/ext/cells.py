@@ -84,7 +84,9 @@ class Cells:
     def _bottom_skeleton(self, region: Region) -> _Skeleton:
         """Return that of the bottom cells, whose classes are multiples of those in filtration 0."""
         ext, unit, at = self._ext, self._unit, Bidegree(n=region.bottom, s=0)
-        duals = [ext.element(at, row.astype(np.int64)) for row in ext.resolution.generator_images(at.t).T]
+        duals = [
+            ext.element(at, row.astype(np.int64)) for row in ext.resolution.generator_images(at.t).T
+        ]
         self._solver.lift([r for x in duals for r in ext.requests(x, unit, region)], _PURPOSE)
         return _Skeleton(
             region,
@@ -100,7 +102,10 @@ class Cells:
             def to_module(at: Bidegree) -> Ints:
                 return np.eye(own.dimension(at), dtype=np.int64)
         else:
-            source, target = own.resolution, self._memory.resolved(self._spec(top), region).resolution
+            source, target = (
+                own.resolution,
+                self._memory.resolved(self._spec(top), region).resolution,
+            )
             degrees = (t for t in range(region.bottom, top + 1) if source.count(0, t))
             seeds = {t: source.generator_images(t) for t in degrees}
             quotient = chain_map("skeleton", source, target, Bidegree(n=0, s=0), seeds)
@@ -122,7 +127,11 @@ class Cells:
             max_s = region.max_s + -region.max_s % _FILTRATIONS_AT_A_TIME
             region = Region(region.bottom, stem, stem + max_s, max_s)
             region = region.joined(known.region if known else region).within(self._ext.region)
-            find = self._bottom_skeleton if top == region.bottom else partial(self._higher_skeleton, top)
+            find = (
+                self._bottom_skeleton
+                if top == region.bottom
+                else partial(self._higher_skeleton, top)
+            )
             known = self._skeleta[top] = find(region)
         return known
 
@@ -162,7 +171,9 @@ class Cells:
                 if count:
                     yield top, self._skeleton(top, region)
 
-    def _names_on(self, top: int, skeleton: _Skeleton, at: Bidegree, sphere: NamedBasis) -> Iterator[Named]:
+    def _names_on(
+        self, top: int, skeleton: _Skeleton, at: Bidegree, sphere: NamedBasis
+    ) -> Iterator[Named]:
         prime, count = self._prime, self._action.dimension(top)
         to_cells, to_module = self._reduced(skeleton, at)
         in_names = to_cells @ np.kron(np.eye(count, dtype=np.int64), sphere.coordinates)

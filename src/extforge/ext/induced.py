@@ -30,7 +30,9 @@ from extforge.modules.presented import PresentedModule
 class _Assignments:
     """These are the parts of a typed map, which are checked over the whole of both modules."""
 
-    def __init__(self, source: Ext, target: Ext, parsed: ParsedMap, classes: list[ExtClass]) -> None:
+    def __init__(
+        self, source: Ext, target: Ext, parsed: ParsedMap, classes: list[ExtClass]
+    ) -> None:
         """A cocycle has one of the `classes` for each part."""
         ours, theirs = source.resolution, target.resolution
         self._ext, self._resolution = source, ours

@@ -67,8 +67,8 @@ def check_name(name: str, profile: Profile) -> None:
     """Refuse a name that expressions could not use."""
     if not is_name(name):
         raise ExtforgeError(
-            f"the name {quote(name)} must be a letter, and then at most {LONGEST_NAME - 1} letters, "
-            "digits, primes and underscores"
+            f"the name {quote(name)} must be a letter, and then at most {LONGEST_NAME - 1} "
+            "letters, digits, primes and underscores"
         )
     check_label(name, profile)
 

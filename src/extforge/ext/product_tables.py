@@ -137,7 +137,9 @@ class ProductTable:
     def images(self, y: ExtClass, known_only: bool) -> Images:
         """Yield the products of y with the basis classes, in order."""
         targets, keys = self._basis.targets(y.bidegree), self._basis.keys
-        found: dict[int, Sparse | None] = {n: v for n, v in self._multiples(y, targets).items() if v}
+        found: dict[int, Sparse | None] = {
+            n: v for n, v in self._multiples(y, targets).items() if v
+        }
         if not known_only:
             found |= dict.fromkeys(np.flatnonzero(targets < 0).tolist())
         listed: list[tuple[BasisKey, Sparse | None]] = [(keys[n], found[n]) for n in sorted(found)]

@@ -83,8 +83,10 @@ def multiplication(ext: Ext, unit: Ext, y: ExtClass, solver: Solver) -> ExtMap:
     if y and shift.s <= 1 and not solver.saves_all:
         return ExtMap(ext, ext, shift, lambda at: low_matrix(ext, unit, y, at))
     image = ext.region.moved(0, shift.s, shift.t)
-    if ext.is_ring and image and (
-        solver.saves_all or is_short(profile, image) or not is_small(unit, shift)
+    if (
+        ext.is_ring
+        and image
+        and (solver.saves_all or is_short(profile, image) or not is_small(unit, shift))
     ):
         solver.lift(ext.requests(y, ext, ext.region), PURPOSE)
 

@@ -39,7 +39,9 @@ def class_as_tex(text: str) -> str:
 def spell_sum(terms: Iterable[tuple[str, int]], prefix: str = "") -> str:
     """Return a sum of multiples of named classes, or nothing if it has no terms."""
     multiples = ((f"{c} " * (c != 1) + prefix, name) for name, c in terms)
-    return " + ".join(lead.strip() if lead and name == "1" else lead + name for lead, name in multiples)
+    return " + ".join(
+        lead.strip() if lead and name == "1" else lead + name for lead, name in multiples
+    )
 
 
 def spell_monomial(presentation: Presentation, monomial: Monomial) -> str:
@@ -80,7 +82,9 @@ class Speller:
     ) -> None:
         """The `exact` names are used just for their own classes."""
         self._prime, self._find_basis, self._basis = prime, basis, cache(self._sparse_basis)
-        self._exact = {(x.bidegree.n, x.bidegree.s, *sparse(x.vector).items()): name for name, x in exact}
+        self._exact = {
+            (x.bidegree.n, x.bidegree.s, *sparse(x.vector).items()): name for name, x in exact
+        }
 
     def _sparse_basis(self, n: int, s: int) -> tuple[list[str], list[Sparse]] | None:
         assert self._find_basis is not None

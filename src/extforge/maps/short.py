@@ -173,7 +173,10 @@ class ShortMaps:
         lengths, values = self._outer_values.get(f, ([], []))
         wanted = _lengths(f, needed.get(f, []))
         if wanted[row : row + 1] > lengths[row : row + 1]:
-            lengths, values = self._outer_values[f] = wanted, self._values([f], needed, lambda: None)
+            lengths, values = self._outer_values[f] = (
+                wanted,
+                self._values([f], needed, lambda: None),
+            )
         for t in degrees:
             yield self._matrix(f, values[row], row, t)
 
@@ -209,7 +212,10 @@ class ShortMaps:
             for (sign, outer, inner, _), own in zip(f.terms, inputs, strict=True):
                 if not is_saved(inner):
                     new = partial(self._outer_matrices, outer, row - 1, needed)
-                    matrices, z = self._kept((outer, row - 1), length, new), own[row - 1 + outer.shift.s]
+                    matrices, z = (
+                        self._kept((outer, row - 1), length, new),
+                        own[row - 1 + outer.shift.s],
+                    )
                     add_matrix_products(prime, matrices, z, outer.shift.t, sign % prime, boundaries)
                 elif row <= len(own) and len(own[row - 1].words):
                     key = inner, f.shift.s + row, self._rounded(length - row)

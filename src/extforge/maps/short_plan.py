@@ -17,7 +17,7 @@ from extforge.maps.base import Map, MapKind, Term
 from extforge.maps.definitions import ATTACHING_NAME, Request, dependencies
 from extforge.resolution.regions import Region
 
-_MOST_PRODUCTS = 400_000
+_MOST_PRODUCTS = 250_000
 _MOST_DEGREES = 1000
 """These bound the table of structure constants."""
 _MOST_BIDEGREES = 50_000
@@ -35,9 +35,8 @@ class Batch(NamedTuple):
 @cache
 def last_short_stem(profile: Profile) -> int:
     """Return the last stem of F_p's resolution that a short map may reach."""
-    top = min(_MOST_DEGREES, 64 * profile.prime**2)
-    dims = dimensions(profile, top).astype(np.float64)
-    products = np.cumsum(np.convolve(dims, dims)[: top + 1])
+    dims = dimensions(profile, _MOST_DEGREES)
+    products = np.cumsum(np.convolve(dims, dims)[: len(dims)])
     # A boundary lies one stem higher.
     return int(np.searchsorted(products, _MOST_PRODUCTS)) - 2
 

@@ -31,7 +31,7 @@ def _speller(structure: Structure, by_name: bool) -> Speller:
 
 
 class Answers(NamedTuple):
-    """These are the answers about one Ext, with classes by name or as x_n_s_i. All are collective."""
+    """These are the answers about one Ext, by name or as x_n_s_i. All are collective."""
 
     structure: Structure
     by_name: bool = False
@@ -51,10 +51,12 @@ class Answers(NamedTuple):
         return ProductTable(self.structure.algebra.presentation(self.structure.ext.region))
 
     def _products_by(self, factors: list[ExtClass]) -> Products:
-        """A module's large factors go through its presentation, which has maps only for generators."""
+        """Compute them. A module's large factors go through its presentation."""
         ext, unit, solver = self.structure.ext, self.structure.sphere.ext, self.structure.solver
         if solver.saves_all:
-            solver.compute([r for y in factors for r in unit.requests(y, unit, unit.region)], PURPOSE)
+            solver.compute(
+                [r for y in factors for r in unit.requests(y, unit, unit.region)], PURPOSE
+            )
         table = cache(self._product_table)
         direct = {
             y: multiplication(ext, unit, y, solver)
@@ -64,10 +66,13 @@ class Answers(NamedTuple):
         if any(y not in direct for y in factors):
             table()
         return Products(
-            factors, lambda y, known: direct[y].images(known) if y in direct else table().images(y, known)
+            factors,
+            lambda y, known: direct[y].images(known) if y in direct else table().images(y, known),
         )
 
-    def products(self, by: Sequence[str], is_all: bool, is_secondary: bool, in_range: bool) -> Table:
+    def products(
+        self, by: Sequence[str], is_all: bool, is_secondary: bool, in_range: bool
+    ) -> Table:
         """Return the products by typed classes, by all classes, or else by the Hopf classes."""
         structure, ext = self.structure, self.structure.ext
         if is_all and (by or is_secondary):
@@ -138,7 +143,9 @@ class Answers(NamedTuple):
         else:
             coset = structure.algebra.coset(text)
         at = coset.representative.bidegree
-        return spell_coset(structure.algebra.speller_at(at) if self.by_name else BY_COORDINATES, coset)
+        return spell_coset(
+            structure.algebra.speller_at(at) if self.by_name else BY_COORDINATES, coset
+        )
 
     def chart(self, name: str, draw: Callable[[Page], str], number: int, computes_d2: bool) -> str:
         """Draw page `number`, with the saved d₂. Page 3 and `computes_d2` compute it first."""
@@ -162,13 +169,19 @@ class Answers(NamedTuple):
 
         own = self.structure
         roots = root_of(workspace.saved), root_of(own.workspace.saved)
-        is_same = roots[0].samefile(roots[1]) if roots[0] and roots[1] else workspace is own.workspace
+        is_same = (
+            roots[0].samefile(roots[1]) if roots[0] and roots[1] else workspace is own.workspace
+        )
         other = own if is_same else Structure(own.solver, workspace, region)
         for resolution in (own.ext.resolution, other.ext.resolution):
             if resolution.module.cofiber:
-                raise ExtforgeError(f'maps are not supported for the "cofiber" in {resolution.name}')
+                raise ExtforgeError(
+                    f'maps are not supported for the "cofiber" in {resolution.name}'
+                )
         if name is not None and not re.fullmatch(r"\S{1,40}", name):
-            raise ExtforgeError(f"a map's name must be one word of at most 40 letters, not {name!r}")
+            raise ExtforgeError(
+                f"a map's name must be one word of at most 40 letters, not {name!r}"
+            )
         f = induced_map(own.algebra, other.ext, text, name)
         if is_same:
             return f, Spellers(*[_speller(own, self.by_name)] * 2)

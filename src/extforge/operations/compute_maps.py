@@ -219,7 +219,7 @@ def _commit(session: WriteSession, prepare: Prepare) -> Outcome:
 
 
 def _latest(before: Snapshot, found: Snapshot | None) -> Snapshot:
-    """Return the state of a store that is about to be written, if nothing has been taken from it."""
+    """Return the state of a store that is about to be written, unless it has lost something."""
     if not (isinstance(before.files, DiskFiles) and (found or before.checkpoint.number)):
         return before
     if found is None or not _continues(found, before):

@@ -11,8 +11,8 @@ from extforge.errors import DamageError, Stopped, StoreError
 from extforge.modules.spec import ModuleSpec
 from extforge.operations.repair import RECOMPUTABLE, Discard, dependents, refusal
 from extforge.operations.resolve import run_job
-from extforge.operations.workspace import job_covering
 from extforge.operations.verify import Checks
+from extforge.operations.workspace import job_covering
 from extforge.records.cofibres import COFIBRE_NOTE
 from extforge.records.map_recovery import computed_from, is_map_array, needs_unit, recovered_notes
 from extforge.records.map_registry import UNIT_FOLDER, unit_spec

@@ -1,4 +1,4 @@
-"""This module opens a saved Ext for questions: with its names, its sphere and the start of its d2."""
+"""This module opens a saved Ext for questions, with its names, its sphere and its d2."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,7 +38,10 @@ class Structure:
     ) -> None:
         self.solver, self.workspace, self._unit_store = solver, workspace, unit
         self.ext = solver.open(workspace.saved, region)
-        self._view, self._sphere = stored_view(self.ext.resolution), self if self.ext.is_ring else None
+        self._view, self._sphere = (
+            stored_view(self.ext.resolution),
+            self if self.ext.is_ring else None,
+        )
         self._algebra: tuple[Any, ExtAlgebra] | None = None
         self._d2: D2 | None = None
 
@@ -81,7 +84,11 @@ class Structure:
         """This is the Ext with the names that it has now."""
         sphere, saved = None, self._view.saved
         if not self.ext.is_ring:
-            names = self._sphere.algebra.vocabulary.sphere_names if self._sphere else self._names_of_unopened_sphere
+            names = (
+                self._sphere.algebra.vocabulary.sphere_names
+                if self._sphere
+                else self._names_of_unopened_sphere
+            )
             sphere = Sphere(names, lambda: self.sphere.algebra, lambda: self._cells)
         state = saved.snapshot.checkpoint.notes.get(NAMES_NOTE), sphere and sphere.names
         if self._algebra is None or self._algebra[0] != state:
@@ -115,7 +122,7 @@ class Structure:
         return x
 
     def started_d2(self) -> D2:
-        """Return d₂ with the start of its homotopy solved for, and perhaps nothing else computed."""
+        """Return d₂ with the start of its homotopy solved for, and perhaps no more."""
         if self._d2 is not None:
             return self._d2
         solver, resolution = self.solver, self._view

@@ -37,7 +37,7 @@ def job_covering(
 
 @dataclass
 class Workspace:
-    """A workspace is the latest known state of a resolution, and of the spheres that it has used."""
+    """A workspace is the latest known state of a resolution, and of the spheres it has used."""
 
     saved: SavedResolution
     units: dict[Path | None, "Workspace"] = field(default_factory=dict)
@@ -86,28 +86,37 @@ class Workspace:
         spec, root, jobs = unit_spec(self.saved.module), root_of(self.saved), []
         for store in self._unit_stores(given):
             # A sphere in the Adem basis serves as well.
-            basis = SavedResolution(found).spec.basis if (found := find_snapshot(store)) else spec.basis
+            basis = (
+                SavedResolution(found).spec.basis if (found := find_snapshot(store)) else spec.basis
+            )
             jobs.append(job_covering(spec._replace(basis=basis), store, region, solver.settings))
             _, needed, found = examine(jobs[-1])
             if found and SavedResolution(found).has(needed):
                 return jobs[-1]
         if jobs and jobs[-1].store:
             try:
-                for store in [jobs[-1].store, *([root] if root and not (given or self._scratch) else [])]:
+                for store in [
+                    jobs[-1].store,
+                    *([root] if root and not (given or self._scratch) else []),
+                ]:
                     if is_read_only(store):
                         raise InUse(f"{store} is read-only")
                     check_free(store, solver.stop)
             except InUse as reason:
                 if given:
                     problem = f"{reason}, and is not complete for {region}"
-                    raise StoreError(f"{problem}; choose a smaller range, or another unit") from None
+                    raise StoreError(
+                        f"{problem}; choose a smaller range, or another unit"
+                    ) from None
                 _log.info("%s, so the sphere is resolved in memory; %s", reason, SCRATCH_HINT)
             else:
                 return jobs[-1]
         return job_covering(spec, None, region, solver.settings)
 
-    def unit(self, solver: MapSolver, region: Region, given: Path | None) -> tuple["Workspace", Region]:
-        """Resolve the sphere through a range if need be, and return it. All ranks must call this."""
+    def unit(
+        self, solver: MapSolver, region: Region, given: Path | None
+    ) -> tuple["Workspace", Region]:
+        """Resolve the sphere through a range if need be, on all ranks, and return it."""
         world, earlier = solver.world, self.units.get(given)
         if earlier and root_of(earlier.saved) is None and earlier.saved.has(region):
             return earlier, region

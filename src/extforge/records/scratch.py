@@ -49,7 +49,9 @@ class WithScratch(Snapshot):
         maps, own_maps = (c.notes.get(MAPS_NOTE, {}) for c in (first, second))
         self._hidden = set() if _agree(maps, own_maps) else set(maps)
         shards = dict(first.shards)
-        for path in [path for path in shards if _array_of(path) in self._hidden] if self._hidden else ():
+        for path in (
+            [path for path in shards if _array_of(path) in self._hidden] if self._hidden else ()
+        ):
             del shards[path]
         for path, listing in second.shards.items():
             if _array_of(path) in own_maps:
@@ -59,7 +61,9 @@ class WithScratch(Snapshot):
             NAMES_NOTE: first.notes.get(NAMES_NOTE, {}) | second.notes.get(NAMES_NOTE, {}),
         }
         arrays = second.arrays | first.arrays
-        super().__init__(base.files, replace(first, notes=first.notes | notes, arrays=arrays, shards=shards))
+        super().__init__(
+            base.files, replace(first, notes=first.notes | notes, arrays=arrays, shards=shards)
+        )
 
     def read_shard(self, shard: Shard) -> dict[int, bytes]:
         """Return the unharmed records that either store lists in a shard."""
@@ -119,7 +123,11 @@ def check_binding(base: Snapshot, own: Snapshot) -> None:
         raise StoreError(f"{own.files.name} is another kind of store, and no scratch store")
     for bounds, digest in binding["digests"]:
         region = Region(*bounds)
-        if region.bottom != saved.module.bottom or not saved.has(region) or saved.digest(region) != digest:
+        if (
+            region.bottom != saved.module.bottom
+            or not saved.has(region)
+            or saved.digest(region) != digest
+        ):
             raise StoreError(
                 f"{own.files.name} is the scratch store of a resolution whose digest for {region} "
                 f"is {digest}, and {base.files.name} is not that one"
@@ -131,7 +139,7 @@ def check_binding(base: Snapshot, own: Snapshot) -> None:
 
 
 def with_scratch(base: Snapshot, folder: Path | None) -> WithScratch:
-    """Add the scratch store in a folder, which is made at the first write, or a new one in memory."""
+    """Add the scratch store in a folder, which its first write makes, or a new one in memory."""
     if folder is None:
         return WithScratch(base, _blank(base, MemoryFiles()))
     if own := find_snapshot(folder):

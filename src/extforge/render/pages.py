@@ -97,7 +97,11 @@ class _Drawing:
         ext, d2, size = self._ext, self._d2, self._size(at)
         group = self._groups.get(at)
         for index, is_open in enumerate(self._open(at).tolist()):
-            x = ext.element(at, group.basis[index].astype(np.int64)) if group else ext.basis_class(at, index)
+            x = (
+                ext.element(at, group.basis[index].astype(np.int64))
+                if group
+                else ext.basis_class(at, index)
+            )
             name, offset = str(x), index - (size - 1) / 2
             label = self._label(x)
             self.dots.append(Dot(at.n, at.s, offset, name, label * (label != name), is_open, {}))

@@ -86,7 +86,9 @@ def _coset_fields(spell: Speller, coset: Coset | None) -> Row:
     return spell(coset.representative), "; ".join(map(spell, coset.indeterminacy)) or "0"
 
 
-def _bracket_row(spell: Spellers, a: ExtClass, b: ExtClass, x: ExtClass, coset: Coset | None) -> Row:
+def _bracket_row(
+    spell: Spellers, a: ExtClass, b: ExtClass, x: ExtClass, coset: Coset | None
+) -> Row:
     return spell.left(a), spell.left(b), spell.own(x), *_coset_fields(spell.own, coset)
 
 

@@ -118,7 +118,9 @@ def check_free(root: Path, stop: StopRequest) -> None:
 def is_read_only(root: Path) -> bool:
     """Tell whether a store cannot be written, or is marked so, which binds even the superuser."""
     folders = (folder for folder in (root, root / CHECKPOINT, root / JOBS) if folder.exists())
-    return not all(os.access(folder, os.W_OK) and folder.stat().st_mode & 0o222 for folder in folders)
+    return not all(
+        os.access(folder, os.W_OK) and folder.stat().st_mode & 0o222 for folder in folders
+    )
 
 
 class Lease:

@@ -162,7 +162,9 @@ def declare(add: AddCommand) -> None:
         if has_maps:
             parser.add_argument("--secondary", action="store_true", help="modulo λ², at p = 2")
             parser.add_argument(
-                "--save-maps", action="store_true", help="save also the short maps, as for an export"
+                "--save-maps",
+                action="store_true",
+                help="save also the short maps, as for an export",
             )
         return parser
 

@@ -70,7 +70,7 @@ class ClassChecks:
         self._vocabulary = Vocabulary(module, self._sphere_names, self._module_names)
 
     def _can_try(self, *texts: str) -> bool:
-        """Tell whether a new resolution would understand these texts: they use no name of a user's."""
+        """Tell whether these texts are without a user's names, which a new resolution lacks."""
         own = [*self._sphere_names, *self._module_names]
         return not any(name in text.rpartition("=")[2] for text in texts for name in own)
 

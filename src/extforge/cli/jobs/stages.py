@@ -80,7 +80,9 @@ def _write_outputs(stage: str, job: ResolveRequest, job_file: JobFile, world: Wo
     unit = job_file.located(asked["unit"]) if "unit" in asked else None
     options = StructureOptions(stem=job.stem, max_t=job.max_t, max_s=job.max_s, unit=unit)
     options |= cast(StructureOptions, {name: getattr(job.settings, name) for name in MAP_OPTIONS})
-    options |= StructureOptions(names=asked.get("names", False), save_maps=asked.get("save_maps", False))
+    options |= StructureOptions(
+        names=asked.get("names", False), save_maps=asked.get("save_maps", False)
+    )
     stores = actions.Stores(store)
     secondary, by = asked.get("secondary", False), job_file.multipliers
 
