@@ -31,9 +31,9 @@ class StructureConstants(NamedTuple):
 
 
 class _Factor(NamedTuple):
-    """A factor is ξ_index^power, or τ_index if it has no power. ξ_0 is 1."""
+    """A factor is ξ_slot^power, or τ_slot if it has no power. ξ_0 is 1."""
 
-    index: int
+    slot: int
     power: int | None
 
 
@@ -54,13 +54,13 @@ class _Monomials:
         rows = np.column_stack([self.masks, self._exponents])
         signs = np.ones(len(rows), np.int64)
         if factor.power is None:
-            bit = 1 << factor.index
+            bit = 1 << factor.slot
             rows[:, 0] = np.where(self.masks & bit, -1, self.masks | bit)
             signs -= 2 * np.array(
                 [(mask & bit - 1).bit_count() % 2 for mask in self.masks.tolist()]
             )
-        elif factor.index:
-            rows[:, factor.index] += factor.power
+        elif factor.slot:
+            rows[:, factor.slot] += factor.power
         return np.array([self._numbers.get(tuple(row), -1) for row in rows.tolist()]), signs
 
     def by_first_factor(self) -> Iterator[tuple[_Factor, Ints]]:

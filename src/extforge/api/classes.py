@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import Any, Protocol, SupportsIndex
 
 import numpy as np
 
@@ -18,8 +18,12 @@ from extforge.ext.spelling import class_as_tex, spell_coset, spell_polynomial
 from extforge.linalg.subspaces import kernel, modulo, solve, span
 from extforge.operations.structure import Structure
 
-if TYPE_CHECKING:
-    from extforge.api.resolution import Resolution
+
+class Resolved(Protocol):
+    """This is a `Resolution`, as its classes see it."""
+
+    @property
+    def _calculator(self) -> Calculator: ...
 
 
 def bidegree(n: SupportsIndex, s: SupportsIndex) -> Bidegree:
@@ -135,10 +139,10 @@ class ExtClass:
         found: Ints = self._acting(calculator, matrix)
         return found
 
-    def _target(self, on: "Resolution | None") -> Calculator:
+    def _target(self, on: Resolved | None) -> Calculator:
         return self._calculator if on is None else on._calculator
 
-    def matrix(self, n: int, s: int, on: "Resolution | None" = None) -> Ints:
+    def matrix(self, n: int, s: int, on: Resolved | None = None) -> Ints:
         """Return the matrix of multiplication by this class, with a row for each class at (n, s).
 
         It acts `on` the sphere unless a module's resolution is given.
@@ -148,7 +152,7 @@ class ExtClass:
         """
         return self._matrix(self._target(on), bidegree(n, s))
 
-    def kernel(self, n: int, s: int, on: "Resolution | None" = None) -> list["ExtClass"]:
+    def kernel(self, n: int, s: int, on: Resolved | None = None) -> list["ExtClass"]:
         """Return a basis of the classes at (n, s) that this class kills. `on` is as for `matrix`.
 
         >>> extforge.resolve("S_2", stem=8)["h0"].kernel(3, 3)
@@ -156,7 +160,7 @@ class ExtClass:
         """
         return kernel_of(self._target(on), bidegree(n, s), self.matrix(n, s, on))
 
-    def image(self, n: int, s: int, on: "Resolution | None" = None) -> list["ExtClass"]:
+    def image(self, n: int, s: int, on: Resolved | None = None) -> list["ExtClass"]:
         """Return a basis of its multiples by the classes at (n, s). `on` is as for `matrix`.
 
         >>> extforge.resolve("S_2", stem=8)["h1"].image(7, 1)

@@ -24,7 +24,7 @@ from extforge.ext.presentation import Named
 from extforge.ext.spelling import NamedBasis, spell_sum
 from extforge.ext.syntax import BadExpression
 from extforge.linalg.subspaces import kernel, modulo, solve, span, tracked
-from extforge.maps.definitions import chain_map
+from extforge.maps.definitions import Request, chain_map
 from extforge.modules.constructions import finite_fields
 from extforge.modules.finite import Entries, entries_of, nonzero_entries
 from extforge.modules.spec import ModuleSpec
@@ -53,6 +53,10 @@ class _Skeleton(NamedTuple):
     to_module: Callable[[Bidegree], Ints]
     to_cells: Callable[[Bidegree], Ints]
     """This has the columns of each of its top cells in turn."""
+
+
+def _identity(ext: Ext, at: Bidegree) -> Ints:
+    return np.eye(ext.dimension(at), dtype=np.int64)
 
 
 class Cells:
@@ -95,21 +99,15 @@ class Cells:
         )
 
     def _higher_skeleton(self, top: int, region: Region) -> _Skeleton:
-        own, requests = self._memory.copy_of(self._ext), []
-        if self._module.top is not None and top >= self._module.top:
-            target = own.resolution
-
-            def to_module(at: Bidegree) -> Ints:
-                return np.eye(own.dimension(at), dtype=np.int64)
-        else:
-            source, target = (
-                own.resolution,
-                self._memory.resolved(self._spec(top), region).resolution,
-            )
+        own, requests = self._memory.copy_of(self._ext), list[Request]()
+        source = target = own.resolution
+        to_module: Callable[[Bidegree], Ints] = partial(_identity, own)
+        if self._module.top is None or top < self._module.top:
+            target = self._memory.resolved(self._spec(top), region).resolution
             degrees = (t for t in range(region.bottom, top + 1) if source.count(0, t))
             seeds = {t: source.generator_images(t) for t in degrees}
             quotient = chain_map("skeleton", source, target, Bidegree(n=0, s=0), seeds)
-            to_module, requests = quotient.induced, [(quotient, region)]  # type: ignore[assignment]
+            to_module, requests = quotient.induced, [(quotient, region)]
         sphere, shift = self._memory.copy_of(self._unit).resolution, Bidegree(n=-top, s=0)
         cells = [
             chain_map(f"cell {place}", sphere, target, shift, {0: row[np.newaxis]})

@@ -83,9 +83,11 @@ class Presentation:
                 self._add(at, group)
             if left := left[len(found) :]:
                 wanted = {(at.n, at.s) for at in left if self.ext.dimension(at)}
-                requests = (self._requests(z, region, wanted) for z in sorted(self._unlifted))
+                # Above this degree, some of the generators that multiply z may still be unknown.
+                ready = sorted(z for z in self._unlifted if self.standard[z].bidegree.t < left[0].t)
+                requests = (self._requests(z, region, wanted) for z in ready)
                 self._solver.lift([request for part in requests for request in part], PURPOSE)
-                self._unlifted.clear()
+                self._unlifted.difference_update(ready)
         self._ranges.append(region)
 
     def _has_map(self, z: Monomial) -> bool:
@@ -157,6 +159,9 @@ class Presentation:
         if not (dimension := ext.dimension(at)):
             nothing = np.zeros((0, 0), np.int64)
             return Group([], nothing, nothing, {}, {monomial: {} for monomial in candidates})
+        if ext.is_ring and at.s == 0:
+            one = np.ones((1, 1), np.int64)
+            return Group([()], one, one, {}, {})
         hopf_matrices: dict[int, Ints] = {}
         rows = [self._value(monomial, hopf_matrices) for monomial in candidates]
         rows += [x.vector for _, x in names]
@@ -171,8 +176,6 @@ class Presentation:
         }
         new = [(i - len(candidates), ext.element(at, vectors[i])) for i in pivots[len(monomials) :]]
         named = [(names[i][0] if i < len(names) else str(x), x) for i, x in new]
-        if ext.is_ring and at.s == 0:
-            return Group([()], *np.ones((2, 1, 1), np.int64), {}, {})
         generators = dict(zip(self._numbers(at, named), named, strict=True))
         monomials += [(number,) for number in generators]
         return Group(monomials, vectors[pivots], combinations[-dimension:], generators, relations)

@@ -117,7 +117,8 @@ class ProductTable:
     def _multiples(self, y: ExtClass, targets: Ints) -> dict[int, Sparse]:
         """Return y·z by the number of the basis class z, where that may be nonzero."""
         own, is_ring = self._presentation.ring.polynomial(y), self._presentation.ext.is_ring
-        found, totals = {(): own}, defaultdict(list)
+        found: dict[Monomial, Polynomial] = {(): own}
+        totals = defaultdict[int, list[tuple[int, int]]](list)
         for number in np.flatnonzero(targets > 0).tolist():
             if len(z := self._monomials[number]) > (not is_ring):
                 if not (inner := found.get(z[1:])):

@@ -69,7 +69,7 @@ def second_null_homotopy(left: Map, right: Map) -> Map:
     """
     (_, f_b, _, _), (_, _, f_x, _) = left.terms[0], right.terms[0]
     names, shift = (f_b.names[0], " ".join(right.names)), f_b.shift + right.shift - D_SHIFT
-    definition = [f_b.definition, *right.definition[:2], []]
+    definition: list[Any] = [f_b.definition, *right.definition[:2], []]
     k = Map(MapKind.CHAIN_HOMOTOPY, names, right.source, left.target, shift, definition)
     k.terms = [Term(1, f_b, right), Term(-1, left, f_x), Term(1, k, right.source.d)]
     k.obstruction = "the threefold bracket is not zero"
