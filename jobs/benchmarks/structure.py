@@ -1,4 +1,4 @@
-"""Products beside Lin's program and d2 beside sseq, on one core; two threads; and ten kills."""
+"""This times d2 beside sseq on one core, and on two threads, and kills a secondary bracket."""
 
 import argparse
 import random
@@ -24,20 +24,6 @@ def resolved(folder, *bounds):
 
 def beside(name, seconds, ours):
     report(f"  {name}", f"{seconds:.1f} s, {seconds / statistics.median(ours):.1f} times ours")
-
-
-def products(options, folder):
-    ours = []
-    for _ in range(options.repeats):
-        store, _ = resolved(folder, "--max-t", 100)
-        ours.append(measure([*EXTFORGE, "products", store, "--all", "--in-range"], pin=True).cpu)
-    report("the whole ring to t = 100, from a resolution", spread(ours, " s"))
-    if options.lin:
-        own = tempfile.mkdtemp(dir=folder)
-        measure([options.lin, "res", "S0", 100], own)
-        beside(
-            "Lin's Adams prod", measure([options.lin, "prod", "S0", 100], own, pin=True).cpu, ours
-        )
 
 
 def d2(options, folder):
@@ -105,9 +91,8 @@ def kills(_, folder):
 
 
 def main():
-    parts = {"products": products, "d2": d2, "threads": threads, "kills": kills}
+    parts = {"d2": d2, "threads": threads, "kills": kills}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lin", type=existing_path, help="the binary Adams of SSeqCpp")
     parser.add_argument("--sseq", type=existing_path, help="sseq's example secondary, with nassau")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
@@ -115,8 +100,7 @@ def main():
     with tempfile.TemporaryDirectory(dir=Path.cwd(), suffix=".zarr") as folder:
         # The kernels are compiled on first use.
         store, _ = resolved(folder, "--stem", 10)
-        for command in (["d2"], ["products", "--all"]):
-            measure([*EXTFORGE, *command, store])
+        measure([*EXTFORGE, "d2", store])
         for name in options.only:
             parts[name](options, folder)
 

@@ -9,10 +9,10 @@ import pytest
 import extforge
 from extforge.compute.settings import MAP_OPTIONS, RUN_OPTIONS
 
-STRUCTURE = ("products", "massey", "induced_map", "d2", "chart")
+STRUCTURE = ("products", "massey", "induced_map", "d2", "chart", "eval", "ring", "names")
 FUNCTIONS = [
     function
-    for holder in (extforge, extforge.Module, extforge.Resolution)
+    for holder in (extforge, extforge.Module, extforge.Resolution, extforge.ExtClass)
     for name, function in inspect.getmembers(holder, inspect.isfunction)
     if not name.startswith("_")
 ]

@@ -128,7 +128,7 @@ BAD_JOBS = [
     ({"products": "h1", "unit": "Ceta"}, "unit: "),
     ({"products": "h1", "unit": "x.zarr"}, "not of the sphere"),
     ({"products": "h1", "unit": "thesis.tex"}, "is a file"),
-    ({"massey": ["h0", "h1", "h0"]}, "write x_n_s_i for the module's"),
+    ({"massey": ["h0", "h1", "h0"]}, "for a class of a module"),
     ({"massey": ["x_0_0_0", "h1"]}, "need s >= 1"),
     ({"massey": ["h3", "h3"]}, "needs (n, s) = (14, 2)"),
     ({"massey": ["h2", "h1", "x_8_2_0"]}, "needs (n, s) = (13, 3)"),

@@ -195,7 +195,7 @@ def add_own_files(folder):
 
 
 def test_a_replaced_folder_keeps_the_files_of_the_user(here):
-    extforge.resolve("C2", stem=9, store="old").products("h1")
+    extforge.resolve("C2", stem=9, store="old").products("h1", save_maps=True)
     extforge.export_store("old", "sseq", "sseq")
     extforge.import_store("s.zarr", "fresh")
     extforge.export_store("s.zarr", "fresh-sseq", "sseq")

@@ -152,7 +152,7 @@ def known(table, left=None):
 
 def test_an_export_holds_the_table_the_products_and_d2(tmp_path):
     ext = extforge.resolve("S_2", max_t=30, store=tmp_path / "s")
-    by, d2, hopf = known(ext.products("x_15_5_1")), known(ext.d2()), ext.products()
+    by, d2, hopf = known(ext.products("x_15_5_1", save_maps=True)), known(ext.d2()), ext.products()
     dimensions, operations = exported(tmp_path / "s", tmp_path)
     assert dimensions == {p: ext.dimension(*p) if ext.is_computed(*p) else -1 for p in dimensions}
     assert ext.table().items() <= dimensions.items()
@@ -163,7 +163,11 @@ def test_an_export_holds_the_table_the_products_and_d2(tmp_path):
 
 def test_an_export_of_a_module_holds_the_multiples_of_its_generators(tmp_path):
     ext = extforge.resolve("C3[-2]", stem=24, store=tmp_path / "m")
-    products = {(left, image) for left, x, image in ext.products(all=True) if x == "x_-2_0_0"}
+    products = {
+        (left, image)
+        for left, x, image in ext.products(all=True, save_maps=True)
+        if x == "x_-2_0_0"
+    }
     dimensions, operations = exported(tmp_path / "m", tmp_path)
     assert {place: dim for place, dim in dimensions.items() if dim} == ext.table()
     assert operations[1, -2, 0, 1] == known(products) | {("x_0_0_0", "x_-2_0_0")}

@@ -46,7 +46,7 @@ def sphere(tmp_path_factory):
     """A store with maps of every kind, and its hDiff files."""
     folder = tmp_path_factory.mktemp("sphere")
     ext = extforge.resolve("S_2", stem=16, max_s=6, store=folder / "store")
-    ext.products(["h0", "h1", "h2"])
+    ext.products(["h0", "h1", "h2"], save_maps=True)
     ext.massey("h1", "h0", secondary=True)
     extforge.export_store(folder / "store", folder / "files", "bruner")
     return folder
@@ -164,9 +164,11 @@ def test_a_map_never_keeps_a_name_that_means_another_class(sphere, save):
         'chain_map of "x_1_1_0", the class x_0_1_0, as x_0_1_0',
     ]
     for by in ("h2", "x_1_1_0", "nu=h2"):
-        assert list(found.resolution.products(by)) == list(own.products(by.split("=")[-1]))
+        assert list(found.resolution.products(by, save_maps=True)) == list(
+            own.products(by.split("=")[-1])
+        )
     with pytest.raises(StoreError, match="for another class"):
-        found.resolution.products("nu=h1")
+        found.resolution.products("nu=h1", save_maps=True)
 
 
 def test_a_wrong_map_is_skipped_and_one_with_a_gap_is_cut(sphere, save):
@@ -181,7 +183,9 @@ def test_a_wrong_map_is_skipped_and_one_with_a_gap_is_cut(sphere, save):
     assert {(3, 3), (15, 1)} <= kept.keys()
     assert not any(n >= 7 and s >= 2 for n, s in kept)
     by = ["h0", "h1"]
-    assert list(found.resolution.products(by)) == list(extforge.load(sphere / "store").products(by))
+    assert list(found.resolution.products(by, save_maps=True)) == list(
+        extforge.load(sphere / "store").products(by)
+    )
 
 
 def test_mutated_maps_with_right_checksums_never_change_an_answer(sphere, full_save):
@@ -194,7 +198,9 @@ def test_mutated_maps_with_right_checksums_never_change_an_answer(sphere, full_s
             (full_save / path).write_bytes(sealed(header + mutated(rng, body)))
         found = imported(full_save)
         assert found.skipped
-        assert list(found.resolution.products(["h0", "h1"])) == list(own.products(["h0", "h1"]))
+        assert list(found.resolution.products(["h0", "h1"], save_maps=True)) == list(
+            own.products(["h0", "h1"])
+        )
         assert list(found.resolution.d2()) == list(own.d2())
         for path in chosen:
             (full_save / path).write_bytes(good[path])
@@ -221,7 +227,7 @@ def test_a_repair_drops_an_imported_map_as_a_whole(sphere, save):
     assert not extforge.verify(store, repair=True, force=True).problems
     assert records(store, "products/h1/chain_map") == {}
     own = extforge.load(sphere / "store")
-    assert list(extforge.load(store).products("h1")) == list(own.products("h1"))
+    assert list(extforge.load(store).products("h1", save_maps=True)) == list(own.products("h1"))
     assert list(extforge.load(store).d2()) == list(own.d2())
 
 
@@ -245,14 +251,16 @@ def test_an_archive_and_a_store_come_back_with_their_digest(name, sphere, tmp_pa
     own = sphere / "store"
     if name is not None:
         stem = 9 if name == "C4" else -1070
-        extforge.resolve(name, stem=stem, store=(own := tmp_path / "own")).products("h0")
+        extforge.resolve(name, stem=stem, store=(own := tmp_path / "own")).products(
+            "h0", save_maps=True
+        )
     extforge.export_store(own, tmp_path / "own.h5")
     for source in (own, tmp_path / "own.h5"):
         back = extforge.import_store(source, tmp_path / "back", overwrite=True).resolution
         assert back.digest() == extforge.load(own).digest()
         assert back.table() == extforge.load(own).table()
         assert not extforge.verify(tmp_path / "back").problems
-    assert list(back.products("h0")) == list(extforge.load(own).products("h0"))
+    assert list(back.products("h0", save_maps=True)) == list(extforge.load(own).products("h0"))
 
 
 def test_a_stopped_run_is_archived_and_goes_on(tmp_path):

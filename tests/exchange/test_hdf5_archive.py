@@ -27,8 +27,8 @@ def sphere(tmp_path_factory):
     """With a map, a homotopy and d2, and its archive in many blocks."""
     folder = tmp_path_factory.mktemp("sphere")
     ext = extforge.resolve("S_2", stem=20, max_s=7, store=folder / "store")
-    ext.products("My_c0=c0")
-    ext.massey("h1", "h0", "h1")
+    ext.products("My_c0=c0", save_maps=True)
+    ext.massey("h1", "h0", "h1", save_maps=True)
     ext.d2()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tables, "_BLOCK_WORDS", 60)
@@ -85,7 +85,11 @@ def test_every_kind_of_store(tmp_path, name, options):
 
 def test_an_unfinished_range_and_a_modules_products(tmp_path):
     store = tmp_path / "store"
-    products = extforge.resolve("C2", stem=12, max_s=5, store=store).products("h2 h2").csv()
+    products = (
+        extforge.resolve("C2", stem=12, max_s=5, store=store)
+        .products("h2 h2", save_maps=True)
+        .csv()
+    )
     with pytest.raises(extforge.Stopped):
         extforge.resolve(
             stem=150, store=store, progress=lambda _: signal.raise_signal(signal.SIGUSR1)
@@ -95,7 +99,7 @@ def test_an_unfinished_range_and_a_modules_products(tmp_path):
     back = extforge.import_store(tmp_path / "a.h5", tmp_path / "back").resolution
     assert back.unfinished == extforge.load(store).unfinished != []
     assert records(tmp_path / "back") == records(store)
-    assert back.products("h2 h2", stem=12, max_s=5).csv() == products
+    assert back.products("h2 h2", stem=12, max_s=5, save_maps=True).csv() == products
 
 
 def test_one_bidegree_is_read_alone(sphere, monkeypatch):

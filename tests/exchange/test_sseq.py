@@ -355,8 +355,8 @@ def test_exports_of_other_modules_come_back(name, tmp_path):
 
 def test_maps_are_exported_under_sseqs_names(tmp_path):
     ours = extforge.resolve("S_2", store=tmp_path / "store", stem=8, max_s=4)
-    ours.products(["x_3_1_0", "a/b=h2"])
-    ours.massey("h0", "h1", "h0")
+    ours.products(["x_3_1_0", "a/b=h2"], save_maps=True)
+    ours.massey("h0", "h1", "h0", save_maps=True)
     left_out = extforge.export_store(tmp_path / "store", tmp_path / "out", format="sseq")
     assert left_out == ["products/a%2Fb/chain_map: sseq cannot use its name"]
     assert {path.parent.name for path in tmp_path.glob("out/*/*/chain_*")} == {

@@ -71,7 +71,7 @@ def test_products_are_sseqs_in_its_basis(build, name, stem, x, tmp_path):
     assert not any("prod_" in line for line in skipped)
     before = contents(tmp_path / "new.zarr")
     # sseq prints y·x, and `products` the other order.
-    table = resolution.products(f"x_{x[0]}_{x[1]}_0")
+    table = resolution.products(f"x_{x[0]}_{x[1]}_0", save_maps=True)
     assert contents(tmp_path / "new.zarr") == before
     ours, prime = known(table), int(name[2])
     assert ours.keys() == theirs.keys()
@@ -110,7 +110,7 @@ def test_homotopies_are_brought_and_used(build, tmp_path):
     resolution = imported(tmp_path / "save", "S_2").resolution
     assert (tmp_path / "new.zarr/homotopies/h1__h0/chain_homotopy").exists()
     before = contents(tmp_path / "new.zarr/homotopies")
-    assert [row[3] for row in resolution.massey("h0", "h1", "h0")] == ["x_2_2_0"]
+    assert [row[3] for row in resolution.massey("h0", "h1", "h0", save_maps=True)] == ["x_2_2_0"]
     assert contents(tmp_path / "new.zarr/homotopies") == before
 
 
@@ -142,14 +142,14 @@ def test_a_cofibre_is_refused_under_any_module(tmp_path):
 @pytest.mark.parametrize("extent", [{"stem": 17, "max_s": 6}, {"max_t": 22, "max_s": 8}])
 def test_sseq_extends_an_export_and_computes_from_it(extent, tmp_path):
     ours, out = extforge.resolve("S_2", store=tmp_path / "store", **extent), tmp_path / "out"
-    ours.products("x_3_1_0")
+    ours.products("x_3_1_0", save_maps=True)
     ours.d2()
     extforge.export_store(tmp_path / "store", out, format="sseq")
     products = values(sseq(ZARR, "product", "S_2", out, 32, 9, 3, 1, "[1]"), (3, 1))
     d2 = values(sseq(ZARR, "secondary", "S_2", out, 32, 9), (-1, 2))
     back = imported(out).resolution
     assert back.table() == extforge.resolve("S_2", stem=32, max_s=9).table()
-    assert known(back.products("h2")) == products
+    assert known(back.products("h2", save_maps=True)) == products
     assert known(back.d2()) == d2
     assert back.digest(stem=12, max_s=6, stage="resolve") == ours.digest(
         stem=12, max_s=6, stage="resolve"

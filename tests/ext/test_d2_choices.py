@@ -54,8 +54,8 @@ def cocycles(chain, last):
 def d2_of_a_random_spectrum(source, stem, chance):
     """By lifting the secondary homotopy itself from another start."""
     ext = extforge.resolve(source, stem=stem, max_s=6)
-    with ext._structure({}) as structure:
-        d2, chain = structure._started(), structure.ext.resolution
+    with ext._answers({}) as answers:
+        d2, chain = answers.structure.started_d2(), answers.structure.ext.resolution
         every, seeds = cocycles(chain, stem + 2), dict(d2.homotopy.seeds)
         values = iter(np.array([chance.randrange(2) for _ in every]) @ every % 2)
         for t in (at.t for at in chain.occupied() if at.s == 2 and at.n < stem):
@@ -64,7 +64,7 @@ def d2_of_a_random_spectrum(source, stem, chance):
             if change.any():
                 seeds[t] = change ^ seeds.get(t, 0)
         start_from(d2.homotopy, seeds)
-        structure.solver.compute([(d2.homotopy, one_stem_less(chain.region))], "d2")
+        answers.structure.solver.compute([(d2.homotopy, one_stem_less(chain.region))], "d2")
         places = [at for at in chain.occupied() if at.s <= 4]
         return {
             (at.n, at.s, i): {(at.n - 1, at.s + 2, j): 1 for j in np.flatnonzero(row)}

@@ -68,8 +68,8 @@ def test_products_do_not_depend_on_the_subalgebra_of_a_lift(module, stem, monkey
     expected = ext(module, stem, 7).products(all=True, in_range=True).csv()
     for size in (0, 10**9):
         monkeypatch.setattr(choice, "_SMALL_FOR_A_LIFT", {True: size, False: size})
-        found = extforge.resolve(module, stem=stem, max_s=7).products(all=True, in_range=True)
-        assert found.csv() == expected
+        found = extforge.resolve(module, stem=stem, max_s=7)
+        assert found.products(all=True, in_range=True, save_maps=True).csv() == expected
 
 
 def test_known_products_and_the_marks_for_unknown_ones():
@@ -85,13 +85,13 @@ def test_known_products_and_the_marks_for_unknown_ones():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("f0", "f0 is ambiguous, as Ext has dimension 2"),
-        ("D1", '"D1" is no name'),
+        ("<h0^2, h3^2, h2>", "only modulo x_18_4_1"),
+        ("D7", '"D7" is no name'),
         ("x_3_1_1", "there is no x_3_1_1"),
         ("h0 + h1", "different bidegrees"),
         ("g2", "resolve it with --stem 44 --max-s 9"),
         ("h6", "resolve it with --stem 63"),
-        ("d0 g", "only factors such as h0"),
+        ("e0 g", "resolve it with --stem 37"),
         ("h1 + λ h0 h1", "needs --secondary"),
         ("h1=x_0_1_0", "a meaning of its own"),
         ("", "expected a class"),
@@ -106,26 +106,32 @@ def test_wrong_classes_are_refused(text, message):
 def test_maps_are_saved_by_name_and_a_name_keeps_its_meaning(tmp_path):
     store = tmp_path / "s"
     resolved = extforge.resolve("S_2", stem=20, max_s=6, store=store, qi="none").digest()
-    first = run("products", store, "--by", "c0", "--by", "my/f=x_18_4_0 + x_18_4_1", ranks=3)
+    first = run(
+        "products", store, "--save-maps", "--by", "c0", "--by", "my/f=x_18_4_0 + x_18_4_1", ranks=3
+    )
     assert first.stdout.startswith("left,right,product\nx_8_3_0,x_0_0_0,x_8_3_0\n")
     assert "complete for products that lie in n <= 20, s <= 6" in first.stderr
     record = zarr.open_group(store, mode="r")["products/c0/chain_map"][1032:1033, 3:4][0, 0]
     assert record == (1).to_bytes(8, "little")
     assert extforge.load(store).digest(stage="resolve") == resolved != extforge.load(store).digest()
     before = contents(store)
-    assert run("products", store, "--by", "c0").stdout in first.stdout
-    assert "for another class" in refusal("products", store, "--by", "my/f=x_18_4_0", ranks=2)
+    assert run("products", store, "--save-maps", "--by", "c0").stdout in first.stdout
+    assert "for another class" in refusal(
+        "products", store, "--save-maps", "--by", "my/f=x_18_4_0", ranks=2
+    )
     assert contents(store) == before
 
     extforge.resolve(stem=26, max_s=8, store=store)
-    expected = list(ext("S_2", 26, 8).products("c0"))
-    assert list(extforge.load(store).products("c0")) == expected
+    expected = list(ext("S_2", 26, 8).products("c0", save_maps=True))
+    assert list(extforge.load(store).products("c0", save_maps=True)) == expected
     digest = extforge.load(store).digest()
     (store / "products/c0/chain_map/c/130/0").write_bytes(b"")
-    assert "--repair" in refusal("products", store, "--by", "c0", "-o", tmp_path / "out.csv")
+    assert "--repair" in refusal(
+        "products", store, "--save-maps", "--by", "c0", "-o", tmp_path / "out.csv"
+    )
     assert list(tmp_path.iterdir()) == [store]
     assert extforge.verify(store, repair=True).problems == []
-    assert list(extforge.load(store).products("c0")) == expected
+    assert list(extforge.load(store).products("c0", save_maps=True)) == expected
     assert extforge.load(store).digest(stem=26, max_s=8) != resolved
     assert extforge.load(store).digest(stage="d2") != digest
 
@@ -134,16 +140,18 @@ def test_a_module_makes_or_reuses_a_sphere_and_stays_bound_to_it(tmp_path, monke
     expected = ext("C2", 30, 7).products("c0").csv()
     for name_ in ("own", "given"):
         extforge.resolve("C2", stem=30, max_s=7, store=tmp_path / name_)
-    assert run("products", tmp_path / "own", "--by", "c0", ranks=2).stdout == expected
+    assert (
+        run("products", tmp_path / "own", "--save-maps", "--by", "c0", ranks=2).stdout == expected
+    )
     assert extforge.load(tmp_path / "own/unit.zarr").digest(stage="resolve", stem=30, max_s=7)
     given = extforge.load(tmp_path / "given")
-    assert given.products("c0", unit=tmp_path / "own/unit.zarr").csv() == expected
+    assert given.products("c0", save_maps=True, unit=tmp_path / "own/unit.zarr").csv() == expected
     assert not (tmp_path / "given/unit.zarr").exists()
     with pytest.raises(ExtforgeError, match="different complex"):
-        given.products("c0", unit=tmp_path / "own")
+        given.products("c0", save_maps=True, unit=tmp_path / "own")
     use_subalgebras(monkeypatch, [])
     with pytest.raises(ExtforgeError, match="is not that one"):
-        given.products("c0", unit=tmp_path / "other")
+        given.products("c0", save_maps=True, unit=tmp_path / "other")
 
 
 def test_filtration_one_and_lifted_maps_equal_sseqs():

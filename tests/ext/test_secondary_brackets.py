@@ -9,7 +9,6 @@ import pytest
 import extforge
 from extforge.compute import maps as mapping
 from extforge.ext.massey import bracket_degree
-from extforge.ext.names import read_class
 from extforge.ext.secondary_massey import SecondaryBrackets
 from extforge.maps.linear import Free, LinearMap, Vectors
 
@@ -21,11 +20,12 @@ CASES = [("λ h3^2", 18, 7, range(8)), ("x_37_8_0 + x_37_8_1", 41, 12, [4])]
 class Ring:
     """Ext modulo λ², with brackets that can leave out a term."""
 
-    def __init__(self, structure):
-        self.group, self._solver = structure._mod_lambda2()[0], structure.solver
+    def __init__(self, answers):
+        self.group, self._solver = answers._mod_lambda2()[0], answers.structure.solver
+        self._structure = answers.structure
 
     def read(self, text):
-        return read_class(self.group.ext, text, allows_lambda=True)
+        return self._structure.read(text, allows_lambda=True)
 
     def times(self, y, x):
         group = self.group
@@ -56,8 +56,8 @@ class Ring:
 def at_random(ext, seed):
     """A `lift` that adds a random boundary to each preimage."""
     lift, seen = mapping.lift, Counter()
-    with ext._structure({}) as structure:
-        chain = structure.ext.resolution
+    with ext._answers({}) as answers:
+        chain = answers.structure.ext.resolution
 
     def other_lift(known, s, t, *rest):
         lifts, algebra = lift(known, s, t, *rest), known.algebra
@@ -100,8 +100,8 @@ def by_lifts(tmp_path_factory):
             with pytest.MonkeyPatch.context() as patch:
                 if seed is not None:
                     patch.setattr(mapping, "lift", at_random(ext, seed))
-                with ext._structure({}) as structure:
-                    found.setdefault(text, []).append(findings(Ring(structure), text))
+                with ext._answers({}) as answers:
+                    found.setdefault(text, []).append(findings(Ring(answers), text))
     return list(found.values())
 
 

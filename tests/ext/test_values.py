@@ -9,8 +9,7 @@ import extforge
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.classes import ExtClass
-from extforge.ext.massey import one_bracket
-from extforge.ext.names import read_class
+from extforge.ext.massey import bracket
 
 AT = Bidegree(n=8, s=3)
 
@@ -51,14 +50,13 @@ def test_a_sum_that_could_carry_into_lambda_is_refused():
 
 
 def test_values_are_found_a_class_at_a_time():
-    with extforge.resolve("S_2", stem=16, max_s=6)._structure({}) as structure:
-        ext, d2 = structure.ext, structure._computed_d2()
-        h0, h1, h3, h4 = (read_class(ext, name) for name in ("h0", "h1", "h3", "h4"))
-        assert d2(h4) == read_class(ext, "h0 h3^2")
+    with extforge.resolve("S_2", stem=16, max_s=6)._answers({}) as answers:
+        ext, d2, read = answers.structure.ext, answers._computed_d2(), answers.structure.read
+        h0, h1, h3, h4 = (read(name) for name in ("h0", "h1", "h3", "h4"))
+        assert d2(h4) == read("h0 h3^2")
         assert d2(h3).is_zero
-        assert d2(read_class(ext, "Ph1")) is None
+        assert d2(read("Ph1")) is None
         times_h0 = ext.hopf_map(h0.bidegree)
-        assert times_h0(h3) == read_class(ext, "h0 h3")
-        assert times_h0(read_class(ext, "h0^6")) is None
-        assert one_bracket(ext, ext, h0, h1, h0, structure.solver) == (read_class(ext, "h1^2"), [])
-        assert ext.product(h1, h0, ext).is_zero
+        assert times_h0(h3) == read("h0 h3")
+        assert times_h0(read("h0^6")) is None
+        assert bracket(ext, ext, [h0, h1], h0, answers.structure.solver) == (read("h1^2"), [])

@@ -48,6 +48,8 @@ def test_structure_on_ranks_equals_that_on_one():
 
     expected, found = alone("C2", stem=22, max_s=8), extforge.resolve("C2", stem=22, max_s=8)
     assert found.products(all=True).csv() == expected.products(all=True, comm=MPI.COMM_SELF).csv()
+    for ask in (extforge.Resolution.ring, extforge.Resolution.d2):
+        assert ask(found, names=True).csv() == ask(expected, names=True, comm=MPI.COMM_SELF).csv()
     assert found.d2().csv() == expected.d2(comm=MPI.COMM_SELF).csv()
     assert found.digest() == expected.digest()
     with pytest.raises(extforge.ExtforgeError, match="obstructed"):

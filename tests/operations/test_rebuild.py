@@ -77,9 +77,9 @@ def test_a_lost_checkpoint_is_rebuilt_as_it_was(loss, small_store):
 def _sphere(store):
     ext = extforge.resolve("S_2", stem=16, max_s=7, store=store)
     return [
-        ext.products(["h0", "c0"]),
+        ext.products(["h0", "c0"], save_maps=True),
         ext.products("h1", secondary=True),
-        ext.massey("h1", "h0", "h1"),
+        ext.massey("h1", "h0", "h1", save_maps=True),
         ext.massey("h0", "h1", "h0", secondary=True),
         ext.d2(),
     ]
@@ -87,16 +87,22 @@ def _sphere(store):
 
 def _moore(store):
     ext = extforge.resolve("C2", stem=10, max_s=6, store=store)
-    return [ext.products("c0"), ext.products("h1", secondary=True), ext.massey("h0", "h1")]
+    return [
+        ext.products("c0", save_maps=True),
+        ext.products("h1", secondary=True),
+        ext.massey("h0", "h1", save_maps=True),
+    ]
 
 
 def _cofibre(store):
     spec = module({"x": 0}, cofiber={"s": 2, "t": 2, "idx": 0})
-    return [extforge.resolve(spec, stem=9, max_s=5, store=store).products(["h1", "h2"])]
+    return [
+        extforge.resolve(spec, stem=9, max_s=5, store=store).products(["h1", "h2"], save_maps=True)
+    ]
 
 
 def _odd(store):
-    return [extforge.resolve("C3", stem=24, max_s=5, store=store).products("h0")]
+    return [extforge.resolve("C3", stem=24, max_s=5, store=store).products("h0", save_maps=True)]
 
 
 def _projective(store):
@@ -291,14 +297,14 @@ def test_maps_into_another_unit_go_only_by_force(with_unit):
 
 def test_a_unit_elsewhere_or_left_out_of_a_copy_is_not_missed(with_unit, tmp_path):
     ext = extforge.resolve("C2", stem=8, store=tmp_path / "other")
-    ext.products("c0", unit=tmp_path / "sphere")
+    ext.products("c0", unit=tmp_path / "sphere", save_maps=True)
     extforge.import_store(with_unit, tmp_path / "copy")
     for name in ("other", "copy"):
         assert extforge.verify(tmp_path / name, deep=True).problems == []
     digest = extforge.load(tmp_path / "other").digest()
     lose(tmp_path / "other", spare=False)
     repair(tmp_path / "other")
-    extforge.load(tmp_path / "other").products("c0", unit=tmp_path / "sphere")
+    extforge.load(tmp_path / "other").products("c0", unit=tmp_path / "sphere", save_maps=True)
     assert extforge.load(tmp_path / "other").digest() == digest
 
 

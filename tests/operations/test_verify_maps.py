@@ -26,8 +26,8 @@ def stores(tmp_path_factory):
     sphere.massey("h3", "λ h0 h3", "h1", secondary=True)
     joker.massey("h1", "h0", "x_0_0_0", secondary=True)
     joker.induced_map(extforge.resolve("C2", stem=12, max_s=6), "x0 -> x0")
-    cone.products("h1")
-    odd.massey("h0", "h0", "h0 x_0_0_0")
+    cone.products("h1", save_maps=True)
+    odd.massey("h0", "h0", "h0 x_0_0_0", save_maps=True)
     space.d2()
     return folder
 
@@ -86,7 +86,7 @@ def test_the_command_finds_it_on_ranks_and_repairs_it(stores, tmp_path):
 
 def test_a_unit_elsewhere_is_resolved_again_and_what_needs_its_maps_is_counted(tmp_path):
     moore = extforge.resolve("C2", stem=9, store=tmp_path / "m.zarr")
-    moore.massey("h1", "h0", "x_0_0_0", unit=tmp_path / "sphere.zarr")
+    moore.massey("h1", "h0", "x_0_0_0", unit=tmp_path / "sphere.zarr", save_maps=True)
     problems, summary = check(tmp_path / "m.zarr")
     assert problems == []
     assert re.search(r"at [1-9]\d* bidegrees, but not at \d+ whose inputs", summary)

@@ -41,8 +41,12 @@ def threads_calling(monkeypatch, owner, name):
     ("name", "stem", "ask"),
     [
         ("S_2", 24, lambda ext, n: ext.massey("h3", "λ h0 h3", "h1", secondary=True, threads=n)),
-        ("ko", 20, lambda ext, n: ext.products(all=True, threads=n)),
-        ("C3v1", 50, lambda ext, n: ext.massey("h0", "h0", "h0 x_0_0_0", threads=n)),
+        ("ko", 20, lambda ext, n: ext.products(all=True, threads=n, save_maps=True)),
+        (
+            "C3v1",
+            50,
+            lambda ext, n: ext.massey("h0", "h0", "h0 x_0_0_0", threads=n, save_maps=True),
+        ),
     ],
 )
 def test_maps_have_the_same_bytes_while_caches_are_evicted(name, stem, ask, tmp_path, monkeypatch):
@@ -81,7 +85,7 @@ def spoil(store, keys):
 
 def test_findings_are_the_same_for_any_ranks_and_threads(tmp_path):
     ext = extforge.resolve("S_2", stem=20, max_s=9, store=tmp_path)
-    ext.products(["h0", "h1", "h2"])
+    ext.products(["h0", "h1", "h2"], save_maps=True)
     snapshot = open_snapshot(tmp_path)
     keys = snapshot.keys()
     places = {(15, 1), (14, 2), (9, 5), (8, 3), (0, 8)}

@@ -71,7 +71,7 @@ def test_only_a_module_with_a_tower_changes_and_keeps_its_ext(
 ):
     bounds = {"stem": 40, "max_s": 7}
     before = extforge.resolve(name, **bounds)
-    digest, products = before.digest(), list(before.products(by=["h1", "c0"]))
+    digest, products = before.digest(), list(before.products(by=["h1", "c0"], save_maps=True))
     monkeypatch.setitem(rules._FIRST_STEM_WITHOUT_TOWER, 2, 11)
     after = extforge.resolve(name, store=tmp_path, **bounds)
     assert after.table() == before.table()

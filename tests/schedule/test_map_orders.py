@@ -59,8 +59,8 @@ def own_view(view, memo):
     [
         ("S_2", 17, lambda ext: ext.massey("h3", "λ h0 h3", "h1", secondary=True)),
         ("RP_inf", 17, lambda ext: ext.d2()),
-        ("Joker", 12, lambda ext: ext.products(all=True)),
-        ("C3", 40, lambda ext: ext.products(all=True)),
+        ("Joker", 12, lambda ext: ext.products(all=True, save_maps=True)),
+        ("C3", 40, lambda ext: ext.products(all=True, save_maps=True)),
     ],
 )
 def test_every_order_gives_the_same_values(name, stem, ask, monkeypatch):

@@ -50,13 +50,16 @@ class Answers(NamedTuple):
     def _product_table(self) -> ProductTable:
         return ProductTable(self.structure.algebra.presentation(self.structure.ext.region))
 
+    def _save_maps_of(self, factors: list[ExtClass]) -> None:
+        unit = self.structure.sphere.ext
+        requests = [request for y in factors for request in unit.requests(y, unit, unit.region)]
+        self.structure.solver.compute(requests, PURPOSE)
+
     def _products_by(self, factors: list[ExtClass]) -> Products:
         """Compute them. A module's large factors go through its presentation."""
         ext, unit, solver = self.structure.ext, self.structure.sphere.ext, self.structure.solver
         if solver.saves_all:
-            solver.compute(
-                [r for y in factors for r in unit.requests(y, unit, unit.region)], PURPOSE
-            )
+            self._save_maps_of(factors)
         table = cache(self._product_table)
         direct = {
             y: multiplication(ext, unit, y, solver)
@@ -86,6 +89,9 @@ class Answers(NamedTuple):
             unit, what = structure.sphere.ext, "all products"
             factors = [y for at in unit.occupied()[1:] for y in unit.basis(at)]
             found = Products(factors, self._product_table().images)
+            if structure.solver.saves_all:
+                generators = structure.sphere.algebra.presentation(unit.region).generators.values()
+                self._save_maps_of([y for _, y in generators if y.bidegree.s > 1])
         elif ys:
             found, what = self._products_by(ys), "products"
         else:
