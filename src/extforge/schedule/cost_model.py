@@ -102,7 +102,7 @@ def sphere_counts(algebra: Profile, s: int, stems: int) -> Floats:
     floor = np.interp(s / n, [0, 0.04, 0.1, 0.5], [0, 0.1, 0.55, 0.55])
     slopes = [0, 0.02, 0.05, 0.07, 0.09, 0.12, 0.18, 0.25, 0.35, 0.45]
     hump = np.interp(s / n, slopes, [0, 0.02, 0.15, 0.6, 1, 1, 0.8, 0.55, 0.2, 0])
-    height = 0 if algebra.is_finite else 2.42 * (n / 120) ** 3
+    height = 0 if algebra.is_finite else 2.3 * (n / 120) ** np.where(n < 120, 3, 1.7)
     positive = (floor + height * hump) * (n >= 2 * s - 3) * (s > 0) / stretch**2
     return np.concatenate([[float(s >= 0)], positive])
 
@@ -116,7 +116,7 @@ class Rates(NamedTuple):
 
 
 RATES = Rates(
-    (9.3e-5, 1.3e-10, 8.7e-10, 0.0), (2.6e-4, 2.9e-4, 1.2e-8), (1.1e-4, 2.0e-8, 4.7e-9, 3.5e-11)
+    (2.6e-4, 3e-10, 5.7e-10, 1e-15), (4.6e-4, 1.2e-4, 1.8e-8), (5.8e-5, 3.4e-8, 1.6e-8, 2.9e-11)
 )
 """Fitted to the sphere through stem 200, on the machine of docs/benchmarks.md."""
 ROUTING_SECONDS = 7e-5
