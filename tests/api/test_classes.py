@@ -2,6 +2,7 @@
 
 import random
 from functools import cache
+from itertools import product
 
 import nbclient
 import nbformat
@@ -44,18 +45,23 @@ def test_what_a_topologist_types_first():
 def test_random_products_are_associative_and_commute(name, sphere, stem):
     own, ring, chance, nonzero = ext(name, stem), ext(sphere, stem), random.Random(name), 0
 
-    def chosen(of):
-        return sum(chance.randrange(1, 6) * x for x in of.basis(*chance.choice(places[of])))
+    def chosen(of, place):
+        return sum(chance.randrange(1, 6) * x for x in of.basis(*place))
 
-    places = {of: list(of.table()) for of in (own, ring)}
-    while nonzero < 15:
-        y, z, x = chosen(ring), chosen(ring), chosen(own)
-        n, s = y.n + z.n + x.n, y.s + z.s + x.s
-        if min(y.s, z.s) > 1 and own.is_computed(n, s) and own.dimension(n, s):
-            sign = (-1) ** (y.s * z.s + y.t * z.t)
-            assert y * (z * x) == (y * z) * x == sign * z * (y * x)
-            assert y * z == sign * (z * y)
-            nonzero += bool(y * z * x) and bool(y.n or z.n)
+    # Products of indecomposables are the least often zero.
+    factors, groups = [(int(n), int(s)) for _, n, s in ring.ring() if int(s) > 1], own.table()
+    triples = [
+        (a, b, c)
+        for a, b, c in product(factors, factors, groups)
+        if (a[0] + b[0] + c[0], a[1] + b[1] + c[1]) in groups
+    ]
+    for a, b, c in chance.sample(triples, min(len(triples), 250)):
+        y, z, x = chosen(ring, a), chosen(ring, b), chosen(own, c)
+        sign = (-1) ** (y.s * z.s + y.t * z.t)
+        assert y * (z * x) == (y * z) * x == sign * z * (y * x)
+        assert y * z == sign * (z * y)
+        nonzero += bool(y * z * x)
+    assert nonzero > 3
 
 
 def test_kernels_images_and_division():

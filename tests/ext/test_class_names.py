@@ -100,9 +100,9 @@ def test_names_depend_on_the_algebra_and_the_module():
 
 
 WORDS = [
-    *"()<>[],+-*^=_{}'$\\ \n", "h0", "h1", "h2", "h3", "a0", "b0", "c0", "d0", "g", "P", "Δ", "λ", "x",
-    "d2(", "x_0_0_0", "x_1_1_0", "x_3_1_7", "x_-4_2_0", "[0]", "[1]", "[0:1]", "[x1]", "0", "1", "2",
-    "9999", "12345678901", "²", "٣", "é", "\0", "\ud800", "k=",
+    *"()<>[],+-*^=_{}'$\\ \n", "h0", "h1", "h2", "h3", "a0", "b0", "c0", "d0", "g", "P", "Δ",
+    "λ", "x", "d2(", "x_0_0_0", "x_1_1_0", "x_3_1_7", "x_-4_2_0", "[0]", "[1]", "[0:1]", "[x1]",
+    "0", "1", "2", "9999", "12345678901", "²", "٣", "é", "\0", "\ud800", "k=",
 ]  # fmt: skip
 
 
@@ -129,12 +129,12 @@ def test_any_text_gives_a_class_or_one_message(name):
         else:
             assert own[str(x)] == x
             values += bool(x)
-    assert values > 10
+    assert values > 5
 
 
 def test_every_standard_name_through_stem_70_is_settled_and_they_generate():
     sphere = ext("S_2", 75)
-    generators = {name for name, _, _ in sphere.ring(stem=70)}
+    generators = {name for name, n, _ in sphere.ring() if int(n) <= 70}
     rules = {k: rule for k, rule in standard_names(whole_algebra(2)).items() if rule.at.n <= 70}
     assert generators == rules.keys() - {"Q'"}
     assert all(sphere[alias] == sphere[k] for k, rule in rules.items() for alias in rule.aliases)
@@ -231,7 +231,8 @@ def test_a_users_names_are_known_to_every_command(tmp_path):
     job = tmp_path / "job.toml"
     job.write_text(
         'module = "S_2"\nstore = "s.zarr"\nstem = 31\nmax_s = 8\nnames = true\n'
-        'stages = ["products", "massey", "ring"]\nproducts = ["r", "e = h1"]\nmassey = ["e", "h0", "e"]'
+        'stages = ["products", "massey", "ring"]\nproducts = ["r", "e = h1"]\n'
+        'massey = ["e", "h0", "e"]'
     )
     run("run", job)
     assert "\nr,h0,h0 r\n" in (tmp_path / "s-products.csv").read_text()

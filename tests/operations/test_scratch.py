@@ -1,6 +1,5 @@
 """Questions about stores that cannot be written: read-only ones, live ones, and with --scratch."""
 
-
 import pytest
 from support import (
     contents,
@@ -19,12 +18,12 @@ from extforge.store.snapshot import open_snapshot
 
 RANGE = {"stem": 20, "max_s": 8}
 SPHERE = [
+    lambda ext, **more: ext.eval("eta = h1", "d2(h4)", "eta^2", **more),
     lambda ext, **more: ext.d2(**more).csv(),
     lambda ext, **more: ext.products("c0", save_maps=True, **more).csv(),
     lambda ext, **more: ext.massey("h0", "h1", secondary=True, **more).csv(),
     lambda ext, **more: ext.induced_map(ext, "h1", **more).csv(),
     lambda ext, **more: ext.chart(page=3, **more),
-    lambda ext, **more: ext.eval("eta = h1", "d2(h4)", "eta^2", **more),
 ]
 MODULE = [
     lambda ext, **more: ext.products("c0", save_maps=True, **more).csv(),
@@ -83,7 +82,7 @@ def test_a_scratch_store_builds_on_what_its_base_has(tmp_path):
     next((scratch / "secondary_homotopy/c").glob("*/*")).write_bytes(b"")
     assert f"verify --repair {scratch}" in refusal("d2", tmp_path / "bare", "--scratch", scratch)
     assert extforge.verify(scratch, repair=True).problems == []
-    assert extforge.load(base, scratch=scratch).d2().csv() == expected
+    assert extforge.load(tmp_path / "bare", scratch=scratch).d2(**RANGE).csv() == expected
 
 
 def test_a_scratch_store_is_bound_to_its_base(tmp_path, monkeypatch):

@@ -99,9 +99,15 @@ def is_scalar(node: Node) -> bool:
     return isinstance(node, syntax.Scalar)
 
 
+def _is_written_zero(node: Node) -> bool:
+    if isinstance(node, syntax.Product):
+        return is_scalar(node) and any(map(_is_written_zero, node.factors))
+    return isinstance(node, syntax.Scalar) and node.value == 0
+
+
 def nonzero_terms(terms: list[Node]) -> list[Node]:
-    """Leave out the terms that are written 0, which have no bidegree."""
-    return [term for term in terms if not (isinstance(term, syntax.Scalar) and term.value == 0)]
+    """Leave out the terms that are written 0 or -0, which have no bidegree."""
+    return [term for term in terms if not _is_written_zero(term)]
 
 
 def _split_lambda(tree: Node) -> tuple[list[Node], list[Node]]:
