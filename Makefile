@@ -6,6 +6,7 @@ ON_RANKS := $(ONLY_MPI) tests/mpi
 OPENMPI_TESTS := -n 2 tests/operations/test_resume.py tests/cli/test_jobs.py -k "not wrong_job"
 PARALLEL := build/parallel-hdf5
 LOWEST := build/lowest
+BIOME := build/biome/bin/biome
 
 .PHONY: run test test-hdf5 test-slurm test-openmpi test-lowest lint
 
@@ -45,7 +46,8 @@ test-openmpi: .venv/installed
 	$(BIN)/python -m pytest $(OPENMPI_TESTS)
 	$$EXTFORGE_TEST_MPIEXEC -n 4 $(BIN)/python -m pytest $(ON_RANKS)
 
-lint: .venv/installed
+lint: .venv/installed $(BIOME)
+	$(BIOME) ci
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -56,6 +58,9 @@ lint: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[mpich,test]"
 	touch $@
+
+$(BIOME):
+	micromamba create --quiet --yes --prefix $(CURDIR)/build/biome --channel conda-forge 'biome=2.4'
 
 $(PARALLEL)/installed: pyproject.toml
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(PARALLEL) --channel conda-forge \

@@ -37,6 +37,7 @@ __all__ = [
     "Progress",
     "RankError",
     "Resolution",
+    "SpectralSequence",
     "Stopped",
     "StoreError",
     "Table",

@@ -1,5 +1,6 @@
 """This package has the public objects and functions, which `extforge` gives under its own name."""
 
+from extforge.api.adams import SpectralSequence
 from extforge.api.classes import Coset, ExtClass
 from extforge.api.functions import (
     Imported,
@@ -26,6 +27,7 @@ __all__ = [
     "Module",
     "Progress",
     "Resolution",
+    "SpectralSequence",
     "Table",
     "Verdict",
     "export_store",

@@ -4,11 +4,13 @@ import inspect
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
+from extforge.adams.statements import Statement
+from extforge.api.adams import Known, PageNumber, SpectralSequence, page_number, statements_of
 from extforge.api.calculator import Calculator
 from extforge.api.classes import Coset, ExtClass, basis, bidegree, bracket_of, value_in
 from extforge.api.maps import InducedMap
@@ -18,7 +20,9 @@ from extforge.errors import ExtforgeError
 from extforge.ext.groups import Ext
 from extforge.modules.spec import BASES
 from extforge.mpi.world import World
+from extforge.operations.adams import Link, Problem, last_stem_needed, widened
 from extforge.operations.answers import Answers
+from extforge.operations.charts import ChartRequest, draw_chart
 from extforge.operations.compute_maps import MapSolver, root_of
 from extforge.operations.structure import Structure
 from extforge.operations.workspace import Workspace
@@ -29,7 +33,6 @@ from extforge.records.run_log import read_logs
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import reopened
 from extforge.records.usage import usage
-from extforge.render.charts import FORMATS, as_svg
 from extforge.render.differentials import differential_lines
 from extforge.render.dimensions import as_csv, as_grid
 from extforge.render.table import Table
@@ -43,6 +46,7 @@ if TYPE_CHECKING:
 STAGES = ("resolve", "products", "d2")
 _RANGES_NAMED = 4
 """The staircase of an interrupted save can take dozens, which `status` lists."""
+Linked = tuple["Resolution", str] | tuple["Resolution", str, Known]
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
@@ -304,6 +308,10 @@ class Resolution:
             raise ExtforgeError(f"{self._saved.snapshot.files.name} is complete for no range yet")
         return max(self._complete, key=lambda region: sum(region.widths))
 
+    def _range(self, options: StructureOptions) -> Region:
+        bounds = options.get("stem"), options.get("max_t"), options.get("max_s")
+        return self._chosen(*bounds) or self._largest_range()
+
     def __getitem__(self, expression: str) -> ExtClass:
         if not isinstance(expression, str):
             raise TypeError(f'expected text such as "h0 h2", not {expression!r}; see basis(n, s)')
@@ -335,13 +343,15 @@ class Resolution:
         return bracket_of(self._calculator, classes)
 
     @contextmanager
-    def _answers(self, options: StructureOptions) -> Iterator[Answers]:
+    def _answers(
+        self, options: StructureOptions, last_stem: Callable[[Structure], int] | None = None
+    ) -> Iterator[Answers]:
+        """Open the range of the options, or a wider one that goes to a `last_stem`."""
         for name in options.keys() - StructureOptions.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {name!r}")
         world, workspace, unit = World.of(options.get("comm")), self._workspace, options.get("unit")
         (settings := Settings.of(options)).check()
-        bounds = options.get("stem"), options.get("max_t"), options.get("max_s")
-        region = self._chosen(*bounds) or self._largest_range()
+        region = self._range(options)
         if root_of(workspace.saved) is not None:
             # It may have gained maps since this object was made.
             latest = world.from_root(lambda: reopened(workspace.saved.snapshot))
@@ -350,6 +360,11 @@ class Resolution:
             saves_all = options.get("save_maps", False)
             solver = MapSolver(world, settings, stop, options.get("progress"), saves_all)
             structure = Structure(solver, workspace, region, Path(unit) if unit else self._unit)
+            if last_stem:
+                around = (other for other in self._finished if other.covers(region))
+                complete = max(around, key=lambda other: sum(other.widths), default=region)
+                wider = widened(self._saved.module, region, complete, last_stem(structure))
+                structure = structure.in_range(wider)
             with structure.at_work(stop):
                 yield Answers(structure, options.get("names", False))
 
@@ -483,30 +498,80 @@ class Resolution:
         return InducedMap(target._calculator, self._calculator, *found)
 
     @_showing_options
+    def adams(
+        self,
+        known: Known = None,
+        *,
+        maps_to: Sequence[Linked] = (),
+        maps_from: Sequence[Linked] = (),
+        **options: Unpack[StructureOptions],
+    ) -> SpectralSequence:
+        """Deduce the Adams spectral sequence from the computed d2 and from what is known.
+
+        Args:
+            known: A file of differentials, "published" for the sphere's, text with a line end in
+                it, or a list of these.
+            maps_to: Maps from this module to others, which maps of spectra induce. Each is
+                (resolution, map) as for `induced_map`, or (resolution, map, known).
+            maps_from: The same, from others to this one.
+
+        See `Resolution` for the other keywords. Inputs that clash raise ExtforgeError.
+
+        >>> extforge.resolve("S_2", stem=18).adams("published").d(3, "h0 h4")
+        h0 d0
+        """
+        statements, links = _what_is_known(options, known, maps_to, maps_from)
+        with self._answers(options, partial(last_stem_needed, statements)) as answers:
+            problem = Problem(answers.structure, statements, links, answers.by_name)
+            shown, solver = self._range(options), answers.structure.solver
+            return solver.each(
+                partial(SpectralSequence, self._calculator, problem, shown, answers.by_name)
+            )
+
+    @_showing_options
     def chart(
         self,
         format: str = "svg",
         *,
-        page: int = 2,
+        page: PageNumber = 2,
         d2: bool = False,
+        known: Known = None,
+        maps_to: Sequence[Linked] = (),
+        maps_from: Sequence[Linked] = (),
+        min_stem: int | None = None,
+        min_s: int = 0,
+        labels: str | None = None,
+        lines: str | Sequence[str] | None = None,
+        title: str | None = None,
+        caption: str | None = None,
         **options: Unpack[StructureOptions],
-    ) -> str:
-        """Draw the Adams chart, and return the text of its file.
+    ) -> str | bytes:
+        """Draw the Adams chart, and return its file: bytes for PDF and PNG, and otherwise text.
 
         Args:
-            format: "svg", "tex", "json" for SeqSee, or "html". Any other raises ExtforgeError.
-            page: 2, or 3, which computes d2 and draws what survives it.
+            format: "svg", "tex", "pdf", "png", "json" for SeqSee, or "html".
+            page: A number from 2 upwards, or "inf". Any page after the second computes d2.
             d2: Compute d2 first; by default the chart has only the d2 that is saved.
+            known, maps_to, maps_from: As for `adams`.
+            min_stem, min_s: Where the chart begins.
+            labels: "names", which is the default, "generators", "all" or "none".
+            lines: The classes of the sphere whose products are drawn.
+            title, caption: Text in place of the usual.
 
-        See `Resolution` for the other keywords.
+        See `Resolution` for the other keywords. A choice that there is not raises ExtforgeError.
 
         >>> "<svg" in extforge.resolve("S_2", stem=8).chart()
         True
         """
-        if format not in FORMATS or page not in (2, 3):
-            raise ExtforgeError(f"a chart is one of {', '.join(FORMATS)}, and of page 2 or 3")
-        with self._answers(options) as answers:
-            return answers.chart(self._saved.spec.name, FORMATS[format], page, d2)
+        statements, links = _what_is_known(options, known, maps_to, maps_from)
+        request = ChartRequest(
+            format, page_number(page), d2, statements, links, bool(known or links), min_stem, min_s,
+            labels or ("all" if options.get("names") else "names"),
+            [lines] if isinstance(lines, str) else lines, title, caption,
+        )  # fmt: skip
+        window = request.window(self._range(options))
+        with self._answers(options, request.last_stem) as answers:
+            return draw_chart(answers.structure, self._saved.spec.name, window, request)
 
     def status(self) -> dict[str, Any]:
         """Describe the whole store, in the dict that `extforge status --json` prints.
@@ -553,5 +618,20 @@ class Resolution:
         """Draw the chart on this rank alone, as a notebook asks whenever it likes."""
         if not self._complete:
             return None
-        name = self._saved.spec.name
-        return self._calculator.ask(lambda own: Answers(own).chart(name, as_svg, 2, False))
+        name, request = self._saved.spec.name, ChartRequest()
+        window = request.window(self._largest_range())
+        return str(self._calculator.ask(lambda own: draw_chart(own, name, window, request)))
+
+
+def _what_is_known(
+    options: StructureOptions, known: Known, maps_to: Sequence[Linked], maps_from: Sequence[Linked]
+) -> tuple[list[Statement], list[Link]]:
+    """Read the files on one rank."""
+    world = World.of(options.get("comm"))
+
+    def link(is_outgoing: bool, other: Resolution, text: str, theirs: Known = None) -> Link:
+        statements = world.from_root(lambda: statements_of(theirs))
+        return Link(other._workspace, other._largest_range(), text, is_outgoing, statements)
+
+    links = [*(link(True, *each) for each in maps_to), *(link(False, *each) for each in maps_from)]
+    return world.from_root(lambda: statements_of(known)), links

@@ -7,12 +7,12 @@ import logging
 import shlex
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from extforge import api
 from extforge.api.functions import warn_if_unfinished
@@ -27,7 +27,7 @@ from extforge.mpi.world import World
 from extforge.operations.resolve import ResolveRequest, run_job
 from extforge.records.attributes import stored_spec
 from extforge.stopping import stop_on_signals
-from extforge.store.atomic_output import write_text
+from extforge.store.atomic_output import staged, write_text
 from extforge.store.destinations import Destination
 from extforge.store.snapshot import open_snapshot
 from extforge.units import size_text
@@ -159,13 +159,17 @@ def write_chart(
     store: Stores,
     options: StructureOptions,
     destination: Destination,
-    page: int = 2,
-    d2: bool = False,
+    choices: Mapping[str, Any],
 ) -> None:
     """Draw a store's chart, in the format that the destination's ending names."""
     with _opened(world, store, options, destination) as (ext, given):
-        text = ext.chart(destination.path.suffix[1:].lower(), page=page, d2=d2, **given)
-    world.from_root(lambda: write_text(destination, [text]))
+        content = ext.chart(destination.path.suffix[1:].lower(), **choices, **given)
+
+    def write() -> None:
+        with staged(destination) as path:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    world.from_root(write)
     if world.rank == 0:
         _log.info("drew %s", destination.path)
         warn_if_unfinished(ext)

@@ -31,6 +31,7 @@ COLLECTIVE_COMMANDS = (
     "massey",
     "map",
     "d2",
+    "page",
     "chart",
     "export",
     "import",

@@ -68,7 +68,7 @@ class ExtAlgebra:
         return self._sphere.cells()
 
     @cached_property
-    def _standard(self) -> "ExtAlgebra":
+    def standard(self) -> "ExtAlgebra":
         """This is the same Ext without the user's names, which may hide standard ones."""
         return ExtAlgebra(self.ext, self.solver, {}, self._started_d2) if self.own_names else self
 
@@ -96,7 +96,7 @@ class ExtAlgebra:
         """Return the class with a name of the user's, or else a standard one."""
         if word in self.own_names:
             return self.own_names[word]
-        return self._standard._solved(word).representative
+        return self.standard._solved(word).representative
 
     def d2(self, x: ExtClass) -> ExtClass:
         """Return d₂ of a class, or raise if it is outside the range or depends on the spectrum."""
@@ -144,11 +144,11 @@ class ExtAlgebra:
         for name, rule in self._rules.items():
             if region.holds(rule.at.n, rule.at.s) and syntax.name_key(name) not in hidden:
                 with suppress(BadExpression, TooSmall):
-                    found[name] = self._standard._solved(name)
+                    found[name] = self.standard._solved(name)
         places = {name: x.bidegree for name, (x, _) in found.items()}
         return {name: found[name] for name, at in places.items() if region.holds(at.n, at.s)}
 
-    def _printed_part(self, region: Region) -> Region:
+    def printed_part(self, region: Region) -> Region:
         """Return the part of a range that is printed by name. Short maps give its products."""
         stem = region.bottom + 2 * last_short_stem(self.ext.resolution.module.profile)
         return region.within(region._replace(stem=stem))
@@ -158,8 +158,8 @@ class ExtAlgebra:
         for name, (x, _) in self.names_in(region).items():
             found.setdefault(x.bidegree, []).append((name, x))
         if self._sphere:
-            part = self._printed_part(region)
-            sphere = self.ring._named_bases(part.moved(0, 0, part.bottom) or part)
+            part = self.printed_part(region)
+            sphere = self.ring.named_bases(part.moved(0, 0, part.bottom) or part)
             for at, named in self._cells.names(part, sphere).items():
                 found.setdefault(at, []).extend(named)
         return found
@@ -174,7 +174,7 @@ class ExtAlgebra:
         self._presentation.extend(region)
         return self._presentation
 
-    def _named_bases(self, region: Region) -> Callable[[Bidegree], NamedBasis | None]:
+    def named_bases(self, region: Region) -> Callable[[Bidegree], NamedBasis | None]:
         """Return what gives each nonzero group of a range its named basis, on any one rank."""
         ext = self.ext
         if self._sphere:
@@ -192,12 +192,12 @@ class ExtAlgebra:
 
     def speller(self, region: Region) -> Speller:
         """Return what writes the classes of a range by name."""
-        bases = self._named_bases(self._printed_part(region))
+        bases = self.named_bases(self.printed_part(region))
         return Speller(self.ext.prime, bases, self.own_names.items())
 
     def speller_at(self, at: Bidegree) -> Speller:
         """Return what writes the classes of one group by name, with the least work."""
-        if self.ext.dimension(at) and self._printed_part(region := self.ext.up_to(at)) == region:
+        if self.ext.dimension(at) and self.printed_part(region := self.ext.up_to(at)) == region:
             return self.speller(region)
         return Speller(self.ext.prime, lambda _: None, self.own_names.items())
 

@@ -11,6 +11,7 @@ import numpy as np
 from extforge.arrays import Ints
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
+from extforge.linalg.spans import Sparse
 
 LAMBDA = Bidegree(n=0, s=1)
 """The λ part of a class lies this far above it."""
@@ -18,8 +19,6 @@ _LONGEST_NAME = 40
 
 BasisKey = tuple[int, int, int]
 """A basis class is (s, t, index) in the loops that visit millions of products."""
-Sparse = dict[int, int]
-"""A sparse vector has its nonzero coefficients, by index."""
 Images = Iterator[tuple[BasisKey, Sparse | None]]
 """Basis classes come with their images under a map. None is unknown, and zeros are left out."""
 

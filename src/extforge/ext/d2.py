@@ -7,7 +7,7 @@ where every choice kills x, and nothing else is ever shown.
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -86,14 +86,15 @@ class D2:
             ext.resolution.has(f, end.s, end.t) for f in (self.homotopy, *self._acting(at.n - 1))
         )
 
-    def _changes(self, at: Bidegree) -> Iterator[Ints]:
-        """Yield the matrix that each choice adds to d₂ from a group."""
-        return (f.induced(at) for f in self._acting(at.n - 1))
+    def changes(self, at: Bidegree) -> dict[int, Ints]:
+        """Return the matrix that each choice adds to d₂ from a group, by the choice's number."""
+        acting = set(self._acting(at.n - 1))
+        return {number: f.induced(at) for number, f in enumerate(self.choices) if f in acting}
 
     def undetermined(self, at: Bidegree) -> Flags:
         """Flag the basis classes of a group whose d₂ is not computed, or depends on a choice."""
         flags = np.full(self.ext.dimension(at), not self.is_computed(at))
-        for change in () if flags.all() else self._changes(at):
+        for change in () if flags.all() else self.changes(at).values():
             flags |= change.any(axis=1)
         return flags
 
@@ -106,7 +107,7 @@ class D2:
         basis = np.eye(self.ext.dimension(at), dtype=np.int64)
         if not self.is_computed(at):
             return basis[:0]
-        for change in self._changes(at):
+        for change in self.changes(at).values():
             if change.any():
                 basis = times(2, kernel(2, times(2, basis, change)), basis)
         return basis
@@ -125,7 +126,9 @@ class D2:
     def __call__(self, x: ExtClass) -> ExtClass | None:
         """Return d₂ x, or None if it is not computed or depends on a choice."""
         at = x.bidegree
-        if not self.is_computed(at) or any((x.vector @ m % 2).any() for m in self._changes(at)):
+        if not self.is_computed(at) or any(
+            (x.vector @ m % 2).any() for m in self.changes(at).values()
+        ):
             return None
         return self.ext.element(at + D2_SHIFT, x.vector @ self.matrix(at))
 

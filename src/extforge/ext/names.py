@@ -131,12 +131,15 @@ class Vocabulary(NamedTuple):
     sphere_names: Mapping[str, Bidegree] = {}
     module_names: Mapping[str, Bidegree] = {}
 
+    def spellings(self, in_module: bool) -> dict[str, str]:
+        """Return each name under its `name_key`."""
+        own = [*self.sphere_names, *(self.module_names if in_module else ())]
+        return _standard_spellings(self.module.profile) | {name_key(name): name for name in own}
+
     def parse(self, text: str, of_sphere: bool, allows_lambda: bool = False) -> ParsedClass:
         """Read a class of the sphere or of the module, or `NAME=CLASS`."""
         in_module, profile = not (of_sphere or is_unit(self.module)), self.module.profile
-        own = [*self.sphere_names, *(self.module_names if in_module else ())]
-        spellings = _standard_spellings(profile) | {name_key(name): name for name in own}
-        definition, lambda_tree = _LABEL.match(text), None
+        spellings, definition, lambda_tree = self.spellings(in_module), _LABEL.match(text), None
         with quoting(text):
             tree = syntax.parse(text[definition.end() if definition else 0 :], spellings)
             label = tree.word if isinstance(tree, syntax.Name) else ""

@@ -6,6 +6,7 @@ All products follow from a presentation, by reducing monomials with its Gröbner
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, lru_cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,11 @@ import numpy as np
 from extforge.algebra.formula import collect
 from extforge.arrays import Ints
 from extforge.degrees import Bidegree
-from extforge.ext.classes import BasisKey, ExtClass, Images, Sparse, sparse
+from extforge.ext.classes import BasisKey, ExtClass, Images, sparse
 from extforge.ext.groups import Ext
 from extforge.ext.presentation import Monomial, Polynomial, Presentation
 from extforge.ext.products import commutation_sign
+from extforge.linalg.spans import Sparse, combination
 
 _NORMAL_FORMS_KEPT = 1 << 20
 
@@ -73,6 +75,8 @@ class ProductTable:
             self._classes += ([(first + i, c) for i, c in column.items()] for column in columns)
         self._vector = cache(lambda monomial: sparse(presentation.standard[monomial].vector))
         self._times = lru_cache(_NORMAL_FORMS_KEPT)(self._normal_form)
+        self.of_basis_classes = lru_cache(_NORMAL_FORMS_KEPT)(self._of_basis_classes)
+        self._polynomial = cache(self._basis_polynomial)
 
     def _place(self, generator: int) -> Bidegree:
         return self._presentation.generator(generator)[1].bidegree
@@ -113,6 +117,20 @@ class ProductTable:
                 term, sign = self._merged(rest, lower)
                 waiting[term] = waiting.get(term, 0) + c * d * sign
         return normal
+
+    def _basis_polynomial(self, of_ring: bool, n: int, s: int, index: int) -> Polynomial:
+        presentation = self._presentation.ring if of_ring else self._presentation
+        return presentation.polynomial(presentation.ext.basis_class(Bidegree(n=n, s=s), index))
+
+    def _of_basis_classes(self, m: int, r: int, i: int, n: int, s: int, j: int) -> Sparse:
+        """Return the unit's x_m_r_i times x_n_s_j, which must lie in the range."""
+        left, right = self._polynomial(True, m, r, i), self._polynomial(False, n, s, j)
+        terms = (
+            (a * b * c, self._vector(monomial))
+            for (y, a), (x, b) in product(left.items(), right.items())
+            for monomial, c in self._times(y, x).items()
+        )
+        return combination(self._prime, terms)
 
     def _multiples(self, y: ExtClass, targets: Ints) -> dict[int, Sparse]:
         """Return y·z by the number of the basis class z, where that may be nonzero."""

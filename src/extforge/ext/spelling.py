@@ -11,9 +11,10 @@ import numpy as np
 from extforge.algebra.formula import collect
 from extforge.arrays import Ints
 from extforge.degrees import Bidegree
-from extforge.ext.classes import LAMBDA, Coset, ExtClass, Sparse, sparse, spell
+from extforge.ext.classes import LAMBDA, Coset, ExtClass, sparse, spell
 from extforge.ext.presentation import Monomial, Named, Polynomial, Presentation
 from extforge.ext.syntax import GREEK
+from extforge.linalg.spans import Sparse
 
 _COMPOUND = re.compile(r"[PΔM].*[a-z]|.*\^")
 """A power of such a name needs parentheses, as charts write h1·Ph1 as Ph1^2."""

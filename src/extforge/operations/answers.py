@@ -1,7 +1,6 @@
-"""This module answers what users ask about a saved Ext, with tables, lines and charts."""
+"""This module answers what users ask about a saved Ext, with tables and lines."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -15,12 +14,9 @@ from extforge.ext.product_tables import Products, ProductTable, hopf_products
 from extforge.ext.products import PURPOSE, is_small, multiplication
 from extforge.ext.secondary_massey import every_secondary_bracket, one_secondary_bracket
 from extforge.ext.spelling import BY_COORDINATES, Speller, spell_coset
-from extforge.operations.compute_maps import root_of
 from extforge.operations.structure import Structure
 from extforge.operations.workspace import Workspace
-from extforge.records.d2 import saved_differential
 from extforge.render import tables
-from extforge.render.pages import Page, labels_from, page_of
 from extforge.render.table import Table
 from extforge.render.tables import Spellers
 from extforge.resolution.regions import Region
@@ -120,14 +116,9 @@ class Answers(NamedTuple):
             raise ExtforgeError("a secondary bracket in a module needs all three classes")
         return tables.brackets_table(self._spellers(), a, b, listing, ext.region, is_secondary)
 
-    def _computed_d2(self) -> D2:
-        d2 = self.structure.started_d2()
-        d2.compute(self.structure.solver)
-        return d2
-
     def d2(self) -> Table:
         """Return d₂ on every basis class."""
-        d2 = self._computed_d2()
+        d2 = self.structure.computed_d2()
         return tables.d2_table(_speller(self.structure, self.by_name), d2)
 
     def ring(self, has_relations: bool) -> Table:
@@ -153,43 +144,14 @@ class Answers(NamedTuple):
             structure.algebra.speller_at(at) if self.by_name else BY_COORDINATES, coset
         )
 
-    def chart(self, name: str, draw: Callable[[Page], str], number: int, computes_d2: bool) -> str:
-        """Draw page `number`, with the saved d₂. Page 3 and `computes_d2` compute it first."""
-        structure, ext = self.structure, self.structure.ext
-        computed = self._computed_d2() if computes_d2 or number == 3 else None
-        named = {name: x for name, (x, _) in structure.algebra.names_in(ext.region).items()}
-        label = _speller(structure, True) if self.by_name else labels_from(named)
-
-        def text() -> str:
-            d2 = computed or saved_differential(ext, structure.solver.reserve)
-            return draw(page_of(ext, name, d2, number, label))
-
-        return structure.solver.once(text)
-
     def induced_map(
         self, workspace: Workspace, region: Region, text: str, name: str | None
     ) -> tuple[ExtMap, Spellers]:
         """Return the map on Ext that a typed map into another saved module induces."""
-        # It loads the kernels.
-        from extforge.ext.induced import induced_map
-
         own = self.structure
-        roots = root_of(workspace.saved), root_of(own.workspace.saved)
-        is_same = (
-            roots[0].samefile(roots[1]) if roots[0] and roots[1] else workspace is own.workspace
-        )
-        other = own if is_same else Structure(own.solver, workspace, region)
-        for resolution in (own.ext.resolution, other.ext.resolution):
-            if resolution.module.cofiber:
-                raise ExtforgeError(
-                    f'maps are not supported for the "cofiber" in {resolution.name}'
-                )
-        if name is not None and not re.fullmatch(r"\S{1,40}", name):
-            raise ExtforgeError(
-                f"a map's name must be one word of at most 40 letters, not {name!r}"
-            )
-        f = induced_map(own.algebra, other.ext, text, name)
-        if is_same:
+        other = own.beside(workspace, region)
+        f = own.induced_map(other, text, name)
+        if other is own:
             return f, Spellers(*[_speller(own, self.by_name)] * 2)
         with other.at_work(own.solver.stop):
             return f, Spellers(_speller(other, self.by_name), _speller(own, self.by_name))

@@ -96,6 +96,12 @@ class MapSolver:
         """Run work that only reads on rank 0, within the memory cap, and share its result."""
         return self.world.from_root(lambda: self._cap.watch("the answer", work, self._pause))
 
+    def each(self, work: Callable[[], Result]) -> Result:
+        """Run work that only reads on every rank, within the memory cap."""
+        own = list[Result]()
+        self.world.gather(lambda: own.append(self._cap.watch("the answer", work, self._pause)))
+        return own[0]
+
     def reserve(self, size: int) -> None:
         """Refuse, on this rank alone, to take this many more bytes if they do not fit."""
         self._cap.require(size, "the answer")

@@ -1,5 +1,6 @@
 """This module opens a saved Ext for questions, with its names, its sphere and its d2."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
@@ -11,11 +12,11 @@ from extforge.errors import ExtforgeError
 from extforge.ext.algebra import ExtAlgebra, Sphere
 from extforge.ext.classes import ExtClass
 from extforge.ext.d2 import D2, one_stem_less, require_d2
-from extforge.ext.groups import Ext
+from extforge.ext.groups import Ext, ExtMap
 from extforge.ext.names import check_name, is_name
 from extforge.maps.definitions import secondary_resolution, start_from
 from extforge.modules.spec import ModuleSpec
-from extforge.operations.compute_maps import MapSolver
+from extforge.operations.compute_maps import MapSolver, root_of
 from extforge.operations.resolve import run_job
 from extforge.operations.workspace import Workspace, job_covering
 from extforge.records.class_names import NAMES_NOTE, renamed, saved_names
@@ -120,6 +121,42 @@ class Structure:
         if is_definition and is_name(x.label) and x.lambda_part is None:
             self.name(x.label, x)
         return x
+
+    def in_range(self, region: Region) -> "Structure":
+        """Return the same Ext in another complete range."""
+        if region == self.ext.region:
+            return self
+        return Structure(self.solver, self.workspace, region, self._unit_store)
+
+    def beside(self, workspace: Workspace, region: Region) -> "Structure":
+        """Return another saved Ext, or this one if the two have one store."""
+        roots = root_of(workspace.saved), root_of(self.workspace.saved)
+        is_same = (
+            roots[0].samefile(roots[1]) if roots[0] and roots[1] else workspace is self.workspace
+        )
+        return self if is_same else Structure(self.solver, workspace, region)
+
+    def induced_map(self, target: "Structure", text: str, name: str | None) -> ExtMap:
+        """Return the map on Ext that a typed map into another module induces."""
+        # It loads the kernels.
+        from extforge.ext.induced import induced_map
+
+        for resolution in (self.ext.resolution, target.ext.resolution):
+            if resolution.module.cofiber:
+                raise ExtforgeError(
+                    f'maps are not supported for the "cofiber" in {resolution.name}'
+                )
+        if name is not None and not re.fullmatch(r"\S{1,40}", name):
+            raise ExtforgeError(
+                f"a map's name must be one word of at most 40 letters, not {name!r}"
+            )
+        return induced_map(self.algebra, target.ext, text, name)
+
+    def computed_d2(self) -> D2:
+        """Return d₂, computed on the whole range."""
+        d2 = self.started_d2()
+        d2.compute(self.solver)
+        return d2
 
     def started_d2(self) -> D2:
         """Return d₂ with the start of its homotopy solved for, and perhaps no more."""

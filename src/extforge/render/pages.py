@@ -1,28 +1,64 @@
 """This module lays a page of the Adams spectral sequence out as the dots and lines of a chart."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import partial
-from itertools import accumulate
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from extforge.arrays import Flags, Ints
-from extforge.degrees import Bidegree
+from extforge.adams.places import Place, page_name, place_of, plus, target_of
+from extforge.adams.sequence import Pages
+from extforge.adams.spectra import Extension
 from extforge.ext.classes import ExtClass, sparse, spell
-from extforge.ext.d2 import D2
-from extforge.ext.e3 import E3Group, e3_group
-from extforge.ext.groups import Ext
 from extforge.ext.spelling import spell_sum
-from extforge.ext.standard_names import standard_names
-from extforge.linalg.subspaces import modulo, times
-from extforge.maps.base import D2_SHIFT
-from extforge.render.dimensions import UNKNOWN
+from extforge.linalg.spans import Sparse, combination
 from extforge.resolution.regions import Region
 
-DIFFERENTIAL = "d2"
-Labeller = Callable[[ExtClass], str]
+HIDDEN = "hidden"
+Labeller = Callable[[Place, Sparse, bool], str]
+"""It gets a class, and whether a line of a product ends at it."""
+
+
+class Window(NamedTuple):
+    """A window is the part of a range that a chart shows."""
+
+    region: Region
+    min_stem: int
+    min_s: int
+
+    def shows(self, place: Place) -> bool:
+        """Tell whether a bidegree is in the window."""
+        return place[0] >= self.min_stem and place[1] >= self.min_s and self.region.holds(*place)
+
+    def outside(self) -> Iterator[Place]:
+        """Yield, for each filtration that ends early, its first stem outside the range."""
+        region = self.region
+        ends = ((region.last_stem(s) + 1, s) for s in range(self.min_s, region.max_s + 1))
+        return ((max(n, self.min_stem), s) for n, s in ends if n <= region.stem)
+
+
+class Multiplier(NamedTuple):
+    """A multiplier is a class of the sphere whose products a chart can show."""
+
+    name: str
+    shift: Place
+    rows: Callable[[Place], list[Sparse]]
+    """It gives the products with a group's basis, if their group is in the range and not zero."""
+    last_page: int
+    """It is known to live to this page."""
+    is_drawn: bool
+
+
+class Chart(NamedTuple):
+    """A chart is all that can be drawn of one spectrum, on any page."""
+
+    name: str
+    window: Window
+    pages: Pages
+    has_differentials: bool
+    """Without this, not even d₂ was asked for."""
+    multipliers: Sequence[Multiplier]
+    extensions: Sequence[Extension]
+    label: Labeller
+    title: str | None = None
+    caption: str | None = None
 
 
 class Dot(NamedTuple):
@@ -30,25 +66,29 @@ class Dot(NamedTuple):
 
     n: int
     s: int
-    offset: float
-    """It lies this many dots from the middle of its bidegree's."""
-    name: str
+    number: int
+    among: int
+    """Its bidegree has this many dots."""
+    vector: Sparse
     label: str
-    """This is the class by name, or empty."""
     is_open: bool
-    """A dot is open if a d₂ from or to it is unknown."""
-    facts: dict[str, str]
-    """These are its nonzero or unknown products by filtration one, and its d₂."""
+
+    @property
+    def name(self) -> str:
+        """This is the class as a sum of x_n_s_i."""
+        return spell(self.n, self.s, sorted(self.vector.items()))
 
 
 class Line(NamedTuple):
-    """A line is a product by a Hopf class, or a d₂, between two dots that are given by number."""
+    """A line is a product, a differential or a hidden extension, between dots given by number."""
 
     source: int
     target: int | None
-    """A product that leaves the range has none."""
+    """It is a stub if its other end is not shown, or not known."""
     kind: str
-    step: Bidegree
+    step: Place
+    length: int = 0
+    """This is r for a differential d_r."""
 
 
 class Page(NamedTuple):
@@ -56,107 +96,103 @@ class Page(NamedTuple):
 
     title: str
     caption: str
-    region: Region
+    window: Window
     dots: list[Dot]
     lines: list[Line]
 
 
 class _Drawing:
-    """A drawing collects the dots and lines of a page, a bidegree at a time."""
+    """A drawing collects the lines of a page, and then its dots."""
 
-    def __init__(self, ext: Ext, d2: D2 | None, number: int, label: Labeller) -> None:
-        self._ext, self._d2, self._number, self._label = ext, d2, number, label
-        names = {rule.at: k for k, rule in standard_names(ext.resolution.module.profile).items()}
-        self._groups: dict[Bidegree, E3Group] = {}
-        for at in ext.occupied() if number == 3 else ():
-            if d2 and (group := e3_group(d2, at)):
-                self._groups[at] = group
-        sizes = {at: self._size(at) for at in ext.occupied() if self._size(at)}
-        self._firsts = dict(zip(sizes, accumulate([0, *sizes.values()]), strict=False))
-        self._hopf = {names.get(h, spell(h.n, h.s, [(0, 1)])): h for h in ext.hopf_bidegrees}
-        self._drawn = [*list(self._hopf)[: 3 if ext.prime == 2 else 2], DIFFERENTIAL]
-        self.dots, self.lines = list[Dot](), list[Line]()
-        for at in sizes:
-            self._add_bidegree(at)
+    def __init__(self, chart: Chart, r: int) -> None:
+        self._chart, self._r, self._page = chart, r, chart.pages.page(r)
+        self._firsts, count = dict[Place, int](), 0
+        for place, group in self._page.items():
+            if group.basis and chart.window.shows(place):
+                self._firsts[place], count = count, count + len(group.basis)
+        self.lines = list[Line]()
+        drawn = [y for y in chart.multipliers if y.is_drawn and r <= y.last_page]
+        for y in drawn:
+            self._add_products(y, shows_unknown=y is drawn[0])
+        self._multiples = {line.target for line in self.lines}
+        for d in chart.pages.differentials[r - 2 :] if chart.has_differentials else ():
+            for place, known in d.known.items():
+                for x, value in known.pairs():
+                    self._connect(place, x, target_of(place, d.r), value, f"d{d.r}", d.r)
+        for _, _, source, x, target, value in chart.extensions:
+            self._connect(source, x, target, value, HIDDEN)
 
-    def _size(self, at: Bidegree) -> int:
-        group = self._groups.get(at)
-        return len(group.basis) if group else self._ext.dimension(at)
+    def _numbers(self, place: Place, x: Sparse) -> list[int]:
+        """Return the places of a class's terms among its group's dots."""
+        return sorted(self._page[place].coordinates(x) or ()) if x else []
 
-    def _open(self, at: Bidegree) -> Flags:
-        """Flag the dots that may support or be hit by a d₂ that is not known."""
-        d2, size = self._d2, self._size(at)
-        if d2 is None or not d2.is_known(at - D2_SHIFT):
-            return np.full(size, d2 is not None)
-        if at in self._groups:
-            unknown_parts = modulo(2, self._groups[at].basis, d2.domain(at))
-            return np.asarray(unknown_parts.any(axis=1))
-        return d2.undetermined(at)
-
-    def _add_bidegree(self, at: Bidegree) -> None:
-        ext, d2, size = self._ext, self._d2, self._size(at)
-        group = self._groups.get(at)
-        for index, is_open in enumerate(self._open(at).tolist()):
-            x = (
-                ext.element(at, group.basis[index].astype(np.int64))
-                if group
-                else ext.basis_class(at, index)
-            )
-            name, offset = str(x), index - (size - 1) / 2
-            label = self._label(x)
-            self.dots.append(Dot(at.n, at.s, offset, name, label * (label != name), is_open, {}))
-        for kind, h in self._hopf.items():
-            is_unknown = np.full(size, not ext.holds(at + h))
-            self._add_map(kind, at, h, is_unknown, partial(ext.hopf_matrix, h))
-        if d2 and self._number == 2:
-            self._add_map(DIFFERENTIAL, at, D2_SHIFT, d2.undetermined(at), d2.matrix)
-
-    def _add_map(
-        self,
-        kind: str,
-        source: Bidegree,
-        shift: Bidegree,
-        is_unknown: Flags,
-        matrix: Callable[[Bidegree], Ints],
+    def _connect(
+        self, source: Place, x: Sparse, target: Place, y: Sparse, kind: str, length: int = 0
     ) -> None:
-        first, end = self._firsts[source], source + shift
-        for dot in (first + np.flatnonzero(is_unknown)).tolist():
-            self.dots[dot].facts[kind] = UNKNOWN
-            self.lines += [Line(dot, None, kind, shift)] * (kind == self._drawn[0])
-        if is_unknown.all() or end not in self._firsts:
+        """Draw from the first term of x to every term of y."""
+        if not ((ends := self._numbers(target, y)) and (starts := self._numbers(source, x))):
             return
-        images = values = matrix(source)
-        if source in self._groups:
-            images = values = times(2, self._groups[source].basis, images)
-        if end in self._groups:
-            images = self._groups[end].coordinates(images)
-            values = times(2, images, self._groups[end].basis)
-        for index in np.flatnonzero(images.any(axis=1) & ~is_unknown).tolist():
-            self.dots[first + index].facts[kind] = str(self._ext.element(end, values[index]))
-            targets = (
-                self._firsts[end] + np.flatnonzero(images[index]) if kind in self._drawn else ()
-            )
-            self.lines += [Line(first + index, int(target), kind, shift) for target in targets]
+        first, last = self._firsts.get(source), self._firsts.get(target)
+        n, s = target[0] - source[0], target[1] - source[1]
+        if first is not None:
+            targets = [None] if last is None else [last + end for end in ends]
+            self.lines += (Line(first + starts[0], end, kind, (n, s), length) for end in targets)
+        elif last is not None:
+            self.lines += (Line(last + end, None, kind, (-n, -s), length) for end in ends)
+
+    def _add_products(self, y: Multiplier, shows_unknown: bool) -> None:
+        spectrum = self._chart.pages.spectrum
+        for place, group in self._page.items():
+            end = plus(place, y.shift)
+            if end in self._page and group.basis and (place in self._firsts or end in self._firsts):
+                rows = y.rows(place)
+                for x in group.basis:
+                    image = combination(spectrum.prime, ((c, rows[i]) for i, c in x.items()))
+                    self._connect(place, x, end, image, y.name)
+            elif shows_unknown and place in self._firsts and not spectrum.holds(end):
+                numbers = range(first := self._firsts[place], first + len(group.basis))
+                self.lines += (Line(number, None, y.name, y.shift) for number in numbers)
+
+    def _is_open(self, place: Place, x: Sparse) -> bool:
+        pages = self._chart.pages
+        if self._r > 2:
+            return self._page[place].may_be_hit or x in self._page[place].doubtful
+        is_unknown = pages.page(3)[place].may_be_hit or pages.differential(2)(place, x) is None
+        return is_unknown and self._chart.has_differentials
+
+    def dots(self) -> Iterator[Dot]:
+        for place, first in self._firsts.items():
+            basis = self._page[place].basis
+            for number, x in enumerate(basis):
+                label = self._chart.label(place, x, first + number in self._multiples)
+                yield Dot(*place, number, len(basis), x, label, self._is_open(place, x))
 
 
 def labels_from(names: Mapping[str, ExtClass]) -> Labeller:
     """Label just the classes that have names. A named sum labels its last term, by the others."""
-    labels = {}
+    exact, by_last_term = {}, {}
     for name, x in reversed([(name, x) for name, x in names.items() if x]):
-        *_, (last, coefficient) = sparse(x.vector).items()
-        term, inverse = np.eye(1, len(x.vector), last, np.int64)[0], pow(coefficient, -1, x.prime)
-        rest = replace(x, vector=(term - inverse * x.vector) % x.prime)
-        labels[replace(x, vector=term)] = spell_sum([(name, inverse)]) + f" + {rest}" * bool(rest)
-    labels |= {x: name for name, x in reversed(list(names.items()))}
-    return lambda x: labels.get(x, "")
+        *rest, (last, coefficient) = terms = sparse(x.vector).items()
+        place, inverse = place_of(x.bidegree), pow(coefficient, -1, x.prime)
+        others = spell(*place, [(i, -inverse * c % x.prime) for i, c in rest])
+        exact[place, *terms] = name
+        by_last_term[place, (last, 1)] = spell_sum([(name, inverse)]) + f" + {others}" * bool(rest)
+    labels = by_last_term | exact
+    return lambda place, x, _: labels.get((place, *sorted(x.items())), "")
 
 
-def page_of(ext: Ext, name: str, d2: D2 | None, number: int, label: Labeller) -> Page:
-    """Return the E₂ or E₃ page of the module with this name."""
-    drawing = _Drawing(ext, d2, number, label)
-    caption = f"Complete for {ext.region}. A dotted stub is a product that leaves that range."
-    if d2:
-        caption += " An open dot may support or be hit by a d2 that is not known."
-    title = f"{name}: the Adams E{number} page at p = {ext.prime}"
-    lines = sorted(drawing.lines, key=lambda line: line.source)
-    return Page(title, caption, ext.region, drawing.dots, lines)
+def page_of(chart: Chart, r: int) -> Page:
+    """Return the page E_r."""
+    drawing = _Drawing(chart, r)
+    caption = f"Complete for {chart.window.region}. A dotted stub is a line that leaves the chart."
+    if chart.has_differentials:
+        caption += " An open dot may support or be hit by a "
+        caption += "d2 that is not known." if r < 4 else "shorter differential that is not known."
+    title = f"{chart.name}: the Adams {page_name(r)} page at p = {chart.pages.spectrum.prime}"
+    return Page(
+        title if chart.title is None else chart.title,
+        caption if chart.caption is None else chart.caption,
+        chart.window,
+        list(drawing.dots()),
+        sorted(drawing.lines, key=lambda line: line.source),
+    )

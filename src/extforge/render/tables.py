@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from extforge.degrees import Bidegree
-from extforge.ext.classes import BasisKey, Coset, ExtClass, Images, Sparse
+from extforge.ext.classes import BasisKey, Coset, ExtClass, Images
 from extforge.ext.d2 import D2
 from extforge.ext.groups import ExtMap
 from extforge.ext.massey import BracketListing
@@ -13,6 +13,7 @@ from extforge.ext.mod_lambda2 import SecondaryProducts
 from extforge.ext.presentation import Presentation
 from extforge.ext.product_tables import Products
 from extforge.ext.spelling import Speller, spell_polynomial
+from extforge.linalg.spans import Sparse
 from extforge.maps.base import D2_SHIFT
 from extforge.render.dimensions import UNKNOWN
 from extforge.render.table import Row, Table

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from extforge.records.run_log import Activity, RunLog
-from extforge.render.charts import markup
+from extforge.render.typesetting import markup
 from extforge.units import size_text
 
 _COLOURS = {

@@ -28,12 +28,16 @@ class FileKind(NamedTuple):
     name: str
     beginning: str
     """This is a regular expression."""
+    ending: str | None = None
+    """A file is of this kind too if this occurs near its end."""
 
     def describes(self, path: Path) -> bool:
         """Return whether a file is of this kind. An empty file is of every kind."""
         with suppress(PermissionError), path.open("rb") as file:
             head = file.read(_HEAD_BYTES).decode(errors="replace")
-            return not head or re.match(self.beginning, head) is not None
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _HEAD_BYTES))
+            ends_so = self.ending and re.search(self.ending, file.read().decode(errors="replace"))
+            return bool(not head or re.match(self.beginning, head) or ends_so)
         return False
 
 

@@ -1,11 +1,13 @@
-"""This module has the commands for expressions, names, products, brackets, maps, d2 and charts."""
+"""This module has the commands for expressions, names, products, maps, d2, pages and charts."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
+from extforge.adams.statements import PUBLISHED
 from extforge.api import Resolution, Table, load
+from extforge.api.adams import page_number
 from extforge.api.resolution import StructureOptions
 from extforge.cli import actions
 from extforge.cli.options import (
@@ -19,11 +21,13 @@ from extforge.cli.options import (
 from extforge.compute.settings import MAP_OPTIONS
 from extforge.errors import ExtforgeError
 from extforge.mpi.world import World
+from extforge.operations.charts import LABELS
 from extforge.render import signatures
 from extforge.render.charts import FORMATS
 from extforge.store.destinations import Destination, FileKind, Inputs
 
 _CLASS_HELP = "a class of the sphere, such as x_14_4_0, 'e0^2 + d0 g' or NAME=CLASS"
+_CHART_CHOICES = ("page", "d2", "min_stem", "min_s", "labels", "lines", "title", "caption")
 
 
 def _keywords(options: Namespace) -> StructureOptions:
@@ -121,14 +125,76 @@ def map_(options: Namespace, world: World) -> None:
     )
 
 
+def _what_is_known(options: Namespace, world: World) -> tuple[dict[str, Any], list[Any]]:
+    """Return the keywords for the known differentials and the maps, and the paths that they read."""
+    keywords: dict[str, Any] = {"known": options.known, "maps_to": [], "maps_from": []}
+    paths = list(options.known)
+    for direction in ("to", "from"):
+        for words in getattr(options, f"map_{direction}"):
+            if len(words) < 2:
+                raise ExtforgeError(f"--map-{direction} needs a store and a map")
+            store, typed, *known = words
+            source = options.store if direction == "to" else store
+            other, text, file = actions.load_map(world, source, store, typed, Path())
+            keywords[f"maps_{direction}"].append((other, text, list(map(_known_file, known))))
+            paths += [store, file, *known]
+    return keywords, paths
+
+
+def _known_file(text: str) -> str | Path:
+    return text if text == PUBLISHED else Path(nonempty_path(text))
+
+
+def page(options: Namespace, world: World) -> None:
+    """Print a page of the Adams spectral sequence as CSV, or its differentials."""
+    page_number(options.page)
+    keywords, paths = _what_is_known(options, world)
+
+    def table(ext: Resolution, given: StructureOptions) -> Table:
+        sequence = ext.adams(**keywords, **given)
+        return (sequence.differentials if options.differentials else sequence.page)(options.page)
+
+    _answer(options, world, table, signatures.PAGE, *paths)
+
+
 def chart(options: Namespace, world: World) -> None:
-    """Draw the Adams chart, as .svg, .tex, SeqSee's .json, or an .html page to explore."""
+    """Draw the Adams chart, as .svg, .pdf, .png, .tex, SeqSee's .json, or .html to explore."""
     if options.output.suffix[1:].lower() not in FORMATS:
         raise ExtforgeError(f"{options.output} must end in one of .{', .'.join(FORMATS)}")
-    destination = _destination(options, world, signatures.CHART)
-    actions.write_chart(
-        world, _stores(options), _keywords(options), destination, options.page, options.d2
+    choices, paths = _what_is_known(options, world)
+    choices |= {name: getattr(options, name) for name in _CHART_CHOICES}
+    destination = _destination(options, world, signatures.CHART, *paths)
+    actions.write_chart(world, _stores(options), _keywords(options), destination, choices)
+
+
+def _classes(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",") if word.strip().lower() not in ("", "none")]
+
+
+def _add_what_is_known(parser: ArgumentParser, default_page: str) -> None:
+    parser.add_argument(
+        "--page", default=default_page, metavar="R", help="2, 3, … or inf (default: %(default)s)"
     )
+    parser.add_argument(
+        "--known", action="append", default=[], type=_known_file, metavar="FILE",
+        help=f"a file of known differentials, or {PUBLISHED} for the sphere's; may be repeated",
+    )  # fmt: skip
+    for direction in ("to", "from"):
+        parser.add_argument(
+            f"--map-{direction}", action="append", default=[], nargs="+", metavar=("STORE MAP", "FILE"),
+            help=f"use naturality along a map {direction} another module, with what is known of it",
+        )  # fmt: skip
+
+
+def _add_chart_choices(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--d2", action="store_true", help="compute d2 (default: draw what is saved)")
+    add("--min-stem", type=int, metavar="N", help="the first stem")
+    add("--min-s", type=int, default=0, metavar="S", help="the first filtration")
+    add("--labels", type=str.lower, choices=LABELS, help="which dots get one (default: names)")
+    add("--lines", type=_classes, metavar="CLASSES", help="such as h0,h1,h2,h3, or none")
+    add("--title", metavar="TEXT", help="in place of the usual one")
+    add("--caption", metavar="TEXT", help="in place of the usual one")
 
 
 def declare(add: AddCommand) -> None:
@@ -197,10 +263,9 @@ def declare(add: AddCommand) -> None:
     )
     induced.add_argument("--name", help="to save it under (default: one made from its content)")
     add_command(d2)
-    chart_parser = add_command(chart)
-    chart_parser.add_argument(
-        "--d2", action="store_true", help="compute d2 (default: draw what is saved)"
+    _add_what_is_known(page_parser := add_command(page), "inf")
+    page_parser.add_argument(
+        "--differentials", action="store_true", help="list the differentials through that page"
     )
-    chart_parser.add_argument(
-        "--page", type=int, choices=(2, 3), default=2, help="3 also computes d2"
-    )
+    _add_what_is_known(chart_parser := add_command(chart), "2")
+    _add_chart_choices(chart_parser)

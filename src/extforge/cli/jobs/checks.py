@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from extforge import api
+from extforge.api.adams import statements_of
 from extforge.cli.jobs.classes import ClassChecks
 from extforge.cli.jobs.file import JobFile
 from extforge.cli.jobs.stages import OUTPUT_KINDS, inputs_of, outputs_of
@@ -83,6 +84,8 @@ class _ModuleChecks:
             if stage in stages:
                 with _at(stage):
                     check()
+        with _at("known"):
+            self._classes.check_statements(statements_of(self._file.known))
         if "unit" in self._asked and self._makes_unit(stages):
             with _at("unit"):
                 self._check_unit()
@@ -109,7 +112,7 @@ class _ModuleChecks:
         """Tell whether these stages resolve the sphere, as far as the module."""
         has_factors = self._file.multipliers != [] or self._is_secondary
         needs_it = "massey" in stages or ("products" in stages and has_factors)
-        needs_it |= "ring" in stages or self._asked.get("names", False)
+        needs_it |= bool({"ring", "page", "chart"} & set(stages)) or self._asked.get("names", False)
         return needs_it and not self._classes.is_ring
 
     def _made_at(self, store: Path, end: int) -> ModuleSpec | None:

@@ -12,6 +12,8 @@ from string import Template
 from typing import Any
 
 from extforge import units
+from extforge.adams.statements import PUBLISHED
+from extforge.api.adams import page_number
 from extforge.cli.map_files import has_arrow
 from extforge.compute.settings import RUN_OPTIONS, RunOption, Settings
 from extforge.errors import ExtforgeError
@@ -21,7 +23,8 @@ from extforge.operations.resolve import ResolveRequest
 from extforge.render.charts import FORMATS
 
 STAGES = (
-    "resolve", "products", "massey", "maps", "ring", "d2", "chart", "verify", "verify-deep", "prune"
+    "resolve", "products", "massey", "maps", "ring", "d2", "page", "chart", "verify",
+    "verify-deep", "prune",
 )  # fmt: skip
 CONTINUATIONS = ("requeue", "chain", "none")
 ALLOCATION = {"nodes": 1, "tasks_per_node": 4}
@@ -95,6 +98,14 @@ def _chart_format(value: Any) -> str:
     return _choice(list(FORMATS), _text(value).lstrip("."))
 
 
+def _page(value: Any) -> str:
+    try:
+        page_number(value)
+    except ExtforgeError as error:
+        raise ValueError(str(error)) from None
+    return str(value)
+
+
 def _run_option(option: RunOption, value: Any) -> Any:
     if option.choices:
         return _choice(option.choices, value)
@@ -126,6 +137,8 @@ _STRUCTURE_KEYS: dict[str, _ValueReader] = {
     "save_maps": _flag,
     "unit": _text,
     "chart": partial(_list, _chart_format),
+    "known": partial(_list, _text),
+    "page": _page,
 }
 _KEYS: dict[str, _ValueReader] = {
     "module": partial(_list, _text),
@@ -166,6 +179,12 @@ class JobFile:
         words: list[str] = self.structure.get("products", [])
         return None if [word.lower() for word in words] == ["all"] else words
 
+    @property
+    def known(self) -> list[str | Path]:
+        """List the files of known differentials."""
+        texts = self.structure.get("known", [])
+        return [text if text == PUBLISHED else self.located(text) for text in texts]
+
     def chosen(self, index: int | None) -> list[ResolveRequest]:
         """Return the job of this index, or of this task of a SLURM array, or else all jobs."""
         task = os.environ.get("SLURM_ARRAY_TASK_ID", "")
@@ -203,7 +222,9 @@ def _expand_paths(values: dict[str, Any]) -> dict[str, str]:
     for key in ("store", "unit"):
         if key in values:
             values[key] = expanded(key, values[key])
-    values["module"] = [expanded("module", text) for text in values.get("module", [])]
+    for key in ("module", "known"):
+        if key in values:
+            values[key] = [expanded(key, text) for text in values[key]]
     for row in values.get("maps", []):
         row[:] = expanded("maps", row[0]), row[1] if has_arrow(row[1]) else expanded("maps", row[1])
     return used
@@ -275,6 +296,11 @@ def read_job_file(path: Path) -> JobFile:
                 raise ValueError(f'the key "{name}" is given, but "stages" lacks "{name}"')
             if name in stages and name in ("massey", "maps") and name not in structure:
                 raise ValueError(f'the stage "{name}" needs the key "{name}"')
+        for name in ("known", "page"):
+            if name in structure and not {"page", "chart"} & set(stages):
+                raise ValueError(
+                    f'the key "{name}" is given, but "stages" lacks "page" and "chart"'
+                )
         jobs = _jobs(values, path.parent)
         overwrite = values.get("overwrite", False)
         return JobFile(path, jobs, stages, ALLOCATION | slurm, structure, overwrite, variables)

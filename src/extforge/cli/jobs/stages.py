@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import cast
 
+from extforge.api import SpectralSequence
 from extforge.api.resolution import StructureOptions
 from extforge.cli import actions
 from extforge.cli.jobs.file import JobFile
@@ -20,6 +21,7 @@ OUTPUT_KINDS = {
     "maps": signatures.INDUCED_MAP,
     "d2": signatures.D2,
     "ring": signatures.RING,
+    "page": signatures.PAGE,
     "chart": signatures.CHART,
 }
 """These stages write files, each of its own kind."""
@@ -29,7 +31,8 @@ _PERMISSION = "set overwrite = true in the job file"
 def inputs_of(job_file: JobFile, jobs: Sequence[ResolveRequest]) -> Inputs:
     """Return every file and store that these modules of the job read."""
     asked = job_file.structure
-    named = [asked.get("unit"), *(text for row in asked.get("maps", []) for text in row)]
+    named = [asked.get("unit"), *asked.get("known", [])]
+    named += (text for row in asked.get("maps", []) for text in row)
     return Inputs(
         job_file.path,
         *(job_file.located(text) for text in named if text),
@@ -52,6 +55,8 @@ def outputs_of(
         endings = [f"-{stage.rstrip('s')}-{i + 1}.csv" for i in range(len(asked[stage]))]
     elif stage == "ring":
         endings = ["-ring.csv", "-relations.csv"]
+    elif stage == "page":
+        endings = ["-page.csv", "-differentials.csv"]
     else:
         endings = [f"-{stage}.csv"]
     store = real_path(store) if store.name in ("", "..") else store
@@ -84,7 +89,7 @@ def _write_outputs(stage: str, job: ResolveRequest, job_file: JobFile, world: Wo
         names=asked.get("names", False), save_maps=asked.get("save_maps", False)
     )
     stores = actions.Stores(store)
-    secondary, by = asked.get("secondary", False), job_file.multipliers
+    secondary, by, known = asked.get("secondary", False), job_file.multipliers, job_file.known
 
     def write(number: int, output: Destination) -> None:
         table = partial(actions.write_table, world, stores, options, output)
@@ -107,8 +112,12 @@ def _write_outputs(stage: str, job: ResolveRequest, job_file: JobFile, world: Wo
             table(lambda ext, given: ext.d2(**given))
         elif stage == "ring":
             table(lambda ext, given: ext.ring(relations=number > 0, **given))
+        elif stage == "page":
+            ask = SpectralSequence.differentials if number else SpectralSequence.page
+            table(lambda ext, given: ask(ext.adams(known, **given), asked.get("page", "inf")))
         else:
-            actions.write_chart(world, stores, options, output)
+            choices = {"known": known, "page": asked.get("page", 2)}
+            actions.write_chart(world, stores, options, output, choices)
 
     for number, output in enumerate(outputs):
         write(number, output)

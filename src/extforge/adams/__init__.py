@@ -1,0 +1,1 @@
+"""This package finds the pages of the Adams spectral sequence, from what is known of it."""
