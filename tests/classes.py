@@ -1,11 +1,14 @@
 """Reading tables, charts and sseq's output back, as linear algebra."""
 
 import re
+import shutil
+import subprocess
 import xml.etree.ElementTree as ET
 from collections import Counter
 
 import numpy as np
 import plain_primes
+import pytest
 from support import shared
 
 
@@ -94,3 +97,15 @@ def dots(svg):
     """Whether each class is drawn open."""
     circles = ET.fromstring(svg).iter(f"{SVG}circle")
     return {circle[0].text: circle.get("fill") == "white" for circle in circles}
+
+
+def compiled(tex, folder):
+    """Run pdflatex on a document, and return its number of pages."""
+    if shutil.which("pdflatex") is None:
+        pytest.skip("there is no pdflatex on the PATH")
+    (folder / "figure.tex").write_text(tex, encoding="ascii")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "figure.tex"]
+    log = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False).stdout
+    found = re.search(r"Output written on figure.pdf \((\d+) page", log)
+    assert found, log[-2000:]
+    return int(found[1])

@@ -33,7 +33,7 @@ def transcript(page):
     return [(command, shown) for command, *shown in map(str.splitlines, steps)]
 
 
-def type_in(command, folder, interrupt=False):
+def type_in(command, folder, interrupt=False, fails=False):
     line = command.replace("extforge", shlex.join(EXTFORGE), 1)
     if line.startswith("mpiexec -n 2"):
         line = line.replace("mpiexec -n 2", shlex.join(launcher(2)))
@@ -43,13 +43,14 @@ def type_in(command, folder, interrupt=False):
     if interrupt:
         wait_for(lambda: saved_bidegrees(store) > before, process)
         os.killpg(process.pid, signal.SIGINT)
-    return finish(process, 75 if interrupt else 0)
+    return finish(process, 75 if interrupt else int(fails))
 
 
 def follow(steps, folder):
     for command, shown in steps:
         interrupt = shown[:1] == ["^C"]
-        result, shown = type_in(command, folder, interrupt), shown[interrupt:]
+        fails = any(line.startswith("extforge: error") for line in shown)
+        result, shown = type_in(command, folder, interrupt, fails), shown[interrupt:]
         messages = [line for line in shown if line.startswith("extforge: ")]
         results = [line for line in shown if line not in messages]
         assert steady(result.stdout.splitlines()) == steady(results), command
@@ -66,7 +67,7 @@ def test_the_tutorial_prints_what_it_shows(tmp_path):
     assert (tmp_path / "sphere.html").read_text().startswith("<!doctype html>")
 
 
-@pytest.mark.parametrize("name", ["algorithm.md", "classes.md", "structure.md"])
+@pytest.mark.parametrize("name", ["algorithm.md", "classes.md", "structure.md", "pages.md"])
 def test_examples_on_the_tutorials_store_print_what_they_show(name, tmp_path):
     type_in("extforge resolve S_2 --stem 20 --store sphere.zarr", tmp_path)
     steps = transcript((PROJECT / "docs" / name).read_text())

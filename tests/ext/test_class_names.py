@@ -227,7 +227,7 @@ def test_a_users_names_are_known_to_every_command(tmp_path):
     assert "x_0_0_0,x_30_6_0\n" in run("map", store, store, "r").stdout
     run("chart", store, "-o", chart)
     labels = {text.text for text in ET.parse(chart).iter(f"{SVG}text")}
-    assert {"r", "f0", "mine + x_18_4_0"} <= labels
+    assert {"r", "f₀", "mine + x_18_4_0"} <= labels
     job = tmp_path / "job.toml"
     job.write_text(
         'module = "S_2"\nstore = "s.zarr"\nstem = 31\nmax_s = 8\nnames = true\n'

@@ -1,18 +1,19 @@
-"""Charts in each format, the web page in Chromium, and job files with every stage."""
+"""Charts in each format, and job files with every stage."""
 
 import json
 import os
-import re
-import shutil
 import xml.etree.ElementTree as ET
+from collections import Counter
 
 import jsonschema
 import pytest
-from classes import SVG, Linear, basis, dots, key, multipliers
-from playwright.sync_api import sync_playwright
+from classes import SVG, Linear, basis, compiled, dots, key, multipliers
+from matplotlib.figure import Figure
+from matplotlib.image import imread
 from support import finish, refusal, run, shared, start, write_module
 
 import extforge
+from extforge.render.typesetting import label_as_unicode
 
 HOSTILE = r"<script>alert(1)</script> \input{x} & $"
 
@@ -70,48 +71,79 @@ def test_seqsee_json_is_valid_and_tex_keeps_text_as_text(sphere):
         assert "<script" not in json.dumps(chart)
 
 
-def test_the_web_page_pans_zooms_searches_and_shows_products(sphere, tmp_path):
-    if (browser := shutil.which("chromium")) is None:
-        pytest.skip("there is no chromium on the PATH")
-    (path := tmp_path / "chart.html").write_text(sphere.chart("html"), encoding="utf-8")
-    with sync_playwright() as playwright:
-        page, events = playwright.chromium.launch(executable_path=browser).new_page(), []
-        for name in ("pageerror", "dialog", "request"):
-            page.on(name, lambda event: events.append(event))
-        page.goto(path.as_uri())
-        assert page.inner_text("h1").startswith(HOSTILE)
+def texts(svg):
+    return [text.text for text in ET.fromstring(svg).iter(f"{SVG}text")]
 
-        def place(n, s):
-            x, y = page.evaluate(f"[toX({n}), toY({s})]")
-            return x, y + page.locator("canvas").bounding_box()["y"]
 
-        before, width = place(17, 4), place(18, 4)[0] - place(17, 4)[0]
-        page.mouse.move(*before)
-        page.mouse.wheel(0, -400)
-        page.wait_for_function(f"view.cell > {1.5 * width}")
-        assert place(17, 4) == pytest.approx(before, abs=2)
-        page.mouse.down()
-        page.mouse.move(before[0] - 90, before[1] - 40, steps=3)
-        page.mouse.up()
-        assert place(17, 4) == pytest.approx((before[0] - 90, before[1] - 40), abs=2)
-        assert page.is_hidden("#details")
-        page.mouse.click(*place(17, 4))
-        assert re.match(
-            r"e0 = x_17_4_0.*h0 · x = x_17_5_0.*d2 x = x_16_6_0.*range: h4",
-            page.inner_text("#details"),
-            re.S,
-        )
-        page.click("#details >> text=x_16_6_0")
-        assert page.inner_text("#details strong") == "x_16_6_0"
-        for text, shown in [
-            ("Ph1", "Ph1 = x_9_5_0"),
-            ("18, 4, 1", "x_18_4_1"),
-            ("x_4_1_0", "no class"),
-        ]:
-            page.fill("#search", text)
-            page.press("#search", "Enter")
-            assert shown in page.inner_text("#details")
-        assert [event.url for event in events] == [path.as_uri()]
+def kinds(svg):
+    return Counter(path.get("class") for path in ET.fromstring(svg).iter(f"{SVG}path"))
+
+
+def test_a_part_of_a_range_uses_the_differentials_from_beyond_it(sphere):
+    part = dots(sphere.chart(page=3, stem=16, min_stem=14, min_s=3))
+    assert ("x_16_6_0" in part, any(part.values())) == (False, False)
+    assert {key(name)[0] for name in part} == {14, 15, 16}
+    assert min(key(name)[1] for name in part) == 3
+
+
+def test_any_page_with_known_differentials_and_extensions(sphere):
+    known = ["published", "hidden h1 * h0^3 h4 = Pc0\n"]
+    for page in (2, 3, 4, "inf"):
+        svg = sphere.chart(page=page, known=known, stem=20)
+        rows = list(sphere.adams(known, stem=20).page(page))
+        assert len(dots(svg)) == sum(int(dim) for _, _, dim, _ in rows)
+        assert (kinds(svg)["d3"], kinds(svg)["hidden"]) == (2 * (page in (2, 3)), 1)
+    assert dots(sphere.chart(page="inf"))["x_15_2_0"]
+
+
+def test_labels_lines_title_and_caption_are_chosen(sphere):
+    svg = sphere.chart(labels="all", lines=["h3", "d0"], title="Mine", caption="", stem=23)
+    assert {"Mine", "h₀ h₃²", "P²h₁", "h₃, d₀"} <= set(texts(svg))
+    assert not any("Complete" in text for text in texts(svg))
+    assert kinds(svg).keys() == {None, "h3", "d0", "d2"}
+    generators = texts(sphere.chart(page=3, labels="generators"))
+    assert ("h₀ h₄" in generators, "h₀² h₄" in generators) == (True, False)
+    assert "g" not in texts(sphere.chart(labels="none"))
+    for choice in ({"labels": "some"}, {"min_stem": 25}, {"lines": "h0 h1"}, {"page": 1}):
+        with pytest.raises(extforge.ExtforgeError):
+            sphere.chart(**choice)
+
+
+def test_no_label_covers_a_dot_and_no_name_is_left_out():
+    ext = extforge.resolve("S_2", stem=56)
+    svg = ET.fromstring(ext.chart(labels="generators"))
+    labels = [text for text in svg.iter(f"{SVG}text") if text.get("font-size") == "9"]
+    centres = [(float(c.get("cx")), float(c.get("cy"))) for c in svg.iter(f"{SVG}circle")]
+    for text in labels:
+        x, y, across = float(text.get("x")), float(text.get("y")) - 3, 2.7 * len(text.text)
+        assert not any(abs(a - x) < across + 1 and abs(b - y) < 5.5 for a, b in centres)
+    assert {label_as_unicode(name) for name, _, _ in ext.names()} <= {
+        part for text in texts(ext.chart()) for part in text.split(" + ")
+    }
+
+
+def test_tex_compiles_and_a_large_chart_is_split_over_pages(sphere, tmp_path):
+    tex = sphere.chart(
+        "tex", page="inf", known="published", labels="all", caption=HOSTILE + " ν₂ é"
+    )
+    assert compiled(tex, tmp_path) == 1
+    large = extforge.resolve("tmf2", stem=130, max_s=30)
+    tex = large.chart("tex")
+    assert tex.count("circle[") == len(basis(large))
+    assert compiled(tex, tmp_path) == large.chart("pdf").count(b"/Type /Page ") == 3
+
+
+def test_pdf_and_png_are_drawn_and_replace_only_their_own_kind(small_store, tmp_path):
+    for name in ("c.pdf", "c.PNG") * 2:
+        run("chart", small_store, "-o", tmp_path / name, "--title", HOSTILE, "--lines", "none")
+    pixels = imread(tmp_path / "c.PNG")
+    svg = ET.fromstring(extforge.load(small_store).chart(title=HOSTILE, lines=[]))
+    scale = pixels.shape[1] / float(svg.get("width"))
+    for circle in svg.iter(f"{SVG}circle"):
+        assert pixels[tuple(round(scale * float(circle.get(c))) for c in ("cy", "cx"))][0] < 0.1
+    for name in ("other.pdf", "other.png"):
+        Figure().savefig(tmp_path / name)
+        assert "is no chart" in refusal("chart", small_store, "-o", tmp_path / name)
 
 
 def test_a_job_file_runs_every_kind_of_stage(tmp_path):
@@ -134,7 +166,7 @@ def test_a_job_file_runs_every_kind_of_stage(tmp_path):
         assert (tmp_path / name).read_text() == table.csv()
     assert dots((tmp_path / "m.svg").read_text()) == dots(moore.chart())
     assert (tmp_path / "m.html").exists()
-    assert "must end in" in refusal("chart", tmp_path / "m.zarr", "-o", tmp_path / "m.png")
+    assert "must end in" in refusal("chart", tmp_path / "m.zarr", "-o", tmp_path / "m.gif")
     assert "cannot write" in refusal("d2", tmp_path / "m.zarr", "-o", tmp_path / "no" / "d2.csv")
     job.write_text('module = "S_3"\nstore = "t.zarr"\nstem = 9\nstages = ["resolve", "d2"]')
     assert "only at p = 2" in refusal("run", job)

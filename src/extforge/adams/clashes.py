@@ -6,7 +6,7 @@ from extforge.adams.differential import Contradiction
 from extforge.adams.fates import End, fate, in_words
 from extforge.adams.places import INFINITY, page_name, target_of
 from extforge.adams.sequence import Pages, all_pages, least_inputs
-from extforge.adams.spectra import Claim, Input, Spectrum
+from extforge.adams.spectra import COMPUTED_D2, Claim, Input, Spectrum
 from extforge.errors import ExtforgeError
 
 
@@ -44,7 +44,7 @@ def consistent_pages(spectra: Sequence[Spectrum], inputs: Sequence[Input]) -> di
 
     def clash(some: list[Input]) -> bool:
         try:
-            _checked(spectra, some)
+            _checked(spectra, [COMPUTED_D2, *some])
         except Contradiction:
             return True
         return False
@@ -52,10 +52,10 @@ def consistent_pages(spectra: Sequence[Spectrum], inputs: Sequence[Input]) -> di
     try:
         return _checked(spectra, inputs)
     except Contradiction:
-        *others, last = least_inputs(inputs, clash)
-    without = all_pages(spectra, others)
+        *others, last = least_inputs([each for each in inputs if each != COMPUTED_D2], clash)
+    without = all_pages(spectra, [COMPUTED_D2, *others])
     claims = [*last.claims, *_ends_of_extensions(last)]
     objections = (text for claim in claims for text in _objections(claim, without[claim.spectrum]))
-    against = " and ".join(each.text for each in others) or "the degrees and products of Ext"
+    against = " and ".join(each.text for each in others) or "what is computed"
     reason = next((f", by which {text}" for text in objections), "")
     raise ExtforgeError(f"{last.text} contradicts {against}{reason}")

@@ -38,7 +38,7 @@ def _whose(vocabulary: Vocabulary, text: str) -> tuple[bool, Bidegree]:
         raise
 
 
-def place(statement: Statement, vocabulary: Vocabulary) -> Placed:
+def locate(statement: Statement, vocabulary: Vocabulary) -> Placed:
     """Check a statement's spelling and degrees, which needs no resolution."""
     _, r, source, target, factor, is_published = statement
     if is_published:
@@ -84,7 +84,7 @@ def input_of(
     `spectrum_of(True)` is the sphere's.
     """
     line, r, source, target, factor, is_published = statement
-    of_sphere, at, end = place(statement, algebra.vocabulary)
+    of_sphere, at, end = locate(statement, algebra.vocabulary)
     spectrum, own = spectrum_of(of_sphere), algebra.ring if of_sphere else algebra
     own = own.standard if is_published else own
     with about(line):

@@ -139,7 +139,7 @@ def first_pages(spectrum: Spectrum) -> Pages:
 
 
 def least_inputs(inputs: Sequence[Input], suffice: Callable[[list[Input]], bool]) -> list[Input]:
-    """Return inputs that suffice, as all do, and of which none can be spared. Early ones go first."""
+    """Return inputs that suffice, as all do, with none to spare. Early ones are preferred."""
     needed, rest = list[Input](), list(inputs)
     while rest and not suffice(needed):
         too_few, enough = 0, len(rest)

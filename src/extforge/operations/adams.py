@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from extforge.adams.clashes import consistent_pages
-from extforge.adams.inputs import input_of, place
+from extforge.adams.inputs import input_of, locate
 from extforge.adams.sequence import Pages
 from extforge.adams.spectra import COMPUTED_D2, Input, Spectrum, SpectrumMap
 from extforge.adams.statements import Statement
@@ -52,7 +52,7 @@ def widened(module: SteenrodModule, shown: Region, complete: Region, stem: int) 
 def last_stem_needed(statements: Sequence[Statement], structure: Structure) -> int:
     """Return the stem through which a range is to be studied, so that every statement counts."""
     region, vocabulary = structure.ext.region, structure.algebra.vocabulary
-    placed = (place(statement, vocabulary) for statement in statements)
+    placed = (locate(statement, vocabulary) for statement in statements)
     stems = [(end or at).n + 1 + of_sphere * region.bottom for of_sphere, at, end in placed]
     return max([region.stem + MARGIN, *(n + _RULE_MARGIN for n in stems)])
 

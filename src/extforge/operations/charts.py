@@ -203,5 +203,5 @@ class _Artist:
 def draw_chart(
     structure: Structure, name: str, window: Window, request: ChartRequest
 ) -> str | bytes:
-    """Return the content of a chart's file. The range may go beyond the window. It is collective."""
+    """Return a chart's file, on all ranks. The range may go beyond the window."""
     return structure.solver.once(partial(_Artist(structure, request).draw, name, window))

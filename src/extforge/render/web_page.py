@@ -1,4 +1,4 @@
-"""This module writes a chart as one web page. Its script is in `web/`, and its data is made here."""
+"""This module writes a chart as one web page, with the script in `web/` and the data for it."""
 
 import json
 import re

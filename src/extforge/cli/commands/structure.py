@@ -126,7 +126,7 @@ def map_(options: Namespace, world: World) -> None:
 
 
 def _what_is_known(options: Namespace, world: World) -> tuple[dict[str, Any], list[Any]]:
-    """Return the keywords for the known differentials and the maps, and the paths that they read."""
+    """Return the keywords for known differentials and maps, and the paths that they read."""
     keywords: dict[str, Any] = {"known": options.known, "maps_to": [], "maps_from": []}
     paths = list(options.known)
     for direction in ("to", "from"):
@@ -181,7 +181,8 @@ def _add_what_is_known(parser: ArgumentParser, default_page: str) -> None:
     )  # fmt: skip
     for direction in ("to", "from"):
         parser.add_argument(
-            f"--map-{direction}", action="append", default=[], nargs="+", metavar=("STORE MAP", "FILE"),
+            f"--map-{direction}", action="append", default=[], nargs="+",
+            metavar=("STORE MAP", "FILE"),
             help=f"use naturality along a map {direction} another module, with what is known of it",
         )  # fmt: skip
 

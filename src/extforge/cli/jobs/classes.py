@@ -7,7 +7,7 @@ defined, does; so those in low degrees are tried on a small resolution in memory
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from extforge.adams.inputs import place
+from extforge.adams.inputs import locate
 from extforge.adams.statements import Statement
 from extforge.compute.settings import Settings
 from extforge.degrees import Bidegree
@@ -114,7 +114,7 @@ class ClassChecks:
     def check_statements(self, statements: Sequence[Statement]) -> None:
         """Check the spelling and the degrees of known differentials."""
         for statement in statements:
-            place(statement, self._vocabulary)
+            locate(statement, self._vocabulary)
 
     def check_bracket(self, texts: Sequence[str], has_our_basis: bool) -> None:
         """Check a bracket of two classes of the sphere, and perhaps a third of the module."""
