@@ -47,7 +47,7 @@ test-openmpi: .venv/installed
 	$$EXTFORGE_TEST_MPIEXEC -n 4 $(BIN)/python -m pytest $(ON_RANKS)
 
 lint: .venv/installed $(BIOME)
-	$(BIOME) ci
+	$(BIOME) ci --error-on-warnings
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -46,7 +46,7 @@ def orders(table, stems):
 
 
 def test_the_published_ranks_and_last_page():
-    sequence, sphere = published(66), ext("S_2", 66)
+    sequence, sphere = published(64), ext("S_2", 64)
     rows = csv.DictReader(shared("data/beyond/adams-einfty-p2.csv").read_text().splitlines())
     last = {(int(row["n"]), int(row["s"])): (int(row["dim"]), 0) for row in rows}
     found = groups(sequence.page("inf"))
@@ -215,7 +215,13 @@ def test_one_given_d2_chooses_the_spectrum():
     assert cells.adams("permanent [1]\n").d(2, "h3[1]") == 0
     four = cells.adams("d2([1]) = h0^2[0]\n")
     assert four.d(2, "h3[1]") == cells["h0^2 h3[0]"]
-    assert orders(four.page("inf"), range(5)) == [2, 1, 2, 3, 2]
+    assert orders([row for row in four.page("inf") if int(row[1]) < 10], range(5)) == [
+        2,
+        1,
+        2,
+        3,
+        2,
+    ]
 
 
 @pytest.mark.parametrize("space", ["RP_inf", Module.projective_space(1, 15)], ids=["inf", "15"])

@@ -44,7 +44,7 @@ def test_the_third_page_shows_no_unknown_class_as_surviving(sphere):
     assert not third["x_14_4_0"]
     for name, is_open in third.items():
         n, s, _ = key(name.split(" + ")[0])
-        assert is_open == ((s > 10 and n > 0) or (n == 24 and s > 1))
+        assert is_open == (n == 24 and s > 1)
 
 
 def test_a_d2_that_is_saved_for_part_of_the_range_leaves_the_rest_open():
@@ -97,7 +97,7 @@ def test_any_page_with_known_differentials_and_extensions(sphere):
 
 
 def test_labels_lines_title_and_caption_are_chosen(sphere):
-    svg = sphere.chart(labels="all", lines=["h3", "d0"], title="Mine", caption="", stem=23)
+    svg = sphere.chart(labels="all", lines=["h3", "d0"], title="Mine", caption="")
     assert {"Mine", "h₀ h₃²", "P²h₁", "h₃, d₀"} <= set(texts(svg))
     assert not any("Complete" in text for text in texts(svg))
     assert kinds(svg).keys() == {None, "h3", "d0", "d2"}
@@ -117,7 +117,7 @@ def test_no_label_covers_a_dot_and_no_name_is_left_out():
     for text in labels:
         x, y, across = float(text.get("x")), float(text.get("y")) - 3, 2.7 * len(text.text)
         assert not any(abs(a - x) < across + 1 and abs(b - y) < 5.5 for a, b in centres)
-    assert {label_as_unicode(name) for name, _, _ in ext.names()} <= {
+    assert {label_as_unicode(name) for name, *_ in ext.names()} <= {
         part for text in texts(ext.chart()) for part in text.split(" + ")
     }
 

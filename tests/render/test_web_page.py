@@ -118,7 +118,8 @@ def test_every_fate_is_the_one_that_python_gives(visit):
     sequence = sphere.adams(KNOWN)
     classes = [x for at in sphere.table() for x in [*sphere.basis(*at), sum(sphere.basis(*at))]]
     found = page.evaluate(
-        "xs => xs.map(x => describe(x, page)[1].flat().map(y => y.vector ? byName(y) : y).join(''))",
+        "xs => xs.map(x => describe(x, page)[1].flat())"
+        ".map(parts => parts.map(y => y.vector ? byName(y) : y).join(''))",
         [{"n": x.n, "s": x.s, "vector": x.vector.tolist()} for x in classes],
     )
     for x, panel in zip(classes, found, strict=True):
@@ -141,8 +142,7 @@ def test_the_panel_says_what_is_not_computed_and_lists_only_what_is_on_the_page(
     page.click("#details >> text=h0 h3²")
     assert "It is hit: d2(h4) = h0 h3²" in page.inner_text("#details")
     assert "Hidden extension: h1 · h0³ h4 = Pc0" in search(page, "h0^3 h4")
-    assert re.search("h0.*d2.*d3.*d4", page.inner_text("#legend"), re.S) is None
-    assert re.search("h0.*d3.*d4", page.inner_text("#legend"), re.S)
+    assert re.findall(r"d\w", page.inner_text("#legend").replace("hidden", "")) == ["d₃", "d₄"]
 
 
 def test_the_address_holds_the_state_and_back_undoes_a_step(visit):

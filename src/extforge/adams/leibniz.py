@@ -18,6 +18,7 @@ from extforge.linalg.spans import PartialMap, Span, Sparse, add_multiple, combin
 Differentials = dict[Spectrum, Differential]
 Form = dict[int, Sparse]
 """A form is a class that depends on unknowns: it has the class that each is multiplied by."""
+_Term = tuple[int, Form | None, Callable[[Sparse], Sparse]]
 _ONE = 1 << 60
 """This is the number of the constant term. It is the last, so only 0 = 1 has it as a pivot."""
 _UNIT = 0, 0
@@ -148,11 +149,12 @@ class _System:
         d: Differential,
         place: Place,
         x: Sparse,
-        terms: Iterable[tuple[int, Form | None, Callable[[Sparse], Sparse]]],
+        terms: Iterable[_Term],
     ) -> None:
         """Say that d_r x is a sum of multiples of the images of some forms."""
         total = defaultdict[int, Sparse](dict)
-        for sign, form, f in [(-1, self._form(d, place, x), dict), *terms]:
+        own: _Term = -1, self._form(d, place, x), dict.copy
+        for sign, form, f in [own, *terms]:
             if form is None:
                 return
             for unknown, vector in form.items():
@@ -246,7 +248,7 @@ class _System:
         for (d, place), unknowns in self._unknowns.items():
             width, height = d.page[place].width, d.page[target_of(place, d.r)].width
             # A row is (the unknowns' part, x, d_r x), so those with no first part are the values.
-            rows, variations, approximations = Span(self._prime), [], []
+            rows, variations, approximations = Span(self._prime), list[Sparse](), []
             for x in d.page[place].survivors:
                 entries = _by_coordinate(unknowns(x) or {}).items()
                 form = _by_coordinate({j: self._equations.reduced(row) for j, row in entries})

@@ -199,7 +199,7 @@ class _Layout:
                     break
 
     def _add_legend(self, y: float) -> float:
-        lines = sorted(self._page.lines, key=lambda line: (line.length, line.step))
+        lines = sorted(self._page.lines, key=lambda line: (line.length, abs(line.step[0])))
         kinds = defaultdict[str, dict[str, None]](dict)
         for line in lines:
             kinds[colour_of(line)][line.kind] = None

@@ -35,10 +35,23 @@ function draw() {
   }
   const scale = view.across / drawn.across;
   pen.box(0, 0, view.width, view.height, "#f6f6f6");
-  pen.context.drawImage(still, view.x(drawn.n), view.y(drawn.s), scale * drawn.width, scale * drawn.height);
-  for (const dot of marked) pen.ring(view.dotX(dot), view.y(dot.s), view.radius(dot) + 4, "#d32f2f", 2);
+  pen.context.drawImage(
+    still,
+    view.x(drawn.n),
+    view.y(drawn.s),
+    scale * drawn.width,
+    scale * drawn.height,
+  );
+  for (const dot of marked)
+    pen.ring(view.dotX(dot), view.y(dot.s), view.radius(dot) + 4, "#d32f2f", 2);
   if (selection && !marked.length) {
-    pen.ring(view.x(selection.n), view.y(selection.s), Math.max(8, 0.45 * view.across), "#999999", 1);
+    pen.ring(
+      view.x(selection.n),
+      view.y(selection.s),
+      Math.max(8, 0.45 * view.across),
+      "#999999",
+      1,
+    );
   }
   drawAxes(view, pen);
 }
@@ -52,10 +65,17 @@ const wordOf = ({ name }) => name.slice(1).replace("∞", "inf");
 
 /** Puts the state into the address. A step is one that Back undoes. */
 function record(isStep) {
-  const numbers = [view.stem(view.width / 2), view.filtration(view.height / 2), view.across, view.up];
+  const numbers = [
+    view.stem(view.width / 2),
+    view.filtration(view.height / 2),
+    view.across,
+    view.up,
+  ];
   const parts = [`page=${wordOf(page)}`, `view=${numbers.map((x) => Number(x.toFixed(3)))}`];
   if (selection) {
-    const text = selection.vector?.some(Boolean) ? byCoordinates(selection) : `${selection.n},${selection.s}`;
+    const text = selection.vector?.some(Boolean)
+      ? byCoordinates(selection)
+      : `${selection.n},${selection.s}`;
     parts.push(`class=${encodeURIComponent(text)}`);
   }
   const address = `#${parts.join("&")}`;
@@ -77,7 +97,10 @@ function fit() {
   const [across, up] = [width / (last - first + 2), height / (top - low + 2)];
   view.across = Math.max(LEAST_CELL, Math.min(90, across, 2 * up));
   view.up = Math.max(LEAST_CELL, Math.min(90, up, 16 * across));
-  centre((first + last - MARGINS.left / view.across) / 2, (low + top - MARGINS.bottom / view.up) / 2);
+  centre(
+    (first + last - MARGINS.left / view.across) / 2,
+    (low + top - MARGINS.bottom / view.up) / 2,
+  );
 }
 
 function pan(right, down) {
@@ -105,7 +128,10 @@ function zoom(wanted, x = view.width / 2, y = view.height / 2) {
 function dotsOf({ n, s, vector }) {
   const dots = page.dots.filter((dot) => dot.n === n && dot.s === s);
   if (!vector) return dots;
-  const pairs = dots.map((dot) => [classAt(n, s, dot.flat).vector, dots.map((x) => Number(x === dot))]);
+  const pairs = dots.map((dot) => [
+    classAt(n, s, dot.flat).vector,
+    dots.map((x) => Number(x === dot)),
+  ]);
   const lost = boundaries(n, s, page.r).map((y) => [y, zeros(dots.length)]);
   const coordinates = valueAt(vector, [...lost, ...pairs], dots.length);
   return dots.filter((_, i) => coordinates?.[i]);
@@ -136,7 +162,8 @@ function reveal() {
   const [x, y] = [view.x(selection.n), view.y(selection.s)];
   const edge = Math.min(view.across / 2 + 10, view.width / 4);
   const isAcross = MARGINS.left + edge < x && x < view.width - edge;
-  if (!(isAcross && 10 < y && y < view.height - MARGINS.bottom - 10)) centre(selection.n, selection.s);
+  if (!(isAcross && 10 < y && y < view.height - MARGINS.bottom - 10))
+    centre(selection.n, selection.s);
 }
 
 /** Selects something as a step of the history, and brings it into sight. */
@@ -238,10 +265,14 @@ canvas.onpointerup = (event) => {
   const [x, distance] = nearest(event.offsetX, event.offsetY, page.dots);
   go(distance < 14 ? x : null);
 };
-canvas.addEventListener("wheel", (event) => {
-  event.preventDefault();
-  zoom(Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : 0.002)), event.offsetX, event.offsetY);
-}, { passive: false });
+canvas.addEventListener(
+  "wheel",
+  (event) => {
+    event.preventDefault();
+    zoom(Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : 0.002)), event.offsetX, event.offsetY);
+  },
+  { passive: false },
+);
 
 function showAll() {
   record(false);
@@ -252,16 +283,26 @@ function showAll() {
 addEventListener("keydown", (event) => {
   const isTyping = event.target.matches("input, select") && event.key !== "Escape";
   const isPressing = event.target.matches("button") && event.key === "Enter";
-  if (isTyping || isPressing || byId("help").open || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (isTyping || isPressing || byId("help").open || event.ctrlKey || event.metaKey || event.altKey)
+    return;
   const arrow = (right, up) => () =>
     selection && !event.shiftKey ? step(right, up) : pan(-60 * right, 60 * up);
   const leaf = (by) => () => turn(data.pages[byId("page").selectedIndex + by]?.r ?? page.r);
   const action = {
-    ArrowLeft: arrow(-1, 0), ArrowRight: arrow(1, 0), ArrowUp: arrow(0, 1), ArrowDown: arrow(0, -1),
+    ArrowLeft: arrow(-1, 0),
+    ArrowRight: arrow(1, 0),
+    ArrowUp: arrow(0, 1),
+    ArrowDown: arrow(0, -1),
     Enter: () => go(nearest(view.width / 2, view.height / 2, page.dots)[0]),
     Escape: () => go(null),
-    "+": () => zoom(1.4), "=": () => zoom(1.4), "-": () => zoom(1 / 1.4), 0: showAll,
-    "[": leaf(-1), "]": leaf(1), "/": () => byId("search").select(), "?": () => byId("help").showModal(),
+    "+": () => zoom(1.4),
+    "=": () => zoom(1.4),
+    "-": () => zoom(1 / 1.4),
+    0: showAll,
+    "[": leaf(-1),
+    "]": leaf(1),
+    "/": () => byId("search").select(),
+    "?": () => byId("help").showModal(),
   }[event.key];
   if (action) event.preventDefault();
   action?.();
@@ -285,7 +326,10 @@ byId("svg").onclick = () => download("chart.svg", "image/svg+xml", asSvg(view, p
 byId("tikz").onclick = () => {
   const text = asTikz(view, page);
   if (text) download("chart.tex", "application/x-tex", text);
-  else show("This view is too large for TeX", [["Zoom in, or use extforge chart, which splits a chart over pages."]]);
+  else
+    show("This view is too large for TeX", [
+      ["Zoom in, or use extforge chart, which splits a chart over pages."],
+    ]);
 };
 addEventListener("popstate", restore);
 addEventListener("resize", () => {

@@ -1,7 +1,15 @@
 // This file says what the panel shows of a class or a bidegree, as rows of text and classes.
 
 import {
-  boundaries, byCoordinates, byName, classAt, fateOf, firstThreat, groupAt, times, withPowers,
+  boundaries,
+  byCoordinates,
+  byName,
+  classAt,
+  fateOf,
+  firstThreat,
+  groupAt,
+  times,
+  withPowers,
 } from "./classes.js";
 import { data, isZero, Span } from "./vectors.js";
 
@@ -9,14 +17,21 @@ function fateRows(x, page) {
   const [{ end, r, other, why }, name] = [fateOf(x), byName(x)];
   const gone = r < page.r ? [[`So it is not on ${page.name}.`]] : [];
   if (end === "is hit") return [[`It is hit: d${r}(`, other, `) = ${name}`], ...gone];
-  const zero = r > 3 ? `d2 to d${r - 1} are zero on it.` : `d2(${name}) = 0`;
+  const zero = r > 3 ? `Its differentials before d${r} are zero.` : `d2(${name}) = 0`;
   const before = r > 2 ? [[zero]] : [];
   if (end === "supports") return [...before, [`d${r}(${name}) = `, other], ...gone];
   const threat = firstThreat(x);
   const exposed = threat ? [[`An unknown d${threat} may hit it.`]] : [];
   if (end === "unknown") return [...before, [`d${r}(${name}) is unknown: ${why}.`], ...exposed];
   if (data.isWhole) {
-    return [[threat ? "It is a permanent cycle." : "It survives: it is a permanent cycle, and is not hit."], ...exposed];
+    return [
+      [
+        threat
+          ? "It is a permanent cycle."
+          : "It survives: it is a permanent cycle, and is not hit.",
+      ],
+      ...exposed,
+    ];
   }
   const rest = "Longer differentials are not computed here. For them, draw with --page inf.";
   return [[`d2(${name}) = 0`], ...exposed, [rest]];
@@ -28,7 +43,8 @@ function productRows(x, page) {
   for (const [factor, lastPage] of Object.entries(data.listed)) {
     if (page.r > lastPage) continue;
     const product = times(factor, x);
-    const vector = product && new Span(boundaries(product.n, product.s, page.r)).reduced(product.vector);
+    const vector =
+      product && new Span(boundaries(product.n, product.s, page.r)).reduced(product.vector);
     if (vector && !isZero(vector)) rows.push([`${withPowers(factor)} · ${name} = `, product]);
     else (vector ? zero : unknown).push(withPowers(factor));
   }
@@ -51,7 +67,11 @@ export function describe(selection, page) {
     return [`Ext has dimension ${width} at (${n}, ${s})`, basis];
   }
   if (isZero(vector)) return ["0", [[`It is zero in Ext, at (${n}, ${s}).`]]];
-  const [name, coordinates, { end, r }] = [byName(selection), byCoordinates(selection), fateOf(selection)];
+  const [name, coordinates, { end, r }] = [
+    byName(selection),
+    byCoordinates(selection),
+    fateOf(selection),
+  ];
   const isGone = r < page.r && end !== "unknown";
   const rows = [[`Stem ${n}, filtration ${s}`], ...fateRows(selection, page)];
   const heading = name === coordinates ? name : `${name} = ${coordinates}`;

@@ -4,12 +4,29 @@ import { data } from "./vectors.js";
 
 export const MARGINS = { left: 48, bottom: 36 };
 const [GRID, SHADE, LABEL_SIZE, LEAST_LABELLED_CELL] = ["#e2e2e2", "#eeeeee", 12, 18];
-const SIDES = [[0, 1], [1, 1], [-1, 0], [1, 0], [-1, 1], [-1, -1], [0, -1], [1, -1]];
+const SIDES = [
+  [0, 1],
+  [1, 1],
+  [-1, 0],
+  [1, 0],
+  [-1, 1],
+  [-1, -1],
+  [0, -1],
+  [1, -1],
+];
 
 /** Returns a page of the data, with its dots and lines as objects. */
 export function unpacked(page) {
-  const dots = page.dots.map(([n, s, number, among, flat, isOpen, label, tex]) => (
-    { n, s, number, among, flat, isOpen, label, tex }));
+  const dots = page.dots.map(([n, s, number, among, flat, isOpen, label, tex]) => ({
+    n,
+    s,
+    number,
+    among,
+    flat,
+    isOpen,
+    label,
+    tex,
+  }));
   const lines = page.kinds.map(([name, colour]) => ({ name, colour, whole: [], stubs: [] }));
   for (const [kind, source, target, up] of page.lines) {
     if (up === undefined) lines[kind].whole.push([dots[source], dots[target]]);
@@ -84,7 +101,11 @@ function drawLines(view, page, pen) {
     const ends = ([a, b]) => [view.dotX(a), view.y(a.s), view.dotX(b), view.y(b.s)];
     pen.lines(whole.filter(([a, b]) => sees(a, b)).map(ends), colour, false);
     const stub = ([dot, n, s]) => {
-      const [x, y, scale] = [view.dotX(dot), view.y(dot.s), 0.6 / Math.max(Math.abs(n), Math.abs(s))];
+      const [x, y, scale] = [
+        view.dotX(dot),
+        view.y(dot.s),
+        0.6 / Math.max(Math.abs(n), Math.abs(s)),
+      ];
       return [x, y, x + scale * n * view.across, y - scale * s * view.up];
     };
     pen.lines(stubs.filter(([dot]) => sees(dot)).map(stub), colour, true);
@@ -93,7 +114,12 @@ function drawLines(view, page, pen) {
 
 /** Puts each label beside its dot, where it covers no dot and no other label, or leaves it out. */
 function drawLabels(view, dots, pen) {
-  const taken = dots.map((dot) => [view.dotX(dot), view.y(dot.s), view.radius(dot), view.radius(dot)]);
+  const taken = dots.map((dot) => [
+    view.dotX(dot),
+    view.y(dot.s),
+    view.radius(dot),
+    view.radius(dot),
+  ]);
   dots.forEach((dot, number) => {
     if (!dot.label) return;
     const [[x, y, radius], down] = [taken[number], LABEL_SIZE / 2];
@@ -132,7 +158,8 @@ export function drawChart(view, page, pen) {
 export class CanvasPen {
   constructor(canvas, { width, height }) {
     const sizes = [width, height].map((size) => Math.max(1, Math.round(size * devicePixelRatio)));
-    if (canvas.width !== sizes[0] || canvas.height !== sizes[1]) [canvas.width, canvas.height] = sizes;
+    if (canvas.width !== sizes[0] || canvas.height !== sizes[1])
+      [canvas.width, canvas.height] = sizes;
     this.context = canvas.getContext("2d", { alpha: false });
     this.context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     const font = `${LABEL_SIZE}px sans-serif`;

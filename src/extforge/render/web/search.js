@@ -79,7 +79,8 @@ function onCell(factors, cell) {
     const pairs = names.map((_, i) => [image(unit(i), coordinates, width), unit(i)]);
     return single({ n, s, vector: valueAt(unit(index), pairs, width) });
   }
-  if (degree === data.range.bottom && factors.length) return multiplied(single(...factors), onCell([], cell));
+  if (degree === data.range.bottom && factors.length)
+    return multiplied(single(...factors), onCell([], cell));
   return refuse("it is none of this page's names by cells; try extforge eval");
 }
 
@@ -126,7 +127,9 @@ class Parser {
     }
     const cell = this.take(/^\[\s*([^\s\]]+)\s*\]/)?.[1];
     if (!cell) return terms ?? this.fail();
-    return (terms ?? single()).flatMap(({ c, factors }) => multiplied(scalar(c), onCell(factors, cell)));
+    return (terms ?? single()).flatMap(({ c, factors }) =>
+      multiplied(scalar(c), onCell(factors, cell)),
+    );
   }
 
   atom() {
@@ -148,7 +151,8 @@ class Parser {
     for (let end = Math.min(80, this.rest.length); end > 0; end--) {
       const [word, after] = [this.rest.slice(0, end), this.rest.slice(end)];
       const goesOn = /\d$/.test(word) ? /^[\d_']/ : /^[\p{L}\d_']/u;
-      if (/\s$/.test(word) || goesOn.test(after) || !Object.hasOwn(data.spellings, nameKey(word))) continue;
+      if (/\s$/.test(word) || goesOn.test(after) || !Object.hasOwn(data.spellings, nameKey(word)))
+        continue;
       const [first, ...more] = word.split(/\s+/);
       if (more.length && Object.hasOwn(data.spellings, nameKey(first))) continue;
       const name = data.spellings[nameKey(word)];
@@ -198,8 +202,10 @@ export function find(typed) {
   }
   const terms = new Parser(text).whole().filter(({ c, factors }) => c || factors.length);
   if (!terms.length) refuse("it is zero");
-  return terms.map(productOf).reduce((total, x) => {
-    if (x.n !== total.n || x.s !== total.s) refuse("its terms lie in different bidegrees");
-    return { ...total, vector: plus(total.vector, 1, x.vector) };
-  });
+  const [first, ...others] = terms.map(productOf);
+  for (const x of others) {
+    if (x.n !== first.n || x.s !== first.s) refuse("its terms lie in different bidegrees");
+    first.vector = plus(first.vector, 1, x.vector);
+  }
+  return first;
 }
