@@ -20,7 +20,7 @@ from extforge import ExtforgeError
 from extforge.algebra.profiles import whole_algebra
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.maps.linear import Free, LinearMap, Vectors
-from extforge.maps.secondary_composites import add_product_mod_4, add_y_image
+from extforge.maps.secondary_composites import DualMap, add_y_image
 from extforge.service import open_snapshot
 
 POINT = Free(0, np.ones(1, np.int64))
@@ -67,13 +67,34 @@ def test_milnors_formula_modulo_4():
     chance, every = random.Random(0), [a for n in range(20) for a in plain.basis(n)]
     for a, b in [((1,), (1,)), *(chance.choices(every, k=2) for _ in range(300))]:
         source = Free(plain.degree_of(b), POINT.counts)
-        f, z = LinearMap(algebra(), source, POINT, 0), vector(a, source)
+        f, z = DualMap(algebra(), source, POINT, 0), vector(a, source)
         f.add(source.bottom, vector(b).entries)
         total = np.zeros((1, len(plain.basis(z.t))), np.uint8)
-        add_product_mod_4(algebra(), -1, f, z, total, lambda: None)
+        f.add_image(z, total, -1)
         assert read(total % 4, z.t) == {
             ab: -c % 4 for ab, c in integer_product(a, b).items() if c % 4
         }
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_products_from_the_coproduct_equal_those_by_horners_rule(seed):
+    chance, drop = np.random.default_rng(seed), seed % 3
+    source, target = (Free(bottom, chance.integers(0, 12, 25)) for bottom in (2, seed - 3))
+    maps = [kind(algebra(), source, target, drop) for kind in (LinearMap, DualMap)]
+
+    def rows(count, free, t):
+        return chance.integers(0, 2, (count, free.dimension(algebra(), t)), np.uint8)
+
+    for t, count in enumerate(source.counts, source.bottom):
+        values = rows(count, target, t - drop)
+        for f in maps:
+            f.add(t, values)
+    z = Vectors(source, 20 + 2 * seed, rows(3, source, 20 + 2 * seed))
+    expected, mod_2, mod_4 = np.zeros((3, 3, target.dimension(algebra(), z.t - drop)), np.uint8)
+    maps[0].add_image(z, 1, expected)
+    maps[1].add_image(z, mod_2)
+    maps[1].add_image(z, mod_4, 1)
+    assert expected.tolist() == mod_2.tolist() == (mod_4 % 2).tolist()
 
 
 @pytest.mark.parametrize(

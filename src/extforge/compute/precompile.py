@@ -13,7 +13,7 @@ from extforge.jit import KernelCache, cache_folder
 from extforge.linalg.binary.columns import ColumnReduction
 from extforge.linalg.echelon import QuasiInverse
 from extforge.maps.linear import Free, LinearMap, Vectors
-from extforge.maps.secondary_composites import add_product_mod_4, add_y_image, contraction
+from extforge.maps.secondary_composites import DualMap, add_y_image, contraction
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.resolution.correction import Correction, Slice, run_slice
@@ -78,7 +78,8 @@ def _exercise_maps(resolution: PartialResolution, is_secondary: bool) -> None:
     resolution.augmentation.preimages(0, np.ones((1, 1), np.uint8))
     if is_secondary:
         contraction(algebra, z, 1, 0, 0)
-        add_product_mod_4(algebra, 1, identity, z, z.entries.copy(), lambda: None)
+        (dual := DualMap(algebra, free, free, 0)).add(0, np.ones((1, 1), np.uint8))
+        dual.add_image(z, z.entries.copy())
         add_y_image(algebra, identity, 0, 1, z, np.zeros((1, 0), np.uint8))
 
 

@@ -17,7 +17,7 @@ from extforge.maps.base import (
 )
 from extforge.maps.cache import RecentlyUsed
 from extforge.maps.linear import Free, LinearMap, Vectors
-from extforge.maps.secondary_composites import add_product_mod_4, add_y_image, contraction
+from extforge.maps.secondary_composites import DualMap, add_y_image, contraction
 
 _VALUES_KEPT = 4096
 KEPT_VALUE_BYTES = 1 << 28
@@ -71,15 +71,18 @@ class _Restriction:
     """This is a map on one filtration, with what is derived from it, read as far as was needed."""
 
     def __init__(
-        self, algebra: SteenrodAlgebra, values: Values, f: Map, s: int, lowest: int
-    ) -> None:
+        self, algebra: SteenrodAlgebra, values: Values, pause: Callable[[], None], f: Map, s: int,
+        lowest: int,
+    ) -> None:  # fmt: skip
         """The generators below degree `lowest` are left out."""
         self._algebra, self._values, self._f, self._s = algebra, values, f, s
         self._source = free_module(f.source, s).from_degree(lowest)
         self._target = free_module(f.target, s - f.shift.s)
         self._degrees = (lowest + np.flatnonzero(self._source.counts)).tolist()
         self._maps: dict[CompositePart | int, LinearMap] = {}
-        self._read: dict[int | None, int] = {}
+        self._duals: dict[int, DualMap] = {}
+        self._read: dict[int | str, int] = {}
+        self._pause = pause
 
     def _map(self, key: CompositePart | int, drop: int) -> LinearMap:
         if key not in self._maps:
@@ -87,7 +90,7 @@ class _Restriction:
             self._maps[key] = LinearMap(self._algebra, self._source, self._target, drop)
         return self._maps[key]
 
-    def _unread(self, key: int | None, through: int) -> list[int]:
+    def _unread(self, key: int | str, through: int) -> list[int]:
         first = last = self._read.get(key, 0)
         while last < len(self._degrees) and self._degrees[last] <= through:
             last += 1
@@ -96,13 +99,18 @@ class _Restriction:
 
     def plain(self, through: int) -> LinearMap:
         result = self._map(0, 0)
-        for t in self._unread(0, through):
+        for t in self._unread("plain", through):
             result.add(t, self._values.of(self._f, self._s, t).entries)
         return result
 
-    def contracted(self, slot: int, through: int) -> LinearMap:
-        """Return the map followed by D_slot^0."""
-        result = self._map(slot, (1 << slot) - 1)
+    def contracted(self, slot: int, through: int) -> DualMap:
+        """Return the map followed by D_slot^0, which for slot 0 is the map itself."""
+        if slot not in self._duals:
+            drop = self._f.shift.t + (1 << slot) - 1
+            self._duals[slot] = DualMap(
+                self._algebra, self._source, self._target, drop, self._pause
+            )
+        result = self._duals[slot]
         for t in self._unread(slot, through):
             if z := contraction(self._algebra, self._values.of(self._f, self._s, t), slot, 0, 0):
                 result.add(t, z.entries)
@@ -111,7 +119,7 @@ class _Restriction:
     def parts(self, through: int) -> dict[CompositePart | int, LinearMap]:
         """Return the parts of a composite."""
         f, s = self._f, self._s
-        for t in self._unread(None, through):
+        for t in self._unread("parts", through):
             for part, entries in f.source.composite_values(f, s, t).items():
                 degree = t - f.shift.t - part_drop(part)
                 z = Vectors.from_file_order(self._algebra, self._target, degree, entries)
@@ -136,7 +144,7 @@ class Evaluator:
     def _row(self, f: Map, s: int, lowest: int | None = None) -> _Restriction:
         key = f, s, f.source.bottom if lowest is None else lowest
         if (row := self._rows.get(key)) is None:
-            row = self._rows[key] = _Restriction(self._algebra, self._values, *key)
+            row = self._rows[key] = _Restriction(self._algebra, self._values, self._pause, *key)
         return row
 
     def _inner(
@@ -194,12 +202,11 @@ class Evaluator:
         for sign, outer, inner, _ in f.terms:
             if found := self._inner(inner, s, t):
                 (z, through), v = found, self._row(outer, s - inner.shift.s)
-                add_product_mod_4(algebra, sign, v.plain(through), z, parts[None], self._pause)
+                v.contracted(0, through).add_image(z, parts[None], sign)
                 for (m, n), total in ((p, total) for p, total in parts.items() if p and total.size):
                     for k in range(m + 1):
-                        self._pause()
                         if w := contraction(algebra, z, m - k, n - k, k):
-                            v.contracted(k + 1, through).add_image(w, 1, total)
+                            v.contracted(k + 1, through).add_image(w, total)
         if (parts[None] & 1).any():
             raise ArithmeticError(f"a composite at (s, t) = ({s}, {t}) is not zero modulo 2")
         parts[None][:] = parts[None] >> 1 & 1

@@ -10,8 +10,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from extforge.algebra.binary.planes import PLANE
-from extforge.algebra.binary.secondary import add_products_mod_4, alpha, contracted
+from extforge.algebra.binary.dual_products import WORD, Values, add_products, set_values
+from extforge.algebra.binary.secondary import alpha, contracted
+from extforge.algebra.free import dimension_with_generators
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes, Ints
 from extforge.maps.linear import Free, LinearMap, Vectors
@@ -27,24 +28,55 @@ def contraction(algebra: SteenrodAlgebra, z: Vectors, i: int, j: int, k: int) ->
     return Vectors(z.free, t, entries) if entries.any() else None
 
 
-def add_product_mod_4(
-    algebra: SteenrodAlgebra,
-    sign: int,
-    f: LinearMap,
-    z: Vectors,
-    total: Bytes,
-    pause: Callable[[], None],
-) -> None:
-    """Add sign·f(z) with the product ∗. Bytes wrap modulo 256, which keeps the sum modulo 4."""
-    t, d = z.t - f.origin, f.row.d
-    counts = z.free.window(f.origin, z.t)
-    for degree in np.flatnonzero(f.target_counts[: max(0, t + 1)]).tolist():
-        for plane in range(-(-d.counts[degree : t + 1].max() // PLANE)):
-            pause()
-            add_products_mod_4(
-                algebra.basis, d, counts, f.target_counts, t, z.entries, degree, plane, sign % 4,
-                total,
-            )  # fmt: skip
+class DualMap:
+    """This is a `LinearMap` whose images are read from the coproduct, modulo 2 or modulo 4."""
+
+    def __init__(
+        self, algebra: SteenrodAlgebra, source: Free, target: Free, drop: int,
+        pause: Callable[[], None] = lambda: None,
+    ) -> None:  # fmt: skip
+        self._algebra, self._pause = algebra, pause
+        self._origin = origin = min(source.bottom, target.bottom + drop)
+        last = source.bottom + len(source.counts) + algebra.top
+        self._target_counts, counts = (
+            target.shifted(drop).window(origin, last),
+            source.window(origin, last),
+        )
+        self._degrees = np.repeat(np.arange(len(counts)), counts)
+        self._words: dict[int, Values] = {}
+        self.lowest: int | None = None
+        """It is zero on the generators of lower degrees."""
+
+    def _word(self, number: int) -> Values:
+        if number not in self._words:
+            degrees, algebra = self._degrees[number * WORD :][:WORD], self._algebra
+            skipped = number * WORD - int(self._degrees.searchsorted(degrees[0]))
+            top = int(min(degrees[-1], (self._target_counts > 0).argmax() + algebra.top))
+            size = dimension_with_generators(algebra.basis.dims, self._target_counts, top)
+            self._words[number] = Values(degrees, skipped, top, np.zeros(size, np.uint64))
+        return self._words[number]
+
+    def add(self, t: int, values: Bytes) -> None:
+        """Set its values on the generators of degree t."""
+        first, dims = int(self._degrees.searchsorted(t - self._origin)), self._algebra.basis.dims
+        for number in range(first // WORD, -(-(first + len(values)) // WORD)):
+            start = max(first, number * WORD)
+            rows = values[start - first : (number + 1) * WORD - first]
+            if np.count_nonzero(rows):
+                set_values(dims, self._target_counts, self._word(number), start % WORD, rows)
+                self.lowest = t if self.lowest is None else min(t, self.lowest)
+
+    def add_image(self, z: Vectors, total: Bytes, sign_mod_4: int = 0) -> None:
+        """Add f(z) to rows in tail order. With a sign, add that multiple of it by the product ∗."""
+        if self.lowest is None or self.lowest > z.t or not total.size:
+            return
+        basis, kept = self._algebra.basis, self._algebra.matrices.tables
+        counts, t = z.free.window(self._origin, z.t), z.t - self._origin
+        for f in self._words.values():
+            self._pause()
+            add_products(
+                basis, kept, f, counts, self._target_counts, t, z.entries, sign_mod_4 % 4, total
+            )
 
 
 @lru_cache(maxsize=1)
