@@ -2,7 +2,7 @@
 
 The sphere is resolved on one thread, once with each layout of the blocks. Their logs give the time
 of each task, and their numbers of generators the size of each message. Real runs on two cores check
-the replay.
+the replay. Replaying their own times checks it apart from the machine's drift between runs.
 """
 
 import argparse
@@ -79,11 +79,12 @@ def main():
         alone = working_seconds(plain)
         report("one thread, measured", f"{alone:.1f} s; with bands {working_seconds(banded):.1f} s")
         for shape, store in zip(runs[2:], real, strict=True):
-            replayed, measured = replayed_seconds(plain, banded, *shape), working_seconds(store)
-            error = replayed / measured - 1
+            measured = working_seconds(store)
+            other, own = (replayed_seconds(x, banded, *shape) / measured for x in (plain, store))
             report(
                 "{} rank(s) of {} thread(s)".format(*shape),
-                f"replayed {replayed:.1f} s, measured {measured:.1f} s: {error:+.1%}",
+                f"measured {measured:.1f} s; replayed from one thread's times {other - 1:+.1%}, "
+                f"and from its own {own - 1:+.1%}",
             )
         for ranks, threads in (map(int, shape.split("x")) for shape in options.shapes):
             seconds = replayed_seconds(plain, banded, ranks, threads)
