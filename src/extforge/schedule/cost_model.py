@@ -93,7 +93,7 @@ def _convolve(row: Floats, sizes: Floats, length: int) -> Floats:
 
 
 def sphere_counts(algebra: Profile, s: int, stems: int) -> Floats:
-    """Estimate the generators in each stem, by a fit to the sphere at p = 2 for t ≤ 140.
+    """Estimate the generators in each stem, by a fit to the sphere at p = 2 through stem 256.
 
     It is stretched for odd primes, and has no hump of high dimensions over a finite algebra.
     """
@@ -101,8 +101,13 @@ def sphere_counts(algebra: Profile, s: int, stems: int) -> Floats:
     n = np.arange(1, stems) / stretch
     floor = np.interp(s / n, [0, 0.04, 0.1, 0.5], [0, 0.1, 0.55, 0.55])
     slopes = [0, 0.02, 0.05, 0.07, 0.09, 0.12, 0.18, 0.25, 0.35, 0.45]
-    hump = np.interp(s / n, slopes, [0, 0.02, 0.15, 0.6, 1, 1, 0.8, 0.55, 0.2, 0])
-    height = 0 if algebra.is_finite else 2.3 * (n / 120) ** np.where(n < 120, 3, 1.7)
+    late = np.maximum(1, n / 200)
+    hump = np.interp(
+        s / n * np.where(s < n / 10, late**1.5, 1),
+        slopes,
+        [0, 0.02, 0.15, 0.6, 1, 1, 0.8, 0.55, 0.2, 0],
+    )
+    height = 0 if algebra.is_finite else 2.3 * (n / 120) ** np.where(n < 120, 3, 1.7) * late**0.9
     positive = (floor + height * hump) * (n >= 2 * s - 3) * (s > 0) / stretch**2
     return np.concatenate([[float(s >= 0)], positive])
 
@@ -119,6 +124,8 @@ RATES = Rates(
     (2.6e-4, 3e-10, 5.7e-10, 1e-15), (4.6e-4, 1.2e-4, 1.8e-8), (5.8e-5, 3.4e-8, 1.6e-8, 2.9e-11)
 )
 """Fitted to the sphere through stem 200, on the machine of docs/benchmarks.md."""
+_SLOWDOWN = (200, 224), (1.0, 2.15)
+"""In the run to stem 256, matrices and products cost this much more for each operation, by stem."""
 ROUTING_SECONDS = 7e-5
 """For each bidegree, searched or not."""
 
@@ -176,6 +183,7 @@ class CostModel:
             self._rules.first_stem_without_tower if has_tower else length
         )
         self._batch = _BATCH[module.prime == 2]
+        self._is_binary = module.prime == 2 and not module.profile.is_finite
 
     def expected_counts(self, s: int) -> Floats:
         """Estimate the generators as if each class were a sphere, which is an upper bound."""
@@ -214,13 +222,14 @@ class CostModel:
         passes, area = searches * rounds, rows * columns
         dimension, lowest = weighted(below, self._dims, 1), self._visits[2 : stems + 2]
         visits, bits = weighted(lower, self._visits, 2), weighted(lower, self._pairs, 2)
+        slower = np.interp(n, *_SLOWDOWN)[:, np.newaxis] if self._is_binary else 1
         return RowForecast(
             own[:stems], searched, [rules.candidates[i].profile for i in chosen.tolist()], widths,
             rounds, dimension, rows, columns, lowest / np.maximum(visits, lowest),
             self._pairs[2 : stems + 2],
-            np.stack([searched, terms, area, area * (rows + columns)], axis=1),
+            slower * np.stack([searched, terms, area, area * (rows + columns)], axis=1),
             np.stack([searched, passes, new * dimension], axis=1),
-            np.stack([passes, passes * dimension, searches * visits, new * bits], axis=1),
+            slower * np.stack([passes, passes * dimension, searches * visits, new * bits], axis=1),
         )  # fmt: skip
 
 
