@@ -1,5 +1,6 @@
 """Whole resolutions, against the plain algorithm and against other programs' tables."""
 
+import csv
 import os
 import random
 
@@ -65,7 +66,7 @@ def test_the_sphere_equals_lins_table():
 
 
 def published(max_t):
-    table = read_table((PROJECT / "docs/results/sphere-stem-200.csv").read_text())
+    table = read_table((PROJECT / "docs/results/sphere-stem-256.csv").read_text())
     return {(n, s): dim for (n, s), dim in table.items() if n + s <= max_t}
 
 
@@ -73,9 +74,18 @@ def test_the_published_table_begins_as_a_new_run_does():
     assert published(90) == extforge.resolve("S_2", max_t=90).table()
 
 
+def test_the_published_table_has_the_published_totals():
+    text = shared("data/beyond/ext-sphere-p2-totals.csv").read_text()
+    totals = {int(row["max_t"]): row["total_dim"] for row in csv.DictReader(text.splitlines())}
+    # Five classes with t <= 261 lie past stem 256, and only powers of h0 above filtration 130.
+    expected = {t: int(total) - 5 * (t == 261) for t, total in totals.items() if total and t <= 261}
+    assert 261 in expected
+    assert {t: sum(published(t).values()) + max(0, t - 130) for t in expected} == expected
+
+
 def test_the_published_table_begins_as_lins_does():
     lins = read_table(shared("data/ext-sphere-p2.csv").read_text())
-    assert published(140) == {(n, s): dim for (n, s), dim in lins.items() if s <= 102}
+    assert published(140) == {(n, s): dim for (n, s), dim in lins.items() if s <= 130}
 
 
 @pytest.mark.parametrize("name", ["C2", "Ceta", "Joker", "RP4"])
