@@ -259,14 +259,20 @@ def add_products(
     """
     dims, (lefts, of_degree) = basis.dims, _coefficients(basis.dims, f, counts, t, entries)
     # In a wide module, a word meets few of the vectors and few of the target's generators.
-    rows, degrees, bottom = _nonzero_rows(lefts), np.flatnonzero(of_degree), np.argmax(target > 0)
+    rows, degrees, bottom = (
+        _nonzero_rows(lefts),
+        np.flatnonzero(of_degree),
+        int(np.argmax(target > 0)),
+    )
     if len(rows) == 0 or bottom > degrees[-1]:
         return
     masks, room, at, to = _binomial_masks(of_degree, t - bottom), 0, 0, 0
     for tail in range(dims[t - bottom] if factor else 0):
         room = max(room, _term_counts(basis, tail))
     odd, even = np.empty(room, np.int64), np.empty(room, np.int64)
-    for degree in np.flatnonzero(target[: degrees[-1] + 1]):
+    for degree in range(degrees[-1] + 1):
+        if target[degree] == 0:
+            continue
         count, size, top = target[degree], dims[f.top - degree], t - degree
         rights = f.words[at : at + count * size].reshape(count, size)
         low, high = degrees[0] - degree, degrees[-1] - degree
