@@ -66,7 +66,6 @@ def test_the_published_ranks_and_last_page():
 
 
 def test_the_orders_of_the_first_stable_stems():
-    # From Toda's tables, and from Mahowald and Tangora's.
     expected = [1, 1, 3, 0, 0, 1, 4, 2, 3, 1, 3, 0, 0, 2, 6, 2, 4, 4, 4, 3, 2, 2, 8, 2, 2, 2, 3, 1]
     assert orders(published(40).page("inf"), range(1, 29)) == expected
 
@@ -74,7 +73,6 @@ def test_the_orders_of_the_first_stable_stems():
 def test_the_example_at_three_gives_the_homotopy_groups():
     sequence = ext("S_3", 48).adams(PROJECT / "jobs/sphere-3.txt")
     found = dict(enumerate(orders(sequence.page("inf"), range(1, 36)), 1))
-    # From table A3.2 of Ravenel's "Complex cobordism and stable homotopy groups of spheres".
     simple = dict.fromkeys([3, 7, 10, 13, 15, 19, 20, 26, 27, 29, 30, 31], 1)
     assert {n: x for n, x in found.items() if x} == simple | {11: 2, 23: 3, 35: 3}
 
