@@ -17,7 +17,9 @@ run: .venv/installed
 	$(BIN)/mpiexec -n 2 $(BIN)/extforge d2 $(STORE) --max-t 80 -o sphere-d2.csv
 	$(BIN)/extforge chart $(STORE) -o sphere.html
 
+# The tests start hundreds of processes, which must not each compile the source.
 test: .venv/installed
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest -n 2 --ignore tests/mpi
 	for ranks in 1 2 4; do \
 		$(BIN)/mpiexec -n $$ranks $(BIN)/python -m pytest $(ON_RANKS) || exit 1; \

@@ -87,7 +87,11 @@ def test_a_wheel_is_whole_whether_built_from_the_checkout_or_the_sdist(checkout,
 
     info = f"extforge-{version}.dist-info"
     needed = {f"extforge/slurm/{name}" for name in contents(PROJECT / "slurm")}
-    needed |= {"extforge/render/chart.html", "extforge/py.typed", f"{info}/licenses/LICENSE"}
+    needed |= {
+        f"extforge/render/web/{name}" for name in contents(PROJECT / "src/extforge/render/web")
+    }
+    needed |= {"extforge/adams/published.txt", "extforge/ext/standard_names.csv"}
+    needed |= {"extforge/py.typed", f"{info}/licenses/LICENSE"}
     for source in (checkout, unpacked):
         with zipfile.ZipFile(build("wheel", source)) as wheel:
             assert needed <= set(wheel.namelist())

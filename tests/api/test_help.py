@@ -9,7 +9,7 @@ import pytest
 import extforge
 from extforge.compute.settings import MAP_OPTIONS, RUN_OPTIONS
 
-STRUCTURE = ("products", "massey", "induced_map", "d2", "chart", "eval", "ring", "names")
+STRUCTURE = ("adams", "products", "massey", "induced_map", "d2", "chart", "eval", "ring", "names")
 FUNCTIONS = [
     function
     for holder in (extforge, extforge.Module, extforge.Resolution, extforge.ExtClass)

@@ -12,6 +12,7 @@ import extforge
 from extforge import ExtforgeError, Module
 from extforge.algebra.formula import elements
 from extforge.ext.map_text import parse_map
+from extforge.ext.names import Vocabulary
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 
@@ -168,4 +169,4 @@ def test_a_name_may_hold_the_sign_of_a_comment():
 def test_bad_maps_are_refused_without_a_resolution(text, message):
     moore = build_module(find_spec("C2"))
     with pytest.raises(ExtforgeError, match=re.escape(message)):
-        parse_map(text, moore, moore, "C2")
+        parse_map(text, Vocabulary(moore), moore, "C2")

@@ -51,7 +51,11 @@ def test_a_sum_that_could_carry_into_lambda_is_refused():
 
 def test_values_are_found_a_class_at_a_time():
     with extforge.resolve("S_2", stem=16, max_s=6)._answers({}) as answers:
-        ext, d2, read = answers.structure.ext, answers._computed_d2(), answers.structure.read
+        ext, d2, read = (
+            answers.structure.ext,
+            answers.structure.computed_d2(),
+            answers.structure.read,
+        )
         h0, h1, h3, h4 = (read(name) for name in ("h0", "h1", "h3", "h4"))
         assert d2(h4) == read("h0 h3^2")
         assert d2(h3).is_zero

@@ -117,7 +117,8 @@ def test_no_label_covers_a_dot_and_no_name_is_left_out():
     for text in labels:
         x, y, across = float(text.get("x")), float(text.get("y")) - 3, 2.7 * len(text.text)
         assert not any(abs(a - x) < across + 1 and abs(b - y) < 5.5 for a, b in centres)
-    assert {label_as_unicode(name) for name, *_ in ext.names()} <= {
+    # Q' is the sum of two named dots.
+    assert {label_as_unicode(name) for name, *_ in ext.names() if name != "Q'"} <= {
         part for text in texts(ext.chart()) for part in text.split(" + ")
     }
 

@@ -324,7 +324,7 @@ class Resolution:
         self._calculator.ask(lambda own: own.name(name, None))
 
     def basis(self, n: int, s: int) -> list[ExtClass]:
-        """Return the classes x_n_s_i. Outside the range this raises ExtforgeError.
+        """Return the classes x_n_s_i at (n, s). Outside the range this raises ExtforgeError.
 
         >>> extforge.resolve("S_2", stem=8).basis(8, 2)
         [h1 h3]

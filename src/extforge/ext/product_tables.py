@@ -134,6 +134,9 @@ class ProductTable:
 
     def _multiples(self, y: ExtClass, targets: Ints) -> dict[int, Sparse]:
         """Return y·z by the number of the basis class z, where that may be nonzero."""
+        # A cofibre's sphere goes further than the presentation, which has only what it needs.
+        if not (targets > 0).any():
+            return {}
         own, is_ring = self._presentation.ring.polynomial(y), self._presentation.ext.is_ring
         found: dict[Monomial, Polynomial] = {(): own}
         totals = defaultdict[int, list[tuple[int, int]]](list)
