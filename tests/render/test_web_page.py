@@ -11,6 +11,7 @@ from classes import SVG, compiled
 from playwright.sync_api import sync_playwright
 
 import extforge
+from extforge.ext import algebra
 
 HOSTILE = r"</script><script>alert(1)</script> \input{x} & $ /* DATA */"
 KNOWN = ["published", "hidden h1 * h0^3 h4 = Pc0\n"]
@@ -111,6 +112,14 @@ def test_the_page_reads_and_multiplies_as_eval_does(name, stem, visit):
         assert vector == expected or (vector is None and (text == "1" or text.count("x_") > 1)), (
             text
         )
+
+
+def test_past_the_named_stems_it_has_only_the_products_by_filtration_one(visit, monkeypatch):
+    monkeypatch.setattr(algebra, "last_short_stem", lambda _: 15)
+    page = visit(extforge.resolve("S_2", stem=40).chart("html"))
+    assert search(page, "d0^2").startswith("d0² = x_28_8_0")
+    assert search(page, "h1 h5").startswith("x_32_2_0")
+    assert "does not hold that product" in search(page, "g^2")
 
 
 def test_every_fate_is_the_one_that_python_gives(visit):

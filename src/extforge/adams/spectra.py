@@ -10,7 +10,7 @@ from extforge.degrees import Bidegree
 from extforge.ext.classes import ExtClass, sparse
 from extforge.ext.d2 import D2
 from extforge.ext.groups import Ext, ExtMap
-from extforge.ext.product_tables import ProductTable
+from extforge.ext.product_tables import BasisProducts
 from extforge.ext.spelling import BY_COORDINATES, Speller
 from extforge.linalg.spans import Pair, Span, Sparse, combination, kernel, units
 from extforge.linalg.subspaces import times
@@ -27,11 +27,11 @@ class Spectrum:
         """These are the dimensions of the nonzero groups, in order."""
         self.ring: Spectrum | None = None
         """This is the sphere that acts on it, if the Leibniz rule is to be used."""
-        self._products: ProductTable | None = None
+        self._products: BasisProducts | None = None
         self._module = ext.resolution.module
         self.has_tower = cache(self._has_tower)
 
-    def act(self, ring: "Spectrum", products: ProductTable) -> None:
+    def act(self, ring: "Spectrum", products: BasisProducts) -> None:
         """Let the sphere act on it."""
         self.ring, self._products = ring, products
 

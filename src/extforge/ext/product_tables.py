@@ -59,20 +59,11 @@ class _IndexedBasis:
         return found
 
 
-class ProductTable:
-    """This multiplies by any class of the unit, given a presentation of the whole range."""
+class BasisProducts:
+    """This multiplies basis classes, in the range for which a presentation has been found."""
 
     def __init__(self, presentation: Presentation) -> None:
         self._presentation, self._prime = presentation, presentation.ext.prime
-        self._basis, groups = _IndexedBasis(presentation.ext), presentation.groups
-        self._monomials: list[Monomial] = []
-        self._classes: list[list[tuple[int, int]]] = []
-        """For each standard monomial, these basis classes have it with these coefficients."""
-        for at in presentation.ext.occupied():
-            first = len(self._monomials)
-            self._monomials += groups[at].monomials
-            columns = map(sparse, groups[at].coordinates.T)
-            self._classes += ([(first + i, c) for i, c in column.items()] for column in columns)
         self._vector = cache(lambda monomial: sparse(presentation.standard[monomial].vector))
         self._times = lru_cache(_NORMAL_FORMS_KEPT)(self._normal_form)
         self.of_basis_classes = lru_cache(_NORMAL_FORMS_KEPT)(self._of_basis_classes)
@@ -131,6 +122,22 @@ class ProductTable:
             for monomial, c in self._times(y, x).items()
         )
         return combination(self._prime, terms)
+
+
+class ProductTable(BasisProducts):
+    """This multiplies by any class of the unit, given a presentation of the whole range."""
+
+    def __init__(self, presentation: Presentation) -> None:
+        super().__init__(presentation)
+        self._basis, groups = _IndexedBasis(presentation.ext), presentation.groups
+        self._monomials: list[Monomial] = []
+        self._classes: list[list[tuple[int, int]]] = []
+        """For each standard monomial, these basis classes have it with these coefficients."""
+        for at in presentation.ext.occupied():
+            first = len(self._monomials)
+            self._monomials += groups[at].monomials
+            columns = map(sparse, groups[at].coordinates.T)
+            self._classes += ([(first + i, c) for i, c in column.items()] for column in columns)
 
     def _multiples(self, y: ExtClass, targets: Ints) -> dict[int, Sparse]:
         """Return y·z by the number of the basis class z, where that may be nonzero."""

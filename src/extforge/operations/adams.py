@@ -11,7 +11,7 @@ from extforge.adams.sequence import Pages
 from extforge.adams.spectra import COMPUTED_D2, Input, Spectrum, SpectrumMap
 from extforge.adams.statements import Statement
 from extforge.ext.d2 import why_undefined
-from extforge.ext.product_tables import ProductTable
+from extforge.ext.product_tables import BasisProducts
 from extforge.ext.spelling import BY_COORDINATES
 from extforge.modules.base import SteenrodModule
 from extforge.modules.projective import ProjectiveSpace
@@ -87,7 +87,7 @@ class Problem:
         spell = structure.algebra.speller(region) if is_named else BY_COORDINATES
         spectrum = self._spectra[structure] = Spectrum(ext, d2, spell)
         if has_products:
-            spectrum.act(ring or spectrum, ProductTable(structure.algebra.presentation(region)))
+            spectrum.act(ring or spectrum, BasisProducts(structure.algebra.presentation(region)))
         return spectrum
 
     def _add_statements(self, structure: Structure, statements: Sequence[Statement]) -> None:

@@ -14,7 +14,7 @@ from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.classes import ExtClass, sparse, spell
 from extforge.ext.d2 import why_undefined
-from extforge.ext.product_tables import ProductTable
+from extforge.ext.product_tables import BasisProducts
 from extforge.ext.products import multiplication
 from extforge.ext.standard_names import standard_names
 from extforge.linalg.spans import Sparse, combination
@@ -135,7 +135,7 @@ class _Artist:
     def _names_for_a_web_page(self) -> Names:
         algebra, region = self._structure.algebra, self._ext.region
         part = algebra.printed_part(region)
-        table = ProductTable(algebra.presentation(part))
+        table = BasisProducts(algebra.presentation(part))
         sphere = algebra.ring.names_in(part.moved(0, 0, part.bottom) or part)
 
         def rows(y: ExtClass, place: Place) -> list[Sparse]:
