@@ -29,7 +29,8 @@ def store(tmp_path_factory):
 def test_a_file_as_it_is_typed_gives_the_clean_result(typed, store, tmp_path):
     (file := tmp_path / "known.txt").write_bytes(typed.encode())
     sphere = extforge.load(store)
-    assert list(sphere.adams(file).differentials()) == list(sphere.adams(CLEAN).differentials())
+    expected = list(sphere.adams(CLEAN.splitlines()).differentials())
+    assert list(sphere.adams(file).differentials()) == expected
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import random
 from collections import Counter, defaultdict
 from functools import cache
 from importlib.resources import files
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
-from classes import rank
+from classes import dots, rank
 from support import PROJECT, shared
 
 import extforge
@@ -229,3 +229,20 @@ def test_a_projective_space_gets_what_a_longer_one_settles(space):
     rows = list(short.adams().differentials(2))
     assert ("2", "15", "0", "x_15_0_0", "x_14_2_0", "deduced") in rows
     assert Counter(status for *_, s, _, _, status in rows if int(s) <= 5)["unknown"] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "bounds"),
+    [("C4", {"stem": 12}), ("C9", {"stem": 30}), ("j", {"stem": 14}), ("tmf2", {"stem": 30}),
+     ("Joker[-3]", {"max_t": 14}), ("S_5", {"stem": 60}), ("RP4", {"stem": 1}),
+     ("S_2", {"stem": 0})],
+)  # fmt: skip
+def test_every_kind_of_module_has_pages_that_only_shrink(name, bounds):
+    own = extforge.resolve(name, **bounds)
+    sequence = own.adams()
+    pages = [groups(sequence.page(r)) for r in (2, 3, 4, "inf")]
+    assert pages[0] == {at: (dim, 0) for at, dim in own.table().items()}
+    for earlier, later in pairwise(pages):
+        assert all(dim <= earlier[at][0] for at, (dim, _) in later.items())
+    assert len(dots(own.chart(page="inf"))) == sum(dim for dim, _ in pages[-1].values())
+    assert own.chart("html", page=3).endswith("</html>\n")

@@ -20,6 +20,7 @@ _SUBSCRIPTS = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
 _DIFFERENTIAL = re.compile(r"d\s*_?\{?([0-9₀-₉]{1,9})\}?\s*\(([^=]*)\)\s*=([^=]*)", re.IGNORECASE)
 _PERMANENT = re.compile(r"permanent\b:?([^=]*)", re.IGNORECASE)
 _HIDDEN = re.compile(r"hidden\b:?([^=*·]*)[*·]([^=]*)=([^=]*)", re.IGNORECASE)
+_LIKE_TEXT = re.compile(r"\n|\)\s*=|^\s*(permanent|hidden)\s[^/.]*$", re.IGNORECASE)
 _FORMS = '"d3(h0 h4) = h0 d0", "permanent g" or "hidden h1 * h0^3 h4 = Pc0"'
 
 
@@ -71,11 +72,11 @@ def parse_statements(text: str, name: str) -> list[Statement]:
 
 
 def read_statements(source: str | Path) -> list[Statement]:
-    """Return the statements of a file, of the word `PUBLISHED`, or of text with a line end."""
+    """Return the statements of a file, of the word `PUBLISHED`, or of a string that holds them."""
     if source == PUBLISHED:
         text = (files(__package__) / "published.txt").read_text(encoding="utf-8")
         return [each._replace(is_published=True) for each in parse_statements(text, PUBLISHED)]
-    if isinstance(source, str) and "\n" in source:
+    if isinstance(source, str) and _LIKE_TEXT.search(source):
         return parse_statements(source, "text")
     data = read_limited(Path(source), _MAX_BYTES, ExtforgeError)
     return parse_statements(data.decode("utf-8-sig", errors="replace"), str(source))

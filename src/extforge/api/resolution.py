@@ -509,8 +509,8 @@ class Resolution:
         """Deduce the Adams spectral sequence from the computed d2 and from what is known.
 
         Args:
-            known: A file of differentials, "published" for the sphere's, text with a line end in
-                it, or a list of these.
+            known: A file of differentials, "published" for the sphere's, the text of such a
+                file, or a list of these.
             maps_to: Maps from this module to others, which maps of spectra induce. Each is
                 (resolution, map) as for `induced_map`, or (resolution, map, known).
             maps_from: The same, from others to this one.
