@@ -109,3 +109,10 @@ def compiled(tex, folder):
     found = re.search(r"Output written on figure.pdf \((\d+) page", log)
     assert found, log[-2000:]
     return int(found[1])
+
+
+def dot_chart(file, first_stem):
+    """The dimensions in one of sseq's charts of dots."""
+    lines = shared(f"data/sseq-golden/{file}").read_text().rstrip("\n").split("\n")[1:]
+    cells = ((n, s, c) for s, line in enumerate(reversed(lines)) for n, c in enumerate(line[::2]))
+    return {(first_stem + n, s): " ·:∴⁘⁙".index(c) for n, s, c in cells if c != " "}

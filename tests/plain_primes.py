@@ -142,6 +142,22 @@ class Free:
         return result % self.algebra.p
 
 
+class UnstableFree(Free):
+    """Without the operations whose excess is above their generator's degree."""
+
+    def excess(self, element):
+        return len(element[0]) + sum(element[1]) * (1 if self.algebra.p == 2 else 2)
+
+    def basis(self, t):
+        return [(g, a) for g, a in super().basis(t) if self.excess(a) <= self.degrees[g]]
+
+    def act(self, element, t, vector):
+        whole, u = Free(self.algebra, self.degrees), t + self.algebra.degree(element)
+        given = dict(zip(self.basis(t), vector, strict=False))
+        result = whole.act(element, t, [given.get(pair, 0) for pair in whole.basis(t)])
+        return result[[whole.basis(u).index(pair) for pair in self.basis(u)]]
+
+
 class Quotient:
     """A free module modulo some relations, and everything above `top`."""
 
@@ -223,13 +239,13 @@ def matrix(source, values, target, t):
     return [target.act(a, source.degrees[g], values[g]) for g, a in source.basis(t)]
 
 
-def resolve(module, max_t, max_s, algebra=None):
+def resolve(module, max_t, max_s, algebra=None, kind=Free):
     """dim Ext by (n, s): add a generator for each cycle that is not yet a boundary."""
     algebra, dimensions, target = algebra or module.algebra, Counter(), module
     degrees = range(module.bottom, max_t + 1)
     cycles = {t: list(np.eye(module.dim(t), dtype=np.int64)) for t in degrees}
     for s in range(max_s + 1):
-        free, values = Free(algebra), []
+        free, values = kind(algebra), []
         for t in degrees:
             image = Span(algebra.p, target.dim(t))
             for row in matrix(free, values, target, t):

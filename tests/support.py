@@ -1,5 +1,6 @@
 """Running the command and other programs as a user would."""
 
+import csv
 import json
 import os
 import subprocess
@@ -138,3 +139,21 @@ def read_table(text):
     header, *lines = text.splitlines()
     assert header == "n,s,dim"
     return {(n, s): dim for n, s, dim in (map(int, line.split(",")) for line in lines)}
+
+
+def shared_rows(path):
+    """The rows of a shared CSV file, with integers where they can be read as such."""
+    rows = csv.DictReader(shared(path).read_text().splitlines())
+    return [{k: int(v) if v.lstrip("-").isdigit() else v for k, v in row.items()} for row in rows]
+
+
+def in_range(table, ext):
+    """The part of a table of dimensions that a resolution has computed."""
+    return {at: dim for at, dim in table.items() if ext.is_computed(*at)}
+
+
+def agree(first, second, least=10):
+    """Two resolutions have the same dimensions where both know them, at so many groups or more."""
+    common = in_range(first.table(), second)
+    assert common == in_range(second.table(), first)
+    assert len(common) >= least

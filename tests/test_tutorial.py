@@ -67,7 +67,20 @@ def test_the_tutorial_prints_what_it_shows(tmp_path):
     assert (tmp_path / "sphere.html").read_text().startswith("<!doctype html>")
 
 
-@pytest.mark.parametrize("name", ["algorithm.md", "classes.md", "structure.md", "pages.md"])
+WITH_PYTHON = ["coefficients.md", "sequences.md", "squares.md", "unstable.md"]
+
+
+@pytest.mark.parametrize("name", WITH_PYTHON)
+def test_the_python_examples_hold(name):
+    page = (PROJECT / "docs" / name).read_text()
+    program = "".join(re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL))
+    assert "assert" in program
+    exec(program, {})
+
+
+@pytest.mark.parametrize(
+    "name", ["algorithm.md", "classes.md", "structure.md", "pages.md", *WITH_PYTHON]
+)
 def test_examples_on_the_tutorials_store_print_what_they_show(name, tmp_path):
     type_in("extforge resolve S_2 --stem 20 --store sphere.zarr", tmp_path)
     steps = transcript((PROJECT / "docs" / name).read_text())

@@ -20,7 +20,7 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_KERNEL_SOURCES = ("jit.py", "linalg/**/*.py", "algebra/**/*.py", "resolution/orbits.py")
+_KERNEL_SOURCES = ("jit.py", "linalg/**/*.py", "algebra/**/*.py")
 _DAMAGE = (pickle.UnpicklingError, EOFError)
 _log = logging.getLogger("extforge")
 

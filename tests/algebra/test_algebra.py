@@ -15,11 +15,11 @@ from extforge.algebra.horner_plan import alphabet
 from extforge.algebra.milnor import elements_in_file_order, milnor_basis
 from extforge.algebra.profiles import letters_up_to, missing_commutator, profile_of, whole_algebra
 from extforge.linalg.packing import pack, unpack
+from extforge.modules.base import max_stem_span
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.resolution.generators import Generators
 from extforge.resolution.partial import PartialResolution
-from extforge.resolution.regions import max_stem_span
 
 ALGEBRAS = {
     "A at 2": (plain_primes.Algebra(2), 30),

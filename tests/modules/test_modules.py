@@ -10,7 +10,7 @@ from extforge import ModuleError
 from extforge.algebra.formula import Element
 from extforge.modules.finite_adem import SquaresModule, adem_terms
 from extforge.modules.library import built_in
-from extforge.modules.lookup import ModuleName, find_spec, module_file
+from extforge.modules.lookup import ModuleName, find_spec, module_files
 from extforge.modules.parsing import build_module
 
 CELLS = {"x0": 0, "x2": 2, "y2": 2}
@@ -254,8 +254,8 @@ def test_a_name_with_a_folder_is_never_sought_in_the_working_folder(tmp_path, mo
     write_module(job / "mine.json", {"x": 3})
     assert load(ModuleName("Cnu", job)) == cnu != load("Cnu")
     assert load(ModuleName("mine[1]", job)) == load("S_2[4]")
-    assert module_file(ModuleName("mine[1]", job)) == job / "mine.json"
-    assert module_file(ModuleName("Cnu", job)) is None
+    assert module_files(ModuleName("mine[1]", job)) == [job / "mine.json"]
+    assert module_files(ModuleName("Cnu * mine", job)) == [job / "mine.json"]
     with pytest.raises(ModuleError, match="no such file"):
         load(ModuleName("stray.json", job))
 

@@ -77,8 +77,10 @@ def test_the_published_table_begins_as_a_new_run_does():
 def test_the_published_table_has_the_published_totals():
     text = shared("data/beyond/ext-sphere-p2-totals.csv").read_text()
     totals = {int(row["max_t"]): row["total_dim"] for row in csv.DictReader(text.splitlines())}
-    # Five classes with t <= 261 lie past stem 256, and only powers of h0 above filtration 130.
-    expected = {t: int(total) - 5 * (t == 261) for t, total in totals.items() if total and t <= 261}
+    # Past stem 256 lie h1²h8, h2h7² and h2h8 at t = 260, and h0 times the last two. Only powers of
+    # h0 lie above filtration 130.
+    beyond = {260: 3, 261: 5}
+    expected = {t: int(n) - beyond.get(t, 0) for t, n in totals.items() if n and t <= 261}
     assert 261 in expected
     assert {t: sum(published(t).values()) + max(0, t - 130) for t in expected} == expected
 

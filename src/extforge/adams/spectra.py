@@ -66,9 +66,9 @@ class Spectrum:
     def _has_tower(self, n: int) -> bool:
         """Tell whether a stem may have an infinite tower of multiples by h0 or a0."""
         module, top = self._module, (n, self._first_above_line(n))
-        if n < module.bottom:
+        if n < self.ext.region.bottom:
             return False
-        if module.cofiber:
+        if self.ext.kind:
             return True
         if self.holds(top):
             return top in self.widths

@@ -154,16 +154,16 @@ def _move_bocksteins(basis: MilnorBasis, tail: int, owed: int, slot: int, moves:
 
 @helper
 def _list_moves(
-    basis: MilnorBasis, tail: int, degree: int, power: int, slot: int, left: bool, moves: Ints
+    basis: MilnorBasis, tail: int, degree: int, owed: int, slot: int, left: bool, moves: Ints
 ) -> int:
-    """List the terms for a P letter, as (amount still owed, the other factor's key, coefficient).
+    """List the terms for P_slot(owed), as (amount still owed, the other factor's key, coefficient).
 
     A coefficient may be zero, and is not reduced.
     """
     prime, count = basis.prime, 1
-    moves[0, 0], moves[0, 1], moves[0, 2] = prime**power, basis.keys[tail], 1
+    moves[0, 0], moves[0, 1], moves[0, 2] = owed, basis.keys[tail], 1
     if left and basis.exponents[tail, 0]:
-        count = _move_bocksteins(basis, tail, prime**power, slot, moves)
+        count = _move_bocksteins(basis, tail, owed, slot, moves)
     for n in range(len(basis.strides) - 1, slot, -1):
         r = basis.exponents[tail, n]
         if r == 0:
@@ -171,7 +171,7 @@ def _list_moves(
         amount, remainder = (prime ** (n - slot), 1) if left else (1, prime**slot)
         change, before = remainder * basis.strides[n - slot] - basis.strides[n], count
         for x in range(1, r + 1):
-            if x * amount > prime**power:
+            if x * amount > owed:
                 break
             factor = basis.binomials[r, x]
             if factor:
@@ -195,15 +195,17 @@ def letter_pairs(
 ) -> Indices:  # fmt: skip
     """Return rows (i, place, c): the tail outputs[i] occurs c times in the letter times that place.
 
-    The letter is on the left or on the right, and the product has the given degree.
+    The letter is on the left or on the right, and the product has the given degree. Unless it is a
+    Q_k, the two degrees decide its exponent, which need not be a power of p.
     """
+    owed = (degree - input_degree) // ((basis.prime**slot - 1) // (basis.prime - 1) * basis.step)
     pairs, count = np.empty((2 * len(outputs), 3), np.uint32), 0
     first, dim = basis.firsts[input_degree], basis.dims[input_degree]
     for i in range(len(outputs)):
         if power == BOCKSTEIN:
             found = _remove_bockstein(basis, outputs[i], slot - 1, left, moves)
         else:
-            found = _list_moves(basis, outputs[i], degree, power, slot, left, moves)
+            found = _list_moves(basis, outputs[i], degree, owed, slot, left, moves)
         if count + found > len(pairs):
             grown = np.empty((2 * (count + found), 3), np.uint32)
             for at in range(count):

@@ -9,6 +9,7 @@ import numpy as np
 
 from extforge.algebra.backend import BatchImages, MilnorConversion, QuotientMatrices, backend_of
 from extforge.algebra.binary.tower import divide_by_sq1
+from extforge.algebra.excess import Excesses
 from extforge.algebra.free import Coefficients, FreeMap, dimension_with_generators
 from extforge.algebra.horner_plan import (
     Alphabet,
@@ -61,7 +62,7 @@ class SteenrodAlgebra:
         self.letters = letters_up_to(profile, top)[::-1]
         self.cache_bytes = 1 << 29
         """The most that `matrices` keeps for itself. Lower it before the first use."""
-        self.scratch = Scratch()
+        self.scratch, self.excesses = Scratch(), Excesses(self.basis)
         self._subalgebras: dict[Profile, Subalgebra] = {}
         self._lock = threading.RLock()
 

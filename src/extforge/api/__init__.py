@@ -2,6 +2,7 @@
 
 from extforge.api.adams import SpectralSequence
 from extforge.api.classes import Coset, ExtClass
+from extforge.api.extensions import Extension
 from extforge.api.functions import (
     Imported,
     export_store,
@@ -12,7 +13,7 @@ from extforge.api.functions import (
     resolve,
     verify,
 )
-from extforge.api.maps import InducedMap
+from extforge.api.maps import InducedMap, LongExactSequence
 from extforge.api.module import Module
 from extforge.api.resolution import Resolution
 from extforge.operations.verify import Verdict
@@ -22,8 +23,10 @@ from extforge.render.table import Table
 __all__ = [
     "Coset",
     "ExtClass",
+    "Extension",
     "Imported",
     "InducedMap",
+    "LongExactSequence",
     "Module",
     "Progress",
     "Resolution",

@@ -13,7 +13,7 @@ from extforge.mpi.world import World
 from extforge.operations.compute_maps import MapSolver
 from extforge.operations.structure import Structure
 from extforge.operations.workspace import Workspace
-from extforge.records.cofibres import resolved_region
+from extforge.records.complexes import Complex
 from extforge.resolution.regions import Region, up_to
 from extforge.stopping import stop_on_signals
 
@@ -23,16 +23,19 @@ Result = TypeVar("Result")
 class Calculator:
     """A calculator answers single questions in some complete ranges, on the calling rank alone."""
 
-    def __init__(self, workspace: Workspace, regions: list[Region], unit: Path | None) -> None:
-        self.workspace, self._unit = workspace, unit
-        self.module, self.name = workspace.saved.module, workspace.saved.spec.name
-        self.is_ring = is_unit(self.module)
+    def __init__(
+        self, workspace: Workspace, regions: list[Region], unit: Path | None, complex_: Complex
+    ) -> None:
+        self.workspace, self._unit, self.complex = workspace, unit, complex_
+        self.module, self.name = workspace.saved.module, complex_.name
+        self.is_ring = is_unit(self.module) and complex_.is_minimal
         self._regions = sorted(regions, key=lambda region: -sum(region.widths))
         self._structures: dict[Region, Structure] = {}
         self._agreed: dict[Calculator, list[Region]] = {}
+        self._others: dict[str, Calculator] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Calculator, (self.workspace, self._regions, self._unit)
+        return Calculator, (self.workspace, self._regions, self._unit, self.complex)
 
     def ask(self, question: Callable[[Structure], Result]) -> Result:
         """Return the answer from the largest range that has one, or say how far to resolve."""
@@ -41,7 +44,8 @@ class Calculator:
             for region in self._regions:
                 if region not in self._structures:
                     solver = MapSolver(World(None), Settings(), stop)
-                    self._structures[region] = Structure(solver, self.workspace, region, self._unit)
+                    where = self.workspace, region, self._unit, self.complex
+                    self._structures[region] = Structure(solver, *where)
                 try:
                     with self._structures[region].at_work(stop):
                         return question(self._structures[region])
@@ -71,26 +75,32 @@ class Calculator:
             return self.ask(lambda own: question(own, own))
         return self.ask(lambda own: sphere.ask(lambda unit: question(own, unit)))
 
+    def on(self, complex_: Complex) -> "Calculator":
+        """Return the calculator of another complex on the same resolution."""
+        if complex_.identity() == self.complex.identity():
+            return self
+        if (key := str(complex_.identity())) not in self._others:
+            regions = complex_.finished(self.workspace.saved)
+            self._others[key] = Calculator(self.workspace, regions, self._unit, complex_)
+        return self._others[key]
+
     def has_basis_of(self, other: "Calculator", at: Bidegree) -> bool:
-        """Tell whether two calculators have the same module, resolved alike up to a bidegree."""
+        """Tell whether two calculators have the same complex, resolved alike up to a bidegree."""
         if other is self:
             return True
-        region = resolved_region(self.module, up_to(self.module.bottom, at.s, at.t))
+        if self.complex.identity() != other.complex.identity():
+            return False
+        bottom = self.complex.bottom
+        region = self.complex.resolved_region(
+            up_to(bottom, max(0, at.s), max(0, at.s) + max(at.n, bottom))
+        )
         if any(agreed.covers(region) for agreed in self._agreed.get(other, [])):
             return True
-        ours, theirs = self.workspace.saved, other.workspace.saved
-        if (
-            self.module.identity() != other.module.identity()
-            or ours.spec.prime != theirs.spec.prime
+        modules = [(each.module.prime, each.module.identity()) for each in (self, other)]
+        if modules[0] != modules[1] or not self.workspace.saved.agrees_with(
+            other.workspace.saved, region
         ):
             return False
-        for place in region.bidegrees():
-            hashes = [
-                saved.snapshot.fingerprint(saved.payloads.key(place)) for saved in (ours, theirs)
-            ]
-            # Outside a range there is no class to compare.
-            if all(hashes) and hashes[0] != hashes[1]:
-                return False
         self._agreed.setdefault(other, []).append(region)
         return True
 

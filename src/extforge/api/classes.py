@@ -3,20 +3,25 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol, SupportsIndex
 
 import numpy as np
 
 from extforge.api.calculator import Calculator
+from extforge.api.extensions import Extension, extension_for
 from extforge.arrays import Ints
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext import classes as values
+from extforge.ext.cochain_products import compose
+from extforge.ext.groups import is_unit
 from extforge.ext.massey import bracket
 from extforge.ext.products import matrices, multiply
 from extforge.ext.spelling import class_as_tex, spell_coset, spell_polynomial
 from extforge.linalg.subspaces import kernel, modulo, solve, span
 from extforge.operations.structure import Structure
+from extforge.records.complexes import complex_of, composite_complex
 
 
 class Resolved(Protocol):
@@ -35,9 +40,9 @@ class ExtClass:
     """A class is an element of Ext. Get one from `S["d0 g"]` or `S.basis(n, s)`.
 
     Classes have +, −, ==, * and **, multiples by integers, and `x / y`, which is the coset of the z
-    with y·z = x. A class of the sphere multiplies those of any module over the same algebra. A
-    class is true unless it is zero, and prints by name. A result outside the range raises
-    ExtforgeError, which says how far to resolve.
+    with y·z = x. A class of the sphere multiplies those of any module over the same algebra. `g @
+    f` is the composite of f in Ext(M, N) and g in Ext(N, L). A class is true unless it is zero, and
+    prints by name. A result outside the range raises ExtforgeError, which says how far to resolve.
 
     Attributes:
         n, s, t: Its stem, filtration and internal degree.
@@ -104,8 +109,8 @@ class ExtClass:
         self, calculator: Calculator, question: Callable[[Structure, Structure], Any]
     ) -> Any:
         """Ask about the action of this class of the sphere on an Ext."""
-        if calculator.is_ring and self._calculator.is_ring:
-            self._in(calculator)
+        if is_unit(calculator.module) and self._calculator.is_ring:
+            self._in(calculator.on(complex_of(calculator.workspace.saved)))
         return calculator.ask_with(self._calculator, question)
 
     def __mul__(self, other: "ExtClass | int") -> "ExtClass":
@@ -116,6 +121,24 @@ class ExtClass:
             return multiply(own.ext, unit.ext, [(self._value, other._value)], own.solver)[0]
 
         return ExtClass(other._calculator, self._acting(other._calculator, product))
+
+    def __matmul__(self, first: "ExtClass") -> "ExtClass":
+        if not isinstance(first, ExtClass):
+            return NotImplemented
+        outer, inner = self._calculator, first._calculator
+        result = inner.on(composite_complex(outer.complex, inner.complex))
+
+        def value(own: Structure, before: Structure, after: Structure) -> values.ExtClass:
+            before.ext.require(first._value.bidegree, "the class")
+            after.ext.require(self._value.bidegree, "the class")
+            return compose(
+                (after.ext, self._value), (before.ext, first._value), own.ext, own.solver
+            )
+
+        return ExtClass(
+            result,
+            result.ask(lambda own: inner.ask(lambda one: outer.ask(partial(value, own, one)))),
+        )
 
     def __pow__(self, exponent: int) -> "ExtClass":
         if (exponent := operator.index(exponent)) < 0:
@@ -196,6 +219,35 @@ class ExtClass:
             return own.algebra.d2(self._value)
 
         return ExtClass(self._calculator, self._calculator.ask(value))
+
+    def Sq(self, i: int) -> "ExtClass":
+        """Return its Steenrod square Sq^`i`, which lies at (s + i, 2t), for the Ext of F_2.
+
+        >>> S = extforge.resolve("S_2", stem=23, max_s=6)
+        >>> S["c0"].Sq(0), S["c0"].Sq(2)
+        (c1, h0 e0)
+        """
+        i = operator.index(i)
+        return ExtClass(
+            self._calculator, self._calculator.ask(lambda own: own.squares.of(i, self._value))
+        )
+
+    def root_invariant(self) -> "Coset":
+        """Return its algebraic root invariant, for the sphere at p = 2.
+
+        >>> extforge.resolve("S_2", stem=8)["h0^4"].root_invariant()
+        h0^3 h3
+        """
+        found = self._calculator.ask(lambda own: own.root_invariants.of(self._value))
+        return Coset(self._calculator, found)
+
+    def yoneda(self) -> Extension:
+        """Return a small exact sequence of modules that represents this class of a finite module.
+
+        >>> extforge.resolve("S_2", stem=8)["h1"].yoneda().maps
+        ['x0 -> x0', 'x2 -> x2']
+        """
+        return self._calculator.ask(lambda own: extension_for(own, self._value))
 
     def decompose(self) -> str:
         """Write it in the generators that `Resolution.ring` lists, as text that `S[...]` reads.

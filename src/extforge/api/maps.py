@@ -1,4 +1,7 @@
-"""This module has the maps on Ext that maps of modules induce."""
+"""This module has the maps on Ext that maps of modules induce, and sequences of them."""
+
+from collections.abc import Sequence
+from typing import Any
 
 from extforge.api.calculator import Calculator
 from extforge.api.classes import ExtClass, bidegree, image_of, kernel_of
@@ -70,3 +73,39 @@ class InducedMap(Table):
         [h1^2]
         """
         return image_of(self._target, bidegree(n, s) + self._map.shift, self.matrix(n, s))
+
+
+class LongExactSequence(Table):
+    """A long exact sequence is three Exts and three maps, and the table (map, class, image).
+
+    Attributes:
+        terms: The three resolutions, in order.
+        maps: The `InducedMap` out of each. The third goes back to the first term.
+        connecting: That third map.
+
+    >>> sequence = extforge.resolve("C2", stem=4).long_exact_sequence("x1")
+    >>> quotient, moore, sub = sequence.terms
+    >>> sequence.connecting(sub.basis(1, 0)[0]) == quotient["h0"]
+    True
+    """
+
+    def __init__(self, terms: Sequence[Any], maps: Sequence[InducedMap]) -> None:
+        self.terms, self.maps, self.connecting = tuple(terms), tuple(maps), maps[2]
+        named = list(zip(("first", "second", "connecting"), maps, strict=True))
+        names = "; ".join(f._source.name for f in maps)
+        words = f"the terms are {names}. Zeros are left out, and ? is an image outside the range"
+        super().__init__(
+            ("map", "class", "image"), words, lambda: ((k, *row) for k, f in named for row in f)
+        )
+
+    def check(self) -> int:
+        """Test exactness wherever both maps are known, and return the number of nonzero groups.
+
+        ExtforgeError is raised at a group where it fails.
+
+        >>> extforge.resolve("C2", stem=4).long_exact_sequence("x1").check() > 10
+        True
+        """
+        from extforge.ext.sequences import exact_groups
+
+        return exact_groups([f._map for f in self.maps])

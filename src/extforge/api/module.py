@@ -5,19 +5,32 @@ import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from extforge.errors import ModuleError
 from extforge.modules import constructions
 from extforge.modules.algebras import AlgebraSource, profile_fields, read_algebra
+from extforge.modules.base import max_stem_span
+from extforge.modules.bases import basis_through
+from extforge.modules.brown_gitler import brown_gitler
 from extforge.modules.lookup import ModuleSource, find_spec
 from extforge.modules.parsing import build_module
-from extforge.modules.spec import FINITE, PRESENTED, PROJECTIVE, ModuleSpec
+from extforge.modules.spec import (
+    COMPLEX,
+    FINITE,
+    LENS,
+    PRESENTED,
+    PROJECTIVE,
+    QUATERNIONIC,
+    ModuleSpec,
+)
 
 
 class Module:
     """A module over the Steenrod algebra is checked when it is made, and never changes.
 
-    Its `source` is a built-in name, a path, or the dict that a module file holds. A name or path
-    may end in `[k]` for a shift, and `@adem` for that basis. Here and in every method, what is no
-    module, or is past a limit, raises ModuleError.
+    Its `source` is a built-in name, a path, an expression such as "tmf * C2", or the dict that a
+    module file holds. Text may end in `[k]` for a shift, and `@adem` for that basis. `M + N` is the
+    direct sum, and `M * N` the tensor product. Here and in every method, what is no module, or is
+    past a limit, raises ModuleError.
 
     >>> extforge.Module("C2")
     C2: a module over A at p = 2, of dimension 2, in degrees 0 to 1
@@ -76,12 +89,41 @@ class Module:
         )
 
     @staticmethod
-    def projective_space(bottom: int, top: int | None = None) -> "Module":
-        """Make the stunted real projective space with cells from `bottom` to `top`, or with no end.
+    def projective_space(
+        bottom: int, top: int | None = None, *, field: str = "R", p: int = 2
+    ) -> "Module":
+        """Make a stunted projective space.
+
+        Args:
+            bottom, top: The first and the last power of the generator; by default it has no end.
+            field: "R", "C" or "H".
+            p: The prime, which for "R" must be 2.
 
         >>> rp4 = extforge.Module.projective_space(1, 4)
         """
-        return Module._from_fields(None, p=2, type=PROJECTIVE, min=bottom, max=top)
+        kinds = {"R": PROJECTIVE, "C": COMPLEX, "H": QUATERNIONIC}
+        if field.upper() not in kinds:
+            raise ModuleError(f'the field must be "R", "C" or "H", not {field!r}')
+        return Module._from_fields(None, p=p, type=kinds[field.upper()], min=bottom, max=top)
+
+    @staticmethod
+    def lens_space(p: int, bottom: int = 1, top: int | None = None) -> "Module":
+        """Make the cells of BZ/`p` from degree `bottom` to `top`, or with no end.
+
+        >>> extforge.Module.lens_space(3, 1, 4).dimensions(4)
+        {1: 1, 2: 1, 3: 1, 4: 1}
+        """
+        return Module._from_fields(None, p=p, type=LENS, min=bottom, max=top)
+
+    @staticmethod
+    def brown_gitler(k: int, n: int | None = None, *, p: int = 2) -> "Module":
+        """Make the `k`-th Brown–Gitler module at the prime `p`: a quotient of A, or of A//A(`n`).
+
+        >>> extforge.Module.brown_gitler(1, 1).dimensions(7)
+        {0: 1, 4: 1, 6: 1, 7: 1}
+        """
+        name = f"BG({k}{'' if n is None else f', A({n})'}{f', p={p}' * (p != 2)})"
+        return Module(brown_gitler(name, p, operator.index(k), n))
 
     def shift(self, degrees: int) -> "Module":
         """Return the module with every class this many degrees higher.
@@ -90,9 +132,7 @@ class Module:
         C2[3]: a module over A at p = 2, of dimension 2, in degrees 3 to 4
         """
         spec, degrees = self._spec, operator.index(degrees)
-        return Module(
-            spec.updated(shift=spec.shift + degrees)._replace(name=f"{spec.name}[{degrees}]")
-        )
+        return Module(spec.shifted(degrees)._replace(name=f"{spec.name}[{degrees}]"))
 
     def over(self, algebra: AlgebraSource) -> "Module":
         """Return the same module over a sub-Hopf algebra, given by a name or a profile.
@@ -102,12 +142,79 @@ class Module:
         return Module(constructions.restricted(self._spec, algebra))
 
     def tensor(self, other: "ModuleSource | Module") -> "Module":
-        """Return the tensor product with `other`, a module or its source. Both must be finite.
+        """Return the tensor product with `other`, a module or its source, of any type.
 
         >>> extforge.Module("C2").tensor("Ceta")
         C2 ⊗ Ceta: a module over A at p = 2, of dimension 4, in degrees 0 to 3
         """
         return Module(constructions.tensor(self._spec, Module(other)._spec))
+
+    def __mul__(self, other: "Module") -> "Module":
+        return self.tensor(other) if isinstance(other, Module) else NotImplemented
+
+    def direct_sum(self, *others: "ModuleSource | Module") -> "Module":
+        """Return the direct sum with some `others`, which are modules or their sources.
+
+        >>> extforge.Module("C2").direct_sum("Ceta").dimensions(2)
+        {0: 2, 1: 1, 2: 1}
+        """
+        return Module(constructions.direct_sum(self._spec, *(Module(m)._spec for m in others)))
+
+    def __add__(self, other: "Module") -> "Module":
+        return self.direct_sum(other) if isinstance(other, Module) else NotImplemented
+
+    def submodule(self, *elements: str) -> "Module":
+        """Return the submodule that some `elements` generate, such as "x2" or "Sq1 x0 + y1".
+
+        >>> extforge.Module("Joker").submodule("x1").dimensions(4)
+        {1: 1, 3: 1, 4: 1}
+        """
+        return Module(constructions.submodule(self._spec, elements))
+
+    def quotient(self, *elements: str) -> "Module":
+        """Return the quotient by the submodule that some `elements` generate.
+
+        >>> extforge.Module("Joker").quotient("x1").dimensions(4)
+        {0: 1, 2: 1}
+        """
+        return Module(constructions.quotient(self._spec, elements))
+
+    def skeleton(self, top: int) -> "Module":
+        """Return the quotient by the classes above the degree `top`.
+
+        >>> extforge.Module("tmf").skeleton(12).dimensions(20)
+        {0: 1, 8: 1, 12: 1}
+        """
+        return Module(constructions.truncation(self._spec, None, operator.index(top)))
+
+    def cells(self, bottom: int, top: int | None = None) -> "Module":
+        """Return the classes from the degree `bottom` to `top`, or with no end.
+
+        >>> extforge.Module("tmf").cells(1).dimensions(12)
+        {8: 1, 12: 1}
+        """
+        last = None if top is None else operator.index(top)
+        return Module(constructions.truncation(self._spec, operator.index(bottom), last))
+
+    def induced(self, algebra: AlgebraSource = "A") -> "Module":
+        """Return A ⊗_B M, where this module M is over B, or the same for another `algebra` than A.
+
+        >>> extforge.Module("S_2").over("A(1)").induced().dimensions(7)
+        {0: 1, 4: 1, 6: 1, 7: 1}
+        """
+        return Module(constructions.induced(self._spec, algebra))
+
+    def dimensions(self, top: int) -> dict[int, int]:
+        """Return the nonzero dimensions up to the degree `top`.
+
+        >>> extforge.Module("Ceta").dimensions(5)
+        {0: 1, 2: 1}
+        """
+        module = self._module
+        if top - module.bottom > max_stem_span(module):
+            raise self._spec.error(f"degree {top} is past the limit")
+        basis, degrees = basis_through(module, top), range(module.bottom, top + 1)
+        return {t: dimension for t in degrees if (dimension := basis.dimension(t))}
 
     def dual(self) -> "Module":
         """Return the dual of a finite module, which is the cohomology of a Spanier-Whitehead dual.

@@ -1,9 +1,10 @@
 """This module has `Resolution`, through which Python programs read Ext and its structure."""
 
 import inspect
+import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from operator import attrgetter
 from pathlib import Path
@@ -13,13 +14,19 @@ from extforge.adams.statements import Statement
 from extforge.api.adams import Known, PageNumber, SpectralSequence, page_number, statements_of
 from extforge.api.calculator import Calculator
 from extforge.api.classes import Coset, ExtClass, basis, bidegree, bracket_of, value_in
-from extforge.api.maps import InducedMap
+from extforge.api.extensions import Extension, extension_for
+from extforge.api.maps import InducedMap, LongExactSequence
+from extforge.api.module import Module, as_source
 from extforge.compute.settings import Settings
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
-from extforge.ext.groups import Ext
-from extforge.modules.spec import BASES
+from extforge.ext.groups import ExtMap, is_unit
+from extforge.modules.algebras import profile_fields
+from extforge.modules.constructions import dual, restricted
+from extforge.modules.lookup import ModuleSource, find_spec
+from extforge.modules.spec import BASES, ModuleSpec
 from extforge.mpi.world import World
+from extforge.operations import sequences
 from extforge.operations.adams import Link, Problem, last_stem_needed, widened
 from extforge.operations.answers import Answers
 from extforge.operations.charts import ChartRequest, draw_chart
@@ -27,7 +34,7 @@ from extforge.operations.compute_maps import MapSolver, root_of
 from extforge.operations.structure import Structure
 from extforge.operations.workspace import Workspace
 from extforge.progress import Progress
-from extforge.records.cofibres import cofibre_requests, finished_cofibres, resolved_region
+from extforge.records.complexes import Complex, WithCoefficients, complex_of
 from extforge.records.d2 import is_choice
 from extforge.records.run_log import read_logs
 from extforge.records.saved import SavedResolution
@@ -36,6 +43,7 @@ from extforge.records.usage import usage
 from extforge.render.differentials import differential_lines
 from extforge.render.dimensions import as_csv, as_grid
 from extforge.render.table import Table
+from extforge.render.tables import Spellers
 from extforge.render.timeline import draw_timeline, summarise
 from extforge.resolution.regions import Region, region_for
 from extforge.store.checkpoint import VERSION_ATTRIBUTE
@@ -118,9 +126,15 @@ class Resolution:
     __iter__ = None
 
     def __init__(
-        self, saved: SavedResolution, region: Region | None = None, unit: Path | None = None
+        self,
+        saved: SavedResolution | Workspace,
+        region: Region | None = None,
+        unit: Path | None = None,
+        complex_: Complex | None = None,
     ) -> None:
-        self._workspace, self._region, self._unit = Workspace(saved), region, unit
+        self._workspace = saved if isinstance(saved, Workspace) else Workspace(saved)
+        self._region, self._unit = region, unit
+        self._complex = complex_ or complex_of(self._workspace.saved)
 
     @property
     def _saved(self) -> SavedResolution:
@@ -128,17 +142,12 @@ class Resolution:
 
     @cached_property
     def _calculator(self) -> Calculator:
-        return Calculator(self._workspace, self._complete, self._unit)
-
-    @cached_property
-    def _cofibres(self) -> list[Ext]:
-        return finished_cofibres(self._saved)
+        return Calculator(self._workspace, self._complete, self._unit, self._complex)
 
     @cached_property
     def _finished(self) -> list[Region]:
         """List the complete ranges of the whole store."""
-        saved = self._saved
-        return [ext.region for ext in self._cofibres] if saved.module.cofiber else saved.complete
+        return self._complex.finished(self._saved)
 
     @property
     def _complete(self) -> list[Region]:
@@ -146,19 +155,16 @@ class Resolution:
 
     @cached_property
     def _dimensions(self) -> dict[Bidegree, int]:
-        if not self._saved.module.cofiber:
-            return self._saved.counts
-        return {at: ext.dimension(at) for ext in self._cofibres for at in ext.occupied()}
+        return self._complex.dimensions(self._workspace.saved, self._complete)
 
     def _is_finished(self, region: Region) -> bool:
-        if self._saved.module.cofiber:
-            return any(done.covers(region) for done in self._finished)
-        return self._saved.has(region)
+        if self._complex.is_minimal:
+            return self._saved.has(region)
+        return any(done.covers(region) for done in self._finished)
 
     @property
     def _unfinished(self) -> list[Region]:
-        saved = self._saved
-        asked = cofibre_requests(saved) if saved.module.cofiber else saved.requests
+        asked = self._complex.requests(self._saved)
         return [region for region in asked if not self._is_finished(region)]
 
     @property
@@ -190,7 +196,7 @@ class Resolution:
         >>> extforge.resolve("S_2", stem=8).is_computed(9, 3)
         False
         """
-        below = n < self._saved.module.bottom or s < 0
+        below = n < self._complex.bottom or s < 0
         return below or any(region.holds(n, s) for region in self._complete)
 
     def dimension(self, n: int, s: int) -> int:
@@ -234,7 +240,7 @@ class Resolution:
 
         >>> text = extforge.resolve("S_2", stem=8).grid(80)
         """
-        bottom = self._saved.module.bottom
+        bottom = self._complex.bottom
         stems = range(bottom, max((region.stem for region in self._complete), default=bottom) + 1)
         return as_grid(self.table(), stems, self.is_computed, width)
 
@@ -259,7 +265,7 @@ class Resolution:
         if stage not in (None, *STAGES):
             raise ExtforgeError(f"there is no stage {stage!r}; the stages are: {', '.join(STAGES)}")
         saved, region = self._saved, self._chosen(stem, max_t, max_s) or self._region
-        region = region and resolved_region(saved.module, region)
+        region = region and self._complex.resolved_region(region)
         arrays = [array for array in saved.map_arrays if stage in (None, _stage_of(array))]
         return (saved.maps_digest(region, arrays) if arrays else None) or saved.digest(region)
 
@@ -284,10 +290,9 @@ class Resolution:
         """
         if (basis := (basis or self._saved.spec.basis).lower()) not in BASES:
             raise ExtforgeError(f"the basis must be milnor or adem, not {basis!r}")
-        if self._saved.module.cofiber:
-            raise ExtforgeError(
-                'a "cofiber" has no minimal resolution here, only that of its module'
-            )
+        if not self._complex.is_minimal:
+            what = 'a "cofiber"' if self._complex.is_the_stores_own else self._complex.name
+            raise ExtforgeError(f"{what} has no minimal resolution here, only that of its module")
         region = self._chosen(stem, max_t, max_s)
         return differential_lines(self._saved, region.holds if region else self.is_computed, basis)
 
@@ -298,7 +303,7 @@ class Resolution:
                     "a largest filtration needs a largest stem or internal degree t"
                 )
             return None
-        region = region_for(self._saved.module, stem, max_t, max_s)
+        region = region_for(self._saved.module, stem, max_t, max_s, self._complex.bottom)
         if not self._is_finished(region):
             raise ExtforgeError(f"{self._saved.snapshot.files.name} is not complete for {region}")
         return region
@@ -359,7 +364,8 @@ class Resolution:
         with settings.stopping() as stop:
             saves_all = options.get("save_maps", False)
             solver = MapSolver(world, settings, stop, options.get("progress"), saves_all)
-            structure = Structure(solver, workspace, region, Path(unit) if unit else self._unit)
+            sphere = Path(unit) if unit else self._unit
+            structure = Structure(solver, workspace, region, sphere, self._complex)
             if last_stem:
                 around = (other for other in self._finished if other.covers(region))
                 complete = max(around, key=lambda other: sum(other.widths), default=region)
@@ -493,9 +499,188 @@ class Resolution:
         >>> ("x_1_1_0", "x_1_1_0") in moore.induced_map(sphere, "x0 -> x0")
         True
         """
+        with self._beside(target, options) as (answers, other):
+            f = answers.structure.induced_map(other, map, name)
+            spell = Spellers(*(answers.speller_of(each) for each in (other, answers.structure)))
+        return InducedMap(target._calculator, self._calculator, f, spell)
+
+    @contextmanager
+    def _beside(
+        self, other: "Resolution", options: StructureOptions
+    ) -> Iterator[tuple[Answers, Structure]]:
+        """Open the range of the options, and the largest one of another resolution."""
+        with self._answers(options) as answers, ExitStack() as stack:
+            own = answers.structure
+            second = own.beside(other._workspace, other._largest_range(), other._complex)
+            if second is not own:
+                stack.enter_context(second.at_work(own.solver.stop))
+            yield answers, second
+
+    def _map_to(
+        self, other: "Resolution", options: StructureOptions, find: Callable[..., ExtMap]
+    ) -> InducedMap:
+        with self._beside(other, options) as (answers, second):
+            f = find(answers.structure, second)
+            spell = Spellers(*(answers.speller_of(each) for each in (answers.structure, second)))
+        return InducedMap(self._calculator, other._calculator, f, spell)
+
+    @_showing_options
+    def transfer(self, sphere: "Resolution", **options: Unpack[StructureOptions]) -> InducedMap:
+        """Compute the algebraic Kahn–Priddy transfer, from RP_inf or BZ/p to the `sphere`.
+
+        It keeps the stem, and raises the filtration by 1. See `Resolution` for the keywords.
+
+        >>> P, S = (extforge.resolve(name, stem=8) for name in ("RP_inf", "S_2"))
+        >>> P.transfer(S)(P.basis(3, 0)[0])
+        h2
+        """
+        return self._map_to(sphere, options, sequences.transfer_map)
+
+    @_showing_options
+    def suspension(self, target: "Resolution", **options: Unpack[StructureOptions]) -> InducedMap:
+        """Compute the map from this unstable Ext to the `target`, which is that of a suspension.
+
+        See `Resolution` for the keywords.
+
+        >>> S2, S3 = (extforge.resolve(f"S_2[{m}]", unstable=True, stem=8) for m in (2, 3))
+        >>> S2.suspension(S3).matrix(3, 1).tolist()
+        [[1]]
+        """
+        return self._map_to(target, options, partial(sequences.suspension_map, is_stable=False))
+
+    @_showing_options
+    def stabilisation(
+        self, target: "Resolution", **options: Unpack[StructureOptions]
+    ) -> InducedMap:
+        """Compute the map from this unstable Ext to the `target`, the stable Ext of any suspension.
+
+        See `Resolution` for the keywords.
+
+        >>> S2 = extforge.resolve("S_2[2]", unstable=True, stem=8)
+        >>> S2.stabilisation(extforge.resolve("S_2", stem=6))(S2.basis(3, 1)[0])
+        h1
+        """
+        return self._map_to(target, options, partial(sequences.suspension_map, is_stable=True))
+
+    @_showing_options
+    def long_exact_sequence(
+        self,
+        submodule: str | Sequence[str] = (),
+        *,
+        target: "Resolution | None" = None,
+        map: str | None = None,
+        stores: Sequence[str | os.PathLike[str]] = (),
+        **options: Unpack[StructureOptions],
+    ) -> LongExactSequence:
+        """Compute the long exact sequence of a submodule, of a map, or else of this cofibre.
+
+        Args:
+            submodule: An element such as "x1", or a list, which generates the submodule.
+            target, map: As for `induced_map`. The third term is the Ext of the map's cone.
+            stores: Where to save the resolutions of the submodule and the quotient, or that of a
+                cofibre's module. By default they are only in memory.
+
+        See `Resolution` for the other keywords.
+
+        >>> extforge.resolve("Ceta", stem=4).long_exact_sequence("x2")[0]
+        ('first', 'x_0_0_0', 'x_0_0_0')
+        """
+        elements = [submodule] if isinstance(submodule, str) else submodule
+        if (target is None) != (map is None) or (target and (elements or stores)):
+            raise ExtforgeError("give a submodule, or else both a target and a map, with no stores")
+        paths = [Path(store) for store in stores]
+        with self._beside(target or self, options) as (answers, other):
+            own = answers.structure
+            if map is not None:
+                terms, maps = sequences.of_map(own, other, map)
+            elif elements:
+                terms, maps = sequences.of_submodule(own, elements, paths)
+            else:
+                terms, maps = sequences.of_cofibre(own, paths)
+            spell = [answers.speller_of(term) for term in terms]
+        known = {other: target or self, own: self}
+        for term in (term for term in terms if term not in known):
+            known[term] = Resolution(term.workspace, term.ext.region, None, term.complex)
+        ends = [known[term]._calculator for term in terms]
+        induced = [
+            InducedMap(ends[i], ends[i - 2], maps[i], Spellers(spell[i], spell[i - 2]))
+            for i in range(3)
+        ]
+        return LongExactSequence([known[term] for term in terms], induced)
+
+    def with_coefficients(self, module: ModuleSource | Module) -> "Resolution":
+        """Return Ext(M, N), where M is this resolution's module and N is a finite `module`.
+
+        Nothing more is resolved. Its range ends N's top degree earlier, and a filtration lower.
+
+        >>> extforge.resolve("C2", stem=8).with_coefficients("C2").dimension(1, 1)
+        2
+        """
+        spec = self._over_own_algebra(module)
+        return self._on(
+            WithCoefficients(self._complex, spec, f"({self._complex.name}, {spec.name})")
+        )
+
+    def ext_of(self, module: ModuleSource | Module) -> "Resolution":
+        """Return the Ext of a finite `module` from this resolution of the sphere, by duality.
+
+        >>> extforge.resolve("S_2", stem=8).ext_of("Ceta").dimension(2, 1)
+        1
+        """
+        if not is_unit(self._complex.module):
+            raise ExtforgeError(
+                f"the Ext of a module is read from the sphere, not {self._complex.name}"
+            )
+        spec = self._over_own_algebra(module)
+        return self._on(WithCoefficients(self._complex, dual(spec), spec.name))
+
+    def _over_own_algebra(self, module: ModuleSource | Module) -> ModuleSpec:
+        spec, own = find_spec(as_source(module)).as_unstable(False), self._complex.module
+        if spec.prime != own.prime:
+            raise spec.error(
+                f"it is at p = {spec.prime}, and {self._complex.name} at p = {own.prime}"
+            )
+        return restricted(spec, profile_fields(own.profile))
+
+    def _on(self, complex_: WithCoefficients) -> "Resolution":
+        region = self._region and complex_.region_from(self._region)
+        if self._region and not region:
+            raise ExtforgeError(f"{self!r}, which leaves no range for coefficients")
+        return Resolution(self._workspace, region, self._unit, complex_)
+
+    @_showing_options
+    def squares(self, i: int, **options: Unpack[StructureOptions]) -> Table:
+        """Compute Sq^`i` of every basis class of the Ext of F_2, in rows (class, image).
+
+        See `Resolution` for the keywords.
+
+        >>> ("x_1_1_0", "x_3_1_0") in extforge.resolve("S_2", stem=3).squares(0)
+        True
+        """
+        return self._table(options, lambda ask: ask.squares(operator.index(i)))
+
+    @_showing_options
+    def root_invariants(self, *classes: str, **options: Unpack[StructureOptions]) -> Table:
+        """Find the root invariants of some `classes`, by default of every basis class.
+
+        The rows are (class, root_invariant, indeterminacy). See `Resolution` for the keywords.
+
+        >>> extforge.resolve("S_2", stem=8).root_invariants("h1", names=True)[0]
+        ('h1', 'h2', '0')
+        """
+        return self._table(options, lambda ask: ask.root_invariants(classes))
+
+    @_showing_options
+    def yoneda(self, expression: str, **options: Unpack[StructureOptions]) -> Extension:
+        """Return a Yoneda representative of the class that an `expression` stands for.
+
+        See `Resolution` for the keywords.
+
+        >>> extforge.resolve("S_2", stem=8).yoneda("h2")
+        An extension by modules of dimensions 2, 1
+        """
         with self._answers(options) as answers:
-            found = answers.induced_map(target._workspace, target._largest_range(), map, name)
-        return InducedMap(target._calculator, self._calculator, *found)
+            return extension_for(answers.structure, answers.structure.read(expression))
 
     @_showing_options
     def adams(
@@ -571,7 +756,7 @@ class Resolution:
         )  # fmt: skip
         window = request.window(self._range(options))
         with self._answers(options, request.last_stem) as answers:
-            return draw_chart(answers.structure, self._saved.spec.name, window, request)
+            return draw_chart(answers.structure, self._complex.name, window, request)
 
     def status(self) -> dict[str, Any]:
         """Describe the whole store, in the dict that `extforge status --json` prints.
@@ -592,6 +777,7 @@ class Resolution:
             "prime": saved.spec.prime,
             "algebra": str(saved.module.profile),
             "basis": saved.spec.basis,
+            "unstable": saved.spec.is_unstable,
             "complete": ranges(self._finished),
             "unfinished": ranges(self._unfinished),
             "bidegrees": len(saved.bidegrees),
@@ -609,7 +795,8 @@ class Resolution:
         return draw_timeline(self._saved.spec.name, read_logs(self._saved.snapshot))
 
     def __repr__(self) -> str:
-        return f"Ext of {self._saved.spec.name}, complete for {self.coverage}"
+        kind = "Unstable Ext" if self._complex.spec.is_unstable else "Ext"
+        return f"{kind} of {self._complex.name}, complete for {self.coverage}"
 
     def _repr_pretty_(self, printer: Any, _: bool) -> None:
         printer.text(f"{self!r}\n{self.grid()}")
@@ -618,7 +805,7 @@ class Resolution:
         """Draw the chart on this rank alone, as a notebook asks whenever it likes."""
         if not self._complete:
             return None
-        name, request = self._saved.spec.name, ChartRequest()
+        name, request = self._complex.name, ChartRequest()
         window = request.window(self._largest_range())
         return str(self._calculator.ask(lambda own: draw_chart(own, name, window, request)))
 

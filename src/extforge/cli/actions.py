@@ -41,6 +41,16 @@ class Stores(NamedTuple):
 
     own: str
     scratch: str | Path | None = None
+    coefficients: str | None = None
+    module: str | None = None
+    """These two ask for another Ext than the store's own."""
+
+
+def with_coefficients(own: Resolution, coefficients: str | None, module: str | None) -> Resolution:
+    """Return the Ext that `--coefficients` or `--module` asks for, or else the store's own."""
+    if coefficients is not None:
+        return own.with_coefficients(coefficients)
+    return own if module is None else own.ext_of(module)
 
 
 def resolve(world: World, job: ResolveRequest) -> None:
@@ -106,7 +116,11 @@ def _opened(
     """Check the output, load the store, and add this job's limits and display to the options."""
     if destination is not None:
         world.from_root(destination.check)
-    resolution = world.from_root(lambda: api.load(store.own, scratch=store.scratch))
+    resolution = world.from_root(
+        lambda: with_coefficients(
+            api.load(store.own, scratch=store.scratch), store.coefficients, store.module
+        )
+    )
     with limited_in_time(world, options.get("time_limit")), ProgressDisplay() as display:
         memory = memory_for_a_rank(world, options.get("memory"))
         added = StructureOptions(
@@ -132,10 +146,15 @@ def _until_stopped(lines: Iterator[str]) -> Iterator[str]:
             yield block
 
 
-def write_values(world: World, store: Stores, options: StructureOptions, texts: list[str]) -> None:
-    """Print the value of each expression on a line."""
-    with _opened(world, store, options, None) as (ext, given):
-        lines = ext.eval(*texts, **given)
+def write_lines(
+    world: World,
+    store: Stores,
+    options: StructureOptions,
+    compute: Callable[[Resolution, StructureOptions], list[str]],
+) -> None:
+    """Compute some lines from a store, and print them."""
+    with _opened(world, store, options, None) as opened:
+        lines = compute(*opened)
     world.from_root(lambda: _write(None, (f"{line}\n" for line in lines)))
 
 

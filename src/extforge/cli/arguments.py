@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-from extforge.cli.commands import exchange, job, module, store, structure
+from extforge.cli.commands import exchange, job, module, operations, store, structure
 from extforge.cli.options import MODULE_HELP, add_over, nonempty_path
 from extforge.errors import ExtforgeError
 
@@ -52,7 +52,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"extforge {version('extforge')}")
     choices = parser.add_subparsers(metavar="COMMAND", required=True)
     add = partial(_add_command, choices)
-    for commands in (store, structure, exchange):
+    for commands in (store, structure, operations, exchange):
         commands.declare(add)
     group = choices.add_parser("module", help="List, check and build modules.")
     module.declare(partial(_add_command, group.add_subparsers(metavar="ACTION", required=True)))

@@ -27,7 +27,7 @@ def _is_class(text: str, module: SteenrodModule) -> bool:
     if isinstance(module, FiniteModule | PresentedModule):
         if text.strip().lower() in map(str.lower, module.names):
             return True
-    elif re.fullmatch(r"[xX]-?\d+", text.strip()):
+    elif re.fullmatch(r"[xX]-?\d+|[mM]_-?\d+_\d+", text.strip()):
         return True
     with suppress(ExtforgeError):
         Vocabulary(module).parse(text, of_sphere=False)

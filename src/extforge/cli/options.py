@@ -10,7 +10,7 @@ AddCommand = Callable[[Callable[..., None], str | None], argparse.ArgumentParser
 """This adds a command, with its first argument: "store", "job", "module" or None."""
 LIMITS = ("time_limit", "memory")
 MODULE_HELP = (
-    "a JSON or Def file, or a name from: extforge module list; "
+    "a JSON or Def file, a name from: extforge module list, or an expression: 'tmf * C2'; "
     "with [k] to shift it, and @adem for that basis"
 )
 
@@ -77,4 +77,17 @@ def add_over(parser: argparse.ArgumentParser) -> None:
         "--over",
         metavar="ALGEBRA",
         help="a sub-Hopf algebra, such as 'A(2)' or 'E(1)' (default: the module's own)",
+    )
+
+
+def add_coefficients(parser: argparse.ArgumentParser) -> None:
+    """Add `--coefficients` and `--module`, which ask for another Ext than the store's own."""
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument(
+        "--coefficients",
+        metavar="N",
+        help="take Ext(M, N), for a finite module N, in place of Ext(M)",
+    )
+    which.add_argument(
+        "--module", dest="ext_of", metavar="M", help="take the Ext of a finite module from a sphere"
     )

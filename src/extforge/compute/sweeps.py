@@ -108,7 +108,7 @@ class Sweeps:
         """Do some first of these degrees in one kernel, for as long as their B is trivial."""
         choice, shares_rank = self._context.choice, self._placement.shares_rank(s)
         searched, longest = list[bool](), 0
-        for t in degrees if s >= 2 else ():
+        for t in degrees if s >= 2 and not self._placement.module.is_unstable else ():
             dimension = self._resolution.decomposables(s - 1, t)
             if self._vanishes(s, t, dimension):
                 searched.append(False)

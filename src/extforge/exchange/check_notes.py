@@ -3,11 +3,11 @@
 from typing import Any
 
 from extforge.maps.base import MapKind
-from extforge.modules.base import SteenrodModule
+from extforge.modules.base import SteenrodModule, max_stem_span
 from extforge.records import class_names
 from extforge.records.cofibres import COFIBRE_NOTE
 from extforge.records.saved import IMPORTED_NOTE, MAPS_NOTE, REQUESTS_NOTE, RULES_NOTE
-from extforge.resolution.regions import MAX_FILTRATION, Region, max_stem_span
+from extforge.resolution.regions import MAX_FILTRATION, Region
 
 
 def _is_list(value: Any, kind: type) -> bool:

@@ -25,7 +25,7 @@ from extforge.exchange.import_generators import (
 from extforge.exchange.import_maps import MapImporter
 from extforge.exchange.registry import format_of, reader_of
 from extforge.modules.algebras import AlgebraSource
-from extforge.modules.lookup import ModuleSource, find_spec, module_file
+from extforge.modules.lookup import ModuleSource, find_spec, module_files
 from extforge.modules.parsing import algebra_of, build_module
 from extforge.modules.spec import ModuleSpec, quote
 from extforge.mpi.world import World
@@ -93,7 +93,9 @@ def _spec_for(source: Source, job: Import) -> ModuleSpec:
             recorded = f"{source.spec.name} = {quote(source.spec.fields)}"
             raise refusal(f"it records the module {recorded}, and {spec.name} is another")
         spec = source.spec
-    if "cofiber" in spec.fields and not source.digest:
+    if spec.is_unstable and not source.digest:
+        raise refusal("an unstable resolution cannot be imported; compute it with extforge resolve")
+    if build_module(spec).cofiber and not source.digest:
         raise refusal(
             f'{spec.name} is a "cofiber", which other programs resolve as another complex than '
             "extforge does, so its basis cannot be kept; compute it anew with extforge resolve"
@@ -242,9 +244,9 @@ def _destination(job: Import, stop: StopRequest) -> Destination:
                     raise StoreError(f"cannot write {folder}: that would delete {entry}; move it")
         return True
 
-    module = None if job.module is None else module_file(job.module)
+    modules = [] if job.module is None else module_files(job.module)
     kind = FolderKind(is_idle_store, _STORE_ENTRIES.__contains__)
-    return Destination(job.store, kind, job.overwrite, Inputs(job.source, module))
+    return Destination(job.store, kind, job.overwrite, Inputs(job.source, *modules))
 
 
 def import_source(

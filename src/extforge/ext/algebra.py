@@ -19,6 +19,7 @@ from extforge.ext.names import ParsedClass, Vocabulary, quoting
 from extforge.ext.presentation import Named, Presentation
 from extforge.ext.products import matrices
 from extforge.ext.spelling import NamedBasis, Speller, spell_monomial
+from extforge.ext.squares import Squares
 from extforge.ext.standard_names import Rule, standard_names
 from extforge.ext.syntax import BadExpression
 from extforge.linalg.subspaces import kernel, modulo, solve, span, tracked
@@ -48,12 +49,14 @@ class ExtAlgebra:
         solver: Solver,
         own_names: Mapping[str, ExtClass],
         started_d2: Callable[[], D2],
+        squares: Callable[[], Squares],
         sphere: Sphere | None = None,
     ) -> None:
         self.ext, self.solver, self.own_names = ext, solver, own_names
-        self._started_d2, self._sphere = started_d2, sphere
+        self._started_d2, self._squares, self._sphere = started_d2, squares, sphere
         module, places = ext.resolution.module, {k: x.bidegree for k, x in own_names.items()}
-        self.vocabulary = Vocabulary(module, *((sphere.names, places) if sphere else (places, {})))
+        names = (sphere.names, places) if sphere else (places, {})
+        self.vocabulary = Vocabulary(module, *names, not ext.is_ring)
         self._rules = standard_names(module.profile) if sphere is None else {}
         self._solved = cache(self._solve)
 
@@ -70,7 +73,9 @@ class ExtAlgebra:
     @cached_property
     def standard(self) -> "ExtAlgebra":
         """This is the same Ext without the user's names, which may hide standard ones."""
-        return ExtAlgebra(self.ext, self.solver, {}, self._started_d2) if self.own_names else self
+        if not self.own_names:
+            return self
+        return ExtAlgebra(self.ext, self.solver, {}, self._started_d2, self._squares)
 
     def parse(self, text: str, allows_lambda: bool = False) -> ParsedClass:
         """Read an expression, without evaluating it."""
@@ -104,8 +109,16 @@ class ExtAlgebra:
             raise BadExpression(f"spectra with this cohomology may differ in d2 of {x}")
         return value
 
+    def square(self, i: int, x: ExtClass) -> ExtClass:
+        """Return Sq^i of a class."""
+        return self._squares().of(i, x)
+
     def on_cells(self, degree: int, terms: list[CellTerm]) -> ExtClass:
         """Return the class that is this sum on the cells of one degree."""
+        if self.ext.kind:
+            raise BadExpression(
+                f"the classes of {self.ext.kind} have no names by cells; write x_n_s_i"
+            )
         return self._cells.class_on(degree, terms)
 
     def _equations(self, rule: Rule) -> tuple[Ints, Ints]:
@@ -157,7 +170,7 @@ class ExtAlgebra:
         found: dict[Bidegree, list[Named]] = {}
         for name, (x, _) in self.names_in(region).items():
             found.setdefault(x.bidegree, []).append((name, x))
-        if self._sphere:
+        if self._sphere and not self.ext.kind:
             part = self.printed_part(region)
             sphere = self.ring.named_bases(part.moved(0, 0, part.bottom) or part)
             for at, named in self._cells.names(part, sphere).items():
@@ -166,6 +179,7 @@ class ExtAlgebra:
 
     @cached_property
     def _presentation(self) -> Presentation:
+        self.ext.require_chain_maps("generators and relations are")
         ring = self.ring._presentation if self._sphere else None
         return Presentation(self.ext, ring, self.solver, self._named_classes)
 

@@ -12,11 +12,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from extforge.algebra.profiles import Letter
 from extforge.arrays import Ints
 from extforge.degrees import Bidegree
 from extforge.errors import ModuleError
-from extforge.ext.actions import Action, NoMap
 from extforge.ext.classes import ExtClass, sparse
 from extforge.ext.expressions import CellTerm
 from extforge.ext.groups import Ext, Solver
@@ -25,8 +23,9 @@ from extforge.ext.spelling import NamedBasis, spell_sum
 from extforge.ext.syntax import BadExpression
 from extforge.linalg.subspaces import kernel, modulo, solve, span, tracked
 from extforge.maps.definitions import Request, chain_map
-from extforge.modules.constructions import finite_fields
-from extforge.modules.finite import Entries, entries_of, nonzero_entries
+from extforge.modules.actions import NoMap
+from extforge.modules.bases import action_on
+from extforge.modules.constructions import written_out
 from extforge.modules.spec import ModuleSpec
 from extforge.resolution.regions import Region
 
@@ -62,28 +61,13 @@ def _identity(ext: Ext, at: Bidegree) -> Ints:
 class Cells:
     """These are the cells of a module, with the classes of its Ext that lie on them."""
 
-    def __init__(self, ext: Ext, unit: Ext, solver: Solver, memory: Memory) -> None:
+    def __init__(
+        self, spec: ModuleSpec, ext: Ext, unit: Ext, solver: Solver, memory: Memory
+    ) -> None:
+        self._spec = spec
         self._ext, self._unit, self._solver, self._memory = ext, unit, solver, memory
         self._module, self._prime = ext.resolution.module, ext.prime
-        self._action, self._skeleta = Action(self._module), dict[int, _Skeleton]()
-
-    def _spec(self, top: int) -> ModuleSpec:
-        """Describe a skeleton, in the module's own basis."""
-        action, span_ = self._action, range(self._module.bottom, top + 1)
-        cells = [(t, i) for t in span_ for i in range(action.dimension(t))]
-        firsts = {t: number for number, (t, i) in enumerate(cells) if i == 0}
-
-        def entries(letter: Letter) -> Entries:
-            parts = (
-                nonzero_entries(action.letter_matrix(letter, t), first, firsts[t + letter.degree])
-                for t, first in firsts.items()
-                if t + letter.degree in firsts
-            )
-            return np.concatenate([entries_of(()), *parts])
-
-        spec, names = ModuleSpec(f"the {top}-skeleton", {}), [f"c{i}" for i in range(len(cells))]
-        fields = finite_fields(spec, self._module.profile, names, [t for t, _ in cells], entries)
-        return spec._replace(fields=fields)
+        self._action, self._skeleta = action_on(self._module), dict[int, _Skeleton]()
 
     def _bottom_skeleton(self, region: Region) -> _Skeleton:
         """Return that of the bottom cells, whose classes are multiples of those in filtration 0."""
@@ -103,7 +87,7 @@ class Cells:
         source = target = own.resolution
         to_module: Callable[[Bidegree], Ints] = partial(_identity, own)
         if self._module.top is None or top < self._module.top:
-            target = self._memory.resolved(self._spec(top), region).resolution
+            target = self._memory.resolved(written_out(self._spec, top), region).resolution
             degrees = (t for t in range(region.bottom, top + 1) if source.count(0, t))
             seeds = {t: source.generator_images(t) for t in degrees}
             quotient = chain_map("skeleton", source, target, Bidegree(n=0, s=0), seeds)
@@ -140,8 +124,6 @@ class Cells:
 
     def class_on(self, degree: int, terms: list[CellTerm]) -> ExtClass:
         """Return the class that is a sum of the sphere's classes on the cells of one degree."""
-        if self._module.cofiber:
-            raise BadExpression('the classes of a "cofiber" have no names by cells; write x_n_s_i')
         at, count = terms[0][0].bidegree + Bidegree(n=degree, s=0), self._action.dimension(degree)
         wanted = np.zeros((count, len(terms[0][0].vector)), np.int64)
         for y, place in terms:
@@ -163,7 +145,7 @@ class Cells:
         cells = 0
         # A skeleton may be past the limits of a finite module.
         with suppress(ModuleError, NoMap):
-            for top in () if self._module.cofiber else range(region.bottom, region.stem + 1):
+            for top in range(region.bottom, region.stem + 1):
                 if (cells := cells + (count := self._action.dimension(top))) > MOST_NAMED_CELLS:
                     return
                 if count:

@@ -119,3 +119,8 @@ class Coset(NamedTuple):
 
     representative: ExtClass
     indeterminacy: list[ExtClass]
+
+
+def commutation_sign(first: Bidegree, second: Bidegree) -> int:
+    """Return the sign with which two classes of the unit commute."""
+    return -1 if (first.s * second.s + first.t * second.t) % 2 else 1

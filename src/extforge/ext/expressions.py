@@ -40,6 +40,9 @@ class Scope(Protocol):
     def d2(self, x: ExtClass) -> ExtClass:
         """Return d₂ of a class, or raise if it is not known."""
 
+    def square(self, i: int, x: ExtClass) -> ExtClass:
+        """Return Sq^i of a class."""
+
     def on_cells(self, degree: int, terms: list[CellTerm]) -> ExtClass:
         """Return the class that is this sum on the cells of one degree."""
 
@@ -89,7 +92,8 @@ def _times(scope: Scope, factor: Node, right: Coset) -> Coset:
     ext, classes = scope.ext, [right.representative, *right.indeterminacy]
     if h := _hopf_bidegree(scope, base):
         for _ in range(exponent):
-            matrix = ext.hopf_matrix(h, at := classes[0].bidegree)
+            ext.require_product(h, at := classes[0].bidegree)
+            matrix = ext.hopf_matrix(h, at)
             classes = [ext.element(at + h, x.vector @ matrix) for x in classes]
     elif exponent:
         left, unit = evaluate(scope.ring, base), scope.ring.ext
@@ -142,6 +146,9 @@ def evaluate(scope: Scope, node: Node) -> Coset:
         case syntax.D2Of(argument):
             value = evaluate(scope, argument)
             return ext.coset(scope.d2(value.representative), [*map(scope.d2, value.indeterminacy)])
+        case syntax.Square(i, argument):
+            x, others = evaluate(scope, argument)
+            return ext.coset(scope.square(i, x), [scope.square(i, y) for y in others])
         case syntax.Bracket([*lefts, last]):
             classes = [only_class(evaluate(scope.ring, left)) for left in lefts]
             x = only_class(evaluate(scope, last))

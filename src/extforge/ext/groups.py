@@ -20,7 +20,7 @@ from extforge.errors import ExtforgeError
 from extforge.ext.classes import Coset, ExtClass, Images, sparse
 from extforge.linalg.subspaces import modulo, span
 from extforge.maps.base import Map, ResolutionView, TooSmall
-from extforge.maps.definitions import Request, chain_map, unit_seeds
+from extforge.maps.definitions import Request, chain_map, null_homotopy, unit_seeds
 from extforge.modules.base import SteenrodModule
 from extforge.modules.finite import FiniteModule
 from extforge.resolution.regions import Region, up_to
@@ -30,7 +30,8 @@ Result = TypeVar("Result")
 
 def is_unit(module: SteenrodModule) -> bool:
     """Tell whether a module is the *unit* F_p, whose Ext is a ring and acts on every other."""
-    return isinstance(module, FiniteModule) and module.degrees == [0] and not module.cofiber
+    is_plain = not (module.cofiber or module.is_unstable)
+    return is_plain and isinstance(module, FiniteModule) and module.degrees == [0]
 
 
 def hopf_letters(profile: Profile, top: int) -> dict[int, Letter]:
@@ -53,9 +54,17 @@ class Solver(Protocol):
     def once(self, work: Callable[[], Result]) -> Result:
         """Run work on one rank, and return its result on all."""
 
+    def reserve(self, size: int, what: str = ...) -> None:
+        """Refuse, on this rank alone, to go on with `what` unless so many more bytes fit."""
+
 
 class Ext:
     """This is Ext(M, F_p) in a region. Its basis is dual to the generators of a resolution."""
+
+    kind = ""
+    """This says in a few words what it is, unless it is the stable Ext of a module."""
+    has_chain_maps = True
+    """Each class has a chain map into the unit's resolution, which brackets and the ring need."""
 
     def __init__(self, resolution: ResolutionView, region: Region) -> None:
         self.resolution, self.region, self.prime = resolution, region, resolution.prime
@@ -111,6 +120,29 @@ class Ext:
                 f"resolve it with --stem {whole.stem} --max-s {whole.max_s}"
             )
 
+    def require_plain(self, what: str) -> None:
+        """Refuse something that only the stable Ext of a module has."""
+        if self.kind:
+            raise ExtforgeError(f"{what} not supported for {self.kind}, in {self.resolution.name}")
+
+    def require_chain_maps(self, what: str) -> None:
+        """Refuse something that needs the chain map of every class."""
+        if not self.has_chain_maps:
+            self.require_plain(what)
+
+    def why_no_product(self, y: Bidegree, x: Bidegree) -> str | None:
+        """Say why the unit's classes at y do not act on a group, or None if they do."""
+        return None
+
+    def require_product(self, y: Bidegree, x: Bidegree) -> None:
+        """Refuse a product that is not defined."""
+        if reason := self.why_no_product(y, x):
+            raise ExtforgeError(reason)
+
+    def acting(self, y: Bidegree, matrix: Callable[[Bidegree], Ints]) -> "ExtMap":
+        """Return the multiplication that has these matrices, where it is defined."""
+        return ExtMap(self, self, y, matrix, why_undefined=partial(self.why_no_product, y))
+
     @cached_property
     def _hopf_places(self) -> dict[int, int]:
         """For the degree of each generator θ of the algebra, this has θ's place in sseq's order."""
@@ -151,7 +183,7 @@ class Ext:
 
     def hopf_map(self, h: Bidegree) -> "ExtMap":
         """Return multiplication by the Hopf class at h."""
-        return ExtMap(self, self, h, partial(self.hopf_matrix, h))
+        return self.acting(h, partial(self.hopf_matrix, h))
 
     def maps(self, x: ExtClass, unit: "Ext") -> list[Map]:
         """Return the chain map of a class into the unit's resolution; for a cofibre, its parts."""
@@ -167,13 +199,25 @@ class Ext:
         at = x.bidegree
         return [chain_map(x.name, self.resolution, unit, at, unit_seeds(at.t, x.vector))]
 
+    def null_homotopy(self, b: ExtClass, x: ExtClass, unit: "Ext", solver: Solver) -> list[Map]:
+        """Return a null-homotopy of f_b∘f_x, for classes whose product is zero; or its parts."""
+        return [null_homotopy(unit.maps(b, unit)[0], self.maps(x, unit)[0])]
+
+    def requests_of(self, parts: list[Map], region: Region) -> list[Request]:
+        """Return what must be computed of a map into the unit, for its values in a region."""
+        return [(parts[0], region)]
+
+    def induced(self, parts: list[Map], source: Bidegree) -> Ints:
+        """Return the matrix that such a map induces on a group of the unit."""
+        return parts[0].induced(source)
+
     def requests(self, x: ExtClass, unit: "Ext", region: Region) -> list[Request]:
         """Return what must be computed, for the products with x that lie in a region."""
-        return [(self.maps(x, unit)[0], region)]
+        return self.requests_of(self.maps(x, unit), region)
 
     def times(self, x: ExtClass, unit: "Ext", source: Bidegree) -> Ints:
         """Return the matrix of y ↦ y·x on a group of the unit, once its `requests` are computed."""
-        return self.maps(x, unit)[0].induced(source)
+        return self.induced(self.maps(x, unit), source)
 
     def product(self, y: ExtClass, x: ExtClass, unit: "Ext") -> ExtClass:
         """Return y·x for a class y of the unit, once the `requests` of x are computed."""
@@ -191,6 +235,8 @@ class ExtMap:
     """It gives the map on a group, modulo p, if it `knows` that group."""
     stops: tuple[tuple[Ext, Bidegree], ...] = ()
     """A composite passes through these, each with the shift that leads there."""
+    why_undefined: Callable[[Bidegree], str | None] | None = None
+    """A product in unstable Ext is not defined on every group."""
 
     def _path(self, at: Bidegree) -> Iterator[tuple[Ext, Bidegree]]:
         yield self.source, at
@@ -198,7 +244,8 @@ class ExtMap:
 
     def knows(self, at: Bidegree) -> bool:
         """Tell whether a group and its image lie in the ranges."""
-        return all(ext.holds(place) for ext, place in self._path(at))
+        is_defined = not (self.why_undefined and self.why_undefined(at))
+        return is_defined and all(ext.holds(place) for ext, place in self._path(at))
 
     def require(self, at: Bidegree) -> None:
         """Refuse a group that it does not know, saying how far to resolve."""

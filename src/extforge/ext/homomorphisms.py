@@ -14,10 +14,10 @@ from extforge.algebra.formula import UNIT, Element, letter_element
 from extforge.algebra.profiles import Letter, Profile, is_generator, letters_up_to
 from extforge.arrays import Bytes
 from extforge.degrees import Bidegree
-from extforge.ext.actions import Action, NoMap
 from extforge.ext.groups import Ext
 from extforge.linalg.small import add_multiple, product, row_reduce
 from extforge.maps.base import ResolutionView
+from extforge.modules.actions import Action, NoMap
 from extforge.modules.base import SteenrodModule
 from extforge.modules.finite import spell_sum
 from extforge.modules.presented import PresentedModule
@@ -146,7 +146,7 @@ def _follow_cells(
     zero or ties two cells together, so it is enough to follow the cells that cannot go to zero.
     """
     if not isinstance(target, ProjectiveSpace):
-        if source.profile.is_whole:
+        if source.profile.is_whole and isinstance(target, PresentedModule):
             # Such a submodule contains a copy of some A//A(n), whose dimensions are unbounded.
             raise NoMap("no submodule of a finitely presented module is as thin as its image")
         return

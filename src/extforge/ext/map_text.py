@@ -10,9 +10,7 @@ from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.names import Vocabulary
 from extforge.modules.base import SteenrodModule
-from extforge.modules.finite import FiniteModule
 from extforge.modules.presented import PresentedModule
-from extforge.modules.projective import ProjectiveSpace
 from extforge.modules.spec import ModuleSpec, quote
 from extforge.modules.syntax import LineReader
 
@@ -40,22 +38,6 @@ class ParsedMap(NamedTuple):
 def map_error(text: str, problem: str) -> ExtforgeError:
     """Return the error for a problem with a typed map."""
     return ExtforgeError(f"map {quote(text)}: {problem}")
-
-
-def _named_classes(module: SteenrodModule, text: str) -> dict[str, int]:
-    """Return the degrees of a module's classes; of infinitely many, those the text may name."""
-    if isinstance(module, FiniteModule):
-        return dict(zip(module.names, module.degrees, strict=True))
-    if isinstance(module, ProjectiveSpace):
-        typed = (int(j) + module.shift for j in re.findall(r"[xX](-?\d{1,9})", text))
-        return {
-            module.class_name(t, 0, 1): t for t in (module.bottom, *typed) if module.dimension(t)
-        }
-    assert isinstance(module, PresentedModule)
-    places = re.findall(r"[mM]_(-?\d{1,9})_(\d{1,9})", text)
-    named = {f"m_{t}_{i}": int(t) for t, i in places}
-    named |= {name: degree for name, (degree, _) in module.redundant.items()}
-    return named | dict(zip(module.names, module.degrees, strict=True))
 
 
 def _without_comment(line: str, names: set[str], spans: set[tuple[int, int]]) -> str:
@@ -136,7 +118,7 @@ def _combination(text: str, reader: LineReader, typed: str) -> Combination | Non
 
 def parse_map(text: str, source: Vocabulary, target: SteenrodModule, label: str) -> ParsedMap:
     """Read a map, whose classes may lie in any degree. `label` names the target in messages."""
-    own, others = _named_classes(source.module, text), _named_classes(target, text)
+    own, others = source.module.named_classes(text), target.named_classes(text)
     pairs = _pairs(text, [*own, *others])
     if len(pairs[0]) == 1:
         named = target.names if isinstance(target, PresentedModule) else others

@@ -39,32 +39,29 @@ def undefined(left: ExtClass, right: ExtClass, product: ExtClass) -> ExtforgeErr
 class Brackets:
     """These are the brackets ⟨a, b, x⟩ with a given b and x, whose product must be zero."""
 
-    def __init__(self, ext: Ext, unit: Ext, b: ExtClass, x: ExtClass) -> None:
+    def __init__(self, ext: Ext, unit: Ext, b: ExtClass, x: ExtClass, solver: Solver) -> None:
         self._ext, self._unit, self._b, self._x = ext, unit, b, x
-        self._homotopy = null_homotopy(unit.maps(b, unit)[0], ext.maps(x, unit)[0])
-        self._fillers = list(ext.basis(self._homotopy.shift))
+        self._homotopy, self._shift = ext.null_homotopy(b, x, unit, solver), bracket_degree(b, x)
+        self._fillers = list(ext.basis(self._shift))
         """Two null-homotopies differ by a sum of these classes."""
 
     def requests(self, region: Region) -> list[Request]:
         """Return what must be computed, for the brackets that lie in a region."""
-        maps = (self._ext.maps(z, self._unit)[0] for z in [self._x, *self._fillers])
-        return [(f, region) for f in (self._homotopy, *maps)]
+        maps = [self._homotopy, *(self._ext.maps(z, self._unit) for z in [self._x, *self._fillers])]
+        return [request for parts in maps for request in self._ext.requests_of(parts, region)]
 
     def coset(self, a: ExtClass) -> Coset:
         """Return ⟨a, b, x⟩, with a reduced basis of its indeterminacy."""
-        ext, unit, at = self._ext, self._unit, a.bidegree + self._homotopy.shift
+        ext, unit, at = self._ext, self._unit, a.bidegree + self._shift
         rows = [*ext.times(self._x, unit, bracket_degree(a, self._b))]
         rows += [a.vector @ ext.times(z, unit, a.bidegree) for z in self._fillers]
-        value = ext.element(at, self._homotopy.pairing(at) @ a.vector)
+        value = ext.element(at, a.vector @ ext.induced(self._homotopy, a.bidegree))
         return ext.coset(value, [ext.element(at, row) for row in rows])
 
 
 def check_bracket(ext: Ext, lefts: Sequence[ExtClass]) -> None:
-    """Refuse a bracket in a cofibre, or with a factor of the unit in filtration 0."""
-    if ext.resolution.module.cofiber:
-        raise ExtforgeError(
-            f'Massey products are not supported for the "cofiber" in {ext.resolution.name}'
-        )
+    """Refuse a bracket in an Ext that has none, or with a factor of the unit in filtration 0."""
+    ext.require_chain_maps("Massey products are")
     for y in (y for y in lefts if y.bidegree.s <= 0):
         raise ExtforgeError(
             f"all but the last class of a bracket need s >= 1, but {y} has s = {y.bidegree.s}"
@@ -91,7 +88,7 @@ def bracket(ext: Ext, unit: Ext, lefts: Sequence[ExtClass], x: ExtClass, solver:
         return Coset(ext.zero(at), [])
     if _is_symmetric(ext) and x.bidegree.s and x.bidegree < a.bidegree and not solver.saves_all:
         a, x = x, a
-    brackets = Brackets(ext, unit, b, x)
+    brackets = Brackets(ext, unit, b, x, solver)
     solver.lift(brackets.requests(ext.up_to(at)), PURPOSE)
     return brackets.coset(a)
 
@@ -118,6 +115,7 @@ def _fourfold(ext: Ext, unit: Ext, lefts: Sequence[ExtClass], x: ExtClass, solve
     ⟨a, v, x⟩, ⟨a, b, w⟩ and u·w, of which the last is not linear.
     """
     a, b, c = lefts
+    ext.require_plain("fourfold brackets are")
     ext.require(at := bracket_degree(a, b, c, x) - D_SHIFT, PURPOSE)
     unit.require(at - x.bidegree, PURPOSE)
     _require_strict(unit, unit, [a, b, c], solver)
@@ -159,8 +157,8 @@ def every_bracket(ext: Ext, unit: Ext, a: ExtClass, b: ExtClass, solver: Solver)
         classes += (ext.element(at, row) for row in kernels[at]) if at in kernels else ext.basis(at)
     in_range = (x for x in classes if ext.holds(x.bidegree + shift))
     wanted = [x for x in in_range if ext.dimension(x.bidegree + shift)]
-    mirrored = Brackets(ext, unit, b, a) if is_mirrored and wanted else None
-    own = {} if is_mirrored else {x: Brackets(ext, unit, b, x) for x in wanted}
+    mirrored = Brackets(ext, unit, b, a, solver) if is_mirrored and wanted else None
+    own = {} if is_mirrored else {x: Brackets(ext, unit, b, x, solver) for x in wanted}
     requests = mirrored.requests(ext.region) if mirrored else []
     for x, brackets in own.items():
         requests += brackets.requests(ext.up_to(x.bidegree + shift))

@@ -130,6 +130,8 @@ class Vocabulary(NamedTuple):
     module: SteenrodModule
     sphere_names: Mapping[str, Bidegree] = {}
     module_names: Mapping[str, Bidegree] = {}
+    has_coefficients: bool = False
+    """This says that the classes are not the ring's, even if the module is the unit."""
 
     def spellings(self, in_module: bool) -> dict[str, str]:
         """Return each name under its `name_key`."""
@@ -138,7 +140,8 @@ class Vocabulary(NamedTuple):
 
     def parse(self, text: str, of_sphere: bool, allows_lambda: bool = False) -> ParsedClass:
         """Read a class of the sphere or of the module, or `NAME=CLASS`."""
-        in_module, profile = not (of_sphere or is_unit(self.module)), self.module.profile
+        is_ring = is_unit(self.module) and not self.has_coefficients
+        in_module, profile = not (of_sphere or is_ring), self.module.profile
         spellings, definition, lambda_tree = self.spellings(in_module), _LABEL.match(text), None
         with quoting(text):
             tree = syntax.parse(text[definition.end() if definition else 0 :], spellings)
@@ -179,6 +182,9 @@ class Vocabulary(NamedTuple):
                 return at - D_SHIFT if len(entries) == 4 else at
             case syntax.D2Of(argument):
                 return self.place(argument, in_module) + D2_SHIFT
+            case syntax.Square(i, argument):
+                at = self.place(argument, False)
+                return self._of_sphere("a square", Bidegree.at(s=at.s + i, t=2 * at.t), in_module)
             case syntax.OnCell(factor, cell) if in_module:
                 return self.place(factor, False) + Bidegree(n=cell_of(self.module, cell)[0], s=0)
             case syntax.OnCell():

@@ -14,10 +14,9 @@ import numpy as np
 from extforge.algebra.formula import collect
 from extforge.arrays import Ints
 from extforge.degrees import Bidegree
-from extforge.ext.classes import BasisKey, ExtClass, Images, sparse
+from extforge.ext.classes import BasisKey, ExtClass, Images, commutation_sign, sparse
 from extforge.ext.groups import Ext
 from extforge.ext.presentation import Monomial, Polynomial, Presentation
-from extforge.ext.products import commutation_sign
 from extforge.linalg.spans import Sparse, combination
 
 _NORMAL_FORMS_KEPT = 1 << 20

@@ -10,17 +10,14 @@ import numpy as np
 
 from extforge.arrays import Ints
 from extforge.degrees import Bidegree
-from extforge.ext.classes import ExtClass
+from extforge.ext.classes import ExtClass, commutation_sign
+from extforge.ext.cochain_products import by_cochains
+from extforge.ext.cochains import CochainExt
 from extforge.ext.groups import Ext, ExtMap, Solver
 from extforge.maps.short_plan import is_short
 
 PURPOSE = "the products"
 _MOST_SMALL_BIDEGREES = 1500
-
-
-def commutation_sign(first: Bidegree, second: Bidegree) -> int:
-    """Return the sign with which two classes of the unit commute."""
-    return -1 if (first.s * second.s + first.t * second.t) % 2 else 1
 
 
 def is_small(unit: Ext, at: Bidegree) -> bool:
@@ -43,9 +40,12 @@ def multiply(
     ext: Ext, unit: Ext, pairs: Iterable[tuple[ExtClass, ExtClass]], solver: Solver
 ) -> list[ExtClass]:
     """Return y·x for each class y of the unit and x of the Ext. Raise outside the range."""
+    if isinstance(ext, CochainExt) and not ext.has_chain_maps:
+        return by_cochains(ext, unit, list(pairs), solver)
     ordered, requests = [], []
     for y, x in pairs:
         ext.require(at := y.bidegree + x.bidegree, "the product")
+        ext.require_product(y.bidegree, x.bidegree)
         sign, is_zero = 1, not (ext.dimension(at) and y and x)
         if ext.is_ring and y.bidegree.s > 1 and (x.bidegree.s <= 1 or x.bidegree < y.bidegree):
             y, x, sign = x, y, commutation_sign(y.bidegree, x.bidegree)
@@ -81,7 +81,7 @@ def multiplication(ext: Ext, unit: Ext, y: ExtClass, solver: Solver) -> ExtMap:
     """Compute x ↦ y·x on the whole range, by one map of y or by a short map of each x."""
     shift, profile = y.bidegree, ext.resolution.module.profile
     if y and shift.s <= 1 and not solver.saves_all:
-        return ExtMap(ext, ext, shift, lambda at: low_matrix(ext, unit, y, at))
+        return ext.acting(shift, lambda at: low_matrix(ext, unit, y, at))
     image = ext.region.moved(0, shift.s, shift.t)
     if (
         ext.is_ring
@@ -95,10 +95,11 @@ def multiplication(ext: Ext, unit: Ext, y: ExtClass, solver: Solver) -> ExtMap:
 
         return ExtMap(ext, ext, shift, from_own_map)
     groups = (at for at in ext.occupied() if ext.holds(at + shift) and ext.dimension(at + shift))
-    found = matrices(ext, unit, y, groups, solver)
+    defined = (at for at in groups if not ext.why_no_product(shift, at))
+    found = matrices(ext, unit, y, defined, solver)
 
     def from_short_maps(at: Bidegree) -> Ints:
         shape = ext.dimension(at), ext.dimension(at + shift)
         return found[at] if at in found else np.zeros(shape, np.int64)
 
-    return ExtMap(ext, ext, shift, from_short_maps)
+    return ext.acting(shift, from_short_maps)

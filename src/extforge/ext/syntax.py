@@ -91,7 +91,16 @@ class D2Of(NamedTuple):
     argument: "Node"
 
 
-Node = Scalar | Lambda | Coordinates | Name | OnCell | Power | Product | Sum | Bracket | D2Of
+class Square(NamedTuple):
+    """This is a Steenrod square of a class."""
+
+    number: int
+    argument: "Node"
+
+
+Node = (
+    Scalar | Lambda | Coordinates | Name | OnCell | Power | Product | Sum | Bracket | D2Of | Square
+)
 
 
 class BadExpression(ExtforgeError):
@@ -190,9 +199,11 @@ class _Parser:
         if found := self._take(_COORDINATES):
             n, s, number = map(int, found.groups()[1:])
             return [Coordinates(Bidegree(n=n, s=s), number)]
-        if found := self._take(r"(d_?2\s*)?\("):
+        if found := self._take(r"(?:(d_?2)|(?i:sq)\s*\^?\s*([0-9]{1,4}))?\s*\("):
             inside = self._sum()
             self._expect(")")
+            if found[2]:
+                return [Square(int(found[2]), inside)]
             return [D2Of(inside) if found[1] else inside]
         if self._take("<"):
             return [self._bracket()]

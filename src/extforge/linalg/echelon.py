@@ -51,6 +51,8 @@ class Echelon(ABC):
     rank: int
     acyclic: tuple[range, range] = field(default=(range(0), range(0)), kw_only=True)
     """The rows and the columns of an acyclic subcomplex that was left out of M, as zeros."""
+    sources: Flags | None = field(default=None, kw_only=True)
+    """If it is given, only these rows belong to the source. The others are zero, and no cycles."""
 
     @property
     @abstractmethod
@@ -67,7 +69,7 @@ class Echelon(ABC):
     @property
     def cycle_ends(self) -> Flags:
         """Flag the rows at which a kernel vector can end."""
-        return self.pivots < 0
+        return self.pivots < 0 if self.sources is None else (self.pivots < 0) & self.sources
 
     @property
     def image_pivots(self) -> Ints:

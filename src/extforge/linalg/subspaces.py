@@ -21,6 +21,19 @@ def span(prime: int, rows: Ints) -> tuple[Ints, list[int]]:
     return reduced[: len(pivots)].astype(np.int64), pivots
 
 
+def rank(prime: int, rows: Ints) -> int:
+    """Return the dimension of the span of the rows."""
+    if prime > 2:
+        return len(span(prime, rows[:, rows.any(axis=0)])[1])
+    by_length: dict[int, int] = {}
+    for octets in np.packbits(rows % 2, axis=1):
+        row = int.from_bytes(octets.tobytes())
+        while row and (length := row.bit_length()) in by_length:
+            row ^= by_length[length]
+        by_length[row.bit_length()] = row
+    return len(by_length.keys() - {0})
+
+
 def modulo(prime: int, vectors: Ints | Bytes, rows: Ints) -> Ints:
     """Return the representatives that are zero at the pivots of a span."""
     basis, pivots = span(prime, rows)

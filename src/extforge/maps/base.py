@@ -185,6 +185,10 @@ class ResolutionView(ABC):
         """Return the last entries of the `values`, which are the coefficients of lowest degree."""
 
     @abstractmethod
+    def differential_entries(self, s: int, t: int, places: Ints) -> Bytes:
+        """Return some columns of the `values` of d, of those on generators of lower degree."""
+
+    @abstractmethod
     def composite_values(self, f: Map, s: int, t: int) -> dict[CompositePart, Bytes]:
         """Return the `values` of each part of a composite."""
 
@@ -212,6 +216,13 @@ class ResolutionView(ABC):
             self._dimensions[s] = np.convolve(self.counts(s), self.dims).tolist()
         row = self._dimensions[s]
         return row[t - self.bottom] if 0 <= t - self.bottom < len(row) else 0
+
+    def blocks(self, s: int, t: int) -> tuple[Ints, Ints]:
+        """Return the degree of each generator of F_s up to t, and where its multiples begin."""
+        counts = self.counts(s)[: max(0, t - self.bottom + 1)]
+        degrees = self.bottom + np.repeat(np.arange(len(counts)), counts)
+        sizes = self.dims[t - degrees]
+        return degrees, np.cumsum(sizes) - sizes
 
     def occupied(self, region: Region | None = None) -> Iterator[Bidegree]:
         """Yield the bidegrees with generators, in order."""

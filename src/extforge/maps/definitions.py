@@ -5,6 +5,8 @@ secondary algebra. A composite C whose ordinary value is zero is 2W + Σ Y_(k,l)
 homotopy h, with which Φ(z) = W(κz) + Σ Y^(k,l)(α_(k,l) z) + h(z).
 """
 
+import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -35,6 +37,11 @@ def listed(seeds: Seeds) -> list[Any]:
     return [[t, seeds[t].tolist()] for t in sorted(seeds)]
 
 
+def hashed_name(prefix: str, content: Any) -> str:
+    """Return a name for a map that tells it from others by some JSON."""
+    return f"{prefix}_{hashlib.sha256(json.dumps(content).encode()).hexdigest()[:12]}"
+
+
 def chain_map(
     name: str,
     source: ResolutionView,
@@ -57,9 +64,21 @@ def null_homotopy(outer: Map, inner: Map, start: Ints | None = None) -> Map:
     names = outer.names[0], inner.names[0] + SEEDED_SUFFIX * bool(seeds)
     definition = [outer.definition, inner.definition, [seed.tolist() for seed in seeds.values()]]
     h = Map(MapKind.CHAIN_HOMOTOPY, names, inner.source, outer.target, shift, definition, seeds)
-    h.terms = [Term(1, outer, inner), Term(-1, h, inner.source.d)]
+    h.terms = [Term(1, outer, inner)]
+    # On a cone, the inner map has a second part, and so has H.
+    for sign, part, d, _ in inner.terms:
+        h.terms.append(Term(-sign, h if part is inner else null_homotopy(outer, part), d))
     h.obstruction = "the product is not zero"
     return h
+
+
+def add_filler(h: Map, attaching: Map, seeds: Seeds) -> None:
+    """Let a null-homotopy on a cone begin, on the top copy, with the cochain of these seeds."""
+    shift = h.shift - attaching.shift + D_SHIFT
+    filler = chain_map("", h.source, h.target, shift, seeds)
+    filler.names = (hashed_name("filler", filler.definition),)
+    h.terms.append(Term(-1, filler, attaching))
+    h.definition[2] = {"filler": listed(seeds)}
 
 
 def second_null_homotopy(left: Map, right: Map) -> Map:

@@ -169,6 +169,10 @@ class Evaluator:
                 self._row(outer, middle, lowest).plain(through).add_image(z, sign, total)
                 if is_phi and outer.composite is not None:
                     self._add_phi(self._row(outer.composite, middle).parts(through), z, total)
+        if f.target.module.is_unstable and total.size:
+            free, algebra = free_module(f.target, row - 1), self._algebra
+            kept = algebra.excesses.are_kept(*free, degree - free.bottom)
+            total[:, free.places(algebra, degree)[~kept]] = 0
         return total
 
     def intermediate(self, composite: Map, s: int, t: int) -> Bytes:

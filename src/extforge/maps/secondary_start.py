@@ -15,6 +15,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from extforge.algebra.orbits import Orbits
 from extforge.arrays import Bytes, Rows
 from extforge.errors import ExtforgeError
 from extforge.linalg.echelon import DenseEchelon
@@ -23,7 +24,6 @@ from extforge.linalg.small import product
 from extforge.maps.base import Map, ResolutionView, Seeds
 from extforge.maps.evaluation import intermediate
 from extforge.maps.summands import MODULE, Summand, summands
-from extforge.resolution.orbits import Orbits
 from extforge.resolution.partial import PartialResolution
 
 

@@ -12,10 +12,10 @@ from functools import cached_property
 
 import numpy as np
 
+from extforge.algebra.orbits import Classes
 from extforge.algebra.profiles import Letter, is_generator, letters_up_to
 from extforge.arrays import Bytes, Ints
 from extforge.maps.base import ResolutionView
-from extforge.resolution.orbits import Classes
 
 MODULE = -1
 """The module's own classes are counted at this filtration."""

@@ -1,9 +1,38 @@
 """This module says what every type of module offers. Degrees are the true ones, with any shift."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
-from extforge.algebra.profiles import Profile
+from extforge.algebra.formula import Element, letter_element
+from extforge.algebra.profiles import Letter, Profile, top_degree
+from extforge.arrays import Bytes
+
+_MOST_STEMS_AT_TWO = 380
+
+
+class GradedBasis(ABC):
+    """This is a basis of a module in each degree. A matrix has a row for each class it acts on."""
+
+    @abstractmethod
+    def dimension(self, degree: int) -> int:
+        """Count the classes of a degree."""
+
+    @abstractmethod
+    def operation(self, element: Element, degree: int) -> Bytes:
+        """Return the matrix on one degree of a Q_k, or of a P(R) with one exponent at most."""
+
+    @abstractmethod
+    def class_name(self, degree: int, place: int, dimension: int) -> str:
+        """Name basis class number `place` of a degree that has this dimension."""
+
+    def letter_matrix(self, letter: Letter, degree: int) -> Bytes:
+        """Return the matrix of a letter, P^s_t or Q_k, on the classes of a degree."""
+        return self.operation(letter_element(letter), degree)
+
+    def elimination_bytes(self, degree: int) -> int:
+        """Return the memory that it takes to know the basis in a degree."""
+        return 0
 
 
 class Cofiber(NamedTuple):
@@ -24,11 +53,23 @@ class SteenrodModule(ABC):
     """The top degree is None if the module may go on for ever."""
     cofiber: Cofiber | None = None
     """If there is one, Ext is that of its cone."""
+    is_unstable = False
+    """This says that it is resolved by free unstable modules."""
 
     @property
     def prime(self) -> int:
         """Return the prime of its algebra."""
         return self.profile.prime
+
+    @property
+    def own_profile(self) -> Profile:
+        """This is the algebra whose tables it takes to find a basis."""
+        return self.profile
+
+    @property
+    def last_degree(self) -> int | None:
+        """It is zero above this degree, if that is known, though perhaps also below."""
+        return self.top
 
     def identity(self) -> list[Any]:
         """Return its structure without its labels, for telling modules apart."""
@@ -37,6 +78,7 @@ class SteenrodModule(ABC):
             *self._structure(),
             *algebra,
             *([["cofiber", *self.cofiber]] if self.cofiber else []),
+            *["unstable"] * self.is_unstable,
         ]
 
     @abstractmethod
@@ -55,5 +97,23 @@ class SteenrodModule(ABC):
         """Name basis class number `place` of a degree that has this dimension."""
 
     @abstractmethod
+    def named_classes(self, text: str) -> dict[str, int]:
+        """Return the degrees of its classes; of infinitely many, those that a text may name."""
+
+    @abstractmethod
     def describe(self) -> str:
         """Say in a few words what type of module it is, and in which degrees."""
+
+
+def numbered_classes(text: str) -> dict[str, int]:
+    """Return the degree t of each name m_t_i in a text."""
+    return {f"m_{t}_{i}": int(t) for t, i in re.findall(r"[mM]_(-?\d{1,9})_(\d{1,9})", text)}
+
+
+def max_stem_span(module: SteenrodModule) -> int:
+    """Return the most stems that are allowed, by the size of the tables or of the range."""
+    algebra = module.own_profile
+    if algebra.prime > 2:
+        return min(500 * (algebra.prime - 1), 20_000)
+    is_small = algebra.is_finite and top_degree(algebra) <= _MOST_STEMS_AT_TWO
+    return 2000 if is_small else _MOST_STEMS_AT_TWO

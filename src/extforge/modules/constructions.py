@@ -1,7 +1,11 @@
-"""This module makes new modules from old, as descriptions that sseq can read too."""
+"""This module makes new modules from old, as descriptions.
 
+A finite result is written out class by class, so that sseq can read it too.
+"""
+
+import operator
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -14,24 +18,38 @@ from extforge.algebra.profiles import (
     Profile,
     letters_up_to,
     named_algebra,
+    top_degree,
     whole_algebra,
 )
 from extforge.errors import ModuleError
 from extforge.linalg.small import product
 from extforge.modules.algebras import AlgebraSource, profile_fields, read_algebra
+from extforge.modules.base import GradedBasis, max_stem_span
+from extforge.modules.bases import basis_through
+from extforge.modules.composite import Subquotient
 from extforge.modules.finite import (
     MAX_DIMENSION,
     Entries,
     FiniteModule,
     entries_of,
+    generators_up_to,
     max_span,
     nonzero_entries,
     spell_sum,
 )
 from extforge.modules.finite_milnor import checked_gaps
 from extforge.modules.parsing import RESTRICTION_KEY, algebra_of, build_module
-from extforge.modules.projective import ProjectiveSpace
-from extforge.modules.spec import FINITE, PRESENTED, ModuleSpec
+from extforge.modules.presented import PresentedModule
+from extforge.modules.spec import (
+    FINITE,
+    PRESENTED,
+    QUOTIENT,
+    SUBMODULE,
+    SUM,
+    TENSOR,
+    TRUNCATION,
+    ModuleSpec,
+)
 
 
 def _algebra_fields(profile: Profile) -> dict[str, Any]:
@@ -83,27 +101,134 @@ def _check_size(spec: ModuleSpec, dimension: int, span: int) -> None:
         raise spec.error(f"its degrees would span {span}, past the limit of {max_span(spec.prime)}")
 
 
+def written_out(spec: ModuleSpec, last: int | None = None) -> ModuleSpec:
+    """Describe a module as a finite one in its own basis, without its classes above `last`."""
+    module = build_module(spec)
+    last = module.last_degree if last is None else last
+    assert last is not None
+    if last - module.bottom > max(max_span(module.prime), max_stem_span(module)):
+        _check_size(spec, 0, last - module.bottom)
+    if not isinstance(module, GradedBasis) and last - module.bottom > max_stem_span(module):
+        raise spec.error(f"its basis is needed to degree {last}, which is past the limit")
+    basis, firsts = basis_through(module, last), dict[int, int]()
+    names, degrees = list[str](), list[int]()
+    for t in range(module.bottom, last + 1):
+        if count := basis.dimension(t):
+            _check_size(spec, len(names) + count, t - min(firsts, default=t))
+            firsts[t], degrees = len(names), degrees + [t] * count
+            names += (basis.class_name(t, place, count) for place in range(count))
+
+    def action(letter: Letter) -> Entries:
+        blocks = (
+            nonzero_entries(basis.letter_matrix(letter, t), first, firsts[t + letter.degree])
+            for t, first in firsts.items()
+            if t + letter.degree in firsts
+        )
+        return np.concatenate([entries_of(()), *blocks])
+
+    return spec._replace(
+        fields=finite_fields(spec, module.profile, _distinct(names), degrees, action)
+    )
+
+
+def _distinct(names: list[str]) -> list[str]:
+    is_clear = len(set(names)) == len(names)
+    return names if is_clear else [f"{name}#{number}" for number, name in enumerate(names)]
+
+
 def as_finite(spec: ModuleSpec) -> FiniteModule:
-    """Build a module as a finite one, or refuse it. A finite projective space is converted."""
+    """Build a module as a finite one, or refuse it. One of another type is written out."""
     module = build_module(spec)
     if module.cofiber:
         raise spec.error('this needs a module, and one with a "cofiber" is a complex')
     if isinstance(module, FiniteModule):
         return module
-    if not isinstance(module, ProjectiveSpace) or module.top is None:
+    if module.last_degree is None:
         raise spec.error(f"this needs a finite dimensional module, but it is {module.describe()}")
-    _check_size(spec, 0, span := module.top - module.bottom)
-    degrees = [module.bottom + n for n in module.cells(span)]
+    return as_finite(written_out(spec))
 
-    numbers = {degree: number for number, degree in enumerate(degrees)}
 
-    def action(letter: Letter) -> Entries:
-        sources = (degree for degree in degrees if module.letter_matrix(letter, degree).any())
-        return entries_of((numbers[n], numbers[n + letter.degree], 1) for n in sources)
+def composite(name: str, kind: str, parts: Sequence[ModuleSpec], **more: Any) -> ModuleSpec:
+    """Describe a module by its parts, over the operations that act on all of them."""
+    spec = parts[0]._replace(name=name)
+    for part in (part for part in parts if part.prime != spec.prime):
+        raise spec.error(f"the primes differ: p = {spec.prime} and p = {part.prime}")
+    profile = reduce(operator.and_, map(algebra_of, parts))
+    of = [part.as_unstable(False).fields for part in parts]
+    fields = {"p": spec.prime, "type": kind, "of": of} | more | _algebra_fields(profile)
+    return spec._replace(fields=fields)
 
-    names = [module.class_name(degree, 0, 1) for degree in degrees]
-    fields = finite_fields(spec, module.profile, names, degrees, action)
-    return as_finite(spec._replace(fields=fields))
+
+def _written_out_if_finite(spec: ModuleSpec) -> ModuleSpec:
+    module = build_module(spec)
+    if isinstance(module, Subquotient):
+        # This checks that the classes exist.
+        basis_through(module, max([module.bottom, *(t for t, _ in module.elements)]))
+    return spec if module.last_degree is None or module.cofiber else written_out(spec)
+
+
+def direct_sum(*parts: ModuleSpec) -> ModuleSpec:
+    """Describe a direct sum. The names of its classes end in the number of their summand."""
+    return _written_out_if_finite(composite(" ⊕ ".join(p.name for p in parts), SUM, parts))
+
+
+def submodule(spec: ModuleSpec, elements: Sequence[str]) -> ModuleSpec:
+    """Describe the submodule that some elements generate."""
+    name = f"sub({', '.join([spec.name, *elements])})"
+    return _written_out_if_finite(composite(name, SUBMODULE, [spec], by=list(elements)))
+
+
+def quotient(spec: ModuleSpec, elements: Sequence[str]) -> ModuleSpec:
+    """Describe the quotient by the submodule that some elements generate."""
+    name = f"quotient({', '.join([spec.name, *elements])})"
+    return _written_out_if_finite(composite(name, QUOTIENT, [spec], by=list(elements)))
+
+
+def truncation(spec: ModuleSpec, bottom: int | None, top: int | None) -> ModuleSpec:
+    """Describe the classes between two degrees, which is a quotient of a submodule."""
+    bounds = {key: t for key, t in (("min", bottom), ("max", top)) if t is not None}
+    name = f"cells({spec.name}, {bottom}, {'inf' if top is None else top})"
+    name = f"skeleton({spec.name}, {top})" if bottom is None else name
+    return _written_out_if_finite(composite(name, TRUNCATION, [spec], **bounds))
+
+
+def induced(spec: ModuleSpec, algebra: AlgebraSource = "A") -> ModuleSpec:
+    """Describe A ⊗_B M, for a module M over B, or the same for a smaller algebra than A."""
+    module, profile = build_module(spec), read_algebra(spec, algebra)
+    own, spec = module.profile, spec._replace(name=f"induced({spec.name})")
+    if not own.lies_in(profile):
+        raise spec.error(f"it is a module over {own}, which does not lie in {profile}")
+    if own == profile:
+        return spec
+    if isinstance(module, PresentedModule) and module.own_profile == own:
+        kept = {k: v for k, v in spec.fields.items() if k not in ("profile", RESTRICTION_KEY)}
+        return spec._replace(fields=kept | _algebra_fields(profile))
+    if module.last_degree is None or module.cofiber:
+        return _induced_from_restriction(spec, own, profile)
+    if not own.is_finite:
+        raise spec.error(f"it would have infinitely many relations, as {own} is infinite")
+    finite, relations = as_finite(spec), []
+    for a in generators_up_to(own, top_degree(own)):
+        for x, name in enumerate(finite.names):
+            value = {finite.names[y]: c for y, c in finite.actions.get((a, x), {}).items()}
+            relations.append(f"{spell_factor(spec.prime, a)} {name} = {spell_sum(value)}")
+    fields = {"p": spec.prime, "type": PRESENTED, "gens": finite.named_classes("")}
+    return spec._replace(fields=fields | {"milnor_relations": relations} | _algebra_fields(profile))
+
+
+def _induced_from_restriction(spec: ModuleSpec, own: Profile, profile: Profile) -> ModuleSpec:
+    """Use that A ⊗_B M is A//B ⊗ M, if M is the restriction of a module over A."""
+    key = RESTRICTION_KEY if spec.kind == PRESENTED else "profile"
+    whole = spec.updated(**{key: profile_fields(profile)})
+    try:
+        is_restriction = build_module(whole).profile == profile
+    except ModuleError:
+        is_restriction = False
+    if not is_restriction:
+        raise spec.error(f"it is infinite, and is no restriction of a module over {profile}")
+    unit = {"p": spec.prime, "type": FINITE, "gens": {"x0": 0}, "actions": []}
+    cosets = induced(spec._replace(fields=unit | _algebra_fields(own)), profile_fields(profile))
+    return tensor(cosets, whole)._replace(name=spec.name)
 
 
 def _conjugate_total(module: FiniteModule, slot: int) -> Entries:
@@ -132,10 +257,21 @@ def _signed(module: FiniteModule, element: Element) -> Entries:
 
 
 def tensor(left: ModuleSpec, right: ModuleSpec) -> ModuleSpec:
-    """Describe the tensor product of finite modules, over the operations that act on both."""
-    spec = left._replace(name=f"{left.name} ⊗ {right.name}")
-    if left.prime != right.prime:
-        raise spec.error(f"the primes differ: p = {left.prime} and p = {right.prime}")
+    """Describe a tensor product, over the operations that act on both factors."""
+    spec = composite(name := f"{left.name} ⊗ {right.name}", TENSOR, [left, right])
+    first, second = map(build_module, (left, right))
+    if first.cofiber and second.cofiber:
+        raise spec.error('only one factor may have a "cofiber"')
+    if second.cofiber:
+        return tensor(right, left)._replace(name=name)
+    if first.cofiber and left.kind == TENSOR:
+        cone, rest = left.parts
+        factor = restricted(
+            tensor(rest.shifted(left.shift), right), profile_fields(algebra_of(spec))
+        )
+        return tensor(cone, factor)._replace(name=name)
+    if first.cofiber or first.last_degree is None or second.last_degree is None:
+        return spec
     a, b, prime = as_finite(left), as_finite(right), left.prime
     _check_size(spec, len(a.degrees) * len(b.degrees), a.top - a.bottom + b.top - b.bottom)
 
@@ -158,9 +294,7 @@ def tensor(left: ModuleSpec, right: ModuleSpec) -> ModuleSpec:
             terms = [(power(a, slot, i), power(b, slot, r - i)) for i in range(r + 1)]
         return np.concatenate([kron(*term) for term in terms])
 
-    names = [f"{x}.{y}" for x in a.names for y in b.names]
-    if len(set(names)) < len(names):
-        names = [f"{name}#{number}" for number, name in enumerate(names)]
+    names = _distinct([f"{x}.{y}" for x in a.names for y in b.names])
     degrees = [m + n for m in a.degrees for n in b.degrees]
     return spec._replace(fields=finite_fields(spec, a.profile & b.profile, names, degrees, action))
 

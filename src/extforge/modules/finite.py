@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from extforge.algebra.formula import Element, Sum, letter_element
-from extforge.algebra.profiles import Letter, Profile, is_generator, letters_up_to
+from extforge.algebra.profiles import Profile, is_generator, letters_up_to
 from extforge.arrays import Bytes, Ints
 from extforge.linalg.small import add_multiple
-from extforge.modules.base import SteenrodModule
+from extforge.modules.base import GradedBasis, SteenrodModule
 
 MAX_DIMENSION = 4096
 
@@ -42,12 +42,17 @@ def generators_up_to(profile: Profile, degree: int) -> list[Element]:
     return [letter_element(a) for a in letters_up_to(profile, degree) if is_generator(profile, a)]
 
 
+def spell_cone(module: SteenrodModule) -> str:
+    """Say where a module is coned off, if it is."""
+    return f", coned off at (s, t) = {module.cofiber[:2]}" if module.cofiber else ""
+
+
 def spell_sum(terms: Mapping[str, int]) -> str:
     """Write a sum of names with these coefficients, such as `x + 2 y`."""
     return " + ".join(name if c == 1 else f"{c} {name}" for name, c in terms.items()) or "0"
 
 
-class FiniteModule(SteenrodModule):
+class FiniteModule(SteenrodModule, GradedBasis):
     """A finite module has a basis of named classes, sorted by degree.
 
     A matrix has a row for each class that it acts on.
@@ -105,10 +110,6 @@ class FiniteModule(SteenrodModule):
             total = add_multiple(self.prime, total, coefficient, self.operation(element, degree))
         return total
 
-    def letter_matrix(self, letter: Letter, degree: int) -> Bytes:
-        """Return the matrix of a letter, P^s_t or Q_k, on the classes of a degree."""
-        return self.operation(letter_element(letter), degree)
-
     def stated(self, generator: Element, degree: int) -> Bytes:
         """Return the matrix of a generator on one degree, as the description states it."""
         n = generator.degree(self.prime)
@@ -139,7 +140,11 @@ class FiniteModule(SteenrodModule):
         """Return the name that the description gives to a class."""
         return self.names[self.classes(degree)[place]]
 
+    def named_classes(self, text: str) -> dict[str, int]:
+        """Return the degree of each class."""
+        return dict(zip(self.names, self.degrees, strict=True))
+
     def describe(self) -> str:
         """Give its dimension, its degrees and any cone, in words."""
-        cone = f", coned off at (s, t) = {self.cofiber[:2]}" if self.cofiber else ""
+        cone = spell_cone(self)
         return f"of dimension {len(self.degrees)}, in degrees {self.bottom} to {self.top}{cone}"

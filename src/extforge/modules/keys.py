@@ -5,15 +5,35 @@ from difflib import get_close_matches
 from typing import Any
 
 from extforge.modules.parsing import RESTRICTION_KEY
-from extforge.modules.spec import BASES, FINITE, PRESENTED, PROJECTIVE, ModuleSpec, quote
+from extforge.modules.spec import (
+    BASES,
+    COMPLEX,
+    FINITE,
+    LENS,
+    PRESENTED,
+    PROJECTIVE,
+    QUATERNIONIC,
+    QUOTIENT,
+    SUBMODULE,
+    SUM,
+    TENSOR,
+    TRUNCATION,
+    UNSTABLE_KEY,
+    ModuleSpec,
+    quote,
+)
 
 OVER_KEY = "over"
 
-_COMMON_KEYS = ("p", "type", "algebra", "profile", "shift", "cofiber", OVER_KEY)
+_COMMON_KEYS = ("p", "type", "algebra", "profile", "shift", "cofiber", OVER_KEY, UNSTABLE_KEY)
 _KEYS = {
     FINITE: ("gens", "actions"),
     PRESENTED: ("gens", "milnor_relations", "adem_relations", RESTRICTION_KEY),
     PROJECTIVE: ("min", "max", "clear_bottom"),
+    **dict.fromkeys((COMPLEX, QUATERNIONIC, LENS), ("min", "max")),
+    **dict.fromkeys((SUM, TENSOR), ("of",)),
+    TRUNCATION: ("of", "min", "max"),
+    **dict.fromkeys((SUBMODULE, QUOTIENT), ("of", "by")),
 }
 _LABEL = re.compile(
     r"[_$#/].*|products|self_maps|(.*[\W_])?(name|label|title|comment|description|note|author"
@@ -21,7 +41,6 @@ _LABEL = re.compile(
 )
 _UNSUPPORTED = {
     "secondary_actions": "d2 is given where it is the same for every choice of them",
-    "unstable": "extforge computes stable Ext",
 }
 _MATHEMATICAL_KEY = re.compile(
     r"action|relation|algebra|profile|basis|prime|coefficient|tensor|smash|wedge|dual|suspen"
@@ -35,8 +54,6 @@ _MATHEMATICAL_TEXT = re.compile(
 def _says_nothing(spec: ModuleSpec, key: str, value: Any) -> bool:
     if key == "generic":
         return spec.flag('"generic"', value) == (spec.prime > 2)
-    if key == "unstable":
-        return not spec.flag('"unstable"', value)
     return value in ([], {}, "") or (key == "clear_bottom" and value is False)
 
 
@@ -54,7 +71,10 @@ def check_keys(spec: ModuleSpec) -> None:
         if key in read or _LABEL.fullmatch(key):
             continue
         is_foreign = any(key in keys for keys in _KEYS.values())
-        absent, cutoff = read - {*spec.fields, OVER_KEY}, 0.75 if kind == FINITE else 0.6
+        absent, cutoff = (
+            read - {*spec.fields, OVER_KEY, UNSTABLE_KEY},
+            0.75 if kind == FINITE else 0.6,
+        )
         if not is_foreign and key not in (*_UNSUPPORTED, "generic"):
             for meant in get_close_matches(key, absent, 1, cutoff):
                 raise spec.error(f'the key {quote(key)} is unknown; did you mean "{meant}"?')
@@ -79,5 +99,5 @@ def check_keys(spec: ModuleSpec) -> None:
 
 def unread_keys(spec: ModuleSpec) -> list[str]:
     """List the keys that would change a module here, but that sseq passes over."""
-    keys = (OVER_KEY, *_UNSUPPORTED)
+    keys = (OVER_KEY, "unstable", *_UNSUPPORTED)
     return [key for key in keys if spec.fields.get(key)]

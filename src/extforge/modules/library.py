@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 from extforge.algebra.profiles import Profile, named_algebra, profile_of
 from extforge.modules.algebras import profile_fields
 from extforge.modules.constructions import tensor
-from extforge.modules.spec import FINITE, PRESENTED, PROJECTIVE, ModuleSpec
+from extforge.modules.spec import (
+    COMPLEX,
+    FINITE,
+    LENS,
+    PRESENTED,
+    PROJECTIVE,
+    QUATERNIONIC,
+    ModuleSpec,
+)
 
 Fields = dict[str, Any]
 
@@ -85,6 +93,11 @@ def _image_of_j() -> Fields:
     return _presented({"x0": 0, "x7": 7}, *_modulo_a(2)["adem_relations"], *joining)
 
 
+def space_fields(kind: str, prime: int, bottom: int, top: int | None) -> Fields:
+    """Describe a stunted projective or lens space."""
+    return {"p": prime, "type": kind, "min": bottom} | ({} if top is None else {"max": top})
+
+
 def _projective(lowest: int, **more: Any) -> Fields:
     return {"p": 2, "type": PROJECTIVE, "min": lowest} | more
 
@@ -129,8 +142,12 @@ LIBRARY = {
     "RP4": BuiltIn("real projective 4-space", _projective_four_space),
     "RP_inf": BuiltIn("infinite real projective space", partial(_projective, 1)),
     "RP_-4_inf": BuiltIn("the same from the cell in degree −4", partial(_projective, -4)),
+    "CP_inf": BuiltIn("the complex one", partial(space_fields, COMPLEX, 2, 1, None)),
+    "HP_inf": BuiltIn("the quaternionic one", partial(space_fields, QUATERNIONIC, 2, 1, None)),
+    "BZ/3": BuiltIn("the classifying space of Z/3", partial(space_fields, LENS, 3, 1, None)),
     "A-mod-Sq1-Sq2": BuiltIn("ko, as A//A(1)", partial(_modulo_a, 1)),
     "A-mod-Sq1-Sq2-Sq4": BuiltIn("tmf, as A//A(2)", partial(_modulo_a, 2)),
+    "tmf": BuiltIn("the same", partial(_modulo_a, 2)),
     "j": BuiltIn("the connective image of J", _image_of_j),
     "ko": BuiltIn("ko, over A(1)", _ko()),
     "ksp": BuiltIn("ksp, as A/(Sq1, Sq5)", partial(_presented, {"x0": 0}, "Sq1 x0", "Sq2 Sq3 x0")),
@@ -155,10 +172,21 @@ LIBRARY = {
 }
 
 
+_GREEK = str.maketrans({"η": "eta", "ν": "nu", "σ": "sigma", "α": "alpha"})
+_SPACE = re.compile(r"([rch])p_?(?:(-?\d{1,9})_)?(-?\d{1,9}|inf)")
+_SPACES = {"r": PROJECTIVE, "c": COMPLEX, "h": QUATERNIONIC}
+
+
 def built_in(name: str) -> Fields | None:
-    """Return the JSON of a built-in module, named in any case. Each p has a sphere S_p."""
-    if sphere := re.fullmatch(r"s_(\d{1,9})", name.lower()):
+    """Return the JSON of a built-in module, named in any case. Some names have numbers in them."""
+    name = name.lower().translate(_GREEK)
+    if sphere := re.fullmatch(r"s_(\d{1,9})", name):
         return _sphere(int(sphere[1]))
-    return next(
-        (entry.make() for key, entry in LIBRARY.items() if key.lower() == name.lower()), None
-    )
+    if listed := next((entry for key, entry in LIBRARY.items() if key.lower() == name), None):
+        return listed.make()
+    if lens := re.fullmatch(r"bz[/_]?(\d{1,9})", name):
+        return space_fields(LENS, int(lens[1]), 1, None)
+    if space := _SPACE.fullmatch(name):
+        top = None if space[3] == "inf" else int(space[3])
+        return space_fields(_SPACES[space[1]], 2, int(space[2] or 1), top)
+    return None

@@ -15,10 +15,12 @@ from extforge.modules.algebras import AlgebraSource, read_algebra
 from extforge.modules.ambiguity import refuse_ambiguity
 from extforge.modules.bruner import is_def, read_def
 from extforge.modules.constructions import restricted
+from extforge.modules.expressions import is_expression, read_expression, words_of
 from extforge.modules.files import read_limited
 from extforge.modules.keys import OVER_KEY, check_keys
 from extforge.modules.library import LIBRARY, built_in
-from extforge.modules.spec import BASES, ModuleSpec, encodable, quote
+from extforge.modules.parsing import check_depth
+from extforge.modules.spec import BASES, COMPOSITES, ModuleSpec, encodable, quote
 
 MAX_FILE_BYTES = 1 << 24
 _MAX_CHART_BYTES = 1 << 27
@@ -45,7 +47,7 @@ _NAME = re.compile(
 
 
 def find_spec(source: ModuleSource, over: AlgebraSource | None = None) -> ModuleSpec:
-    """Read `NAME[k]@basis`, where NAME is a file or a built-in, or the JSON object itself.
+    """Read `NAME[k]@basis`, for a file, a built-in or an expression, or the JSON object itself.
 
     A `ModuleSpec` has been read before, perhaps for a store, and is taken as it is.
     """
@@ -56,6 +58,11 @@ def find_spec(source: ModuleSource, over: AlgebraSource | None = None) -> Module
         spec = _in_basis(_vetted(_parse(label, json.dumps(dict(source), default=str))), None)
     else:
         spec = _find_named(_as_name(source))
+    return _with_algebra(spec, over)
+
+
+def _with_algebra(spec: ModuleSpec, over: AlgebraSource | None) -> ModuleSpec:
+    """Restrict a module to the algebra that is asked for, or else to the one in its file."""
     fields = dict(spec.fields)
     named = fields.pop(OVER_KEY, None)
     spec = spec._replace(name=encodable(spec.name), fields=fields)
@@ -73,12 +80,15 @@ def recorded_spec(label: str, fields: Mapping[str, Any], basis: str) -> ModuleSp
     return _parse(encodable(label), json.dumps(fields))._replace(basis=basis)
 
 
-def module_file(source: ModuleSource) -> Path | None:
-    """Return the file that a module is read from, or None if it has none."""
+def module_files(source: ModuleSource) -> list[Path]:
+    """List the files that a module is read from."""
     if isinstance(source, ModuleSpec | Mapping):
-        return None
+        return []
     name = _as_name(source)
-    return _exact_file(name) or _file_for(_parts(name.text)["name"], name.folder)
+    if path := _exact_file(name) or _file_for(_parts(name.text)["name"], name.folder):
+        return [path]
+    words = words_of(name.text) if is_expression(name.text) else []
+    return [path for word in words if (path := _file_for(word, name.folder))]
 
 
 def _as_name(source: str | os.PathLike[str] | ModuleName) -> ModuleName:
@@ -103,11 +113,15 @@ def _find_named(name: ModuleName) -> ModuleSpec:
     spec, basis = ModuleSpec(text, {}), parts["basis"] and parts["basis"].strip().lower()
     if basis not in (None, *BASES):
         raise spec.error(f"the basis after @ must be milnor or adem, not {quote(parts['basis'])}")
+    if is_expression(parts["name"]) and not _file_for(parts["name"], name.folder):
+        typed = text if basis is None else text[: parts.start("basis") - 1]
+        made = read_expression(typed, lambda word: find_spec(ModuleName(word, name.folder)))
+        return _in_basis(made._replace(name=text), basis)
     if parts["shift"] is not None and not parts["closed"]:
         raise spec.error("the bracket of the shift is not closed")
     shift = 0 if parts["shift"] is None else spec.integer("the shift in brackets", parts["shift"])
     spec = _in_basis(_look_up(text, parts["name"], name.folder), basis)
-    return spec.updated(shift=spec.shift + shift) if shift else spec
+    return spec.shifted(shift)
 
 
 def _in_basis(spec: ModuleSpec, asked: str | None) -> ModuleSpec:
@@ -196,6 +210,14 @@ def _vetted(spec: ModuleSpec) -> ModuleSpec:
     text = json.dumps(spec.fields, ensure_ascii=False)
     if broken := re.search("[\ud800-\udfff]", text):
         raise spec.error(f"{encodable(broken[0])} is half of a surrogate pair, and no character")
+    if "unstable" in spec.fields:
+        fields = dict(spec.fields)
+        is_unstable = spec.flag('"unstable"', fields.pop("unstable"))
+        spec = spec._replace(fields=fields).as_unstable(is_unstable)
     check_keys(spec)
     refuse_ambiguity(spec)
-    return spec
+    if spec.kind not in COMPOSITES:
+        return spec
+    check_depth(spec)
+    parts = (_vetted(_parse(spec.name, json.dumps(part.fields))) for part in spec.parts)
+    return spec.updated(of=[_with_algebra(part, None).fields for part in parts])

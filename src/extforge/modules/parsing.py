@@ -15,15 +15,31 @@ from extforge.arrays import Bytes
 from extforge.errors import ModuleError
 from extforge.modules.algebras import read_algebra
 from extforge.modules.base import Cofiber, SteenrodModule
+from extforge.modules.composite import DirectSum, Subquotient, TensorProduct, Truncation
 from extforge.modules.finite import MAX_DIMENSION, FiniteModule, generators_up_to, max_span
 from extforge.modules.finite_adem import SquaresModule
 from extforge.modules.finite_milnor import DerivedModule
 from extforge.modules.presented import MAX_RELATIONS, PresentedModule
 from extforge.modules.projective import ProjectiveSpace
-from extforge.modules.spec import BASES, FINITE, MAX_DEGREE, PRESENTED, ModuleSpec, quote
+from extforge.modules.spec import (
+    BASES,
+    COMPOSITES,
+    FINITE,
+    MAX_DEGREE,
+    PRESENTED,
+    QUOTIENT,
+    SPACES,
+    SUBMODULE,
+    SUM,
+    TENSOR,
+    TRUNCATION,
+    ModuleSpec,
+    quote,
+)
 from extforge.modules.syntax import LineReader
 
 RESTRICTION_KEY = "restricted_to"
+_DEEPEST = 24
 
 
 class _BrokenRelation(ModuleError):
@@ -49,12 +65,20 @@ def algebra_of(spec: ModuleSpec) -> Profile:
     return own_algebra(spec)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _build(name: str, fields: str, basis: str) -> SteenrodModule:
     """Build with a cache, since a run asks several times and a large module takes seconds."""
     spec = ModuleSpec(name, json.loads(fields), basis)
-    profile, kind = own_algebra(spec), spec.kind
-    if kind == FINITE:
+    module = _of_kind(spec, own_algebra(spec))
+    module.is_unstable = spec.is_unstable
+    if module.is_unstable and (module.cofiber or not module.profile.is_whole):
+        why = 'has a "cofiber"' if module.cofiber else f"is over {module.profile}"
+        raise spec.error(f"unstable Ext needs a module over the whole algebra, and this {why}")
+    return module
+
+
+def _of_kind(spec: ModuleSpec, profile: Profile) -> SteenrodModule:
+    if (kind := spec.kind) == FINITE:
         try:
             module = _finite(spec, profile)
         except _BrokenRelation as error:
@@ -66,7 +90,34 @@ def _build(name: str, fields: str, basis: str) -> SteenrodModule:
     if kind == PRESENTED:
         reader = LineReader(spec, profile, read_gens(spec), "relation")
         return PresentedModule(reader, _relations(spec), algebra_of(spec))
-    return ProjectiveSpace(spec, profile)
+    return ProjectiveSpace(spec, profile) if kind in SPACES else _composite(spec, profile)
+
+
+def check_depth(spec: ModuleSpec) -> None:
+    """Refuse a module that is made in too many steps."""
+    level = [spec]
+    for _ in range(_DEEPEST + 1):
+        level = [part for each in level if each.kind in COMPOSITES for part in each.parts]
+    if level:
+        raise spec.error(f"it is nested more than {_DEEPEST} deep")
+
+
+def _composite(spec: ModuleSpec, profile: Profile) -> SteenrodModule:
+    check_depth(spec)
+    kind, specs = spec.kind, [part.as_unstable(False) for part in spec.parts]
+    if len(specs) != (count := {SUM: len(specs), TENSOR: 2}.get(kind, 1)):
+        raise spec.error(f'a {kind} needs {count} module(s) under "of", not {len(specs)}')
+    shifts = [0, spec.shift] if kind == TENSOR else [spec.shift] * count
+    parts = [build_module(part.shifted(shift)) for part, shift in zip(specs, shifts, strict=True)]
+    has_own_cone = kind == TENSOR and specs[0].kind == FINITE
+    if any(part.cofiber for part in parts[has_own_cone:]):
+        raise spec.error(
+            'one with a "cofiber" is a complex, and can only be tensored, with a module'
+        )
+    if kind in (SUBMODULE, QUOTIENT):
+        return Subquotient(spec, profile, parts[0], build_module(specs[0]), kind == QUOTIENT)
+    made = {SUM: DirectSum, TENSOR: TensorProduct, TRUNCATION: Truncation}[kind]
+    return made(spec, profile, parts)
 
 
 def _suggested_algebra(spec: ModuleSpec, profile: Profile) -> str:

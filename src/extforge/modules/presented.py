@@ -4,8 +4,8 @@ from collections import defaultdict
 from typing import Any
 
 from extforge.algebra.formula import UNIT, Element, collect
-from extforge.algebra.profiles import Profile
-from extforge.modules.base import SteenrodModule
+from extforge.algebra.profiles import Profile, top_degree
+from extforge.modules.base import SteenrodModule, numbered_classes
 from extforge.modules.syntax import LineReader
 
 MAX_RELATIONS = 4096
@@ -47,7 +47,7 @@ class PresentedModule(SteenrodModule):
     """
 
     def __init__(self, reader: LineReader, lines: list[str], profile: Profile) -> None:
-        self.own_profile, self.profile = reader.profile, profile
+        self._own_profile, self.profile = reader.profile, profile
         self.bottom, self.top = min(reader.degrees, default=0), None
         relations = [(line, read_relation(reader, line)) for line in lines]
         kept, users = dict.fromkeys(range(len(reader.names))), defaultdict(set)
@@ -81,6 +81,18 @@ class PresentedModule(SteenrodModule):
             if relation
         ]
 
+    @property
+    def own_profile(self) -> Profile:
+        """This is the algebra that the presentation is over."""
+        return self._own_profile
+
+    @property
+    def last_degree(self) -> int | None:
+        """Over a finite algebra it ends with the free module on its generators."""
+        if not self._own_profile.is_finite:
+            return None
+        return max(self.degrees, default=0) + top_degree(self._own_profile)
+
     def relation_degree(self, relation: Relation) -> int:
         """Return the degree that a relation's terms share."""
         generator, element = next(iter(relation))
@@ -103,6 +115,11 @@ class PresentedModule(SteenrodModule):
         names = self.names_by_degree.get(degree, [])
         is_generator = place >= dimension - len(names)
         return names[place - dimension] if is_generator else f"m_{degree}_{place}"
+
+    def named_classes(self, text: str) -> dict[str, int]:
+        """Return the degrees of the generators, and of the m_t_i in a text."""
+        redundant = {name: degree for name, (degree, _) in self.redundant.items()}
+        return numbered_classes(text) | redundant | dict(zip(self.names, self.degrees, strict=True))
 
     def describe(self) -> str:
         """Count its generators and relations, in words."""

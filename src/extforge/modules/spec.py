@@ -9,6 +9,16 @@ from extforge.errors import ModuleError
 FINITE = "finite dimensional module"
 PRESENTED = "finitely presented module"
 PROJECTIVE = "real projective space"
+COMPLEX, QUATERNIONIC = "complex projective space", "quaternionic projective space"
+LENS = "lens space"
+SPACES = (PROJECTIVE, COMPLEX, QUATERNIONIC, LENS)
+SUM, TENSOR, TRUNCATION = "direct sum", "tensor product", "truncation"
+SUBMODULE, QUOTIENT = "submodule", "quotient module"
+COMPOSITES = (SUM, TENSOR, TRUNCATION, SUBMODULE, QUOTIENT)
+"""A module of these types is made from those under the key "of"."""
+KINDS = (FINITE, PRESENTED, *SPACES, *COMPOSITES)
+UNSTABLE_KEY = "unstable_ext"
+"""Stores record this in place of "unstable", which older ones may hold with no meaning."""
 BASES = ("milnor", "adem")
 
 MAX_PRIME = 251
@@ -58,9 +68,9 @@ class ModuleSpec(NamedTuple):
             raise self.error(f"{what} must be true or false, not {quote(value)}")
         return word in ("true", "1")
 
-    def degree(self, what: str, value: Any) -> int:
-        """Read a value as a degree, and add the module's shift."""
-        degree = self.integer(f"the degree of {what}", value) + self.shift
+    def degree(self, what: str, value: Any, step: int = 1) -> int:
+        """Read a value as a degree in multiples of `step`, and add the module's shift."""
+        degree = self.integer(f"the degree of {what}", value) * step + self.shift
         if abs(degree) > MAX_DEGREE:
             raise self.error(f"{what} is in degree {degree}, past the limit of ±{MAX_DEGREE}")
         return degree
@@ -82,6 +92,29 @@ class ModuleSpec(NamedTuple):
         """Return a copy with these keys set."""
         return self._replace(fields=self.fields | fields)
 
+    def shifted(self, degrees: int) -> "ModuleSpec":
+        """Return a copy with every class so many degrees higher."""
+        return self.updated(shift=self.shift + degrees) if degrees else self
+
+    def as_unstable(self, is_unstable: bool = True) -> "ModuleSpec":
+        """Return a copy that is resolved unstably, or else stably."""
+        fields = {key: value for key, value in self.fields.items() if key != UNSTABLE_KEY}
+        return self._replace(fields=fields | {UNSTABLE_KEY: True} if is_unstable else fields)
+
+    @property
+    def is_unstable(self) -> bool:
+        """Tell whether it is resolved by free unstable modules."""
+        return self.flag(f'"{UNSTABLE_KEY}"', self.fields.get(UNSTABLE_KEY, False))
+
+    @property
+    def parts(self) -> list["ModuleSpec"]:
+        """Return the modules under "of", which one of the `COMPOSITES` is made from."""
+        parts = self.required("of")
+        parts = parts if isinstance(parts, list) else [parts]
+        if not parts or not all(isinstance(part, dict) for part in parts):
+            raise self.error('"of" must hold the JSON of a module, or a list of them')
+        return [self._replace(fields=part) for part in parts]
+
     @property
     def prime(self) -> int:
         """Return "p", which must be a prime below 256."""
@@ -99,11 +132,11 @@ class ModuleSpec(NamedTuple):
 
     @property
     def kind(self) -> str:
-        """Return "type" as one of FINITE, PRESENTED and PROJECTIVE."""
+        """Return "type" as one of the `KINDS`."""
         kind = " ".join(re.split(r"[\s_-]+", str(self.required("type")).strip().lower()))
-        if kind not in (FINITE, PRESENTED, PROJECTIVE):
+        if kind not in KINDS:
             raise self.error(
                 f"the type {quote(self.fields['type'])} is unknown; "
-                f'it must be "{FINITE}", "{PRESENTED}" or "{PROJECTIVE}"'
+                f"it must be one of {', '.join(map(quote, KINDS))}"
             )
         return kind

@@ -13,14 +13,14 @@ from extforge.adams.statements import Statement
 from extforge.ext.d2 import why_undefined
 from extforge.ext.product_tables import BasisProducts
 from extforge.ext.spelling import BY_COORDINATES
-from extforge.modules.base import SteenrodModule
+from extforge.modules.base import SteenrodModule, max_stem_span
 from extforge.modules.projective import ProjectiveSpace
 from extforge.modules.spec import quote
 from extforge.operations.resolve import run_job
 from extforge.operations.structure import Structure
 from extforge.operations.workspace import Workspace, job_covering
 from extforge.records.map_values import stored_view
-from extforge.resolution.regions import Region, max_stem_span, region_for, up_to
+from extforge.resolution.regions import Region, region_for, up_to
 
 MARGIN = 8
 """Deductions use so many more stems than are shown, if the store has them."""
@@ -42,7 +42,7 @@ class Link(NamedTuple):
 
 def widened(module: SteenrodModule, shown: Region, complete: Region, stem: int) -> Region:
     """Return a range through a later stem, with all that its differentials may hit, if complete."""
-    wanted = region_for(module, max(shown.stem, min(stem, complete.stem)), None, None)
+    wanted = region_for(module, max(shown.stem, min(stem, complete.stem)), None, None, shown.bottom)
     wanted = wanted.joined(shown._replace(max_t=shown.max_t + 1, max_s=shown.max_s + 2))
     if shown.max_t < shown.stem + shown.max_s:
         wanted = wanted.through(shown.max_t + stem - shown.stem)
@@ -81,6 +81,7 @@ class Problem:
         if structure in self._spectra:
             return self._spectra[structure]
         ext, region = structure.ext, structure.ext.region
+        ext.require_chain_maps("pages after E2 are")
         ring = self._spectrum(structure.sphere) if has_products and not ext.is_ring else None
         d2 = None if why_undefined(ext.resolution.module) else structure.computed_d2()
         is_named = has_products and (self._by_name or ext.is_ring)

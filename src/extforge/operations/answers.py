@@ -7,7 +7,6 @@ from typing import NamedTuple
 from extforge.errors import ExtforgeError
 from extforge.ext.classes import Coset, ExtClass
 from extforge.ext.d2 import D2
-from extforge.ext.groups import ExtMap
 from extforge.ext.massey import bracket, check_bracket, every_bracket
 from extforge.ext.mod_lambda2 import ExtModLambda2, SecondaryProducts
 from extforge.ext.product_tables import Products, ProductTable, hopf_products
@@ -15,11 +14,9 @@ from extforge.ext.products import PURPOSE, is_small, multiplication
 from extforge.ext.secondary_massey import every_secondary_bracket, one_secondary_bracket
 from extforge.ext.spelling import BY_COORDINATES, Speller, spell_coset
 from extforge.operations.structure import Structure
-from extforge.operations.workspace import Workspace
 from extforge.render import tables
 from extforge.render.table import Table
 from extforge.render.tables import Spellers
-from extforge.resolution.regions import Region
 
 
 def _speller(structure: Structure, by_name: bool) -> Speller:
@@ -60,7 +57,9 @@ class Answers(NamedTuple):
         direct = {
             y: multiplication(ext, unit, y, solver)
             for y in factors
-            if ext.is_ring or (is_small(unit, y.bidegree) and not solver.saves_all)
+            if ext.is_ring
+            or not ext.has_chain_maps
+            or (is_small(unit, y.bidegree) and not solver.saves_all)
         }
         if any(y not in direct for y in factors):
             table()
@@ -84,7 +83,10 @@ class Answers(NamedTuple):
         if is_all:
             unit, what = structure.sphere.ext, "all products"
             factors = [y for at in unit.occupied()[1:] for y in unit.basis(at)]
-            found = Products(factors, self._product_table().images)
+            if ext.has_chain_maps:
+                found = Products(factors, self._product_table().images)
+            else:
+                found = self._products_by(factors)
             if structure.solver.saves_all:
                 generators = structure.sphere.algebra.presentation(unit.region).generators.values()
                 self._save_maps_of([y for _, y in generators if y.bidegree.s > 1])
@@ -92,6 +94,8 @@ class Answers(NamedTuple):
             found, what = self._products_by(ys), "products"
         else:
             found, what = hopf_products(ext), "products by filtration one"
+        if structure.complex.module.is_unstable:
+            what += ", where they are defined,"
         return tables.product_table(self._spellers(), found, what, ext.region, in_range)
 
     def massey(self, first: str, second: str, third: str | None, is_secondary: bool) -> Table:
@@ -144,14 +148,24 @@ class Answers(NamedTuple):
             structure.algebra.speller_at(at) if self.by_name else BY_COORDINATES, coset
         )
 
-    def induced_map(
-        self, workspace: Workspace, region: Region, text: str, name: str | None
-    ) -> tuple[ExtMap, Spellers]:
-        """Return the map on Ext that a typed map into another saved module induces."""
-        own = self.structure
-        other = own.beside(workspace, region)
-        f = own.induced_map(other, text, name)
-        if other is own:
-            return f, Spellers(*[_speller(own, self.by_name)] * 2)
-        with other.at_work(own.solver.stop):
-            return f, Spellers(_speller(other, self.by_name), _speller(own, self.by_name))
+    def speller_of(self, structure: Structure) -> Speller:
+        """Return what writes the classes of this or another Ext."""
+        if structure is self.structure:
+            return _speller(structure, self.by_name)
+        with structure.at_work(structure.solver.stop):
+            return _speller(structure, self.by_name)
+
+    def squares(self, i: int) -> Table:
+        """Return Sq^i of every basis class."""
+        structure = self.structure
+        images = list(structure.squares.images(i))
+        return tables.squares_table(self.speller_of(structure), i, images, structure.ext.region)
+
+    def root_invariants(self, texts: Sequence[str]) -> Table:
+        """Return the root invariants of some typed classes, or else of every basis class."""
+        structure, ext, roots = self.structure, self.structure.ext, self.structure.root_invariants
+        typed = [structure.read(text) for text in texts]
+        classes = typed or [x for at in ext.occupied() for x in ext.basis(at)]
+        find = roots.of if typed else roots.find
+        found = structure.solver.once(lambda: [(x, find(x)) for x in classes])
+        return tables.root_invariant_table(self.speller_of(structure), found, ext.region)

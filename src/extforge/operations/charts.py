@@ -96,7 +96,8 @@ class _Artist:
         request, structure = self._request, self._structure
         if request.page != 3 or request.is_informed:
             return request.may_deduce(structure)
-        return bool(why_undefined(self._ext.resolution.module) or structure.started_d2().choices)
+        has_none = self._ext.kind or why_undefined(self._ext.resolution.module)
+        return bool(has_none or structure.started_d2().choices)
 
     def _chosen_factors(self) -> list[tuple[Multiplier, Sparse]]:
         """Return the Hopf classes and the others whose lines are asked for, with their vectors."""
@@ -135,10 +136,13 @@ class _Artist:
     def _names_for_a_web_page(self) -> Names:
         algebra, region = self._structure.algebra, self._ext.region
         part = algebra.printed_part(region)
-        table = BasisProducts(algebra.presentation(part))
-        sphere = algebra.ring.names_in(part.moved(0, 0, part.bottom) or part)
+        table, sphere = None, {}
+        if self._ext.has_chain_maps:
+            table = BasisProducts(algebra.presentation(part))
+            sphere = algebra.ring.names_in(part.moved(0, 0, part.bottom) or part)
 
         def rows(y: ExtClass, place: Place) -> list[Sparse]:
+            assert table is not None
             a, terms = place_of(y.bidegree), sparse(y.vector).items()
             return [
                 combination(
@@ -161,7 +165,8 @@ class _Artist:
         if problem := self._problem:
             assert problem.spectrum.ring is not None
             return problem.solution[problem.spectrum], problem.solution[problem.spectrum.ring]
-        d2 = self._d2 or saved_differential(self._ext, self._structure.solver.reserve)
+        reserve = self._structure.solver.reserve
+        d2 = None if self._ext.kind else self._d2 or saved_differential(self._ext, reserve)
         pages = first_pages(Spectrum(self._ext, d2))
         return pages, pages if self._ext.is_ring else None
 

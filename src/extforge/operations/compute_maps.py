@@ -19,7 +19,7 @@ from extforge.mpi.world import World
 from extforge.operations.counts import read_counts
 from extforge.operations.session import Outcome, WriteSession
 from extforge.progress import Progress
-from extforge.records.cofibres import open_ext
+from extforge.records.complexes import Complex, complex_of
 from extforge.records.map_registry import MapRegistry
 from extforge.records.map_values import StoredView, stored_view
 from extforge.records.run_log import SCRATCH_KINDS, damaged_scratch
@@ -78,9 +78,9 @@ class MapSolver:
         self._registry, self._cap = MapRegistry(), MemoryCap(settings.memory)
         self._done: dict[Map, list[Region]] = defaultdict(list)
 
-    def open(self, saved: SavedResolution, region: Region) -> Ext:
-        """Return the Ext of a saved resolution in a range."""
-        return open_ext(saved, region, read_counts(self.world, saved))
+    def open(self, saved: SavedResolution, region: Region, complex_: Complex | None = None) -> Ext:
+        """Return the Ext of a saved resolution in a range, or that of another complex on it."""
+        return (complex_ or complex_of(saved)).open(saved, region, read_counts(self.world, saved))
 
     def follow(self, resolution: StoredView, saved: SavedResolution) -> None:
         """Go on from a state of a store that other calls have made, and that may lack old maps."""
@@ -102,9 +102,9 @@ class MapSolver:
         self.world.gather(lambda: own.append(self._cap.watch("the answer", work, self._pause)))
         return own[0]
 
-    def reserve(self, size: int) -> None:
+    def reserve(self, size: int, what: str = "the answer") -> None:
         """Refuse, on this rank alone, to take this many more bytes if they do not fit."""
-        self._cap.require(size, "the answer")
+        self._cap.require(size, what)
 
     def capped(self, table: Table) -> Table:
         """Return the table, with its rows made within the memory cap."""

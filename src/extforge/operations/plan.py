@@ -125,7 +125,8 @@ def _store_size(placement: Placement, settings: Settings) -> tuple[float, int]:
 
 def _model_of(module: SteenrodModule) -> str:
     """Say how the cost model stands to the truth for this module."""
-    if module.prime != 2 or not module.profile.is_whole or not isinstance(module, FiniteModule):
+    is_like_sphere = module.prime == 2 and module.profile.is_whole and not module.is_unstable
+    if not is_like_sphere or not isinstance(module, FiniteModule):
         return "guess"
     return "fitted" if len(module.degrees) == 1 else "upper bound"
 

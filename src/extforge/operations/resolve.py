@@ -9,7 +9,12 @@ from pathlib import Path
 from extforge.compute.settings import Settings
 from extforge.errors import ExtforgeError, Stopped
 from extforge.ext.cofibre import CofibreExt
+from extforge.maps.base import ResolutionView, Seeds
+from extforge.maps.definitions import listed
 from extforge.modules.algebras import AlgebraSource
+from extforge.modules.composite import TensorProduct
+from extforge.modules.finite import FiniteModule
+from extforge.modules.instability import check_unstable
 from extforge.modules.lookup import ModuleSource, find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
@@ -47,6 +52,7 @@ class ResolveRequest:
     max_s: int | None
     settings: Settings
     over: AlgebraSource | None = None
+    is_unstable: bool = False
 
 
 def examine(job: ResolveRequest) -> tuple[ModuleSpec, Region, Snapshot | None]:
@@ -59,17 +65,21 @@ def examine(job: ResolveRequest) -> tuple[ModuleSpec, Region, Snapshot | None]:
     if found is not None:
         check_root(found)
         spec = spec or find_spec(stored_spec(found), job.over)
-        check_binding(found, spec)
     if spec is None:
         where = "" if job.store is None else f": there is no store at {job.store} to take it from"
         raise ExtforgeError(f"name a module{where}")
+    spec = spec.as_unstable() if job.is_unstable else spec
+    if found is not None:
+        check_binding(found, spec)
     module = build_module(spec)
     region = region_for(module, job.stem, job.max_t, job.max_s)
     check_limits(module, resolved_region(module, region))
+    if module.is_unstable:
+        check_unstable(spec, region.stem + 2)
     if job.settings.qi == "full" and not Payloads.of(spec).is_nassau:
         raise spec.error(
             "full quasi-inverses are for sseq's Nassau algorithm, which takes only finite "
-            "dimensional modules at p = 2, in the Milnor basis, with no profile or cofiber"
+            "dimensional modules at p = 2, in the Milnor basis, with no profile or cofiber, stably"
         )
     return spec, region, found
 
@@ -149,7 +159,7 @@ def run_job(
         saved = SavedResolution(session.write_streams(prepare, region.widths, missing).result())
         if missing(saved.snapshot):
             raise Stopped(f"stopped, with some nassau_qi missing from {job.store}; {_GO_ON}")
-    if "cofiber" in spec.fields:
+    if saved.module.cofiber:
         solver = MapSolver(world, settings, stop, report, must_save=True)
         saved = _with_attaching_map(solver, saved, asked)
     return saved, asked
@@ -160,12 +170,29 @@ def _with_attaching_map(
 ) -> SavedResolution:
     ext = solver.open(saved, region)
     assert isinstance(ext, CofibreExt)
-    s, t = ext.attaching.shift.s, ext.attaching.shift.t
-    chain = stored_view(ext.resolution)
-    if solver.world.rank == 0 and (count := chain.count(s, chain.bottom + t)) > 1:
+    f, chain = ext.attaching, stored_view(ext.resolution)
+    if isinstance(module := saved.module, TensorProduct):
+        seeds = f.seeds | _tensored_seeds(solver, module, chain)
+        f.seeds, f.definition[2] = seeds, listed(seeds)
+    elif solver.world.rank == 0 and (count := chain.count(f.shift.s, chain.bottom + f.shift.t)) > 1:
         _log.warning(
             'warning: "idx" counts among %d classes in our basis, which need not be sseq\'s',
             count,
         )
     solver.compute([(ext.attaching, chain.region)], "the cofibre")
     return chain.saved
+
+
+def _tensored_seeds(solver: MapSolver, module: TensorProduct, chain: ResolutionView) -> Seeds:
+    """Return the seeds of f ⊗ 1, where f is the attaching map of the first factor."""
+    # It loads the kernels.
+    from extforge.maps.tensored import tensored_seeds
+
+    cone = module.parts[0]
+    assert isinstance(cone, FiniteModule)
+    assert cone.cofiber is not None
+    s, t, _ = cone.cofiber
+    job = ResolveRequest(module.spec.parts[0], None, cone.top + t - s, None, s, solver.settings)
+    first = solver.open(*run_job(solver.world, job, solver.stop, None))
+    assert isinstance(first, CofibreExt)
+    return solver.once(partial(tensored_seeds, first.attaching, chain, solver.reserve))

@@ -12,15 +12,19 @@ from extforge.errors import ExtforgeError
 from extforge.ext.algebra import ExtAlgebra, Sphere
 from extforge.ext.classes import ExtClass
 from extforge.ext.d2 import D2, one_stem_less, require_d2
-from extforge.ext.groups import Ext, ExtMap
+from extforge.ext.groups import Ext, ExtMap, is_unit
 from extforge.ext.names import check_name, is_name
+from extforge.ext.root_invariants import RootInvariants
+from extforge.ext.squares import Squares
 from extforge.maps.definitions import secondary_resolution, start_from
 from extforge.modules.spec import ModuleSpec
 from extforge.operations.compute_maps import MapSolver, root_of
 from extforge.operations.resolve import run_job
 from extforge.operations.workspace import Workspace, job_covering
 from extforge.records.class_names import NAMES_NOTE, renamed, saved_names
+from extforge.records.complexes import Complex, complex_of
 from extforge.records.d2 import StartingEquations, revised, saved_start
+from extforge.records.halved import HalvedView
 from extforge.records.map_values import StoredView, stored_view
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import base_of, with_scratch
@@ -35,34 +39,47 @@ class Structure:
     """This is a saved Ext in a range. Each method is collective, and computes what it lacks."""
 
     def __init__(
-        self, solver: MapSolver, workspace: Workspace, region: Region, unit: Path | None = None
-    ) -> None:
+        self, solver: MapSolver, workspace: Workspace, region: Region, unit: Path | None = None,
+        complex_: Complex | None = None, ext: Ext | None = None,
+    ) -> None:  # fmt: skip
+        """By default the complex is the store's own, and its `ext` is opened here."""
         self.solver, self.workspace, self._unit_store = solver, workspace, unit
-        self.ext = solver.open(workspace.saved, region)
+        self.complex = complex_ or complex_of(workspace.saved)
+        self.ext = ext or solver.open(workspace.saved, region, self.complex)
         self._view, self._sphere = (
             stored_view(self.ext.resolution),
             self if self.ext.is_ring else None,
         )
         self._algebra: tuple[Any, ExtAlgebra] | None = None
         self._d2: D2 | None = None
+        self._known = self._view.saved
 
     @contextmanager
     def at_work(self, stop: StopRequest) -> Iterator[None]:
         """Take up what other calls have saved, and at the end hand on what this one has."""
         self.solver.stop = stop
         for part in {self, self._sphere or self}:
+            part.hand_on()
             if part._view.saved is not part.workspace.saved:
                 self.solver.follow(part._view, part.workspace.saved)
-                part._d2 = None
+                part._d2, part._known = None, part._view.saved
         try:
             yield
         finally:
             for part in {self, self._sphere or self}:
-                part.workspace.saved = part._view.saved
+                part.hand_on()
+
+    def hand_on(self) -> None:
+        """Let the workspace know what has been saved, if anything has."""
+        if self._view.saved is not self._known:
+            self.workspace.saved = self._known = self._view.saved
 
     @property
     def sphere(self) -> "Structure":
         """This is Ext(F_p), resolved as far above its bottom as the module is."""
+        if self._sphere is None and is_unit(self._view.module):
+            ring = Ext(self._view, self._view.region)
+            self._sphere = Structure(self.solver, self.workspace, ring.region, ext=ring)
         if self._sphere is None:
             region = self._view.region.moved(0, 0, self._view.bottom)
             assert region is not None
@@ -86,15 +103,16 @@ class Structure:
         sphere, saved = None, self._view.saved
         if not self.ext.is_ring:
             names = (
-                self._sphere.algebra.vocabulary.sphere_names
-                if self._sphere
+                self.sphere.algebra.vocabulary.sphere_names
+                if self._sphere or is_unit(self._view.module)
                 else self._names_of_unopened_sphere
             )
             sphere = Sphere(names, lambda: self.sphere.algebra, lambda: self._cells)
         state = saved.snapshot.checkpoint.notes.get(NAMES_NOTE), sphere and sphere.names
         if self._algebra is None or self._algebra[0] != state:
-            own = saved_names(saved)
-            self._algebra = state, ExtAlgebra(self.ext, self.solver, own, self.started_d2, sphere)
+            own = saved_names(saved) if self.complex.is_the_stores_own else {}
+            more = self.started_d2, lambda: self.squares, sphere
+            self._algebra = state, ExtAlgebra(self.ext, self.solver, own, *more)
         return self._algebra[1]
 
     @cached_property
@@ -102,10 +120,23 @@ class Structure:
         # It loads the kernels.
         from extforge.ext.cells import Cells
 
-        return Cells(self.ext, self.sphere.ext, self.solver, _Memory(self.solver))
+        memory = _Memory(self.solver)
+        return Cells(self.complex.spec, self.ext, self.sphere.ext, self.solver, memory)
+
+    @cached_property
+    def squares(self) -> Squares:
+        """These are the Steenrod squares. The map of Sq⁰ is kept in memory."""
+        return Squares(self.ext, self.solver, partial(_Memory(self.solver).halved, self.ext))
+
+    @cached_property
+    def root_invariants(self) -> RootInvariants:
+        """These are the root invariants."""
+        return RootInvariants(self.ext)
 
     def name(self, name: str, x: ExtClass | None) -> None:
         """Save a name for a class, or with None forget the name."""
+        if not self.complex.is_the_stores_own:
+            self.ext.require_plain("names are")
         if x is not None:
             check_name(name, self._view.module.profile)
         elif self.solver.once(lambda: renamed(name, None, self._view.saved.snapshot)) is None:
@@ -126,26 +157,25 @@ class Structure:
         """Return the same Ext in another complete range."""
         if region == self.ext.region:
             return self
-        return Structure(self.solver, self.workspace, region, self._unit_store)
+        return Structure(self.solver, self.workspace, region, self._unit_store, self.complex)
 
-    def beside(self, workspace: Workspace, region: Region) -> "Structure":
+    def beside(
+        self, workspace: Workspace, region: Region, complex_: Complex | None = None
+    ) -> "Structure":
         """Return another saved Ext, or this one if the two have one store."""
         roots = root_of(workspace.saved), root_of(self.workspace.saved)
         is_same = (
             roots[0].samefile(roots[1]) if roots[0] and roots[1] else workspace is self.workspace
         )
-        return self if is_same else Structure(self.solver, workspace, region)
+        if is_same and self.complex.identity() == (complex_.identity() if complex_ else []):
+            return self
+        return Structure(self.solver, workspace, region, None, complex_)
 
     def induced_map(self, target: "Structure", text: str, name: str | None) -> ExtMap:
         """Return the map on Ext that a typed map into another module induces."""
         # It loads the kernels.
         from extforge.ext.induced import induced_map
 
-        for resolution in (self.ext.resolution, target.ext.resolution):
-            if resolution.module.cofiber:
-                raise ExtforgeError(
-                    f'maps are not supported for the "cofiber" in {resolution.name}'
-                )
         if name is not None and not re.fullmatch(r"\S{1,40}", name):
             raise ExtforgeError(
                 f"a map's name must be one word of at most 40 letters, not {name!r}"
@@ -164,6 +194,7 @@ class Structure:
             return self._d2
         solver, resolution = self.solver, self._view
         require_d2(resolution)
+        self.ext.require_plain("d2 is")
         h, region = secondary_resolution(resolution), one_stem_less(self.ext.region)
         equations = cache(lambda: StartingEquations(resolution.saved, region, solver.reserve))
         seeds = saved_start(resolution.saved.snapshot)
@@ -179,7 +210,7 @@ class Structure:
 
 
 class _Memory:
-    """This keeps the skeleta of a module, and the maps to them, in memory."""
+    """This keeps in memory the skeleta of a module, the maps to them, and that of Sq⁰."""
 
     def __init__(self, solver: MapSolver) -> None:
         self._solver = solver
@@ -189,8 +220,15 @@ class _Memory:
         job = job_covering(spec, None, region, solver.settings)
         return solver.open(*run_job(solver.world, job, solver.stop, None))
 
+    def _copy(self, view: StoredView, region: Region) -> StoredView:
+        saved = SavedResolution(with_scratch(base_of(view.saved.snapshot), None))
+        return StoredView(saved, region, {at: view.count(at.s, at.t) for at in view.occupied()})
+
     def copy_of(self, ext: Ext) -> Ext:
         view = stored_view(ext.resolution)
-        saved = SavedResolution(with_scratch(base_of(view.saved.snapshot), None))
-        counts = {at: view.count(at.s, at.t) for at in view.occupied()}
-        return Ext(StoredView(saved, view.region, counts), ext.region)
+        return Ext(self._copy(view, view.region), ext.region)
+
+    def halved(self, ext: Ext) -> tuple[StoredView, StoredView]:
+        view, (_, stem, max_t, max_s) = stored_view(ext.resolution), ext.region
+        target = self._copy(view, Region(0, stem // 2, max_t // 2, max_s).within(ext.region))
+        return HalvedView(view, target.saved, target.region), target

@@ -5,9 +5,14 @@ In each degree t, a resolution is an exact sequence of finite dimensional vector
 algebra's. Stems and degrees here count from the module's bottom class.
 """
 
+from itertools import combinations
+
+from extforge.algebra.excess import Excesses
+from extforge.algebra.milnor import milnor_basis
 from extforge.algebra.profiles import letters_up_to
 from extforge.degrees import Bidegree
 from extforge.modules.finite import FiniteModule
+from extforge.modules.presented import PresentedModule
 from extforge.modules.projective import ProjectiveSpace
 from extforge.operations.findings import Findings
 from extforge.records.saved import SavedResolution
@@ -17,8 +22,16 @@ from extforge.store.audit import Problem
 
 
 def expected_characteristics(module: FiniteModule | ProjectiveSpace, top: int) -> list[int]:
-    """Return the module's Poincaré series divided by the algebra's, through degree `top`."""
+    """Return the module's Poincaré series divided by the algebra's, through degree `top`.
+
+    For an unstable resolution, each generator counts with the series of its free unstable module.
+    """
     series = [module.dimension(module.bottom + t) for t in range(top + 1)]
+    if module.is_unstable:
+        excesses = Excesses(milnor_basis(module.profile, top))
+        for u, t in combinations(range(top + 1), 2):
+            series[t] -= series[u] * int((excesses.in_degree(t - u) <= module.bottom + u).sum())
+        return series
     # The algebra's is the product of (1 − q^(degree·height)) / (1 − q^degree) over its letters.
     for letter in letters_up_to(module.profile, top):
         degree, period = letter.degree, letter.degree * letter.height
@@ -69,7 +82,8 @@ def check_euler(saved: SavedResolution, sound: dict[Bidegree, int]) -> Findings:
     module = saved.module
     if not isinstance(module, FiniteModule | ProjectiveSpace):
         # The dimensions of a presented module take an elimination in each degree.
-        return Findings([], "no Euler characteristic, as the module is given by relations")
+        how = "given by relations" if isinstance(module, PresentedModule) else "made from others"
+        return Findings([], f"no Euler characteristic, as the module is {how}")
     if not (found := saved_characteristics(Coverage.of(module, saved.ends, sound))):
         return Findings([], "")
     pairs = zip(found, expected_characteristics(module, len(found) - 1), strict=True)

@@ -6,7 +6,13 @@ from extforge.errors import StoreError
 from extforge.modules.base import SteenrodModule
 from extforge.modules.parsing import algebra_of, build_module
 from extforge.modules.spec import ModuleSpec, encodable, quote
-from extforge.store.checkpoint import BINDING_ATTRIBUTES, LABEL_ATTRIBUTE, STEM_OFFSET_ATTRIBUTE
+from extforge.store.checkpoint import (
+    BINDING_ATTRIBUTES,
+    LABEL_ATTRIBUTE,
+    STEM_OFFSET_ATTRIBUTE,
+    UNSTABLE_VERSION,
+    VERSION_ATTRIBUTE,
+)
 from extforge.store.keys import DEFAULT_STEM_OFFSET
 from extforge.store.metadata import METADATA
 from extforge.store.shards import SIDE
@@ -25,7 +31,8 @@ def _algebra(spec: ModuleSpec) -> dict[str, Any]:
 def root_attributes(spec: ModuleSpec, module: SteenrodModule) -> dict[str, Any]:
     """Return the root attributes of a new store for a module."""
     offset = max(DEFAULT_STEM_OFFSET, -(module.bottom // SIDE) * SIDE)
-    labels = {"module_spec": spec.fields, LABEL_ATTRIBUTE: spec.name}
+    labels: dict[str, Any] = {"module_spec": spec.fields, LABEL_ATTRIBUTE: spec.name}
+    labels |= {VERSION_ATTRIBUTE: UNSTABLE_VERSION} if spec.is_unstable else {}
     return _algebra(spec) | labels | {STEM_OFFSET_ATTRIBUTE: offset}
 
 
@@ -63,6 +70,11 @@ def check_binding(snapshot: Snapshot, spec: ModuleSpec) -> None:
         raise StoreError(
             f"{store} was made with a different algebra: it has {_spell_algebra(stored)}, "
             f"but {spec.name} has {_spell_algebra(spec)}"
+        )
+    if stored.is_unstable != spec.is_unstable:
+        held, hint = ("an unstable", "give") if stored.is_unstable else ("a stable", "leave out")
+        raise StoreError(
+            f"{store} holds {held} resolution; {hint} --unstable, or name another store"
         )
     if build_module(stored).identity() == build_module(spec).identity():
         return

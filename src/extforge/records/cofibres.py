@@ -4,11 +4,14 @@ from contextlib import suppress
 
 from extforge.degrees import Bidegree
 from extforge.errors import ModuleError
-from extforge.ext.cofibre import CofibreExt
+from extforge.ext.cofibre import CofibreExt, attaching_map
 from extforge.ext.groups import Ext
+from extforge.maps.base import MapKind
+from extforge.maps.definitions import ATTACHING_NAME
 from extforge.modules.base import SteenrodModule
-from extforge.records.map_values import StoredView
-from extforge.records.saved import SavedResolution
+from extforge.records.map_recursions import read_seeds
+from extforge.records.map_values import StoredView, array_of
+from extforge.records.saved import MAPS_NOTE, SavedResolution
 from extforge.resolution.regions import Region, up_to
 
 COFIBRE_NOTE = "cofiber_ranges"
@@ -23,10 +26,12 @@ def resolved_region(module: SteenrodModule, region: Region) -> Region:
     return further.joined(up_to(module.bottom, s, module.bottom + t))
 
 
-def open_ext(saved: SavedResolution, region: Region, counts: dict[Bidegree, int]) -> Ext:
-    """Return the Ext of a saved module, or of its cofibre if it has one, in a range."""
+def open_cofibre(saved: SavedResolution, region: Region, counts: dict[Bidegree, int]) -> CofibreExt:
+    """Return the Ext of a saved cofibre in a range."""
     resolution = StoredView(saved, resolved_region(saved.module, region), counts)
-    return (CofibreExt if saved.module.cofiber else Ext)(resolution, region)
+    array = array_of((ATTACHING_NAME,), MapKind.CHAIN_MAP)
+    note = saved.snapshot.checkpoint.notes.get(MAPS_NOTE, {}).get(array)
+    return CofibreExt(attaching_map(resolution, read_seeds(note and note["definition"][2])), region)
 
 
 def cofibre_requests(saved: SavedResolution) -> list[Region]:
@@ -36,12 +41,11 @@ def cofibre_requests(saved: SavedResolution) -> list[Region]:
 
 def finished_cofibres(saved: SavedResolution) -> list[Ext]:
     """Return the Ext of each range that was asked for and is done, with none inside another."""
-    found = []
+    found = list[Ext]()
     for region in cofibre_requests(saved):
         if saved.has(resolved_region(saved.module, region)):
             with suppress(ModuleError):
-                ext = open_ext(saved, region, saved.counts)
-                assert isinstance(ext, CofibreExt)
+                ext = open_cofibre(saved, region, saved.counts)
                 f, resolution = ext.attaching, ext.resolution
                 if all(
                     resolution.has(f, p.s, p.t)

@@ -13,7 +13,7 @@ import numpy as np
 from extforge.arrays import Bytes
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
-from extforge.ext.cofibre import CofibreExt
+from extforge.ext.cofibre import attaching_map
 from extforge.ext.d2 import CHOICE_PREFIX, choice_map
 from extforge.ext.groups import is_unit
 from extforge.linalg.packing import pack, unpack
@@ -147,9 +147,7 @@ class _NoteRecovery:
         definition: Any
         match kind, len(names):
             case MapKind.CHAIN_MAP, 1 if is_own:
-                definition = CofibreExt(
-                    self._resolution, self._resolution.region
-                ).attaching.definition
+                definition = attaching_map(self._resolution, {}).definition
             case MapKind.CHAIN_MAP, 1:
                 definition = self._chain_map(names[0])
             case MapKind.CHAIN_HOMOTOPY, 2:

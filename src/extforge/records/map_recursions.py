@@ -12,6 +12,7 @@ from extforge.maps.definitions import (
     ATTACHING_NAME,
     SEEDED_SUFFIX,
     TOP_SUFFIX,
+    add_filler,
     chain_map,
     null_homotopy,
     second_null_homotopy,
@@ -109,6 +110,12 @@ class NotedMaps:
             f_x = self._chain_map(last, definition[2], target)
             return second_null_homotopy(null_homotopy(f_b, f_c), null_homotopy(f_c, f_x))
         f_x = self._chain_map(inner, definition[1], target)
+        if isinstance(definition[2], dict):
+            attaching = self.get((ATTACHING_NAME,), MapKind.CHAIN_MAP)
+            add_filler(
+                null := null_homotopy(f_b, f_x), attaching, read_seeds(definition[2]["filler"])
+            )
+            return null
         null = null_homotopy(f_b, f_x, _class_in(definition[2]))
         if kind is MapKind.CHAIN_HOMOTOPY:
             return null

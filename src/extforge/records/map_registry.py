@@ -6,6 +6,7 @@ from typing import Any
 
 from extforge.errors import DamageError, StoreError
 from extforge.maps.base import Map, MapKind
+from extforge.maps.short_plan import is_saved
 from extforge.modules.algebras import profile_fields
 from extforge.modules.base import SteenrodModule
 from extforge.modules.lookup import find_spec
@@ -56,7 +57,9 @@ class MapRegistry:
             raise StoreError(
                 f"{store} has {array} from another program; use another name than {name}"
             )
-        if is_used and (old["definition"] != f.definition or (target is f.source) == bool(targets)):
+        # A cofibre's attaching map is fixed by its module, but may gain seeds in a longer range.
+        is_other = is_used and old["definition"] != f.definition and not is_saved(f)
+        if is_other or (is_used and (target is f.source) == bool(targets)):
             raise StoreError(
                 f"{store} has the name {name} for another class or map; use a new name"
             )

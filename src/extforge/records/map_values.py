@@ -211,6 +211,13 @@ class StoredView(ResolutionView):
                 tails[rows, :kept] = unpack(self.prime, vectors[rows, word:], lead + kept)[:, lead:]
         return tails
 
+    def differential_entries(self, s: int, t: int, places: Ints) -> Bytes:
+        """Read some entries of the differentials at (s, t), and unpack no others."""
+        bits = entry_bits(self.prime)
+        words, slots = np.divmod(places, 64 // bits)
+        fields = self._generators(s, t).vectors[:, words] >> (bits * slots).astype(np.uint64)
+        return (fields & np.uint64((1 << bits) - 1)).astype(np.uint8)
+
     def composite_values(self, f: Map, s: int, t: int) -> dict[CompositePart, Bytes]:
         """Read the parts of a composite on (s, t)."""
         (row, degree), (blank, bits) = f.image(s, t), _composite_layout(f, s, t)

@@ -10,6 +10,7 @@ from extforge.arrays import Bytes, Ints
 from extforge.degrees import Bidegree
 from extforge.ext.classes import spell
 from extforge.ext.groups import Ext, is_unit
+from extforge.ext.unstable import UnstableExt
 from extforge.maps.base import D2_SHIFT, Map, MapKind
 from extforge.maps.definitions import ATTACHING_NAME
 from extforge.records.cofibres import finished_cofibres
@@ -46,9 +47,8 @@ def dimensions(saved: SavedResolution) -> SavedExt:
     """Return the Ext that a store holds; for a cofibre, that of its largest finished range."""
     if not saved.module.cofiber:
         resolution = whole_view(saved)
-        return SavedExt(
-            Ext(resolution, resolution.region), {p: saved.counts[p] for p in saved.closed}
-        )
+        whole = (UnstableExt if saved.module.is_unstable else Ext)(resolution, resolution.region)
+        return SavedExt(whole, {p: saved.counts[p] for p in saved.closed})
     ext = max(finished_cofibres(saved), key=lambda ext: sum(ext.region.widths), default=None)
     places = ext.region.bidegrees() if ext else ()
     return SavedExt(ext, {p: ext.dimension(p) for p in places if ext})
@@ -113,7 +113,7 @@ def matrices(saved: SavedResolution, found: SavedExt, skipped: list[str]) -> Ite
     groups = [at for at in ext.occupied() if at in counts]
     for h in ext.hopf_bidegrees:
         name = spell(h.n, h.s, [(0, 1)])
-        for at in (at for at in groups if counts.get(at + h)):
+        for at in (at for at in groups if counts.get(at + h) and not ext.why_no_product(h, at)):
             yield Matrix("hopf", name, h, at, ext.hopf_matrix(h, at).astype(np.uint8), (1,))
     if saved.module.cofiber:
         if len(saved.map_arrays) > 1:

@@ -40,9 +40,8 @@ class Payloads(NamedTuple):
     def of(spec: ModuleSpec) -> "Payloads":
         """Return the encoding that a module's store has."""
         is_plain = (spec.prime, spec.basis, spec.kind) == (2, "milnor", FINITE)
-        return Payloads(
-            spec.prime, is_plain and algebra_of(spec).is_whole and "cofiber" not in spec.fields
-        )
+        is_stable = "cofiber" not in spec.fields and not spec.is_unstable
+        return Payloads(spec.prime, is_plain and is_stable and algebra_of(spec).is_whole)
 
     def kind(self, s: int) -> BidegreeKind:
         """Return the kind of the records in filtration s."""

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
 
+import numpy as np
+
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.modules.base import SteenrodModule
@@ -163,6 +165,21 @@ class SavedResolution:
     def counts(self) -> dict[Bidegree, int]:
         """This is dim Ext at every saved bidegree. It reads, and so checks, every record."""
         return {place: generator_count(self.payload(place)) for place in self._in_shard_order}
+
+    def agrees_with(self, other: "SavedResolution", region: Region) -> bool:
+        """Tell whether two stores have the same generators, wherever both have them in a range."""
+        both = self, other
+
+        def differs(place: Bidegree) -> bool:
+            own, theirs = (each.snapshot.fingerprint(each.payloads.key(place)) for each in both)
+            if not (own and theirs) or own == theirs:
+                return False
+            # A cofibre's records have other headers than its module's.
+            return not np.array_equal(
+                self.generators(place).vectors, other.generators(place).vectors
+            )
+
+        return not any(map(differs, region.bidegrees()))
 
     def digest(self, region: Region | None) -> str:
         """Return the SHA-256 of the module and of each record's own SHA-256, by s and then n."""

@@ -25,3 +25,5 @@ D2 = FileKind("table of d2", r"source,target\n(?:x_-?\d+_\d+_\d+[ ,]|.*,\?\n|(?:
 RING = FileKind("table of generators or relations", r"(?:name|relation),n,s\n")
 NAMES = FileKind("table of names", r"name,n,s,class,indeterminacy\n")
 PAGE = FileKind("table of a page", r"n,s,dim,open(?:,basis)?\n|r,n,s,source,target,status\n")
+ROOT_INVARIANTS = FileKind("table of root invariants", r"class,root_invariant,indeterminacy\n")
+SEQUENCE = FileKind("table of a long exact sequence", r"map,class,image\n")

@@ -1,6 +1,6 @@
 """This module writes products, brackets, d₂, induced maps, names and presentations as tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -163,3 +163,26 @@ def ring_table(presentation: Presentation, region: Region, has_relations: bool) 
     header, what = ("relation", "relations") if has_relations else ("name", "generators")
     over = "" if presentation.ext.is_ring else " over the sphere"
     return Table((header, "n", "s"), f"complete for the {what}{over} in {region}", rows)
+
+
+def squares_table(
+    spell: Speller, i: int, images: Sequence[tuple[ExtClass, ExtClass | None]], region: Region
+) -> Table:
+    """Return the table of Sq^i on the basis classes."""
+
+    def rows() -> Iterator[Row]:
+        shown = ((x, y) for x, y in images if y is None or y)
+        return ((spell(x), UNKNOWN if y is None else spell(y)) for x, y in shown)
+
+    return Table(("class", "image"), _coverage(f"Sq^{i} with source and target", region), rows)
+
+
+def root_invariant_table(
+    spell: Speller, found: Sequence[tuple[ExtClass, Coset | None]], region: Region
+) -> Table:
+    """Return the table of some classes with their root invariants."""
+    words = f"the root invariants lie within {region}"
+    if any(coset is None for _, coset in found):
+        words += f", and {UNKNOWN} is one that lies beyond"
+    header = "class", "root_invariant", "indeterminacy"
+    return Table(header, words, lambda: ((spell(x), *_coset_fields(spell, c)) for x, c in found))

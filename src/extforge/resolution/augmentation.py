@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 
+from extforge.algebra.orbits import Classes, Orbits
 from extforge.algebra.profiles import is_generator
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes, Words
@@ -11,9 +12,9 @@ from extforge.linalg.echelon import DenseEchelon
 from extforge.linalg.field import echelon_of
 from extforge.linalg.packing import pack, unpack
 from extforge.linalg.small import product
+from extforge.modules.base import GradedBasis
+from extforge.modules.presentation import Presentation
 from extforge.resolution.generators import Generators
-from extforge.resolution.orbits import Classes, Orbits
-from extforge.resolution.presentation import Presentation
 
 
 class Augmentation:
@@ -35,7 +36,7 @@ class Augmentation:
         """Return the memory that it takes to know the module in this degree."""
         classes = self.classes
         return (
-            classes.elimination_bytes(self._bottom + t) if isinstance(classes, Presentation) else 0
+            classes.elimination_bytes(self._bottom + t) if isinstance(classes, GradedBasis) else 0
         )
 
     def _images(self, t: int) -> Bytes:

@@ -24,6 +24,12 @@ def shape_fault(resolution: PartialResolution, s: int, t: int, new: Generators) 
     entries = unpack(prime, new.vectors, length)
     if not np.array_equal(pack(prime, entries % prime), new.vectors):
         return "a vector has entries past its length, or ones that are not reduced"
+    if (
+        s
+        and resolution.module.is_unstable
+        and entries[:, ~resolution.unstable_part(s - 1, t)].any()
+    ):
+        return "a vector has an operation whose excess is above its generator's degree"
     return None
 
 

@@ -161,7 +161,7 @@ def lift(
     """Return elements of F_(s,t) in sseq's order, from their boundaries in tail order, for s ≥ 1.
 
     Modulo the trivial subalgebra there is one round. Nothing then notices a vector that is no
-    boundary, except in filtration 1, which is the only place where there can be one.
+    boundary, except in a stable filtration 1, which is the only place where there can be one.
     """
     algebra, kernels, prime = resolution.algebra, resolution.algebra.backend, resolution.field.prime
     width, size = resolution.decomposables(s - 1, t), kernels.batch
@@ -176,7 +176,7 @@ def lift(
     for chosen in (nonzero[first : first + size] for first in range(0, len(nonzero), size)):
         rounds = Rounds(resolution, s, t, t + 1, profile, (len(chosen),), quasi_inverse)
         rounds.y = kernels.batch_of((prime - boundaries[chosen, :width]) % prime)
-        if profile.is_trivial and s > 1:
+        if profile.is_trivial and (s > 1 or resolution.module.is_unstable):
             lifts[chosen] = resolution.field.entries(rounds.preimages(), lifts.shape[1])
             continue
         while (part := rounds.solve()) is not None:

@@ -8,11 +8,11 @@ generators of (s, t) are the homology of Q at (s − 1, t). Finding them needs
 """
 
 from copy import copy
-from typing import cast
 
 import numpy as np
 
 from extforge.algebra.free import FreeMap, decomposable_dimension
+from extforge.algebra.orbits import Classes
 from extforge.algebra.profiles import Profile, letters_of, profile_of
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Flags, Ints, Rows, Words
@@ -20,13 +20,14 @@ from extforge.errors import DamageError
 from extforge.linalg.binary.columns import columns_at_a_time
 from extforge.linalg.binary.sparse import SparseEchelon
 from extforge.linalg.echelon import DenseEchelon, Echelon, QuasiInverse
+from extforge.linalg.packing import pack, unpack
 from extforge.modules.base import SteenrodModule
+from extforge.modules.bases import basis_through
+from extforge.modules.presentation import Presentation
 from extforge.modules.presented import PresentedModule
 from extforge.resolution.augmentation import Augmentation, PresentedAugmentation
 from extforge.resolution.free_module import FreeModule
 from extforge.resolution.generators import Generators, blank_generators
-from extforge.resolution.orbits import Classes
-from extforge.resolution.presentation import Presentation
 from extforge.resolution.rules import RULES_VERSION, Rules
 
 _SPARSE_ROW_BYTES = 600
@@ -34,12 +35,9 @@ _SPARSE_ROW_BYTES = 600
 
 
 def _augmentation(module: SteenrodModule, algebra: SteenrodAlgebra) -> Augmentation:
-    if not isinstance(module, PresentedModule):
-        return Augmentation(algebra, cast(Classes, module), module.bottom)
-    if module.own_profile == algebra.profile:
+    if isinstance(module, PresentedModule) and module.own_profile == algebra.profile:
         return PresentedAugmentation(algebra, Presentation(module, algebra), module.bottom)
-    classes = Presentation(module, SteenrodAlgebra(module.own_profile, algebra.top))
-    return Augmentation(algebra, classes, module.bottom)
+    return Augmentation(algebra, basis_through(module, module.bottom + algebra.top), module.bottom)
 
 
 class _FreeModules(dict[int, FreeModule]):
@@ -153,6 +151,10 @@ class PartialResolution:
         dims = self.algebra.subalgebra(profile).quotient.dims
         return decomposable_dimension(dims, self.counts(s), t)
 
+    def unstable_part(self, s: int, t: int) -> Flags:
+        """Flag the decomposables of F_(s,t) that a free unstable module keeps."""
+        return self.algebra.excesses.are_kept(self.module.bottom, self.counts(s)[:t], t)
+
     def skips_tower(self, s: int, t: int, profile: Profile) -> bool:
         """Tell whether the rules leave `acyclic_rows` out of the rounds for elements of F_(s,t).
 
@@ -193,6 +195,9 @@ class PartialResolution:
             batch = b.batch((len(rows),))
             _, y = batch.image(None, d, target, batch.coefficients(d.counts, t, rows), range(t))
             batch.to_file_order(target, t, y, 0, images[first : first + size])
+        if self.module.is_unstable:
+            kept = self.unstable_part(s - 1, t)
+            return pack(prime, unpack(prime, images, len(kept)) * kept)
         return images
 
     def apply_bytes(self, s: int, t: int) -> int:
@@ -219,6 +224,17 @@ class PartialResolution:
         columns, if they are given, are computed, and the pivots, cycles and preimages are the same.
         Unless it `is_whole`, it lacks the tower wherever the rounds do.
         """
+        if not self.module.is_unstable:
+            return self._reduce(s, t, profile, columns, is_whole)
+        if s > 0 and columns is None:
+            columns = self.unstable_part(s - 1, t)
+        reduced = self._reduce(s, t, profile, columns, is_whole)
+        reduced.sources = self.unstable_part(s, t)
+        return reduced
+
+    def _reduce(
+        self, s: int, t: int, profile: Profile, columns: Flags | None, is_whole: bool
+    ) -> Echelon:
         quotient = self.algebra.subalgebra(profile).quotient
         if s > 0:
             d, below, wanted = self.differential(s, t), self.counts(s - 1).copy(), columns

@@ -3,23 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from extforge.algebra.profiles import top_degree
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
-from extforge.modules.base import SteenrodModule
-from extforge.modules.presented import PresentedModule
+from extforge.modules.base import SteenrodModule, max_stem_span
 
 MAX_FILTRATION = 2000
 MAX_BIDEGREES = 2_500_000
-_MOST_AT_TWO = 380
-
-
-def max_stem_span(module: SteenrodModule) -> int:
-    """Return the most stems that are allowed, by the size of the tables or of the range."""
-    algebra = module.own_profile if isinstance(module, PresentedModule) else module.profile
-    if algebra.prime > 2:
-        return min(500 * (algebra.prime - 1), 20_000)
-    return 2000 if algebra.is_finite and top_degree(algebra) <= _MOST_AT_TWO else _MOST_AT_TWO
 
 
 class Region(NamedTuple):
@@ -95,10 +84,11 @@ def up_to(bottom: int, s: int, t: int) -> Region:
 
 
 def region_for(
-    module: SteenrodModule, stem: int | None, max_t: int | None, max_s: int | None
-) -> Region:
-    """Return the range that the options name."""
-    bottom, slope = module.bottom, 2 * module.prime - 2
+    module: SteenrodModule, stem: int | None, max_t: int | None, max_s: int | None,
+    bottom: int | None = None,
+) -> Region:  # fmt: skip
+    """Return the range that the options name. It begins at the module's bottom, or at `bottom`."""
+    bottom, slope = module.bottom if bottom is None else bottom, 2 * module.prime - 2
     if max_s is not None and max_s < 0:
         raise ExtforgeError(f"the largest filtration is {max_s}, but cannot be negative")
     last = max_t if stem is None else stem
@@ -116,7 +106,7 @@ def region_for(
 
 def check_limits(module: SteenrodModule, region: Region) -> None:
     """Raise ExtforgeError if a region is larger than is allowed."""
-    bottom = module.bottom
+    bottom = region.bottom
     if region.stem - bottom > (limit := max_stem_span(module)):
         raise ExtforgeError(
             f"stem {region.stem} is past the limit, which is {limit} above "

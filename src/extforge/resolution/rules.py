@@ -83,11 +83,13 @@ class Rules:
     """These are the rules for one module, up to a stem."""
 
     def __init__(self, module: SteenrodModule, max_stem: int, version: int = RULES_VERSION) -> None:
-        self.candidates = _candidates(module.profile, version)
+        # A free unstable module is not free over B, and Adams's line is for stable Ext.
+        self.candidates = _candidates(module.profile, version)[: 1 if module.is_unstable else None]
         self.first_stem_without_tower = _FIRST_STEM_WITHOUT_TOWER[version]
         self._passed_over = [profile_of(2, powers) for powers in _PASSED_OVER[version]]
         self.module_top = None if module.top is None else module.top - module.bottom
-        self._cells, self._is_whole = module.cells(max_stem + 2), module.profile.is_whole
+        self._cells = module.cells(max_stem + 2)
+        self._is_whole = module.profile.is_whole and not module.is_unstable
         self._slope, self._slack = (
             (2, 3) if module.prime == 2 else (slot_degree(module.prime, 1), 2)
         )

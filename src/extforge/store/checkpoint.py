@@ -25,7 +25,8 @@ from extforge.store.shards import ShardListing, locate
 from extforge.store.streams import StreamLayout
 
 FORMAT_VERSION = 1
-"""The root attributes have this version. Only the head of a log has a later one."""
+"""The root attributes have this version, unless a reader of it would misread the store."""
+UNSTABLE_VERSION = 2
 VERSION_ATTRIBUTE = "extforge_format_version"
 STEM_OFFSET_ATTRIBUTE = "stem_offset"
 LABEL_ATTRIBUTE = "complex_name"

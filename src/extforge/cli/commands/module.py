@@ -36,7 +36,7 @@ def check(options: Namespace, _: World) -> None:
 
 
 def tensor(options: Namespace, _: World) -> None:
-    """Print the tensor product of finite modules, as JSON."""
+    """Print the tensor product of modules, as JSON."""
     product = _named(options.module, options)
     for name in options.others:
         product = product.tensor(_named(name, options))

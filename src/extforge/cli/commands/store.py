@@ -11,12 +11,14 @@ from extforge import api
 from extforge.api.functions import warn_if_unfinished
 from extforge.api.resolution import STAGES
 from extforge.cli import actions
+from extforge.cli.actions import with_coefficients
 from extforge.cli.allocation import limited_in_time
 from extforge.cli.display import describe_status
 from extforge.cli.options import (
     LIMITS,
     MODULE_HELP,
     AddCommand,
+    add_coefficients,
     add_over,
     add_overwrite,
     add_range,
@@ -39,7 +41,8 @@ def resolve(options: Namespace, world: World) -> None:
     """Compute a minimal resolution; run it again to resume or to extend it."""
     store = None if options.store is None else Path(options.store)
     bounds = options.stem, options.max_t, options.max_s
-    job = ResolveRequest(options.module, store, *bounds, Settings.of(vars(options)), options.over)
+    settings = Settings.of(vars(options))
+    job = ResolveRequest(options.module, store, *bounds, settings, options.over, options.unstable)
     with limited_in_time(world, options.time_limit):
         actions.resolve(world, job)
 
@@ -47,6 +50,7 @@ def resolve(options: Namespace, world: World) -> None:
 def table(options: Namespace, _: World) -> None:
     """Print the nonzero dimensions of Ext, as CSV."""
     resolution = api.load(options.store)
+    resolution = with_coefficients(resolution, options.coefficients, options.ext_of)
     width = shutil.get_terminal_size((120, 0)).columns
     sys.stdout.write(resolution.grid(width) if options.grid else resolution.csv(options.names))
     sys.stdout.flush()
@@ -102,7 +106,8 @@ def prune(options: Namespace, world: World) -> None:
 def declare(add: AddCommand) -> None:
     """Add these commands, with their options, to the parser."""
     _add_resolve(add(resolve, None))
-    form = add(table, "store").add_mutually_exclusive_group()
+    add_coefficients(table_parser := add(table, "store"))
+    form = table_parser.add_mutually_exclusive_group()
     form.add_argument("--grid", action="store_true", help="draw it instead")
     form.add_argument("--names", action="store_true", help="add each group's basis, by name")
     status_parser = add(status, "store")
@@ -142,6 +147,11 @@ def _add_resolve(parser: ArgumentParser) -> None:
         help=f"{MODULE_HELP} (default: the store's module)",
     )
     add_over(parser)
+    parser.add_argument(
+        "--unstable",
+        action="store_true",
+        help="resolve an unstable module, such as 'S_2[7]', unstably",
+    )
     add_range(parser, required=True)
     add_run_options(parser, LIMITS)
     parser.add_argument(

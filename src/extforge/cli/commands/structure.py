@@ -3,72 +3,46 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from extforge.adams.statements import PUBLISHED
 from extforge.api import Resolution, Table, load
 from extforge.api.adams import page_number
 from extforge.api.resolution import StructureOptions
 from extforge.cli import actions
+from extforge.cli.commands.questions import (
+    add_question,
+    answer,
+    destination_of,
+    keywords_of,
+    stores_of,
+)
 from extforge.cli.options import (
-    LIMITS,
     AddCommand,
-    add_overwrite,
-    add_range,
-    add_run_options,
+    add_coefficients,
     nonempty_path,
 )
-from extforge.compute.settings import MAP_OPTIONS
 from extforge.errors import ExtforgeError
 from extforge.mpi.world import World
 from extforge.operations.charts import LABELS
 from extforge.render import signatures
 from extforge.render.charts import FORMATS
-from extforge.store.destinations import Destination, FileKind, Inputs
 
 _CLASS_HELP = "a class of the sphere, such as x_14_4_0, 'e0^2 + d0 g' or NAME=CLASS"
 _CHART_CHOICES = ("page", "d2", "min_stem", "min_s", "labels", "lines", "title", "caption")
 
 
-def _keywords(options: Namespace) -> StructureOptions:
-    """Pick the options that the API takes under the same names."""
-    return cast(
-        StructureOptions,
-        {k: v for k, v in vars(options).items() if k in StructureOptions.__optional_keys__},
-    )
-
-
-def _stores(options: Namespace) -> actions.Stores:
-    return actions.Stores(options.store, options.scratch)
-
-
-def _destination(
-    options: Namespace, world: World, kind: FileKind, *inputs: str | Path | None
-) -> Destination:
-    paths = filter(None, (options.store, options.scratch, options.unit, *inputs))
-    read = world.from_root(lambda: Inputs(*map(Path, paths)))
-    return Destination(options.output, kind, options.overwrite, read, may_stream=True)
-
-
-def _answer(
-    options: Namespace,
-    world: World,
-    compute: Callable[[Resolution, StructureOptions], Table],
-    kind: FileKind,
-    *inputs: str | Path | None,
-) -> None:
-    destination = options.output and _destination(options, world, kind, *inputs)
-    actions.write_table(world, _stores(options), _keywords(options), destination, compute)
-
-
 def eval_(options: Namespace, world: World) -> None:
     """Print the value of each expression, such as 'e0^2 + d0 g', '<h1, h0^4, h3>' or 'd2(h4)'."""
-    actions.write_values(world, _stores(options), _keywords(options), options.expressions)
+    actions.write_lines(
+        world, stores_of(options), keywords_of(options),
+        lambda ext, given: ext.eval(*options.expressions, **given),
+    )  # fmt: skip
 
 
 def ring(options: Namespace, world: World) -> None:
     """Print the generators of the ring or the module as CSV, or their relations."""
-    _answer(
+    answer(
         options,
         world,
         lambda ext, given: ext.ring(relations=options.relations, **given),
@@ -85,21 +59,19 @@ def names(options: Namespace, world: World) -> None:
             del ext[name]
 
     world.from_root(forget)
-    _answer(options, world, lambda ext, given: ext.names(**given), signatures.NAMES)
+    answer(options, world, lambda ext, given: ext.names(**given), signatures.NAMES)
 
 
 def products(options: Namespace, world: World) -> None:
     """Print products as CSV: by filtration one, by given classes, or all of them."""
     choices = {name: getattr(options, name) for name in ("by", "all", "secondary", "in_range")}
-    _answer(
-        options, world, lambda ext, given: ext.products(**choices, **given), signatures.PRODUCTS
-    )
+    answer(options, world, lambda ext, given: ext.products(**choices, **given), signatures.PRODUCTS)
 
 
 def massey(options: Namespace, world: World) -> None:
     """Print the Massey product <A, B, C> with its indeterminacy; without C, for every class."""
     classes = options.a, options.b, options.c
-    _answer(
+    answer(
         options,
         world,
         lambda ext, given: ext.massey(*classes, secondary=options.secondary, **given),
@@ -109,13 +81,13 @@ def massey(options: Namespace, world: World) -> None:
 
 def d2(options: Namespace, world: World) -> None:
     """Print the Adams differential d2 as CSV, at p = 2."""
-    _answer(options, world, lambda ext, given: ext.d2(**given), signatures.D2)
+    answer(options, world, lambda ext, given: ext.d2(**given), signatures.D2)
 
 
 def map_(options: Namespace, world: World) -> None:
     """Print the map from the target's Ext to the source's that a map or a class induces."""
     target, text, file = actions.load_map(world, options.store, options.target, options.map, Path())
-    _answer(
+    answer(
         options,
         world,
         lambda ext, given: ext.induced_map(target, text, name=options.name, **given),
@@ -154,7 +126,7 @@ def page(options: Namespace, world: World) -> None:
         sequence = ext.adams(**keywords, **given)
         return (sequence.differentials if options.differentials else sequence.page)(options.page)
 
-    _answer(options, world, table, signatures.PAGE, *paths)
+    answer(options, world, table, signatures.PAGE, *paths)
 
 
 def chart(options: Namespace, world: World) -> None:
@@ -163,8 +135,8 @@ def chart(options: Namespace, world: World) -> None:
         raise ExtforgeError(f"{options.output} must end in one of .{', .'.join(FORMATS)}")
     choices, paths = _what_is_known(options, world)
     choices |= {name: getattr(options, name) for name in _CHART_CHOICES}
-    destination = _destination(options, world, signatures.CHART, *paths)
-    actions.write_chart(world, _stores(options), _keywords(options), destination, choices)
+    destination = destination_of(options, world, signatures.CHART, *paths)
+    actions.write_chart(world, stores_of(options), keywords_of(options), destination, choices)
 
 
 def _classes(text: str) -> list[str]:
@@ -202,30 +174,10 @@ def declare(add: AddCommand) -> None:
     """Add these commands, with their options, to the parser."""
 
     def add_command(command: Callable[..., None], has_maps: bool = False) -> ArgumentParser:
-        parser, is_chart = add(command, "store"), command is chart
-        if command is not eval_:
-            about = "its ending chooses the format" if is_chart else "(default: standard output)"
-            parser.add_argument(
-                "-o", "--output", type=Path, required=is_chart, metavar="FILE", help=about
-            )
-            add_overwrite(parser)
-        add_range(parser, required=False)
-        add_run_options(parser, dict.fromkeys([*LIMITS, *MAP_OPTIONS]))
-        parser.add_argument(
-            "--names", action="store_true", help="write classes by name, and not as x_n_s_i"
-        )
-        parser.add_argument(
-            "--scratch",
-            type=nonempty_path,
-            metavar="DIR",
-            help="keep new maps and names here, and leave the store as it is",
-        )
-        parser.add_argument(
-            "--unit",
-            type=nonempty_path,
-            metavar="STORE",
-            help="for a module, a store of the sphere (default: one inside its own store)",
-        )
+        output = {eval_: None, chart: "chart"}.get(command, "table")
+        parser = add_question(add, command, output)
+        if command in (eval_, products, chart):
+            add_coefficients(parser)
         if has_maps:
             parser.add_argument("--secondary", action="store_true", help="modulo λ², at p = 2")
             parser.add_argument(

@@ -14,6 +14,7 @@ from extforge.cli.map_files import map_file, read_map
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError, StoreError
 from extforge.ext.d2 import why_undefined
+from extforge.ext.induced import check_pair
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.spec import ModuleSpec
@@ -76,6 +77,9 @@ class _ModuleChecks:
         self._check_store()
         if ("d2" in stages or self._is_secondary) and (reason := why_undefined(self._module)):
             raise ExtforgeError(f"{self._spec.name} has no d2: {reason}")
+        for stage in ("massey", "ring", "page") if self._module.is_unstable else ():
+            if stage in stages:
+                raise ExtforgeError(f'the stage "{stage}" is not supported for unstable Ext')
         for stage, check in (
             ("products", self._check_products),
             ("massey", self._check_brackets),
@@ -121,7 +125,8 @@ class _ModuleChecks:
             return None
         job = self._file.jobs[place]
         assert job.module is not None
-        return find_spec(job.module, job.over)
+        spec = find_spec(job.module, job.over)
+        return spec.as_unstable() if job.is_unstable else spec
 
     def _check_unit(self) -> None:
         sphere = self._classes.sphere
@@ -144,12 +149,7 @@ class _ModuleChecks:
         for text in self._file.multipliers or ():
             self._classes.check_multiplier(text)
 
-    def _refuse_cofibre(self, spec: ModuleSpec) -> None:
-        if build_module(spec).cofiber:
-            raise ExtforgeError(f'this stage is not supported for the "cofiber" in {spec.name}')
-
     def _check_brackets(self) -> None:
-        self._refuse_cofibre(self._spec)
         # A store that exists may be imported, and then x_n_s_i may be another class than ours.
         has_our_basis = self._found is None and not self._unit.exists()
         for classes in self._asked["massey"]:
@@ -169,10 +169,10 @@ class _ModuleChecks:
         return stored_spec(found)
 
     def _check_maps(self) -> None:
-        self._refuse_cofibre(self._spec)
         for store, text in self._asked["maps"]:
             file = map_file(text, self._file.path.parent, self._module)
-            self._refuse_cofibre(target := self._target(self._file.located(store)))
+            target = self._target(self._file.located(store))
+            check_pair(self._module, build_module(target))
             if (profile := build_module(target).profile) != self._module.profile:
                 raise ExtforgeError(
                     f"the algebras differ: {self._spec.name} is over {self._module.profile} at "

@@ -143,6 +143,7 @@ _STRUCTURE_KEYS: dict[str, _ValueReader] = {
 _KEYS: dict[str, _ValueReader] = {
     "module": partial(_list, _text),
     "over": _text,
+    "unstable": _flag,
     "store": _text,
     "stem": _integer,
     "max_t": _integer,
@@ -263,9 +264,8 @@ def _jobs(values: dict[str, Any], folder: Path) -> list[ResolveRequest]:
     for module in values["module"]:
         name = re.sub(r"[^\w-]+", "_", Path(module).name.replace(".json", "")).strip("_")
         store = _located(folder, values["store"].replace(_PLACEHOLDER, name))
-        jobs.append(
-            ResolveRequest(ModuleName(module, folder), store, stem, max_t, max_s, settings, over)
-        )
+        source, is_unstable = ModuleName(module, folder), values.get("unstable", False)
+        jobs.append(ResolveRequest(source, store, stem, max_t, max_s, settings, over, is_unstable))
     if len({str(job.store).lower() for job in jobs}) < len(jobs):
         raise ValueError(
             f'each module needs a store of its own: put {_PLACEHOLDER} in "store", '

@@ -9,7 +9,7 @@ from extforge.api.resolution import StructureOptions
 from extforge.cli import actions
 from extforge.cli.jobs.file import JobFile
 from extforge.compute.settings import MAP_OPTIONS
-from extforge.modules.lookup import module_file
+from extforge.modules.lookup import module_files
 from extforge.mpi.world import World
 from extforge.operations.resolve import ResolveRequest
 from extforge.render import signatures
@@ -37,7 +37,7 @@ def inputs_of(job_file: JobFile, jobs: Sequence[ResolveRequest]) -> Inputs:
         job_file.path,
         *(job_file.located(text) for text in named if text),
         *(job.store for job in jobs),
-        *(module_file(job.module) for job in jobs if job.module),
+        *(path for job in jobs if job.module for path in module_files(job.module)),
     )
 
 

@@ -33,6 +33,8 @@ def export(job: Export) -> list[str]:
     if module.prime != 2 or module.cofiber:
         why = 'a "cofiber"' if module.cofiber else f"at p = {module.prime}"
         raise ExtforgeError(f"hDiff files are for modules at p = 2, and {saved.spec.name} is {why}")
+    if module.is_unstable:
+        raise ExtforgeError(f"hDiff files are for stable Ext, and {saved.spec.name} is unstable")
     widths = saved.closed_ends
     spelled = cache(
         partial(spelled_basis, milnor_basis(module.profile, max(widths, default=0) + 1))

@@ -15,6 +15,7 @@ import numpy as np
 
 from extforge.algebra.formula import element_of
 from extforge.algebra.milnor import MilnorBasis, exponents_in_file_order, milnor_basis
+from extforge.algebra.orbits import Classes
 from extforge.arrays import Bytes
 from extforge.degrees import Bidegree
 from extforge.errors import FormatError
@@ -22,14 +23,13 @@ from extforge.exchange.base import Facts, Place, Source
 from extforge.exchange.bruner.syntax import DiffParser, DiffTerm, Position, parsing
 from extforge.exchange.registry import BRUNER_FILE
 from extforge.linalg.packing import pack
+from extforge.modules.base import max_stem_span
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.modules.presented import PresentedModule
 from extforge.modules.spec import ModuleSpec
 from extforge.progress import ProgressCallback
 from extforge.resolution.generators import Generators, blank_generators
-from extforge.resolution.orbits import Classes
-from extforge.resolution.regions import max_stem_span
 
 MAX_GENERATORS = 4096
 """One bidegree may have this many."""

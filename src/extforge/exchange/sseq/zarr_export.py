@@ -114,6 +114,8 @@ def _why_unreadable(saved: SavedResolution) -> str | None:
         return f"is over {module.profile}"
     if module.top is None:
         return f"is {module.describe()}"
+    if module.is_unstable:
+        return "is resolved unstably"
     if module.cofiber:
         return 'has a "cofiber"'
     return None if module.cells(0) else "is zero"

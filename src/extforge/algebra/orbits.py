@@ -84,13 +84,17 @@ class Orbits:
         """Begin the orbits of some vectors of one degree."""
         self._orbits[degree] = [vectors[np.newaxis]]
 
+    def forget(self, degree: int) -> None:
+        """Drop the orbits that begin in one degree."""
+        del self._orbits[degree]
+
     def rows(self, degree: int, n: int) -> Bytes:
         """Return each planted vector's products with the algebra's degree n, in sseq's order."""
         basis, orbit = self._algebra.basis, self._orbits[degree]
         while len(orbit) <= n:
             orbit.append(self._next(degree, orbit))
         ordered = orbit[n][basis.file_order[basis.starts[n] : basis.starts[n + 1]]]
-        return ordered.swapaxes(0, 1).reshape(-1, ordered.shape[2])
+        return ordered.swapaxes(0, 1).reshape(len(ordered) * ordered.shape[1], ordered.shape[2])
 
     def _next(self, degree: int, orbit: list[Bytes]) -> Bytes:
         n, prime = len(orbit), self._algebra.prime

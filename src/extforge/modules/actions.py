@@ -1,24 +1,22 @@
 """This module has the algebra's action on any module, in degrees that no resolution need reach."""
 
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 import numpy as np
 
 from extforge.algebra.formula import Element, letter_element
 from extforge.algebra.milnor import file_place
-from extforge.algebra.profiles import Letter, Profile, dimensions, letters_up_to, reach, top_degree
+from extforge.algebra.orbits import Orbits
+from extforge.algebra.profiles import Letter, Profile, dimensions, letters_up_to, reach
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes
 from extforge.errors import ExtforgeError
-from extforge.ext.map_text import Combination
 from extforge.linalg.small import add_multiple, product
-from extforge.modules.base import SteenrodModule
+from extforge.modules.base import GradedBasis, SteenrodModule, max_stem_span
 from extforge.modules.finite import FiniteModule, spell_sum
 from extforge.modules.presented import PresentedModule
 from extforge.modules.projective import ProjectiveSpace
-from extforge.resolution.orbits import Classes, Orbits
-from extforge.resolution.presentation import Presentation
-from extforge.resolution.regions import max_stem_span
 
 MAX_OPERATIONS = 20_000
 """The check of a map takes at most this many in one degree of the algebra."""
@@ -37,28 +35,28 @@ def _algebra(profile: Profile, top: int) -> SteenrodAlgebra:
 class Action:
     """This is a module in its resolution's basis, with the matrices of operations on it."""
 
-    def __init__(self, module: SteenrodModule) -> None:
-        self.module, self.prime, self.top = module, module.prime, module.top
-        self._presentation: Presentation | None = None
+    def __init__(self, module: SteenrodModule, through: Callable[[int], GradedBasis]) -> None:
+        self.module, self.prime, self.top = module, module.prime, module.last_degree
+        self._through, self._basis = through, dict[int, GradedBasis]()
         self._redundant: dict[str, Bytes] = {}
         self._numbers = {name: i for i, name in enumerate(getattr(module, "names", []))}
-        if isinstance(module, PresentedModule) and module.own_profile.is_finite:
-            self.top = max(module.degrees, default=0) + top_degree(module.own_profile)
 
-    def _algebra_up_to(self, profile: Profile, n: int) -> SteenrodAlgebra:
+    def _rounded(self, profile: Profile, n: int) -> int:
         if n > max_stem_span(self.module) + 2 or dimensions(profile, n).max() > MAX_OPERATIONS:
             raise NoMap(f"checking it needs all operations of degree {n}, which is past the limit")
-        return _algebra(profile, n + -n % _DEGREES_AT_A_TIME)
+        return n + -n % _DEGREES_AT_A_TIME
 
-    def _classes(self, degree: int) -> Classes:
+    def _algebra_up_to(self, profile: Profile, n: int) -> SteenrodAlgebra:
+        return _algebra(profile, self._rounded(profile, n))
+
+    def _classes(self, degree: int) -> GradedBasis:
         module = self.module
-        if not isinstance(module, PresentedModule):
-            assert isinstance(module, FiniteModule | ProjectiveSpace)
+        if isinstance(module, GradedBasis):
             return module
-        n = max(degree - module.bottom, 1)
-        if self._presentation is None or self._presentation.algebra.top < n:
-            self._presentation = Presentation(module, self._algebra_up_to(module.own_profile, n))
-        return self._presentation
+        if max(self._basis, default=degree - 1) < degree:
+            last = module.bottom + self._rounded(module.own_profile, max(degree - module.bottom, 1))
+            self._basis = {last: self._through(last)}
+        return next(iter(self._basis.values()))
 
     def dimension(self, degree: int) -> int:
         """Return the module's dimension in a degree."""
@@ -97,21 +95,22 @@ class Action:
         module = self.module
         if isinstance(module, FiniteModule):
             return self._numbers[name] - module.classes(degree).start
-        if not isinstance(module, PresentedModule):
+        if isinstance(module, ProjectiveSpace):
             return 0
-        if name in module.redundant:
-            return None
-        generators = module.names_by_degree.get(degree, [])
-        first = self.dimension(degree) - len(generators)
-        if name in self._numbers:
-            return first + self._numbers[name] - self._numbers[generators[0]]
+        first = self.dimension(degree)
+        if isinstance(module, PresentedModule):
+            if name in module.redundant:
+                return None
+            generators = module.names_by_degree.get(degree, [])
+            first -= len(generators)
+            if name in self._numbers:
+                return first + self._numbers[name] - self._numbers[generators[0]]
         if (place := int(name.rpartition("_")[2])) >= first:
             raise NoMap(f"there is no {name}: {first} classes of degree {degree} have such names")
         return place
 
-    def vector(self, combination: Combination) -> Bytes:
+    def vector(self, degree: int, terms: Mapping[str, int]) -> Bytes:
         """Return the coordinates of a sum of named classes."""
-        degree, terms = combination
         total = np.zeros(self.dimension(degree), np.uint8)
         for name, coefficient in terms.items():
             if (place := self.place(name, degree)) is None:
@@ -131,7 +130,7 @@ class Action:
                 total = np.zeros(self.dimension(degree), np.uint8)
                 for generator, element, c in terms:
                     own = degree - element.degree(self.prime)
-                    vector = self.vector(Combination(own, {generator: 1}))
+                    vector = self.vector(own, {generator: 1})
                     value = self.apply(module.own_profile, element, own, vector)
                     total = add_multiple(self.prime, total, c, value)
                 self._redundant[other] = total
