@@ -9,7 +9,24 @@ import pytest
 import extforge
 from extforge.compute.settings import MAP_OPTIONS, RUN_OPTIONS
 
-STRUCTURE = ("adams", "products", "massey", "induced_map", "d2", "chart", "eval", "ring", "names")
+STRUCTURE = (
+    "long_exact_sequence",
+    "transfer",
+    "suspension",
+    "stabilisation",
+    "squares",
+    "root_invariants",
+    "yoneda",
+    "adams",
+    "products",
+    "massey",
+    "induced_map",
+    "d2",
+    "chart",
+    "eval",
+    "ring",
+    "names",
+)
 FUNCTIONS = [
     function
     for holder in (extforge, extforge.Module, extforge.Resolution, extforge.ExtClass)

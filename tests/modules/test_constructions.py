@@ -122,6 +122,12 @@ def test_a_sum_of_any_types_has_the_sum_of_their_exts():
     assert resolve(json.loads(json.dumps(total.json())), stem=16, max_s=6).table() == expected
 
 
+@pytest.mark.parametrize("made", ["sub(RP_inf, x1)", "quotient(tmf * C2, m_1_0)"])
+def test_a_restriction_keeps_the_submodule_that_the_whole_algebra_generates(made):
+    assert Module(made).over("A(0)").dimensions(20) == Module(made).dimensions(20)
+    assert len(Module(made).dimensions(20)) > 4
+
+
 def test_the_cells_of_a_space_from_a_degree_on_are_a_stunted_space():
     agree(resolve("cells(RP_inf, 3, inf)[2]", stem=20), resolve("RP_3_inf[2]", stem=20))
     agree(resolve("quotient(RP_0_inf, x0)[-1]", stem=20), resolve("RP_inf[-1]", stem=20))

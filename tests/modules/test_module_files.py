@@ -58,7 +58,6 @@ def test_labels_and_empty_keys_change_nothing(more):
     ("key", "value"),
     [
         ("secondary_actions", ["[Sq1|Sq1] x0 = x1"]),
-        ("unstable", True),
         ("unstable", "perhaps"),
         ("stable", False),
         ("generic", True),

@@ -198,7 +198,7 @@ def test_a_derived_square_may_be_stated_if_it_is_right():
         (module(CELLS, type="finite module"), '"finite module" is unknown'),
         ({"p": 2}, 'the key "type" is missing'),
         ("S_4", "not a prime"),
-        ("RPinf", 'did you mean "RP_inf"'),
+        ("RP_imf", 'did you mean "RP_inf"'),
         ("S_2@serre", "must be milnor or adem"),
         ("S_2[3", "not closed"),
         ("S_2[x]", "must be an integer"),

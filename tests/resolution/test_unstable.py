@@ -153,6 +153,11 @@ def test_a_module_that_is_not_unstable_is_refused(source, words):
         resolve(source, unstable=True, stem=12)
 
 
+def test_a_subalgebra_does_not_make_an_unstable_file_stable():
+    with pytest.raises(ModuleError, match="whole algebra"):
+        resolve(module({"x": 3}, unstable=True), over="A(1)", stem=12)
+
+
 def test_a_store_is_bound_to_being_unstable(tmp_path):
     own, stable = tmp_path / "s7.zarr", tmp_path / "s.zarr"
     run("resolve", "S_2[7]", "--unstable", "--stem", 20, "--store", own)

@@ -144,6 +144,7 @@ class TensorBasis(_CompositeBasis):
         return found
 
     def dimension(self, degree: int) -> int:
+        """Count the pairs of classes whose degrees add up to this one."""
         return max((block.stop for block in self.blocks(degree).values()), default=0)
 
     def elimination_bytes(self, degree: int) -> int:
@@ -177,6 +178,7 @@ class TensorBasis(_CompositeBasis):
         return matrix
 
     def class_name(self, degree: int, place: int, dimension: int) -> str:
+        """Name x ⊗ y as x.y."""
         u, block = next(item for item in self.blocks(degree).items() if place < item[1].stop)
         x, y = divmod(place - block.start, self.parts[1].dimension(degree - u))
         return f"{self._name_in(0, u, x)}.{self._name_in(1, degree - u, y)}"
@@ -188,8 +190,9 @@ class SubquotientBasis(_CompositeBasis):
     def __init__(self, module: Subquotient, degree: int) -> None:
         super().__init__(module, [degree])
         self._is_quotient, shift = module.is_quotient, module.spec.shift
-        letters = letters_up_to(module.profile, max(0, degree - module.parts[0].bottom))
-        self._letters = [a for a in letters if is_generator(module.profile, a)]
+        whole = module.parts[0]
+        letters = letters_up_to(whole.profile, max(0, degree - whole.bottom))
+        self._letters = [a for a in letters if is_generator(whole.profile, a)]
         self._spans: list[tuple[Bytes, list[int]]] = []
         given = [(t + shift, x) for t, x in _evaluated(module, degree - shift)]
         for t in range(module.parts[0].bottom, degree + 1):
@@ -230,6 +233,7 @@ class SubquotientBasis(_CompositeBasis):
         return matrix
 
     def dimension(self, degree: int) -> int:
+        """Count the classes of the submodule, or of the quotient."""
         count, whole = self.inclusion(degree).shape
         return int(whole - count if self._is_quotient else count)
 
@@ -255,7 +259,9 @@ def _evaluated(module: Subquotient, last: int) -> list[tuple[int, Bytes]]:
             total = np.zeros(action.dimension(t), np.uint8)
             for (number, a), c in element.items():
                 x = action.vector(u := module.degrees[number], {module.names[number]: 1})
-                total = add_multiple(module.prime, total, c, action.apply(module.profile, a, u, x))
+                total = add_multiple(
+                    module.prime, total, c, action.apply(module.unshifted.profile, a, u, x)
+                )
             found.append((t, total))
     except ExtforgeError as error:
         raise module.spec.error(str(error)) from error

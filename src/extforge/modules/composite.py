@@ -101,7 +101,8 @@ class Truncation(CompositeModule):
 class Subquotient(CompositeModule):
     """This is the submodule that some elements generate, or the quotient by it.
 
-    The elements are written in the classes of the `unshifted` part.
+    The elements are written in the classes of the `unshifted` part. They generate over the part's
+    algebra, even if the result is restricted to a smaller one.
     """
 
     def __init__(
@@ -111,7 +112,7 @@ class Subquotient(CompositeModule):
         super().__init__(spec, profile, [part])
         self.unshifted, self.is_quotient = unshifted, is_quotient
         lines = spec.lines("by", "Sq2 x0 + x2")
-        reader = LineReader(spec, profile, unshifted.named_classes(" ".join(lines)), "element")
+        reader = LineReader(spec, part.profile, unshifted.named_classes(" ".join(lines)), "element")
         self.names, self.degrees = reader.names, reader.degrees
         self.elements: list[tuple[int, Relation]] = []
         """Each comes with its degree in the unshifted part."""

@@ -207,7 +207,7 @@ def induced(spec: ModuleSpec, algebra: AlgebraSource = "A") -> ModuleSpec:
         return _induced_from_restriction(spec, own, profile)
     if not own.is_finite:
         raise spec.error(f"it would have infinitely many relations, as {own} is infinite")
-    finite, relations = as_finite(spec), []
+    finite, relations = as_finite(spec), list[str]()
     for a in generators_up_to(own, top_degree(own)):
         for x, name in enumerate(finite.names):
             value = {finite.names[y]: c for y, c in finite.actions.get((a, x), {}).items()}
@@ -344,4 +344,4 @@ def restricted(spec: ModuleSpec, algebra: AlgebraSource) -> ModuleSpec:
         module.degrees,
         lambda letter: module.entries(letter_element(letter)),
     )
-    return spec._replace(fields=fields)
+    return spec._replace(fields=fields).as_unstable(spec.is_unstable)
