@@ -157,3 +157,8 @@ def agree(first, second, least=10):
     common = in_range(first.table(), second)
     assert common == in_range(second.table(), first)
     assert len(common) >= least
+
+
+def cone(p, s, t):
+    """The cofibre of the first class of the sphere at (s, t)."""
+    return module({"x0": 0}, p=p, cofiber={"s": s, "t": t, "idx": 0})

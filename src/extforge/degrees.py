@@ -31,3 +31,7 @@ class Bidegree:
 
     def __str__(self) -> str:
         return f"(n, s) = ({self.n}, {self.s})"
+
+
+ORIGIN = Bidegree(n=0, s=0)
+"""This is the place of the unit, and the shift of a map that keeps bidegrees."""

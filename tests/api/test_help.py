@@ -7,6 +7,7 @@ import re
 import pytest
 
 import extforge
+from extforge.api.reader import ResolutionReader
 from extforge.compute.settings import MAP_OPTIONS, RUN_OPTIONS
 
 STRUCTURE = (
@@ -40,6 +41,7 @@ def examples():
     found = doctest.DocTestFinder(recurse=False).find(extforge, globs=names)
     for name in extforge.__all__:
         found += finder.find(getattr(extforge, name), globs=names)
+    found += finder.find(ResolutionReader, globs=names)
     return [test for test in found if test.examples]
 
 

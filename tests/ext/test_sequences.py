@@ -4,14 +4,10 @@ import random
 
 import plain_primes as slow
 import pytest
-from support import agree, module, refusal, run
+from support import agree, cone, refusal, run
 
 import extforge
 from extforge import ExtforgeError, Module, resolve
-
-
-def cone(p, s, t):
-    return module({"x0": 0}, p=p, cofiber={"s": s, "t": t, "idx": 0})
 
 
 def ranks(f, ext, last):

@@ -5,7 +5,7 @@ import random
 
 import plain_primes as slow
 import pytest
-from support import agree, module, read_table, refusal, run, write_module
+from support import agree, cone, read_table, refusal, run, write_module
 
 import extforge
 from extforge import Module, ModuleError, resolve
@@ -15,10 +15,6 @@ from extforge.modules.parsing import build_module
 
 def identity(source):
     return build_module(find_spec(Module(source).json())).identity()
-
-
-def cone(p, s, t):
-    return module({"x0": 0}, p=p, cofiber={"s": s, "t": t, "idx": 0})
 
 
 @pytest.mark.parametrize(

@@ -40,9 +40,10 @@ class ExtClass:
     """A class is an element of Ext. Get one from `S["d0 g"]` or `S.basis(n, s)`.
 
     Classes have +, −, ==, * and **, multiples by integers, and `x / y`, which is the coset of the z
-    with y·z = x. A class of the sphere multiplies those of any module over the same algebra. `g @
-    f` is the composite of f in Ext(M, N) and g in Ext(N, L). A class is true unless it is zero, and
-    prints by name. A result outside the range raises ExtforgeError, which says how far to resolve.
+    with y·z = x. A class of the sphere multiplies those of any module over the same algebra.
+    `g @ f` is the composite of f in Ext(M, N) and g in Ext(N, L). A class is true unless it is
+    zero, and prints by name. A result outside the range raises ExtforgeError, which says how far to
+    resolve.
 
     Attributes:
         n, s, t: Its stem, filtration and internal degree.

@@ -10,7 +10,12 @@ from extforge.api.module import Module
 from extforge.errors import ExtforgeError
 from extforge.ext.classes import ExtClass
 from extforge.modules.constructions import finite_fields
-from extforge.modules.finite import Entries, FiniteModule, entries_of, nonzero_entries, spell_sum
+from extforge.modules.finite import (
+    Entries,
+    FiniteModule,
+    entries_by_degree,
+    spell_sum,
+)
 from extforge.modules.spec import ModuleSpec
 from extforge.operations.structure import Structure
 from extforge.resolution.regions import up_to
@@ -56,17 +61,10 @@ def _term(sequence: "yoneda.Extension", module: FiniteModule, j: int) -> ModuleS
     firsts = {t: degrees.index(t) for t in set(degrees)}
 
     def action(a: Letter) -> Entries:
-        blocks = (
-            nonzero_entries(sequence.action(j, a, t), first, firsts[t + a.degree])
-            for t, first in firsts.items()
-            if t + a.degree in firsts
-        )
-        return np.concatenate([entries_of(()), *blocks])
+        return entries_by_degree(partial(sequence.action, j, a), firsts, a.degree)
 
-    spec, names = (
-        ModuleSpec(f"E_{j}", {}),
-        [x for t in sequence.span for x in _names(sequence, j, t)],
-    )
+    spec = ModuleSpec(f"E_{j}", {})
+    names = [x for t in sequence.span for x in _names(sequence, j, t)]
     return spec._replace(fields=finite_fields(spec, module.profile, names, degrees, action))
 
 

@@ -13,15 +13,7 @@ from extforge.modules.bases import basis_through
 from extforge.modules.brown_gitler import brown_gitler
 from extforge.modules.lookup import ModuleSource, find_spec
 from extforge.modules.parsing import build_module
-from extforge.modules.spec import (
-    COMPLEX,
-    FINITE,
-    LENS,
-    PRESENTED,
-    PROJECTIVE,
-    QUATERNIONIC,
-    ModuleSpec,
-)
+from extforge.modules.spec import FINITE, LENS, PRESENTED, PROJECTIVE_OVER, ModuleSpec
 
 
 class Module:
@@ -101,10 +93,9 @@ class Module:
 
         >>> rp4 = extforge.Module.projective_space(1, 4)
         """
-        kinds = {"R": PROJECTIVE, "C": COMPLEX, "H": QUATERNIONIC}
-        if field.upper() not in kinds:
+        if (kind := PROJECTIVE_OVER.get(field.upper())) is None:
             raise ModuleError(f'the field must be "R", "C" or "H", not {field!r}')
-        return Module._from_fields(None, p=p, type=kinds[field.upper()], min=bottom, max=top)
+        return Module._from_fields(None, p=p, type=kind, min=bottom, max=top)
 
     @staticmethod
     def lens_space(p: int, bottom: int = 1, top: int | None = None) -> "Module":

@@ -1,30 +1,28 @@
-"""This module has `Resolution`, through which Python programs read Ext and its structure."""
+"""This module has `Resolution`, through which Python programs ask for the structure of Ext."""
 
-import inspect
 import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cached_property, partial
-from operator import attrgetter
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
+from typing import Unpack
 
 from extforge.adams.statements import Statement
 from extforge.api.adams import Known, PageNumber, SpectralSequence, page_number, statements_of
-from extforge.api.calculator import Calculator
 from extforge.api.classes import Coset, ExtClass, basis, bidegree, bracket_of, value_in
 from extforge.api.extensions import Extension, extension_for
 from extforge.api.maps import InducedMap, LongExactSequence
 from extforge.api.module import Module, as_source
+from extforge.api.options import StructureOptions, showing_options
+from extforge.api.reader import ResolutionReader
 from extforge.compute.settings import Settings
-from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.groups import ExtMap, is_unit
 from extforge.modules.algebras import profile_fields
 from extforge.modules.constructions import dual, restricted
 from extforge.modules.lookup import ModuleSource, find_spec
-from extforge.modules.spec import BASES, ModuleSpec
+from extforge.modules.spec import ModuleSpec
 from extforge.mpi.world import World
 from extforge.operations import sequences
 from extforge.operations.adams import Link, Problem, last_stem_needed, widened
@@ -32,73 +30,17 @@ from extforge.operations.answers import Answers
 from extforge.operations.charts import ChartRequest, draw_chart
 from extforge.operations.compute_maps import MapSolver, root_of
 from extforge.operations.structure import Structure
-from extforge.operations.workspace import Workspace
-from extforge.progress import Progress
-from extforge.records.complexes import Complex, WithCoefficients, complex_of
-from extforge.records.d2 import is_choice
-from extforge.records.run_log import read_logs
+from extforge.records.complexes import WithCoefficients
 from extforge.records.saved import SavedResolution
 from extforge.records.scratch import reopened
-from extforge.records.usage import usage
-from extforge.render.differentials import differential_lines
-from extforge.render.dimensions import as_csv, as_grid
 from extforge.render.table import Table
 from extforge.render.tables import Spellers
-from extforge.render.timeline import draw_timeline, summarise
-from extforge.resolution.regions import Region, region_for
-from extforge.store.checkpoint import VERSION_ATTRIBUTE
+from extforge.resolution.regions import Region
 
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
-
-STAGES = ("resolve", "products", "d2")
-_RANGES_NAMED = 4
-"""The staircase of an interrupted save can take dozens, which `status` lists."""
 Linked = tuple["Resolution", str] | tuple["Resolution", str, Known]
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-class StructureOptions(TypedDict, total=False):
-    """These are the keywords that products, brackets, maps, d2 and charts all take."""
-
-    stem: int | None
-    max_t: int | None
-    max_s: int | None
-    unit: str | os.PathLike[str] | None
-    names: bool
-    save_maps: bool
-    checkpoint_every: float
-    time_limit: float | None
-    memory: int | None
-    threads: int | None
-    comm: "Intracomm | None"
-    progress: Callable[[Progress], None] | None
-
-
-def _showing_options(method: _Method) -> _Method:
-    """Make `help()` show each of the `StructureOptions` in a method's signature."""
-    signature = inspect.signature(method)
-    *named, rest = signature.parameters.values()
-    named += (
-        rest.replace(
-            name=name,
-            kind=rest.KEYWORD_ONLY,
-            default=False if kind is bool else getattr(Settings, name, None),
-            annotation=kind,
-        )
-        for name, kind in StructureOptions.__annotations__.items()
-    )
-    vars(method)["__signature__"] = signature.replace(parameters=named)
-    return method
-
-
-def _stage_of(array: str) -> str:
-    if array == "products/cofiber/chain_map":
-        return "resolve"
-    return "products" if "/" in array and not is_choice(array) else "d2"
-
-
-class Resolution:
+class Resolution(ResolutionReader):
     """A resolution is a module's minimal resolution as of one checkpoint, with its Ext.
 
     Get one from `resolve` or `load`. In a notebook it shows as its chart. A bidegree is (n, s): the
@@ -124,194 +66,6 @@ class Resolution:
 
     # Indexing takes text, and must not be taken for a sequence's.
     __iter__ = None
-
-    def __init__(
-        self,
-        saved: SavedResolution | Workspace,
-        region: Region | None = None,
-        unit: Path | None = None,
-        complex_: Complex | None = None,
-    ) -> None:
-        self._workspace = saved if isinstance(saved, Workspace) else Workspace(saved)
-        self._region, self._unit = region, unit
-        self._complex = complex_ or complex_of(self._workspace.saved)
-
-    @property
-    def _saved(self) -> SavedResolution:
-        return self._workspace.own_store
-
-    @cached_property
-    def _calculator(self) -> Calculator:
-        return Calculator(self._workspace, self._complete, self._unit, self._complex)
-
-    @cached_property
-    def _finished(self) -> list[Region]:
-        """List the complete ranges of the whole store."""
-        return self._complex.finished(self._saved)
-
-    @property
-    def _complete(self) -> list[Region]:
-        return self._finished if self._region is None else [self._region]
-
-    @cached_property
-    def _dimensions(self) -> dict[Bidegree, int]:
-        return self._complex.dimensions(self._workspace.saved, self._complete)
-
-    def _is_finished(self, region: Region) -> bool:
-        if self._complex.is_minimal:
-            return self._saved.has(region)
-        return any(done.covers(region) for done in self._finished)
-
-    @property
-    def _unfinished(self) -> list[Region]:
-        asked = self._complex.requests(self._saved)
-        return [region for region in asked if not self._is_finished(region)]
-
-    @property
-    def coverage(self) -> str:
-        """Name the ranges in which the table is complete, in words.
-
-        >>> extforge.resolve("S_2", stem=8, max_s=4).coverage
-        'n <= 8, s <= 4'
-        """
-        ranges = self._complete
-        if len(ranges) > _RANGES_NAMED:
-            ends = (max(ranges, key=attrgetter(bound)) for bound in ("stem", "max_s"))
-            named = [*map(str, dict.fromkeys(ends))]
-            return " and for ".join([*named, f"{len(ranges) - len(named)} more ranges"])
-        return " and for ".join(map(str, ranges)) or "no range yet"
-
-    @property
-    def unfinished(self) -> list[str]:
-        """List, in words, the ranges that a run on this store began and has not finished.
-
-        >>> extforge.resolve("S_2", stem=8).unfinished
-        []
-        """
-        return [str(region) for region in self._unfinished]
-
-    def is_computed(self, n: int, s: int) -> bool:
-        """Tell whether (n, s) is in the computed range, or where Ext is zero by definition.
-
-        >>> extforge.resolve("S_2", stem=8).is_computed(9, 3)
-        False
-        """
-        below = n < self._complex.bottom or s < 0
-        return below or any(region.holds(n, s) for region in self._complete)
-
-    def dimension(self, n: int, s: int) -> int:
-        """Return dim Ext at (n, s). Outside the range this raises ExtforgeError, and never says 0.
-
-        >>> extforge.resolve("S_2", stem=8).dimension(8, 3)
-        1
-        """
-        if not self.is_computed(n, s):
-            raise ExtforgeError(
-                f"(n, s) = ({n}, {s}) is outside the computed range, {self.coverage}"
-            )
-        return self._dimensions.get(Bidegree(n=n, s=s), 0)
-
-    def table(self) -> dict[tuple[int, int], int]:
-        """Return the nonzero dimensions of Ext, sorted by (n, s).
-
-        >>> extforge.resolve("S_2", stem=1, max_s=1).table()
-        {(0, 0): 1, (0, 1): 1, (1, 1): 1}
-        """
-        counts = sorted((p.n, p.s, dim) for p, dim in self._dimensions.items() if dim)
-        return {(n, s): dim for n, s, dim in counts if self.is_computed(n, s)}
-
-    def csv(self, names: bool = False) -> str:
-        """Return the table as the CSV that `extforge table` prints. `names` adds the bases.
-
-        >>> extforge.resolve("S_2", stem=1, max_s=1).csv().split()
-        ['n,s,dim', '0,0,1', '0,1,1', '1,1,1']
-        """
-        if not names:
-            return as_csv(self.table())
-        spell = self._calculator.ask(lambda own: own.algebra.speller(own.ext.region))
-        lines = (
-            f"{n},{s},{dim},{'; '.join(spell.terms(n, s, {i: 1}) for i in range(dim))}\n"
-            for (n, s), dim in self.table().items()
-        )
-        return "".join(["n,s,dim,basis\n", *lines])
-
-    def grid(self, width: int = 100) -> str:
-        """Draw the table as `extforge table --grid` does, in lines of at most `width` characters.
-
-        >>> text = extforge.resolve("S_2", stem=8).grid(80)
-        """
-        bottom = self._complex.bottom
-        stems = range(bottom, max((region.stem for region in self._complete), default=bottom) + 1)
-        return as_grid(self.table(), stems, self.is_computed, width)
-
-    def digest(
-        self,
-        *,
-        stem: int | None = None,
-        max_t: int | None = None,
-        max_s: int | None = None,
-        stage: str | None = None,
-    ) -> str:
-        """Return the SHA-256 of the mathematical content, as `extforge digest` prints it.
-
-        Args:
-            stem, max_t, max_s: Only this range, which must be complete, or ExtforgeError is raised.
-            stage: Only what "resolve", "products" or "d2" saved; by default all.
-
-        >>> ext = extforge.resolve("S_2", stem=8)
-        >>> ext.digest(stem=4) == extforge.resolve("S_2", stem=4).digest()
-        True
-        """
-        if stage not in (None, *STAGES):
-            raise ExtforgeError(f"there is no stage {stage!r}; the stages are: {', '.join(STAGES)}")
-        saved, region = self._saved, self._chosen(stem, max_t, max_s) or self._region
-        region = region and self._complex.resolved_region(region)
-        arrays = [array for array in saved.map_arrays if stage in (None, _stage_of(array))]
-        return (saved.maps_digest(region, arrays) if arrays else None) or saved.digest(region)
-
-    def differentials(
-        self,
-        *,
-        basis: str | None = None,
-        stem: int | None = None,
-        max_t: int | None = None,
-        max_s: int | None = None,
-    ) -> Iterator[str]:
-        """Return a line for d of each generator, as `extforge differentials` prints them.
-
-        Args:
-            basis: "milnor" or "adem"; by default the one that the module was named in.
-            stem, max_t, max_s: Only this range.
-
-        Raises:
-            ExtforgeError: The basis is unknown, the range is not complete, or this is a cofibre.
-
-        >>> lines = list(extforge.resolve("S_2", stem=3).differentials(basis="adem"))
-        """
-        if (basis := (basis or self._saved.spec.basis).lower()) not in BASES:
-            raise ExtforgeError(f"the basis must be milnor or adem, not {basis!r}")
-        if not self._complex.is_minimal:
-            what = 'a "cofiber"' if self._complex.is_the_stores_own else self._complex.name
-            raise ExtforgeError(f"{what} has no minimal resolution here, only that of its module")
-        region = self._chosen(stem, max_t, max_s)
-        return differential_lines(self._saved, region.holds if region else self.is_computed, basis)
-
-    def _chosen(self, stem: int | None, max_t: int | None, max_s: int | None) -> Region | None:
-        if stem is None and max_t is None:
-            if max_s is not None:
-                raise ExtforgeError(
-                    "a largest filtration needs a largest stem or internal degree t"
-                )
-            return None
-        region = region_for(self._saved.module, stem, max_t, max_s, self._complex.bottom)
-        if not self._is_finished(region):
-            raise ExtforgeError(f"{self._saved.snapshot.files.name} is not complete for {region}")
-        return region
-
-    def _largest_range(self) -> Region:
-        if not self._complete:
-            raise ExtforgeError(f"{self._saved.snapshot.files.name} is complete for no range yet")
-        return max(self._complete, key=lambda region: sum(region.widths))
 
     def _range(self, options: StructureOptions) -> Region:
         bounds = options.get("stem"), options.get("max_t"), options.get("max_s")
@@ -378,7 +132,7 @@ class Resolution:
         with self._answers(options) as answers:
             return answers.structure.solver.capped(ask(answers))
 
-    @_showing_options
+    @showing_options
     def eval(self, *expressions: str, **options: Unpack[StructureOptions]) -> list[str]:
         """Return the values of some `expressions`, as the lines that `extforge eval` prints.
 
@@ -390,7 +144,7 @@ class Resolution:
         with self._answers(options) as answers:
             return [answers.value(text) for text in expressions]
 
-    @_showing_options
+    @showing_options
     def ring(self, *, relations: bool = False, **options: Unpack[StructureOptions]) -> Table:
         """List the generators of the ring, or of a module over it, in rows (name, n, s).
 
@@ -404,7 +158,7 @@ class Resolution:
         """
         return self._table(options, lambda ask: ask.ring(relations))
 
-    @_showing_options
+    @showing_options
     def names(self, **options: Unpack[StructureOptions]) -> Table:
         """List the named classes, in rows (name, n, s, class, indeterminacy).
 
@@ -415,7 +169,7 @@ class Resolution:
         """
         return self._table(options, Answers.names)
 
-    @_showing_options
+    @showing_options
     def products(
         self,
         by: str | Sequence[str] = (),
@@ -441,7 +195,7 @@ class Resolution:
         classes = [by] if isinstance(by, str) else by
         return self._table(options, lambda ask: ask.products(classes, all, secondary, in_range))
 
-    @_showing_options
+    @showing_options
     def massey(
         self,
         a: str,
@@ -465,7 +219,7 @@ class Resolution:
         """
         return self._table(options, lambda ask: ask.massey(a, b, c, secondary))
 
-    @_showing_options
+    @showing_options
     def d2(self, **options: Unpack[StructureOptions]) -> Table:
         """Compute the Adams differential d2, in rows (source, target).
 
@@ -477,7 +231,7 @@ class Resolution:
         """
         return self._table(options, Answers.d2)
 
-    @_showing_options
+    @showing_options
     def induced_map(
         self,
         target: "Resolution",
@@ -524,7 +278,7 @@ class Resolution:
             spell = Spellers(*(answers.speller_of(each) for each in (answers.structure, second)))
         return InducedMap(self._calculator, other._calculator, f, spell)
 
-    @_showing_options
+    @showing_options
     def transfer(self, sphere: "Resolution", **options: Unpack[StructureOptions]) -> InducedMap:
         """Compute the algebraic Kahn–Priddy transfer, from RP_inf or BZ/p to the `sphere`.
 
@@ -536,7 +290,7 @@ class Resolution:
         """
         return self._map_to(sphere, options, sequences.transfer_map)
 
-    @_showing_options
+    @showing_options
     def suspension(self, target: "Resolution", **options: Unpack[StructureOptions]) -> InducedMap:
         """Compute the map from this unstable Ext to the `target`, which is that of a suspension.
 
@@ -548,7 +302,7 @@ class Resolution:
         """
         return self._map_to(target, options, partial(sequences.suspension_map, is_stable=False))
 
-    @_showing_options
+    @showing_options
     def stabilisation(
         self, target: "Resolution", **options: Unpack[StructureOptions]
     ) -> InducedMap:
@@ -562,7 +316,7 @@ class Resolution:
         """
         return self._map_to(target, options, partial(sequences.suspension_map, is_stable=True))
 
-    @_showing_options
+    @showing_options
     def long_exact_sequence(
         self,
         submodule: str | Sequence[str] = (),
@@ -648,7 +402,7 @@ class Resolution:
             raise ExtforgeError(f"{self!r}, which leaves no range for coefficients")
         return Resolution(self._workspace, region, self._unit, complex_)
 
-    @_showing_options
+    @showing_options
     def squares(self, i: int, **options: Unpack[StructureOptions]) -> Table:
         """Compute Sq^`i` of every basis class of the Ext of F_2, in rows (class, image).
 
@@ -659,7 +413,7 @@ class Resolution:
         """
         return self._table(options, lambda ask: ask.squares(operator.index(i)))
 
-    @_showing_options
+    @showing_options
     def root_invariants(self, *classes: str, **options: Unpack[StructureOptions]) -> Table:
         """Find the root invariants of some `classes`, by default of every basis class.
 
@@ -670,7 +424,7 @@ class Resolution:
         """
         return self._table(options, lambda ask: ask.root_invariants(classes))
 
-    @_showing_options
+    @showing_options
     def yoneda(self, expression: str, **options: Unpack[StructureOptions]) -> Extension:
         """Return a Yoneda representative of the class that an `expression` stands for.
 
@@ -682,7 +436,7 @@ class Resolution:
         with self._answers(options) as answers:
             return extension_for(answers.structure, answers.structure.read(expression))
 
-    @_showing_options
+    @showing_options
     def adams(
         self,
         known: Known = None,
@@ -713,7 +467,7 @@ class Resolution:
                 partial(SpectralSequence, self._calculator, problem, shown, answers.by_name)
             )
 
-    @_showing_options
+    @showing_options
     def chart(
         self,
         format: str = "svg",
@@ -757,49 +511,6 @@ class Resolution:
         window = request.window(self._range(options))
         with self._answers(options, request.last_stem) as answers:
             return draw_chart(answers.structure, self._complex.name, window, request)
-
-    def status(self) -> dict[str, Any]:
-        """Describe the whole store, in the dict that `extforge status --json` prints.
-
-        >>> extforge.resolve("C2", stem=8).status()["module"]
-        'C2'
-        """
-        saved, attributes = self._saved, self._saved.snapshot.attributes
-        kinds = usage(saved.snapshot)
-
-        def ranges(regions: list[Region]) -> list[dict[str, Any]]:
-            return [{"range": str(region), **region._asdict()} for region in regions]
-
-        return {
-            "format_version": attributes[VERSION_ATTRIBUTE],
-            "module": saved.spec.name,
-            "module_spec": saved.spec.fields,
-            "prime": saved.spec.prime,
-            "algebra": str(saved.module.profile),
-            "basis": saved.spec.basis,
-            "unstable": saved.spec.is_unstable,
-            "complete": ranges(self._finished),
-            "unfinished": ranges(self._unfinished),
-            "bidegrees": len(saved.bidegrees),
-            "runs": [summarise(logs) for logs in read_logs(saved.snapshot).values()],
-            "kinds": kinds,
-            "files": sum(kind["files"] for kind in kinds.values()),
-            "bytes": sum(kind["bytes"] for kind in kinds.values()),
-        }
-
-    def timeline(self) -> str:
-        """Draw what each rank did in the latest runs, as the text of an SVG file.
-
-        >>> svg = extforge.resolve("S_2", stem=8, store="s.zarr").timeline()
-        """
-        return draw_timeline(self._saved.spec.name, read_logs(self._saved.snapshot))
-
-    def __repr__(self) -> str:
-        kind = "Unstable Ext" if self._complex.spec.is_unstable else "Ext"
-        return f"{kind} of {self._complex.name}, complete for {self.coverage}"
-
-    def _repr_pretty_(self, printer: Any, _: bool) -> None:
-        printer.text(f"{self!r}\n{self.grid()}")
 
     def _repr_svg_(self) -> str | None:
         """Draw the chart on this rank alone, as a notebook asks whenever it likes."""

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 from extforge import api
 from extforge.api.functions import warn_if_unfinished
-from extforge.api.resolution import Resolution, StructureOptions
+from extforge.api.options import StructureOptions
+from extforge.api.resolution import Resolution
 from extforge.cli.allocation import limited_in_time, memory_for_a_rank
 from extforge.cli.display import ProgressDisplay
 from extforge.cli.map_files import map_file, read_map

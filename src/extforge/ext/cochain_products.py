@@ -5,7 +5,7 @@ representative E of y. If M is the unit it is also ±φ∘f_y, which is cheaper 
 """
 
 from collections import defaultdict
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -17,10 +17,10 @@ from extforge.ext.groups import Ext, Solver, is_unit
 from extforge.linalg.subspaces import times
 from extforge.maps.base import Map, Seeds
 from extforge.maps.complexes import alone
-from extforge.maps.definitions import chain_map, hashed_name
+from extforge.maps.definitions import named_by_content
 from extforge.resolution.regions import Region, up_to
 
-_PURPOSE = "the products"
+PURPOSE = "the products"
 _LAST_SMALL_DEGREE = 32
 _MOST_LIFTS = 200
 """Past either of these, one long map of y is quicker than a lift of each class."""
@@ -33,15 +33,16 @@ def as_cochains(ext: Ext) -> CochainExt:
     return CochainExt(alone(ext.resolution), ext.region, ext.kind, UNIT_ACTION)
 
 
-def _needed(ext: CochainExt, at: Bidegree) -> Region:
-    """Return the part of the resolution on which a cochain is given."""
-    return up_to(ext.resolution.bottom, at.s, at.t + int(ext.action.degrees[-1]))
+def _needed(ext: CochainExt, xs: list[ExtClass], shift: Bidegree) -> Region:
+    """Return the part of the resolution on which the cochains of some shifted classes are given."""
+    ends, top = (x.bidegree + shift for x in xs), int(ext.action.degrees[-1])
+    regions = (up_to(ext.resolution.bottom, at.s, at.t + top) for at in ends)
+    return reduce(Region.joined, regions).within(ext.resolution.region)
 
 
 def _pulled_back(source: CochainExt, ext: CochainExt, f: Map, xs: list[ExtClass]) -> list[ExtClass]:
     """Return the classes of φ∘f, for some classes φ on f's target. f must be computed."""
-    region = _joined([_needed(ext, x.bidegree + f.shift) for x in xs]).within(ext.resolution.region)
-    pullback, found = Pullback(f, region, ext.action, ext.layout), []
+    pullback, found = Pullback(f, _needed(ext, xs, f.shift), ext.action, ext.layout), []
     for x in xs:
         cocycle, end = source.cocycle(x), x.bidegree + f.shift
         matrix = np.zeros((len(cocycle), ext.part_starts(end)[-1]), np.int64)
@@ -50,16 +51,11 @@ def _pulled_back(source: CochainExt, ext: CochainExt, f: Map, xs: list[ExtClass]
     return found
 
 
-def _joined(regions: list[Region]) -> Region:
-    return Region(*map(max, zip(*regions, strict=True)))
-
-
 def _by_long_map(
     ext: CochainExt, y: ExtClass, xs: list[ExtClass], solver: Solver
 ) -> list[ExtClass]:
     ring = Ext(ext.resolution, ext.resolution.region)
-    region = _joined([_needed(ext, x.bidegree + y.bidegree) for x in xs]).within(ring.region)
-    solver.compute(ring.requests(y, ring, region), _PURPOSE)
+    solver.compute(ring.requests(y, ring, _needed(ext, xs, y.bidegree)), PURPOSE)
     found = solver.once(partial(_pulled_back, ext, ext, ring.maps(y, ring)[0], xs))
     return [commutation_sign(y.bidegree, x.bidegree) * z for x, z in zip(xs, found, strict=True)]
 
@@ -143,8 +139,6 @@ def compose(
     if not (psi and phi and result.dimension(end)):
         return result.zero(end)
     seeds = seeds_of(as_cochains(first), phi)
-    f = chain_map("", ext.resolution, second.resolution, phi.bidegree, seeds)
-    prefix = "self_map" if f.source is f.target else "map"
-    f.names = (hashed_name(prefix, [f.definition, f.target.module.identity()]),)
-    solver.compute([(f, _needed(ext, end).within(ext.resolution.region))], "the composite")
+    f = named_by_content(ext.resolution, second.resolution, phi.bidegree, seeds)
+    solver.compute([(f, _needed(ext, [psi], f.shift))], "the composite")
     return _pulled_back(as_cochains(second), ext, f, [psi])[0]

@@ -7,12 +7,12 @@ from collections import defaultdict
 from math import prod
 from typing import Protocol
 
-from extforge.degrees import Bidegree
+from extforge.degrees import ORIGIN, Bidegree
 from extforge.ext import syntax
 from extforge.ext.classes import Coset, ExtClass, spell
 from extforge.ext.groups import Ext, Solver
 from extforge.ext.massey import bracket
-from extforge.ext.names import ORIGIN, Vocabulary, cell_of, is_scalar, nonzero_terms
+from extforge.ext.names import Vocabulary, cell_of, is_scalar, nonzero_terms
 from extforge.ext.products import multiply
 from extforge.ext.syntax import BadExpression, Node
 

@@ -22,7 +22,7 @@ from extforge.ext.map_text import Combination, ParsedMap, map_error, parse_map
 from extforge.linalg.small import product
 from extforge.linalg.subspaces import tracked
 from extforge.maps.base import Map, Seeds
-from extforge.maps.definitions import chain_map, hashed_name
+from extforge.maps.definitions import named_by_content
 from extforge.modules.actions import NoMap
 from extforge.modules.base import SteenrodModule
 from extforge.modules.bases import action_on
@@ -172,10 +172,9 @@ def lifted_map(
     ours, theirs = source.resolution, target.resolution
     if ours.module.is_unstable and shift.t < 0:
         raise ExtforgeError("a map of unstable resolutions cannot raise degrees")
-    f = chain_map("", ours, theirs, shift, seeds)
-    # A map into its own store is saved apart from the same map into a copy.
-    prefix = "self_map" if theirs is ours else "map"
-    f.names = (name or hashed_name(prefix, [f.definition, theirs.module.identity()]),)
+    f = named_by_content(ours, theirs, shift, seeds)
+    if name:
+        f.names = (name,)
     reachable = target.region.moved(ours.bottom, -shift.s, -shift.t)
     region = reachable and source.region.within(reachable)
     solver.compute([(f, region)] if region else [], "the map")

@@ -10,11 +10,12 @@ from functools import cache
 from typing import NamedTuple
 
 from extforge.algebra.profiles import Profile
-from extforge.degrees import Bidegree
+from extforge.degrees import ORIGIN, Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext import syntax
 from extforge.ext.classes import LAMBDA
 from extforge.ext.groups import hopf_letters, is_unit
+from extforge.ext.squares import square_degree
 from extforge.ext.standard_names import standard_names
 from extforge.ext.syntax import LONGEST_NAME, BadExpression, Node, name_key
 from extforge.maps.base import D2_SHIFT, D_SHIFT
@@ -22,7 +23,6 @@ from extforge.modules.base import SteenrodModule
 from extforge.modules.finite import FiniteModule
 from extforge.modules.spec import quote
 
-ORIGIN = Bidegree(n=0, s=0)
 _LABEL = re.compile(rf"\s*(\S{{1,{LONGEST_NAME}}}?)\s*=")
 _RESERVED = re.compile(r"\d*λ?[xX]_|λ$|cofiber$|.*@top$")
 _NAME = re.compile(rf"[^\W\d_][\w']{{0,{LONGEST_NAME - 1}}}")
@@ -184,7 +184,7 @@ class Vocabulary(NamedTuple):
                 return self.place(argument, in_module) + D2_SHIFT
             case syntax.Square(i, argument):
                 at = self.place(argument, False)
-                return self._of_sphere("a square", Bidegree.at(s=at.s + i, t=2 * at.t), in_module)
+                return self._of_sphere("a square", square_degree(i, at), in_module)
             case syntax.OnCell(factor, cell) if in_module:
                 return self.place(factor, False) + Bidegree(n=cell_of(self.module, cell)[0], s=0)
             case syntax.OnCell():

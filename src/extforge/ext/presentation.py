@@ -17,8 +17,9 @@ import numpy as np
 from extforge.arrays import Ints
 from extforge.degrees import Bidegree
 from extforge.ext.classes import ExtClass, sparse
+from extforge.ext.cochain_products import PURPOSE
 from extforge.ext.groups import Ext, Solver
-from extforge.ext.products import PURPOSE, low_matrix
+from extforge.ext.products import low_matrix
 from extforge.linalg.small import row_reduce
 from extforge.maps.definitions import Request
 from extforge.resolution.regions import Region

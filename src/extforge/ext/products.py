@@ -11,12 +11,11 @@ import numpy as np
 from extforge.arrays import Ints
 from extforge.degrees import Bidegree
 from extforge.ext.classes import ExtClass, commutation_sign
-from extforge.ext.cochain_products import by_cochains
+from extforge.ext.cochain_products import PURPOSE, by_cochains
 from extforge.ext.cochains import CochainExt
 from extforge.ext.groups import Ext, ExtMap, Solver
 from extforge.maps.short_plan import is_short
 
-PURPOSE = "the products"
 _MOST_SMALL_BIDEGREES = 1500
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from extforge.algebra.orbits import Orbits
 from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes
-from extforge.degrees import Bidegree
+from extforge.degrees import ORIGIN, Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.groups import Ext, ExtMap, Solver
 from extforge.ext.induced import check_algebras, induced_by
@@ -19,8 +19,6 @@ from extforge.modules.base import GradedBasis, SteenrodModule
 from extforge.modules.bases import SubquotientBasis
 from extforge.modules.composite import Subquotient
 from extforge.modules.projective import ProjectiveSpace
-
-_NO_SHIFT = Bidegree(n=0, s=0)
 
 
 def _degrees(resolution: ResolutionView, s: int, last: int) -> list[int]:
@@ -67,7 +65,7 @@ def short_exact_maps(
 ) -> list[ExtMap]:
     """Return Ext(M/K) → Ext(M) → Ext(K) → Ext(M/K). The three ranges must end at one stem."""
     seeds = solver.once(partial(_sequence_seeds, module, sub, whole, quotient))
-    ends = (whole, quotient, _NO_SHIFT), (sub, whole, _NO_SHIFT), (quotient, sub, D_SHIFT)
+    ends = (whole, quotient, ORIGIN), (sub, whole, ORIGIN), (quotient, sub, D_SHIFT)
     return [induced_by(*end, own, solver) for end, own in zip(ends, seeds, strict=True)]
 
 

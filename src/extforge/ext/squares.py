@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from extforge.degrees import Bidegree
+from extforge.degrees import ORIGIN, Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.classes import ExtClass
 from extforge.ext.groups import Ext, Solver
@@ -16,8 +16,6 @@ from extforge.maps.definitions import chain_map, unit_seeds
 
 if TYPE_CHECKING:
     from extforge.maps.cup_products import CupProducts
-
-_ORIGIN = Bidegree(n=0, s=0)
 
 
 def square_degree(i: int, at: Bidegree) -> Bidegree:
@@ -40,7 +38,7 @@ class Squares:
 
     @cached_property
     def _halving(self) -> Map:
-        return chain_map("Sq0", *self._halved(), _ORIGIN, unit_seeds(0, np.ones(1, np.int64)))
+        return chain_map("Sq0", *self._halved(), ORIGIN, unit_seeds(0, np.ones(1, np.int64)))
 
     def _new_cup_products(self, x: ExtClass) -> "CupProducts":
         # It loads the kernels.

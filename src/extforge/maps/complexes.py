@@ -2,11 +2,9 @@
 
 from typing import NamedTuple
 
-from extforge.degrees import Bidegree
+from extforge.degrees import ORIGIN, Bidegree
 from extforge.maps.base import D_SHIFT, Map, ResolutionView
 from extforge.resolution.regions import Region
-
-_NO_SHIFT = Bidegree(n=0, s=0)
 
 
 class Part(NamedTuple):
@@ -36,13 +34,13 @@ class FreeComplex(NamedTuple):
 def alone(resolution: ResolutionView) -> FreeComplex:
     """Return a resolution as a complex."""
     return FreeComplex(
-        [Part(resolution, _NO_SHIFT)], [Arrow(0, 0, 1, resolution.d, resolution.region)]
+        [Part(resolution, ORIGIN)], [Arrow(0, 0, 1, resolution.d, resolution.region)]
     )
 
 
 def cone_shift(shift: Bidegree) -> Bidegree:
     """Return how far up the source of a map lies in its cone, so that no filtration is negative."""
-    return _NO_SHIFT if shift.s else D_SHIFT
+    return ORIGIN if shift.s else D_SHIFT
 
 
 def cone(f: Map, region: Region) -> FreeComplex:

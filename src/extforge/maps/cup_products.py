@@ -1,8 +1,8 @@
 """This module finds the Steenrod squares of a class of Ext(F_2), by its Yoneda representative E.
 
 The maps Δ_i from the resolution to E ⊗ E raise filtrations by i, and have
-d Δ_i + Δ_i d = (1 + T) Δ_(i−1), where T swaps the factors. Sq^(s−i) x is Δ_i's coefficient of e ⊗
-e, for E's last class e (Bruner, Nassau and Tilson, arXiv:1909.03117).
+d Δ_i + Δ_i d = (1 + T) Δ_(i−1), where T swaps the factors. Sq^(s−i) x is Δ_i's coefficient of
+e ⊗ e, for E's last class e (Bruner, Nassau and Tilson, arXiv:1909.03117).
 """
 
 import numpy as np

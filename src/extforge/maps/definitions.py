@@ -57,6 +57,17 @@ def chain_map(
     return f
 
 
+def named_by_content(
+    source: ResolutionView, target: ResolutionView, shift: Bidegree, seeds: Seeds
+) -> Map:
+    """Return the chain map of some seeds, under a name that is a hash of them and of its target."""
+    f = chain_map("", source, target, shift, seeds)
+    # A map into its own store is saved apart from the same map into a copy.
+    prefix = "self_map" if target is source else "map"
+    f.names = (hashed_name(prefix, [f.definition, target.module.identity()]),)
+    return f
+
+
 def null_homotopy(outer: Map, inner: Map, start: Ints | None = None) -> Map:
     """Return the H with d H + H d = outer∘inner that begins as the class `start`, or as zero."""
     shift = outer.shift + inner.shift - D_SHIFT

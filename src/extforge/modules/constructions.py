@@ -31,7 +31,7 @@ from extforge.modules.finite import (
     MAX_DIMENSION,
     Entries,
     FiniteModule,
-    entries_of,
+    entries_by_degree,
     generators_up_to,
     max_span,
     nonzero_entries,
@@ -119,12 +119,7 @@ def written_out(spec: ModuleSpec, last: int | None = None) -> ModuleSpec:
             names += (basis.class_name(t, place, count) for place in range(count))
 
     def action(letter: Letter) -> Entries:
-        blocks = (
-            nonzero_entries(basis.letter_matrix(letter, t), first, firsts[t + letter.degree])
-            for t, first in firsts.items()
-            if t + letter.degree in firsts
-        )
-        return np.concatenate([entries_of(()), *blocks])
+        return entries_by_degree(partial(basis.letter_matrix, letter), firsts, letter.degree)
 
     return spec._replace(
         fields=finite_fields(spec, module.profile, _distinct(names), degrees, action)

@@ -8,9 +8,14 @@ from typing import NoReturn
 from extforge.modules import constructions
 from extforge.modules.brown_gitler import brown_gitler
 from extforge.modules.library import space_fields
-from extforge.modules.spec import COMPLEX, LENS, PROJECTIVE, QUATERNIONIC, ModuleSpec, quote
+from extforge.modules.spec import (
+    LENS,
+    PROJECTIVE_OVER,
+    ModuleSpec,
+    quote,
+)
 
-_SPACES = {"rp": PROJECTIVE, "cp": COMPLEX, "hp": QUATERNIONIC, "bz": LENS}
+_SPACES = {f"{field.lower()}p": kind for field, kind in PROJECTIVE_OVER.items()} | {"bz": LENS}
 _PLUS, _TIMES = "[+⊕∨]", "[*⊗∧]"
 _SIGNS = f"{_PLUS[1:-1]}{_TIMES[1:-1]}"
 _WORD = rf'"[^"]*"|[^\s()\[\],{_SIGNS}]+'

@@ -1,7 +1,7 @@
 """This module holds finite dimensional modules, by a basis and the action of the generators."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,18 @@ def nonzero_entries(matrix: Bytes, first_source: int = 0, first_target: int = 0)
     """List the entries of a matrix, numbering its rows and columns from these classes."""
     rows, columns = np.nonzero(matrix)
     return np.stack([rows + first_source, columns + first_target, matrix[rows, columns]], axis=1)
+
+
+def entries_by_degree(
+    matrix: Callable[[int], Bytes], firsts: Mapping[int, int], degree: int
+) -> Entries:
+    """List an operation's entries, from its matrix and the first class in each nonzero degree."""
+    blocks = (
+        nonzero_entries(matrix(t), first, firsts[t + degree])
+        for t, first in firsts.items()
+        if t + degree in firsts
+    )
+    return np.concatenate([entries_of(()), *blocks])
 
 
 def max_span(prime: int) -> int:

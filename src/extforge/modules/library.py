@@ -14,6 +14,7 @@ from extforge.modules.spec import (
     LENS,
     PRESENTED,
     PROJECTIVE,
+    PROJECTIVE_OVER,
     QUATERNIONIC,
     ModuleSpec,
 )
@@ -99,7 +100,7 @@ def space_fields(kind: str, prime: int, bottom: int, top: int | None) -> Fields:
 
 
 def _projective(lowest: int, **more: Any) -> Fields:
-    return {"p": 2, "type": PROJECTIVE, "min": lowest} | more
+    return space_fields(PROJECTIVE, 2, lowest, None) | more
 
 
 def _over(profile: Profile, make: Callable[[], Fields] | None = None) -> Callable[[], Fields]:
@@ -174,7 +175,6 @@ LIBRARY = {
 
 _GREEK = str.maketrans({"η": "eta", "ν": "nu", "σ": "sigma", "α": "alpha"})
 _SPACE = re.compile(r"([rch])p_?(?:(-?\d{1,9})_)?(-?\d{1,9}|inf)")
-_SPACES = {"r": PROJECTIVE, "c": COMPLEX, "h": QUATERNIONIC}
 
 
 def built_in(name: str) -> Fields | None:
@@ -188,5 +188,5 @@ def built_in(name: str) -> Fields | None:
         return space_fields(LENS, int(lens[1]), 1, None)
     if space := _SPACE.fullmatch(name):
         top = None if space[3] == "inf" else int(space[3])
-        return space_fields(_SPACES[space[1]], 2, int(space[2] or 1), top)
+        return space_fields(PROJECTIVE_OVER[space[1].upper()], 2, int(space[2] or 1), top)
     return None

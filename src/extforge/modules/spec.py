@@ -11,6 +11,7 @@ PRESENTED = "finitely presented module"
 PROJECTIVE = "real projective space"
 COMPLEX, QUATERNIONIC = "complex projective space", "quaternionic projective space"
 LENS = "lens space"
+PROJECTIVE_OVER = {"R": PROJECTIVE, "C": COMPLEX, "H": QUATERNIONIC}
 SPACES = (PROJECTIVE, COMPLEX, QUATERNIONIC, LENS)
 SUM, TENSOR, TRUNCATION = "direct sum", "tensor product", "truncation"
 SUBMODULE, QUOTIENT = "submodule", "quotient module"

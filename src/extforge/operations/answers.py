@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from extforge.errors import ExtforgeError
 from extforge.ext.classes import Coset, ExtClass
+from extforge.ext.cochain_products import PURPOSE
 from extforge.ext.d2 import D2
 from extforge.ext.massey import bracket, check_bracket, every_bracket
 from extforge.ext.mod_lambda2 import ExtModLambda2, SecondaryProducts
 from extforge.ext.product_tables import Products, ProductTable, hopf_products
-from extforge.ext.products import PURPOSE, is_small, multiplication
+from extforge.ext.products import is_small, multiplication
 from extforge.ext.secondary_massey import every_secondary_bracket, one_secondary_bracket
 from extforge.ext.spelling import BY_COORDINATES, Speller, spell_coset
 from extforge.operations.structure import Structure

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from extforge.api import Resolution, Table, load
-from extforge.api.resolution import StructureOptions
+from extforge.api.options import StructureOptions
 from extforge.cli import actions
 from extforge.cli.commands.questions import add_question, answer, keywords_of, stores_of
 from extforge.cli.options import AddCommand, nonempty_path

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import cast
 
 from extforge.api import Resolution, Table
-from extforge.api.resolution import StructureOptions
+from extforge.api.options import StructureOptions
 from extforge.cli import actions
 from extforge.cli.options import (
     LIMITS,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from extforge import api
 from extforge.api.functions import warn_if_unfinished
-from extforge.api.resolution import STAGES
+from extforge.api.reader import STAGES
 from extforge.cli import actions
 from extforge.cli.actions import with_coefficients
 from extforge.cli.allocation import limited_in_time

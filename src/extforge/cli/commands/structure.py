@@ -8,7 +8,7 @@ from typing import Any
 from extforge.adams.statements import PUBLISHED
 from extforge.api import Resolution, Table, load
 from extforge.api.adams import page_number
-from extforge.api.resolution import StructureOptions
+from extforge.api.options import StructureOptions
 from extforge.cli import actions
 from extforge.cli.commands.questions import (
     add_question,

@@ -5,7 +5,7 @@ from functools import partial
 from typing import cast
 
 from extforge.api import SpectralSequence
-from extforge.api.resolution import StructureOptions
+from extforge.api.options import StructureOptions
 from extforge.cli import actions
 from extforge.cli.jobs.file import JobFile
 from extforge.compute.settings import MAP_OPTIONS
