@@ -49,7 +49,7 @@ def write_save(store, folder, nassau=False):
     algebra, origin = snapshot.attributes["algebra_magic"], saved.module.bottom * nassau
     for at in saved.listed():
         n, s = at.n, at.s
-        length, vectors = saved.generators(at)
+        length, vectors, _ = saved.generators(at)
         lengths = [length] if nassau else [length, 0] if s else [0, length]
         body = struct.pack(f"<{len(lengths) + 1}Q", len(vectors), *lengths) + vectors.tobytes()
         if s or not nassau:

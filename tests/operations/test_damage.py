@@ -138,7 +138,7 @@ def test_with_no_checkpoint_nothing_is_trusted_or_touched(small_store):
 def replace_record(store, n, s, change):
     """Through the service, so that every checksum is right."""
     with open_service(store) as service:
-        length, vectors = PAYLOADS.decode(s, service.get(PAYLOADS.key(Bidegree(n=n, s=s))))
+        length, vectors, _ = PAYLOADS.decode(s, service.get(PAYLOADS.key(Bidegree(n=n, s=s))))
         service.put(
             PAYLOADS.key(Bidegree(n=n, s=s)),
             PAYLOADS.encode(s, Generators(*change(length, vectors))),

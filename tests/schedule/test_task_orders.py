@@ -99,6 +99,7 @@ class Shuffled:
         ("RP_inf", {"max_t": 21}, (30, None, 6)),
         ("tmf2", {"stem": 40, "max_s": 2}, (26, None, 9)),
         ("S_3", {"max_t": 0}, (80, None, 7)),
+        ("Ceta", {"max_t": 20, "max_s": 3, "motivic": True}, (None, 36, None)),
     ],
 )
 def test_every_order_gives_the_same_records(name, begun, bounds, tmp_path, monkeypatch):
@@ -125,7 +126,7 @@ def test_every_order_gives_the_same_records(name, begun, bounds, tmp_path, monke
         monkeypatch.setattr(cost_model, "_LIGHT_QUOTIENT", quotient // 3)
         monkeypatch.setattr(cost_model, "_WIDEST_BLOCK", chance.choice([2, 16]))
         assert Shuffled(tmp_path / "begun", bounds, ranks, threads, seed).run() == expected
-    assert caught_up or name == "tmf2"
+    assert caught_up or name in ("tmf2", "Ceta")
 
 
 def test_a_task_is_ready_just_when_all_its_inputs_are():

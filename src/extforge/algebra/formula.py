@@ -27,6 +27,11 @@ class Element(NamedTuple):
         return exterior + sum(r * slot_degree(prime, i) for i, r in enumerate(self.exponents, 1))
 
     @property
+    def weight(self) -> int:
+        """Return its motivic weight, at p = 2."""
+        return (self.degree(2) - sum(r & 1 for r in self.exponents)) // 2
+
+    @property
     def indices(self) -> list[int]:
         """Return the k of its Q_k, in order."""
         return [k for k in range(self.bocksteins.bit_length()) if self.bocksteins >> k & 1]

@@ -27,6 +27,7 @@ from extforge.algebra.multiplication_tables import LeftTables, left_tables, room
 from extforge.algebra.profiles import Letter, Profile, letters_of, letters_up_to
 from extforge.algebra.quotient import quotient_basis
 from extforge.algebra.scratch import Scratch
+from extforge.algebra.weights import quotient_weights
 from extforge.arrays import Ints, Rows, Words
 from extforge.linalg.echelon import QuasiInverse
 from extforge.linalg.field import field_of
@@ -162,6 +163,11 @@ class Subalgebra:
         return self._product_bytes[size, degree]
 
     @made_once
+    def weights(self) -> Ints:
+        """Return the motivic weight of each element of the quotient's basis, at p = 2."""
+        return quotient_weights(self.algebra.basis, self.quotient)
+
+    @made_once
     def signatures(self) -> Ints:
         """Return B's Milnor elements as sums of monomials."""
         return signatures_in_monomials(self.algebra.basis, self.inner, self.letters.width)
@@ -291,11 +297,22 @@ class Batch:
         """Clear y's first generator by adding to x's, where d is Sq(1) and x has degree n."""
         divide_by_sq1(self._algebra.basis, n, self.sizes, y, x)
 
-    def to_file_order(self, counts: Ints, t: int, values: Rows, shift: int, vectors: Words) -> None:
-        """Write the decomposable elements of degree t − shift into zeroed packed vectors."""
-        first, basis = int(self.sizes[:shift].sum()), self._algebra.basis
+    def to_file_order(
+        self,
+        counts: Ints,
+        t: int,
+        values: Rows,
+        shift: int,
+        vectors: Words,
+        has_units: bool = False,
+    ) -> None:
+        """Write the elements of degree t − shift into zeroed packed vectors.
+
+        Those have entries for the generators of that very degree only with `has_units`.
+        """
+        first, basis, t = int(self.sizes[:shift].sum()), self._algebra.basis, t - shift
         rows = self.rows[shift:]
-        self._kernels.to_file_order(basis, rows, counts, t - shift, values, first, vectors)
+        self._kernels.to_file_order(basis, rows, counts, t, t + has_units, values, first, vectors)
 
     def product_bytes(self, degree: int) -> int:
         """Bound the memory of a round's image or of the Milnor form, in this degree."""

@@ -28,7 +28,7 @@ class Calculator:
     ) -> None:
         self.workspace, self._unit, self.complex = workspace, unit, complex_
         self.module, self.name = workspace.saved.module, complex_.name
-        self.is_ring = is_unit(self.module) and complex_.is_minimal
+        self.is_ring = is_unit(self.module) and complex_.is_the_stores_own
         self._regions = sorted(regions, key=lambda region: -sum(region.widths))
         self._structures: dict[Region, Structure] = {}
         self._agreed: dict[Calculator, list[Region]] = {}
@@ -71,6 +71,10 @@ class Calculator:
                 for c in (sphere, self)
             )
             raise ExtforgeError(f"the algebras differ: {', and '.join(algebras)}")
+        if sphere.module.is_motivic != self.module.is_motivic:
+            raise ExtforgeError("a motivic class and a classical one cannot be multiplied")
+        if sphere.module.is_mod_tau and not self.is_ring:
+            raise ExtforgeError(f"the classes of {sphere.name} do not act on those of {self.name}")
         if self.is_ring:
             return self.ask(lambda own: question(own, own))
         return self.ask(lambda own: sphere.ask(lambda unit: question(own, unit)))

@@ -17,6 +17,7 @@ from extforge.ext import classes as values
 from extforge.ext.cochain_products import compose
 from extforge.ext.groups import is_unit
 from extforge.ext.massey import bracket
+from extforge.ext.motivic import MotivicExt
 from extforge.ext.products import matrices, multiply
 from extforge.ext.spelling import class_as_tex, spell_coset, spell_polynomial
 from extforge.linalg.subspaces import kernel, modulo, solve, span
@@ -47,6 +48,7 @@ class ExtClass:
 
     Attributes:
         n, s, t: Its stem, filtration and internal degree.
+        w: Its weight if it is motivic, and otherwise None.
         vector: Its coordinates in the basis x_n_s_i, as a NumPy array.
 
     >>> S = extforge.resolve("S_2", stem=8)
@@ -60,6 +62,7 @@ class ExtClass:
     def __init__(self, calculator: Calculator, value: values.ExtClass) -> None:
         self._calculator, self._value = calculator, replace(value, label="")
         self.n, self.s, self.t = value.bidegree.n, value.bidegree.s, value.bidegree.t
+        self.w = value.weight
 
     @property
     def vector(self) -> Ints:
@@ -148,7 +151,7 @@ class ExtClass:
         if not self._calculator.is_ring:
             raise ExtforgeError(f"the classes of {self._calculator.name} have no powers")
         basis(self._calculator, Bidegree(n=exponent * self.n, s=exponent * self.s), "the power")
-        if self.s == 0:
+        if self.s == 0 and self.w is None:
             return pow(int(self.vector.sum()), exponent, self._value.prime) * power[0]
         for _ in range(exponent):
             power = [self * power[0]]
@@ -156,6 +159,8 @@ class ExtClass:
 
     def _matrix(self, calculator: Calculator, at: Bidegree) -> Ints:
         def matrix(own: Structure, unit: Structure) -> Ints:
+            if own.ext.resolution.module.is_motivic:
+                own.ext.require_plain("matrices, kernels, images and quotients are")
             own.ext.require(end := at + self._value.bidegree, "the product")
             found = matrices(own.ext, unit.ext, self._value, [at], own.solver)
             return found.get(at, np.zeros((0, own.ext.dimension(end)), np.int64))
@@ -294,7 +299,7 @@ class Coset:
         if x == 0:
             # The representative is reduced.
             return not own
-        if not isinstance(x, ExtClass) or x._value.bidegree != own.bidegree:
+        if not isinstance(x, ExtClass) or (x._value.bidegree, x.w) != (own.bidegree, own.weight):
             return False
         rows = np.array([y.vector for y in others], np.int64).reshape(-1, len(own.vector))
         return not modulo(own.prime, x._in(self._calculator).vector - own.vector, rows).any()
@@ -321,18 +326,28 @@ class Coset:
         return f"${class_as_tex(repr(self))}$"
 
 
-def basis(calculator: Calculator, at: Bidegree, purpose: str = "the basis") -> list[ExtClass]:
-    """Return the basis of a group."""
+def basis(
+    calculator: Calculator, at: Bidegree, purpose: str = "the basis", weight: int | None = None
+) -> list[ExtClass]:
+    """Return the basis of a group, or of one weight of it."""
 
     def classes(own: Structure) -> list[values.ExtClass]:
         own.ext.require(at, purpose)
-        return list(own.ext.basis(at))
+        if weight is None:
+            return list(own.ext.basis(at))
+        if not isinstance(own.ext, MotivicExt):
+            raise ExtforgeError(f"{calculator.name} is not motivic, so it has no weights")
+        return list(own.ext.basis_in_weight(at, operator.index(weight)))
 
     return [ExtClass(calculator, x) for x in calculator.ask(classes)]
 
 
 def _classes(calculator: Calculator, at: Bidegree, rows: Ints) -> list[ExtClass]:
-    return [ExtClass(calculator, values.ExtClass(calculator.module.prime, at, v)) for v in rows]
+    if calculator.module.is_motivic:
+        found = calculator.ask(lambda own: [own.ext.element(at, v) for v in rows])
+    else:
+        found = [values.ExtClass(calculator.module.prime, at, v) for v in rows]
+    return [ExtClass(calculator, x) for x in found]
 
 
 def kernel_of(calculator: Calculator, at: Bidegree, matrix: Ints) -> list[ExtClass]:

@@ -44,6 +44,7 @@ def resolve(
     *,
     over: AlgebraSource | None = None,
     unstable: bool = False,
+    motivic: bool = False,
     stem: int | None = None,
     max_t: int | None = None,
     max_s: int | None = None,
@@ -66,6 +67,7 @@ def resolve(
         module: A name, path or expression, a `Module` or a file's dict; by default the store's.
         over: A sub-Hopf algebra, as a name such as "A(2)" or a profile; by default the module's.
         unstable: Resolve an unstable module by free unstable ones. Its degrees then matter.
+        motivic: Resolve over the C-motivic Steenrod algebra, at p = 2.
         stem: The largest stem n = t − s. Give this or `max_t`.
         max_t: The largest internal degree t.
         max_s: The largest filtration; by default all, or with `stem` one past the vanishing line.
@@ -95,9 +97,8 @@ def resolve(
     )
     settings = Settings(checkpoint_every, qi, qi_min_bytes, zstd_level, time_limit, memory, threads)
     source = None if module is None else as_source(module)
-    job = ResolveRequest(
-        source, None if store is None else Path(store), stem, max_t, max_s, settings, over, unstable
-    )
+    path = None if store is None else Path(store)
+    job = ResolveRequest(source, path, stem, max_t, max_s, settings, over, unstable, motivic)
     with settings.stopping() as stop:
         return Resolution(*run_job(World.of(comm), job, stop, progress))
 

@@ -13,7 +13,7 @@ from extforge.modules.bases import basis_through
 from extforge.modules.brown_gitler import brown_gitler
 from extforge.modules.lookup import ModuleSource, find_spec
 from extforge.modules.parsing import build_module
-from extforge.modules.spec import FINITE, LENS, PRESENTED, PROJECTIVE_OVER, ModuleSpec
+from extforge.modules.spec import FINITE, LENS, PRESENTED, PROJECTIVE_OVER, WEIGHTS_KEY, ModuleSpec
 
 
 class Module:
@@ -46,6 +46,7 @@ class Module:
         *,
         p: int = 2,
         over: AlgebraSource | None = None,
+        weights: Mapping[str, int] | None = None,
     ) -> "Module":
         """Make a finite dimensional module from a basis and the actions on it.
 
@@ -54,10 +55,16 @@ class Module:
             actions: Lines such as "Sq2 x0 = x2". A generator's action that is left out is zero.
             p: The prime.
             over: The sub-Hopf algebra that acts, by default the whole Steenrod algebra.
+            weights: The weight of each class, for a motivic resolution.
 
         >>> moore = extforge.Module.finite({"x": 0, "y": 1}, ["b x = y"], p=3)
         """
-        return Module._from_fields(over, p=p, type=FINITE, gens=dict(gens), actions=_lines(actions))
+        fields = {
+            "gens": dict(gens),
+            "actions": _lines(actions),
+            WEIGHTS_KEY: weights and dict(weights),
+        }
+        return Module._from_fields(over, p=p, type=FINITE, **fields)
 
     @staticmethod
     def presented(

@@ -1,6 +1,7 @@
 """This module has the part of `Resolution` that only reads: its ranges, table and status."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 from extforge.api.calculator import Calculator
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
+from extforge.ext.motivic import MotivicExt
 from extforge.modules.spec import BASES
 from extforge.operations.workspace import Workspace
 from extforge.records.complexes import Complex, complex_of
@@ -16,7 +18,7 @@ from extforge.records.d2 import is_choice
 from extforge.records.run_log import read_logs
 from extforge.records.saved import SavedResolution
 from extforge.records.usage import usage
-from extforge.render.differentials import differential_lines
+from extforge.render.differentials import differential_lines, motivic_differential_lines
 from extforge.render.dimensions import as_csv, as_grid
 from extforge.render.timeline import draw_timeline, summarise
 from extforge.resolution.regions import Region, region_for
@@ -110,8 +112,22 @@ class ResolutionReader:
         below = n < self._complex.bottom or s < 0
         return below or any(region.holds(n, s) for region in self._complete)
 
-    def dimension(self, n: int, s: int) -> int:
+    @cached_property
+    def _motivic(self) -> list[MotivicExt]:
+        """This is a motivic store's Ext in each of its ranges."""
+        saved = self._workspace.saved
+        if not saved.spec.is_motivic:
+            raise ExtforgeError(
+                f"{saved.snapshot.files.name} is not motivic, so it has no τ or weights"
+            )
+        opened = (self._complex.open(saved, region, saved.counts) for region in self._complete)
+        return [ext for ext in opened if isinstance(ext, MotivicExt)]
+
+    def dimension(self, n: int, s: int, w: int | None = None) -> int:
         """Return dim Ext at (n, s). Outside the range this raises ExtforgeError, and never says 0.
+
+        For motivic Ext it is the dimension in the weight `w`, or without that the number of cyclic
+        summands over F_2[τ].
 
         >>> extforge.resolve("S_2", stem=8).dimension(8, 3)
         1
@@ -120,40 +136,71 @@ class ResolutionReader:
             raise ExtforgeError(
                 f"(n, s) = ({n}, {s}) is outside the computed range, {self.coverage}"
             )
-        return self._dimensions.get(Bidegree(n=n, s=s), 0)
+        at = Bidegree(n=n, s=s)
+        if w is None:
+            return self._dimensions.get(at, 0)
+        return max(
+            (len(ext.basis_in_weight(at, w)) for ext in self._motivic if ext.holds(at)), default=0
+        )
 
-    def table(self) -> dict[tuple[int, int], int]:
+    def table(self, mod_tau: bool = False) -> dict[tuple[int, ...], int]:
         """Return the nonzero dimensions of Ext, sorted by (n, s).
+
+        For motivic Ext it counts the summands by (n, s, w, k), where τ^k kills one, or k is 0 for a
+        free one. With `mod_tau` it has the dimensions of Ext modulo τ, by (n, s, w).
 
         >>> extforge.resolve("S_2", stem=1, max_s=1).table()
         {(0, 0): 1, (0, 1): 1, (1, 1): 1}
         """
-        counts = sorted((p.n, p.s, dim) for p, dim in self._dimensions.items() if dim)
-        return {(n, s): dim for n, s, dim in counts if self.is_computed(n, s)}
+        if not (mod_tau or self._saved.spec.is_motivic):
+            counts = sorted((p.n, p.s, dim) for p, dim in self._dimensions.items() if dim)
+            return {(n, s): dim for n, s, dim in counts if self.is_computed(n, s)}
+        found = dict[tuple[int, ...], int]()
+        for ext in self._motivic:
+            found |= ext.table(mod_tau)
+        return dict(sorted(found.items()))
 
-    def csv(self, names: bool = False) -> str:
-        """Return the table as the CSV that `extforge table` prints. `names` adds the bases.
+    def csv(self, names: bool = False, mod_tau: bool = False) -> str:
+        """Return the table as the CSV that `extforge table` prints.
+
+        `names` adds the bases, and `mod_tau` is as for `table`.
 
         >>> extforge.resolve("S_2", stem=1, max_s=1).csv().split()
         ['n,s,dim', '0,0,1', '0,1,1', '1,1,1']
         """
+        table, is_motivic = self.table(mod_tau), self._saved.spec.is_motivic
+        header = "n,s,w,dim" if mod_tau else "n,s,w,tau_torsion,count" if is_motivic else "n,s,dim"
         if not names:
-            return as_csv(self.table())
+            return as_csv(table, header)
+        if mod_tau:
+            raise ExtforgeError("the classes modulo τ have names only in a resolution of Ctau")
         spell = self._calculator.ask(lambda own: own.algebra.speller(own.ext.region))
-        lines = (
-            f"{n},{s},{dim},{'; '.join(spell.terms(n, s, {i: 1}) for i in range(dim))}\n"
-            for (n, s), dim in self.table().items()
-        )
-        return "".join(["n,s,dim,basis\n", *lines])
 
-    def grid(self, width: int = 100) -> str:
+        def basis(n: int, s: int, *rest: int) -> str:
+            numbers: Iterable[int] = range(self.dimension(n, s))
+            if is_motivic:
+                at = Bidegree(n=n, s=s)
+                weights, orders, *_ = next(e for e in self._motivic if e.holds(at)).summands(at)
+                numbers = (i for i in numbers if (weights[i], orders[i]) == rest)
+            return "; ".join(spell.terms(n, s, {i: 1}) for i in numbers)
+
+        lines = (
+            f"{','.join(map(str, key))},{count},{basis(*key)}\n" for key, count in table.items()
+        )
+        return "".join([f"{header},basis\n", *lines])
+
+    def grid(self, width: int = 100, mod_tau: bool = False) -> str:
         """Draw the table as `extforge table --grid` does, in lines of at most `width` characters.
+
+        For motivic Ext it adds up each bidegree of the `table`, with or without `mod_tau`.
 
         >>> text = extforge.resolve("S_2", stem=8).grid(80)
         """
-        bottom = self._complex.bottom
+        bottom, sums = self._complex.bottom, Counter[tuple[int, int]]()
         stems = range(bottom, max((region.stem for region in self._complete), default=bottom) + 1)
-        return as_grid(self.table(), stems, self.is_computed, width)
+        for (n, s, *_), count in self.table(mod_tau).items():
+            sums[n, s] += count
+        return as_grid(sums, stems, self.is_computed, width)
 
     def digest(
         self,
@@ -201,6 +248,13 @@ class ResolutionReader:
         """
         if (basis := (basis or self._saved.spec.basis).lower()) not in BASES:
             raise ExtforgeError(f"the basis must be milnor or adem, not {basis!r}")
+        if self._saved.spec.is_motivic:
+            if basis != "milnor":
+                raise ExtforgeError("motivic differentials are written only with --basis milnor")
+            region = self._chosen(stem, max_t, max_s)
+            return motivic_differential_lines(
+                self._saved, region.holds if region else self.is_computed
+            )
         if not self._complex.is_minimal:
             what = 'a "cofiber"' if self._complex.is_the_stores_own else self._complex.name
             raise ExtforgeError(f"{what} has no minimal resolution here, only that of its module")
@@ -244,6 +298,7 @@ class ResolutionReader:
             "algebra": str(saved.module.profile),
             "basis": saved.spec.basis,
             "unstable": saved.spec.is_unstable,
+            "motivic": saved.spec.is_motivic,
             "complete": ranges(self._finished),
             "unfinished": ranges(self._unfinished),
             "bidegrees": len(saved.bidegrees),
@@ -261,7 +316,8 @@ class ResolutionReader:
         return draw_timeline(self._saved.spec.name, read_logs(self._saved.snapshot))
 
     def __repr__(self) -> str:
-        kind = "Unstable Ext" if self._complex.spec.is_unstable else "Ext"
+        spec = self._complex.spec
+        kind = "Unstable Ext" if spec.is_unstable else "Motivic Ext" if spec.is_motivic else "Ext"
         return f"{kind} of {self._complex.name}, complete for {self.coverage}"
 
     def _repr_pretty_(self, printer: Any, _: bool) -> None:

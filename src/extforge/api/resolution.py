@@ -82,13 +82,15 @@ class Resolution(ResolutionReader):
     def __delitem__(self, name: str) -> None:
         self._calculator.ask(lambda own: own.name(name, None))
 
-    def basis(self, n: int, s: int) -> list[ExtClass]:
+    def basis(self, n: int, s: int, w: int | None = None) -> list[ExtClass]:
         """Return the classes x_n_s_i at (n, s). Outside the range this raises ExtforgeError.
+
+        For motivic Ext, a weight `w` asks for their nonzero multiples by τ that lie in it.
 
         >>> extforge.resolve("S_2", stem=8).basis(8, 2)
         [h1 h3]
         """
-        return basis(self._calculator, bidegree(n, s))
+        return basis(self._calculator, bidegree(n, s), weight=w)
 
     def bracket(self, *classes: ExtClass | str) -> Coset:
         """Return the Massey product of three or four `classes`, each of which may be text.
@@ -315,6 +317,18 @@ class Resolution(ResolutionReader):
         h1
         """
         return self._map_to(target, options, partial(sequences.suspension_map, is_stable=True))
+
+    @showing_options
+    def invert_tau(self, target: "Resolution", **options: Unpack[StructureOptions]) -> InducedMap:
+        """Compute the map from this motivic Ext to the `target`, the module's classical Ext.
+
+        See `Resolution` for the keywords.
+
+        >>> M, S = extforge.resolve("S_2", motivic=True, max_t=8), extforge.resolve("S_2", max_t=8)
+        >>> M.invert_tau(S)(M["h1^3"]), M.invert_tau(S)(M["h1^4"])
+        (h0^2 h2, 0)
+        """
+        return self._map_to(target, options, sequences.tau_inverting_map)
 
     @showing_options
     def long_exact_sequence(

@@ -72,7 +72,7 @@ def describe_status(facts: dict[str, Any]) -> str:
         return "; ".join(region["range"] for region in facts[key]) or "none"
 
     over = "" if facts["algebra"] == "A" else f", over {facts['algebra']}"
-    over += ", unstable" * facts["unstable"]
+    over += ", unstable" * facts["unstable"] + ", motivic" * facts["motivic"]
     spent = tqdm.format_interval(sum(run["seconds"] for run in facts["runs"]))
     lines = [
         f"module      {facts['module']} (p = {facts['prime']}, {facts['basis']} basis{over})",

@@ -33,7 +33,7 @@ class HeavyBlock:
         self.degrees, self._is_long = range(min(pivots), max(pivots) + 1), is_long
         scheduler.watch.switch(Activity.SOLVE, s, self.degrees[0])
         inverses, pause = context.inverses(s - 1), scheduler.pause if is_long else lambda: None
-        cycles = {t: inverses.echelon(t, profile).homology(p) for t, p in pivots.items()}
+        cycles = {t: inverses.cycles(t, profile, p) for t, p in pivots.items()}
 
         # These must not refer to the block, or that cycle would outlive it until a collection.
         def inverse(of: Callable[[int, Profile], QuasiInverse], degree: int) -> QuasiInverse:

@@ -13,6 +13,7 @@ from extforge.linalg.echelon import Echelon
 from extforge.modules.finite import FiniteModule
 from extforge.records.run_log import Activity
 from extforge.records.saved import SavedResolution
+from extforge.resolution.motivic import MotivicResolution
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.subalgebra_choice import SubalgebraChoice
 from extforge.schedule.cost_model import table_bytes
@@ -51,6 +52,7 @@ class RankContext:
         """Without, eliminations lack the tower where the rounds do, and serve only for those."""
         self._caches: dict[int, QuasiInverseCache] = {}
         self._loaded: set[int] = set()
+        self._weighed: set[int] = set()
         self.cap = cap = MemoryCap(memory, self._evictors, scheduler)
         stems = max(coverage.ends[lowest:])
         needed = table_bytes(coverage.module.profile, stems + 1)
@@ -68,7 +70,12 @@ class RankContext:
     def _counted(self, max_stem: int) -> PartialResolution:
         module, starts, ends = self.coverage.module, self.coverage.starts, self.coverage.ends
         max_degree = max(s + end for s, end in enumerate(ends))
-        resolution = PartialResolution(module, max_stem, max_degree, None, self.saved.rules_version)
+        version = self.saved.rules_version
+        resolution = (
+            MotivicResolution(module, max_stem, max_degree)
+            if module.is_motivic
+            else PartialResolution(module, max_stem, max_degree, None, version)
+        )
         for at, count in self.coverage.sound.items():
             if count and at.s < len(starts) and at.n - module.bottom < starts[at.s]:
                 resolution.add_count(at.s, at.t - module.bottom, count)
@@ -98,8 +105,18 @@ class RankContext:
         entries = count * self.resolution.decomposables(s - 1, t)
         return int(_RECORD_COPIES * entries * self.resolution.field.entry_bytes)
 
+    def _load_weights(self, s: int) -> None:
+        if 0 <= s < len(self.coverage.starts) and s not in self._weighed:
+            for t in range(s, s + self.coverage.starts[s]):
+                if count := self.resolution.count(s, t):
+                    weights = self.saved.payloads.weights(self.saved.payload(self.place(s, t)))
+                    self.resolution.add_count(s, t, count, weights)
+            self._weighed.add(s)
+
     def load(self, s: int) -> None:
-        """Read the saved differentials of F_s, unless that has been done."""
+        """Read the saved differentials of F_s and any weights in them, unless that is done."""
+        for row in (s - 1, s) if self.resolution.has_units else ():
+            self._load_weights(row)
         if 0 < s < len(self.coverage.starts) and s not in self._loaded:
             self._loaded.add(s)
             for t in range(s, s + self.coverage.starts[s]):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from extforge.algebra.profiles import Profile, top_degree
-from extforge.arrays import Flags
+from extforge.arrays import Flags, Ints, Rows
 from extforge.compute.settings import least_saved_bytes
 from extforge.errors import DamageError
 from extforge.linalg.echelon import DenseQuasiInverse, Echelon, QuasiInverse
@@ -76,6 +76,10 @@ class QuasiInverseCache:
             columns = self.columns.get((t, profile)) if columns is None else columns
             reduced = self._echelons[t, profile] = self._reduce(t, profile, columns)
         return reduced
+
+    def cycles(self, t: int, profile: Profile, pivots: Ints) -> Rows:
+        """Return the cycles in degree t that are no boundaries, given the pivots of those."""
+        return self._resolution.cycles(self._s, t, profile, self.echelon(t, profile), pivots)
 
     def cycle_ends(self, t: int, profile: Profile) -> Flags | None:
         """Flag the rows in degree t that depend on earlier ones, or None if not yet eliminated."""

@@ -222,9 +222,8 @@ class MapStage:
             return self._context.inverses(row).quasi_inverse(degree, profile)
 
         try:
-            return lift(
-                self._resolution, row, t, profile, np.concatenate(boundaries), quasi_inverse
-            )
+            rows, is_mod_tau = np.concatenate(boundaries), self._source.module.is_mod_tau
+            return lift(self._resolution, row, t, profile, rows, quasi_inverse, is_mod_tau)
         except NoPreimage:
             if row > 1:
                 raise

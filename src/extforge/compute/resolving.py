@@ -63,14 +63,17 @@ class ResolutionWorker:
         if generator_count(payload) and not self._resolution.has_differentials(s, t):
             self._resolution.add_generators(s, t, self._payloads.decode(s, payload))
 
-    def learn_count(self, s: int, t: int, count: int) -> None:
-        self._resolution.add_count(s, t, count)
+    def learn_count(self, s: int, t: int, count: int, weights: Ints | None) -> None:
+        self._resolution.add_count(s, t, count, weights)
+
+    def _record(self, payload: bytes) -> FoundRecord:
+        weights = self._payloads.weights(payload)
+        return FoundRecord(payload, len(payload), generator_count(payload), weights)
 
     def shortcut(self, s: int, t: int) -> FoundRecord | None:
         resolution, place = self._resolution, self._place(s, t)
         if place in self._placement.sound:
-            payload = self._saved.payload(place)
-            return FoundRecord(payload, len(payload), generator_count(payload))
+            return self._record(self._saved.payload(place))
         if s == 0:
             needed = resolution.augmentation.elimination_bytes(t)
             work = partial(resolution.augmentation.generators, t)
@@ -100,7 +103,7 @@ class ResolutionWorker:
         place = self._place(s, first)
         self._service.put_stems(self._payloads.key(place), payloads)
         self._partial_blocks.drop(place, len(payloads))
-        return [FoundRecord(p, len(p), generator_count(p)) for p in payloads]
+        return list(map(self._record, payloads))
 
     def begun_block_end(self, s: int, t: int) -> int | None:
         state = self._partial_blocks.left_at(self._place(s, t))

@@ -32,7 +32,7 @@ def summands_for(coverage: Coverage, ranks: int) -> list[list[int]] | None:
     module, top = coverage.module, max(coverage.ends) + 1
     if not isinstance(module, FiniteModule) or len(module.degrees) < _FEWEST_SUMMANDS:
         return None
-    if module.is_unstable:
+    if module.is_unstable or module.is_motivic:
         return None
     size, summands = _best_size(module, top), [list[int]()]
     for classes in connected_classes(module, module.bottom + top):

@@ -108,7 +108,8 @@ class Sweeps:
         """Do some first of these degrees in one kernel, for as long as their B is trivial."""
         choice, shares_rank = self._context.choice, self._placement.shares_rank(s)
         searched, longest = list[bool](), 0
-        for t in degrees if s >= 2 and not self._placement.module.is_unstable else ():
+        module = self._placement.module
+        for t in degrees if s >= 2 and not (module.is_unstable or module.is_motivic) else ():
             dimension = self._resolution.decomposables(s - 1, t)
             if self._vanishes(s, t, dimension):
                 searched.append(False)
@@ -151,7 +152,7 @@ class Sweeps:
             incoming = context.inverses(s).echelon(t, profile, outgoing.cycle_ends)
         else:
             incoming = context.reduce(s, t, profile, outgoing.cycle_ends)
-        return outgoing.homology(incoming.image_pivots)
+        return self._resolution.cycles(s - 1, t, profile, outgoing, incoming.image_pivots)
 
     def _finish_block(self, s: int, end: int) -> list[bytes]:
         resolution, block = self._resolution, self._light.pop(s)

@@ -67,6 +67,11 @@ def export_to(
             nonlocal hidden
             if not (saved := SavedResolution(open_snapshot(store))).bidegrees:
                 raise ExtforgeError(f"{store} has no bidegree to export yet")
+            if saved.spec.is_motivic:
+                raise ExtforgeError(
+                    f"{store} is motivic, and the format {format} cannot hold weights; copy the "
+                    "store itself, or save the output of `extforge table`"
+                )
             kind, may_stream = _FOLDERS.get(format), format == "bpat"
             destination = Destination(output, kind, overwrite, Inputs(store), may_stream)
             if not destination.is_stream:

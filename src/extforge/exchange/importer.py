@@ -93,6 +93,8 @@ def _spec_for(source: Source, job: Import) -> ModuleSpec:
             recorded = f"{source.spec.name} = {quote(source.spec.fields)}"
             raise refusal(f"it records the module {recorded}, and {spec.name} is another")
         spec = source.spec
+    if spec.is_motivic:
+        raise refusal("a motivic resolution cannot be imported; compute it with extforge resolve")
     if spec.is_unstable and not source.digest:
         raise refusal("an unstable resolution cannot be imported; compute it with extforge resolve")
     if build_module(spec).cofiber and not source.digest:

@@ -20,7 +20,7 @@ from extforge.ext.presentation import Named, Presentation
 from extforge.ext.products import matrices
 from extforge.ext.spelling import NamedBasis, Speller, spell_monomial
 from extforge.ext.squares import Squares
-from extforge.ext.standard_names import Rule, standard_names
+from extforge.ext.standard_names import Rule, rules_for
 from extforge.ext.syntax import BadExpression
 from extforge.linalg.subspaces import kernel, modulo, solve, span, tracked
 from extforge.maps.base import TooSmall
@@ -57,7 +57,7 @@ class ExtAlgebra:
         module, places = ext.resolution.module, {k: x.bidegree for k, x in own_names.items()}
         names = (sphere.names, places) if sphere else (places, {})
         self.vocabulary = Vocabulary(module, *names, not ext.is_ring)
-        self._rules = standard_names(module.profile) if sphere is None else {}
+        self._rules = rules_for(module) if sphere is None else {}
         self._solved = cache(self._solve)
 
     @cached_property
@@ -75,7 +75,7 @@ class ExtAlgebra:
         """This is the same Ext without the user's names, which may hide standard ones."""
         if not self.own_names:
             return self
-        return ExtAlgebra(self.ext, self.solver, {}, self._started_d2, self._squares)
+        return type(self)(self.ext, self.solver, {}, self._started_d2, self._squares)
 
     def parse(self, text: str, allows_lambda: bool = False) -> ParsedClass:
         """Read an expression, without evaluating it."""

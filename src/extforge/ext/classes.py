@@ -50,6 +50,8 @@ class ExtClass:
     """This is x′, one filtration higher, or None for a class of Ext itself."""
     label: str = ""
     """The user may have given its maps this name."""
+    weight: int | None = None
+    """Only a motivic class has one."""
 
     @cached_property
     def _value(self) -> tuple[object, ...]:

@@ -32,8 +32,8 @@ def why_undefined(module: SteenrodModule) -> str | None:
         return f"it is computed only at p = 2, and this is p = {module.prime}"
     if not module.profile.is_whole:
         return f"it needs the whole algebra, and this is over {module.profile}; resolve A//B over A"
-    if module.is_unstable:
-        return "it is not computed for unstable Ext"
+    if module.is_unstable or module.is_motivic:
+        return f"it is not computed for {'unstable' if module.is_unstable else 'motivic'} Ext"
     return 'it is not defined for a "cofiber"' if module.cofiber else None
 
 

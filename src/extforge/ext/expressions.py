@@ -12,6 +12,7 @@ from extforge.ext import syntax
 from extforge.ext.classes import Coset, ExtClass, spell
 from extforge.ext.groups import Ext, Solver
 from extforge.ext.massey import bracket
+from extforge.ext.motivic import MotivicExt
 from extforge.ext.names import Vocabulary, cell_of, is_scalar, nonzero_terms
 from extforge.ext.products import multiply
 from extforge.ext.syntax import BadExpression, Node
@@ -90,11 +91,12 @@ def _hopf_bidegree(scope: Scope, node: Node) -> Bidegree | None:
 def _times(scope: Scope, factor: Node, right: Coset) -> Coset:
     base, exponent = factor if isinstance(factor, syntax.Power) else (factor, 1)
     ext, classes = scope.ext, [right.representative, *right.indeterminacy]
-    if h := _hopf_bidegree(scope, base):
+    if isinstance(base, syntax.Tau):
+        assert isinstance(ext, MotivicExt)
+        classes = [ext.times_tau(exponent, x) for x in classes]
+    elif h := _hopf_bidegree(scope, base):
         for _ in range(exponent):
-            ext.require_product(h, at := classes[0].bidegree)
-            matrix = ext.hopf_matrix(h, at)
-            classes = [ext.element(at + h, x.vector @ matrix) for x in classes]
+            classes = ext.hopf_products(h, classes)
     elif exponent:
         left, unit = evaluate(scope.ring, base), scope.ring.ext
         if left.indeterminacy and (right.indeterminacy or exponent > 1):

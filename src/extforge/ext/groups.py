@@ -30,7 +30,7 @@ Result = TypeVar("Result")
 
 def is_unit(module: SteenrodModule) -> bool:
     """Tell whether a module is the *unit* F_p, whose Ext is a ring and acts on every other."""
-    is_plain = not (module.cofiber or module.is_unstable)
+    is_plain = not (module.cofiber or module.is_unstable or any(module.weights or ()))
     return is_plain and isinstance(module, FiniteModule) and module.degrees == [0]
 
 
@@ -176,6 +176,12 @@ class Ext:
     def hopf_matrix(self, h: Bidegree, source: Bidegree) -> Ints:
         """Return the matrix of multiplication by the Hopf class at h, which needs only d."""
         return self.theta_coefficients(self.resolution.d, source + h, h.t)
+
+    def hopf_products(self, h: Bidegree, classes: list[ExtClass]) -> list[ExtClass]:
+        """Return the Hopf class at h times some classes of one bidegree."""
+        self.require_product(h, at := classes[0].bidegree)
+        matrix = self.hopf_matrix(h, at)
+        return [self.element(at + h, x.vector @ matrix) for x in classes]
 
     def hopf_class(self, h: Bidegree) -> ExtClass:
         """Return the Hopf class at h, if this is the unit's Ext."""

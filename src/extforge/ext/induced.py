@@ -159,6 +159,8 @@ class _Assignments:
 
 def check_pair(source: SteenrodModule, target: SteenrodModule) -> None:
     """Refuse two kinds of resolution between which no typed map is lifted."""
+    if source.is_motivic or target.is_motivic:
+        raise ExtforgeError("maps of modules are not supported for motivic Ext")
     if source.is_unstable and not target.is_unstable:
         raise ExtforgeError("an unstable resolution maps only to another unstable one")
     if source.cofiber and target.cofiber:

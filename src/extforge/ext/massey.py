@@ -11,6 +11,8 @@ from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.classes import Coset, ExtClass
 from extforge.ext.groups import Ext, Solver
+from extforge.ext.motivic import MotivicExt
+from extforge.ext.motivic_products import Action
 from extforge.ext.products import is_small, multiplication, multiply
 from extforge.linalg.subspaces import kernel
 from extforge.maps.base import D_SHIFT
@@ -61,8 +63,11 @@ class Brackets:
 
 def check_bracket(ext: Ext, lefts: Sequence[ExtClass]) -> None:
     """Refuse a bracket in an Ext that has none, or with a factor of the unit in filtration 0."""
-    ext.require_chain_maps("Massey products are")
-    for y in (y for y in lefts if y.bidegree.s <= 0):
+    if not isinstance(ext, MotivicExt):
+        ext.require_chain_maps("Massey products are")
+    # A power of τ kills some classes, and so can stand in a bracket.
+    has_tau = isinstance(ext, MotivicExt) and not ext.resolution.module.is_mod_tau
+    for y in (y for y in lefts if y.bidegree.s <= 0 and not (has_tau and y)):
         raise ExtforgeError(
             f"all but the last class of a bracket need s >= 1, but {y} has s = {y.bidegree.s}"
         )
@@ -84,6 +89,8 @@ def bracket(ext: Ext, unit: Ext, lefts: Sequence[ExtClass], x: ExtClass, solver:
     ext.require(at := bracket_degree(a, b, x), PURPOSE)
     require_zero(unit, unit, a, b, solver)
     require_zero(ext, unit, b, x, solver)
+    if isinstance(ext, MotivicExt):
+        return Action.of(ext, unit, solver).brackets(a, b, [x])[0]
     if not ext.dimension(at):
         return Coset(ext.zero(at), [])
     if _is_symmetric(ext) and x.bidegree.s and x.bidegree < a.bidegree and not solver.saves_all:
@@ -142,12 +149,23 @@ def _fourfold(ext: Ext, unit: Ext, lefts: Sequence[ExtClass], x: ExtClass, solve
     return ext.coset(ext.element(at, k.pairing(at) @ a.vector), others)
 
 
+def _every_motivic_bracket(action: Action, a: ExtClass, b: ExtClass) -> BracketListing:
+    classes, holds = list(action.killed_by(b)), action.ext.holds
+    known = [
+        x for x in classes if holds(bracket_degree(a, b, x)) and holds(b.bidegree + x.bidegree)
+    ]
+    cosets = dict(zip(known, action.brackets(a, b, known), strict=True))
+    return lambda: ((x, cosets.get(x)) for x in classes)
+
+
 def every_bracket(ext: Ext, unit: Ext, a: ExtClass, b: ExtClass, solver: Solver) -> BracketListing:
     """Compute ⟨a, b, x⟩ for a basis of the classes x with b·x = 0, or with b·x unknown.
 
     Each x has its own H, a few steps deep. If those would be long, one H for ⟨x, b, a⟩ may serve.
     """
     require_zero(unit, unit, a, b, solver)
+    if isinstance(ext, MotivicExt):
+        return _every_motivic_bracket(Action.of(ext, unit, solver), a, b)
     shift, times_b = bracket_degree(a, b), multiplication(ext, unit, b, solver)
     is_mirrored = _is_symmetric(ext) and (solver.saves_all or not is_small(unit, shift))
     testable = [at for at in ext.occupied() if ext.holds(at + b.bidegree)]

@@ -15,8 +15,9 @@ from extforge.errors import ExtforgeError
 from extforge.ext import syntax
 from extforge.ext.classes import LAMBDA
 from extforge.ext.groups import hopf_letters, is_unit
+from extforge.ext.motivic import TAU
 from extforge.ext.squares import square_degree
-from extforge.ext.standard_names import standard_names
+from extforge.ext.standard_names import motivic_names, rules_for, standard_names
 from extforge.ext.syntax import LONGEST_NAME, BadExpression, Node, name_key
 from extforge.maps.base import D2_SHIFT, D_SHIFT
 from extforge.modules.base import SteenrodModule
@@ -56,26 +57,28 @@ def is_name(label: str) -> bool:
     return bool(_NAME.fullmatch(label))
 
 
-def check_label(label: str, profile: Profile) -> None:
+def check_label(label: str, module: SteenrodModule) -> None:
     """Refuse a label that a user may not give to a class."""
-    rule = standard_names(profile).get(_standard_spellings(profile).get(name_key(label), ""))
-    if _RESERVED.match(label) or _RESERVED.match(name_key(label)) or (rule and rule.at.s == 1):
+    spellings = _standard_spellings(module.profile, module.is_motivic)
+    rule, is_tau = rules_for(module).get(spellings.get(key := name_key(label), "")), key == TAU
+    is_taken = (rule and rule.at.s == 1) or (is_tau and module.is_motivic)
+    if _RESERVED.match(label) or _RESERVED.match(key) or is_taken:
         raise BadExpression(f"the name {quote(label)} has a meaning of its own; choose another")
 
 
-def check_name(name: str, profile: Profile) -> None:
+def check_name(name: str, module: SteenrodModule) -> None:
     """Refuse a name that expressions could not use."""
     if not is_name(name):
         raise ExtforgeError(
             f"the name {quote(name)} must be a letter, and then at most {LONGEST_NAME - 1} "
             "letters, digits, primes and underscores"
         )
-    check_label(name, profile)
+    check_label(name, module)
 
 
 @cache
-def _standard_spellings(profile: Profile) -> dict[str, str]:
-    rules = standard_names(profile).items()
+def _standard_spellings(profile: Profile, is_motivic: bool) -> dict[str, str]:
+    rules = (motivic_names if is_motivic else standard_names)(profile).items()
     return {name_key(word): name for name, rule in rules for word in (name, *rule.aliases)}
 
 
@@ -136,18 +139,19 @@ class Vocabulary(NamedTuple):
     def spellings(self, in_module: bool) -> dict[str, str]:
         """Return each name under its `name_key`."""
         own = [*self.sphere_names, *(self.module_names if in_module else ())]
-        return _standard_spellings(self.module.profile) | {name_key(name): name for name in own}
+        standard = _standard_spellings(self.module.profile, self.module.is_motivic)
+        return standard | {name_key(name): name for name in own}
 
     def parse(self, text: str, of_sphere: bool, allows_lambda: bool = False) -> ParsedClass:
         """Read a class of the sphere or of the module, or `NAME=CLASS`."""
         is_ring = is_unit(self.module) and not self.has_coefficients
-        in_module, profile = not (of_sphere or is_ring), self.module.profile
+        in_module = not (of_sphere or is_ring)
         spellings, definition, lambda_tree = self.spellings(in_module), _LABEL.match(text), None
         with quoting(text):
             tree = syntax.parse(text[definition.end() if definition else 0 :], spellings)
             label = tree.word if isinstance(tree, syntax.Name) else ""
             if definition:
-                check_label(label := definition[1], profile)
+                check_label(label := definition[1], self.module)
             plain, lambdas = _split_lambda(tree)
             if lambdas and allows_lambda:
                 tree, lambda_tree = syntax.Sum(plain), syntax.Sum(lambdas)
@@ -171,6 +175,10 @@ class Vocabulary(NamedTuple):
                 return at
             case syntax.Name(word):
                 return self._place_of_name(word, in_module)
+            case syntax.Tau() if self.module.is_motivic:
+                return self._of_sphere(TAU, ORIGIN, in_module)
+            case syntax.Tau():
+                raise BadExpression("τ is a class only of motivic Ext; resolve with --motivic")
             case syntax.Power(base, exponent):
                 at = self.place(base, False)
                 at = Bidegree(n=exponent * at.n, s=exponent * at.s)
@@ -197,9 +205,9 @@ class Vocabulary(NamedTuple):
 
     def _of_sphere(self, what: str, at: Bidegree, in_module: bool) -> Bidegree:
         if in_module:
+            cell = f" or with a cell such as [{self.module.bottom}]" * (not self.module.is_motivic)
             raise BadExpression(
-                f"{what} is a class of the sphere; for a class of a module, end with x_n_s_i or "
-                f"with a cell such as [{self.module.bottom}]"
+                f"{what} is a class of the sphere; for a class of a module, end with x_n_s_i{cell}"
             )
         return at
 
@@ -207,10 +215,10 @@ class Vocabulary(NamedTuple):
         if word in self.module_names and (in_module or word not in self.sphere_names):
             if in_module:
                 return self.module_names[word]
-            if word not in standard_names(self.module.profile):
+            if word not in rules_for(self.module):
                 raise BadExpression(f"{word} is a class of the module, and must be the last factor")
         profile = self.module.profile
-        at = self.sphere_names.get(word) or standard_names(profile)[word].at
+        at = self.sphere_names.get(word) or rules_for(self.module)[word].at
         if at.s == 1 and word not in self.sphere_names and at.t not in hopf_letters(profile, at.t):
             raise BadExpression(f"{profile} has no generator in degree {at.t}")
         return self._of_sphere(word, at, in_module)

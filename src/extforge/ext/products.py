@@ -14,6 +14,8 @@ from extforge.ext.classes import ExtClass, commutation_sign
 from extforge.ext.cochain_products import PURPOSE, by_cochains
 from extforge.ext.cochains import CochainExt
 from extforge.ext.groups import Ext, ExtMap, Solver
+from extforge.ext.motivic import MotivicExt
+from extforge.ext.motivic_products import Action
 from extforge.maps.short_plan import is_short
 
 _MOST_SMALL_BIDEGREES = 1500
@@ -39,6 +41,8 @@ def multiply(
     ext: Ext, unit: Ext, pairs: Iterable[tuple[ExtClass, ExtClass]], solver: Solver
 ) -> list[ExtClass]:
     """Return y·x for each class y of the unit and x of the Ext. Raise outside the range."""
+    if isinstance(ext, MotivicExt):
+        return Action.of(ext, unit, solver).multiply(list(pairs))
     if isinstance(ext, CochainExt) and not ext.has_chain_maps:
         return by_cochains(ext, unit, list(pairs), solver)
     ordered, requests = [], []
@@ -78,6 +82,8 @@ def matrices(
 
 def multiplication(ext: Ext, unit: Ext, y: ExtClass, solver: Solver) -> ExtMap:
     """Compute x ↦ y·x on the whole range, by one map of y or by a short map of each x."""
+    if isinstance(ext, MotivicExt):
+        return Action.of(ext, unit, solver).multiplication(y)
     shift, profile = y.bidegree, ext.resolution.module.profile
     if y and shift.s <= 1 and not solver.saves_all:
         return ext.acting(shift, lambda at: low_matrix(ext, unit, y, at))

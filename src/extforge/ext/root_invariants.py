@@ -28,6 +28,8 @@ class RootInvariants:
     """These are the root invariants that lie in the range of the sphere's Ext."""
 
     def __init__(self, ext: Ext) -> None:
+        if ext.is_ring:
+            ext.require_plain("root invariants are")
         if not (ext.is_ring and ext.prime == 2 and ext.resolution.module.profile.is_whole):
             raise ExtforgeError(
                 f"root invariants are for the sphere at p = 2, which {ext.resolution.name} is not"

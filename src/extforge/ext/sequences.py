@@ -12,9 +12,12 @@ from extforge.degrees import ORIGIN, Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.groups import Ext, ExtMap, Solver
 from extforge.ext.induced import check_algebras, induced_by
+from extforge.ext.motivic import MotivicExt
+from extforge.ext.motivic_products import inverting_tau
 from extforge.linalg.small import product
 from extforge.linalg.subspaces import rank, times
 from extforge.maps.base import D_SHIFT, ResolutionView, Seeds
+from extforge.maps.definitions import named_by_content
 from extforge.modules.base import GradedBasis, SteenrodModule
 from extforge.modules.bases import SubquotientBasis
 from extforge.modules.composite import Subquotient
@@ -114,3 +117,14 @@ def suspension(low: Ext, high: Ext, solver: Solver) -> ExtMap:
     degrees = _degrees(resolution, 0, min(high.region.stem, low.region.stem + shift))
     seeds = {t: resolution.generator_images(t) for t in degrees}
     return induced_by(high, low, Bidegree(n=shift, s=0), seeds, solver)
+
+
+def tau_inverted(motivic: MotivicExt, classical: Ext, solver: Solver) -> ExtMap:
+    """Return the map from a module's motivic Ext to its classical one, which sets τ to 1."""
+    ours, theirs = motivic.resolution, classical.resolution
+    # The map on a generator needs those of its degree in every lower filtration.
+    region = motivic.region.diagonals.within(classical.region.through(classical.region.stem))
+    seeds = {t: ours.generator_images(t) for t in _degrees(ours, 0, region.stem)}
+    f = named_by_content(ours, theirs, ORIGIN, seeds)
+    solver.compute([(f, region)], "the map")
+    return inverting_tau(motivic, Ext(theirs, region), f)

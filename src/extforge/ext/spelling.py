@@ -12,6 +12,7 @@ from extforge.algebra.formula import collect
 from extforge.arrays import Ints
 from extforge.degrees import Bidegree
 from extforge.ext.classes import LAMBDA, Coset, ExtClass, sparse, spell
+from extforge.ext.motivic import MotivicClass
 from extforge.ext.presentation import Monomial, Named, Polynomial, Presentation
 from extforge.ext.syntax import GREEK
 from extforge.linalg.spans import Sparse
@@ -83,8 +84,12 @@ class Speller:
     ) -> None:
         """The `exact` names are used just for their own classes."""
         self._prime, self._find_basis, self._basis = prime, basis, cache(self._sparse_basis)
+        # The terms of a motivic class do not tell its weight.
+        self._whole = {x: name for name, x in exact if x}
         self._exact = {
-            (x.bidegree.n, x.bidegree.s, *sparse(x.vector).items()): name for name, x in exact
+            (x.bidegree.n, x.bidegree.s, *sparse(x.vector).items()): name
+            for x, name in self._whole.items()
+            if x.weight is None
         }
 
     def _sparse_basis(self, n: int, s: int) -> tuple[list[str], list[Sparse]] | None:
@@ -108,6 +113,8 @@ class Speller:
     def __call__(self, x: ExtClass) -> str:
         """Return a class as text, which is `0` if it is zero."""
         at, above = x.bidegree, x.bidegree + LAMBDA
+        if isinstance(x, MotivicClass):
+            return self._whole.get(x) or x.spelled(lambda i: self.terms(at.n, at.s, {i: 1}))
         lambdas = np.zeros(0, np.int64) if x.lambda_part is None else x.lambda_part
         parts = (
             self.terms(at.n, at.s, sparse(x.vector)),

@@ -29,6 +29,8 @@ class Squares:
     def __init__(
         self, ext: Ext, solver: Solver, halved: Callable[[], tuple[ResolutionView, ResolutionView]]
     ) -> None:
+        if ext.is_ring:
+            ext.require_plain("Steenrod squares are")
         if not (ext.is_ring and ext.prime == 2):
             raise ExtforgeError(
                 f"Steenrod squares act on the Ext of F_2, which {ext.resolution.name} is not"

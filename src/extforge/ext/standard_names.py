@@ -14,12 +14,21 @@ from extforge.algebra.profiles import Profile, named_algebra, whole_algebra
 from extforge.degrees import Bidegree
 from extforge.ext.groups import hopf_letters
 from extforge.ext.syntax import GREEK
+from extforge.modules.base import SteenrodModule
 
 _ALGEBRAS = {"A": whole_algebra(2)} | {f"A({n})": named_algebra(2, "A", n) for n in (1, 2)}
 _FAMILY_LENGTH = 10
 _PERIOD, _LAST_PERIODIC_STEM = Bidegree(n=8, s=4), 380
 _PERIODIC = {"h1": 1, "h2": 1, "c0": 1, "d0": 1, "e0": 1, "j": 1, "i": 2}
 """Adams's periodicity operator P acts on these classes, so many times at once."""
+_MOTIVIC = {
+    "c0": (8, 3, 5), "Ph1": (9, 5, 5), "Ph2": (11, 5, 6), "d0": (14, 4, 8), "Pc0": (16, 7, 9),
+    "e0": (17, 4, 10), "P2h1": (17, 9, 9), "c1": (19, 3, 11), "P2h2": (19, 9, 10),
+    "τg": (20, 4, 11), "Pd0": (22, 8, 12), "i": (23, 7, 12), "Pe0": (25, 8, 14), "j": (26, 7, 14),
+    "k": (29, 7, 16), "n": (31, 5, 17), "d1": (32, 4, 18), "l": (32, 7, 18), "p": (33, 4, 18),
+    "m": (35, 7, 20), "t": (36, 6, 20), "u": (39, 9, 21), "c2": (41, 3, 22), "g2": (44, 4, 24),
+}  # fmt: skip
+"""These classes of the motivic sphere are alone in their (n, s, w)."""
 
 
 class Rule(NamedTuple):
@@ -33,6 +42,8 @@ class Rule(NamedTuple):
     """Each is a pair of expressions y and z, with y·x = z."""
     modulo: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()
+    weight: int | None = None
+    """A motivic rule picks the only nonzero class of this weight."""
 
 
 def _listed(profile: Profile) -> Iterator[tuple[str, Rule]]:
@@ -82,3 +93,17 @@ def standard_names(profile: Profile) -> dict[str, Rule]:
         places |= _in_filtration_two(p)
     names = {name: Rule(at) for name, at in places.items()} | dict(_listed(profile))
     return dict(_periodic(names)) | names if profile == _ALGEBRAS["A"] else names
+
+
+@cache
+def motivic_names(profile: Profile) -> dict[str, Rule]:
+    """Return the rules for motivic Ext(F_2[τ]) over a sub-Hopf algebra, by name."""
+    names = {name: rule for name, rule in standard_names(profile).items() if rule.at.s == 1}
+    for name, (n, s, weight) in _MOTIVIC.items() if profile.is_whole else ():
+        names[name] = Rule(Bidegree(n=n, s=s), weight=weight)
+    return names
+
+
+def rules_for(module: SteenrodModule) -> dict[str, Rule]:
+    """Return the rules of the names in the ring that acts on a module's Ext."""
+    return (motivic_names if module.is_motivic else standard_names)(module.profile)

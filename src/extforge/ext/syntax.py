@@ -14,7 +14,7 @@ from extforge.modules.spec import quote
 LONGEST_NAME = 40
 _DEEPEST = 40
 GREEK = {"Delta": "Δ", "alpha": "\N{GREEK SMALL LETTER ALPHA}", "beta": "β", "delta": "δ",
-         "gamma": "\N{GREEK SMALL LETTER GAMMA}", "lambda": "λ"}  # fmt: skip
+         "gamma": "\N{GREEK SMALL LETTER GAMMA}", "lambda": "λ", "tau": "τ"}  # fmt: skip
 _WORDS = GREEK | {"cdot": "*", "langle": "<", "rangle": ">", "prime": "'"}
 _WORD = re.compile(rf"\\?({'|'.join(GREEK)})|\^?\{{?\\(prime)|\\(cdot|langle|rangle)")
 _SUPERSCRIPT = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
@@ -26,7 +26,7 @@ _COORDINATES = re.compile(
 _NAME_LIKE = re.compile(r"[^\W\d_]+(?:_?[0-9]+)?'*")
 _GOES_ON = {True: re.compile(r"[0-9_']"), False: re.compile(r"[\w']")}
 """A name cannot stop before these, if it ends in a digit and if it does not."""
-_OPERATORS = ("P", "Δ", "M")
+_OPERATORS = ("P", "Δ", "M", "τ")
 """These are no classes, so a name that begins with one may have spaces inside."""
 
 
@@ -38,6 +38,10 @@ class Scalar(NamedTuple):
 
 class Lambda(NamedTuple):
     """This is λ, which is a factor only modulo λ²."""
+
+
+class Tau(NamedTuple):
+    """This is τ, which is a factor only in motivic Ext."""
 
 
 class Coordinates(NamedTuple):
@@ -99,7 +103,18 @@ class Square(NamedTuple):
 
 
 Node = (
-    Scalar | Lambda | Coordinates | Name | OnCell | Power | Product | Sum | Bracket | D2Of | Square
+    Scalar
+    | Lambda
+    | Tau
+    | Coordinates
+    | Name
+    | OnCell
+    | Power
+    | Product
+    | Sum
+    | Bracket
+    | D2Of
+    | Square
 )
 
 
@@ -211,6 +226,8 @@ class _Parser:
             return [name]
         if self._take("λ"):
             return [Lambda()]
+        if self._take("τ"):
+            return [Tau()]
         if found := self._take(_NAME_LIKE):
             hint = "write x_n_s_i, or see `extforge names`"
             raise BadExpression(f"{quote(found[0])} is no name; {hint}")

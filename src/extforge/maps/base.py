@@ -196,6 +196,10 @@ class ResolutionView(ABC):
     def generator_images(self, t: int) -> Bytes:
         """Return the images in the module of the generators of F_0 in degree t."""
 
+    @abstractmethod
+    def generator_weights(self, s: int, t: int) -> Ints:
+        """Return the weights of the generators at (s, t), of a motivic resolution that has some."""
+
     @cached_property
     def dims(self) -> Ints:
         """The algebra has these dimensions, by degree."""

@@ -161,10 +161,9 @@ def secondary_homotopy(homotopy: Map, outer: tuple[Map, Map], inner: tuple[Map, 
 def _inputs(f: Map, region: Region) -> Iterable[tuple[Map, Region | None]]:
     for term in f.terms:
         yield term.inner, region
-        # d has no units, so it reaches only generators of lower degree.
-        shift = (
-            Bidegree.at(s=1, t=1) if term.inner.kind is MapKind.DIFFERENTIAL else term.inner.shift
-        )
+        # A classical d has no units, so it reaches only generators of lower degree.
+        is_minimal = term.inner.kind is MapKind.DIFFERENTIAL and not f.source.module.is_motivic
+        shift = Bidegree.at(s=1, t=1) if is_minimal else term.inner.shift
         reached = region.moved(term.inner.target.bottom, shift.s, shift.t)
         yield term.outer, reached
         if term.is_phi and term.outer.composite is not None:

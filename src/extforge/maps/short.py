@@ -7,6 +7,7 @@ are those in the target.
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from extforge.algebra.tabulated import (
     matrix_of,
     zero_rows,
 )
+from extforge.algebra.weights import element_weights
 from extforge.arrays import Bytes, Ints
 from extforge.linalg.field import echelon_of, field_of
 from extforge.maps.base import Map, PairingRow, ResolutionView
@@ -163,10 +165,26 @@ class ShortMaps:
             matrix = self._matrix(unit.d, d, row - 1, t)
             lifts = np.zeros(matrix.shape[::-1], np.uint8)
             if matrix.size:
-                no_more = field.zero_rows(0, matrix.shape[1])
+                rows, columns = self._in_order(row, t), self._in_order(row - 1, t)
+                matrix, no_more = matrix[rows][:, columns], field.zero_rows(0, matrix.shape[1])
                 inverse = field.quasi_inverse(echelon_of(field, matrix), no_more)
                 lifts[inverse.pivots >= 0] = field.entries(inverse.rows, len(matrix))
+                if unit.module.is_motivic:
+                    lifts[np.ix_(columns, rows)] = lifts.copy()
             yield lifts
+
+    def _in_order(self, row: int, t: int) -> Any:
+        """Index a row's basis in degree t by any weights, so that no lift raises a weight."""
+        unit = self._unit
+        if not unit.module.is_motivic:
+            return slice(None)
+        blocks = (
+            np.add.outer(
+                unit.generator_weights(row, u), element_weights(unit.module.profile, t - u)
+            )
+            for u in np.flatnonzero(unit.counts(row)[: t + 1]).tolist()
+        )
+        return np.argsort(np.concatenate([block.ravel() for block in blocks]), kind="stable")
 
     def _outer_matrices(self, f: Map, row: int, needed: Needs, degrees: range) -> Iterator[Bytes]:
         """Yield the matrices into a row of a map that a whole batch is composed with."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from extforge.algebra.formula import Element, letter_element
 from extforge.algebra.profiles import Letter, Profile, top_degree
 from extforge.arrays import Bytes
+from extforge.degrees import Bidegree
 
 _MOST_STEMS_AT_TWO = 380
 
@@ -55,6 +56,15 @@ class SteenrodModule(ABC):
     """If there is one, Ext is that of its cone."""
     is_unstable = False
     """This says that it is resolved by free unstable modules."""
+    weights: list[int] | None = None
+    """A motivic module has one for each class."""
+    is_mod_tau = False
+    """This says that its Ext is that of its smash product with Cτ."""
+
+    @property
+    def is_motivic(self) -> bool:
+        """Tell whether it is resolved over the C-motivic Steenrod algebra."""
+        return self.weights is not None
 
     @property
     def prime(self) -> int:
@@ -71,6 +81,11 @@ class SteenrodModule(ABC):
         """It is zero above this degree, if that is known, though perhaps also below."""
         return self.top
 
+    def depends(self, later: Bidegree, earlier: Bidegree) -> bool:
+        """Tell whether the generators of one bidegree may be computed from those of another."""
+        is_after = later.t >= earlier.t if self.is_motivic else later.n >= earlier.n
+        return is_after and later.s >= earlier.s
+
     def identity(self) -> list[Any]:
         """Return its structure without its labels, for telling modules apart."""
         algebra = [] if self.profile.is_whole else [list(self.profile[1:])]
@@ -79,6 +94,7 @@ class SteenrodModule(ABC):
             *algebra,
             *([["cofiber", *self.cofiber]] if self.cofiber else []),
             *["unstable"] * self.is_unstable,
+            *[["motivic", self.weights, self.is_mod_tau]] * self.is_motivic,
         ]
 
     @abstractmethod

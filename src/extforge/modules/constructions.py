@@ -4,8 +4,9 @@ A finite result is written out class by class, so that sseq can read it too.
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial, reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -42,12 +43,15 @@ from extforge.modules.parsing import RESTRICTION_KEY, algebra_of, build_module
 from extforge.modules.presented import PresentedModule
 from extforge.modules.spec import (
     FINITE,
+    MAX_DEGREE,
+    MOD_TAU_KEY,
     PRESENTED,
     QUOTIENT,
     SUBMODULE,
     SUM,
     TENSOR,
     TRUNCATION,
+    WEIGHTS_KEY,
     ModuleSpec,
 )
 
@@ -92,6 +96,35 @@ def finite_fields(
     gens = {names[i]: degrees[i] for i in order}
     fields = {"p": profile.prime, "type": FINITE, "gens": gens, "actions": actions}
     return fields | _algebra_fields(profile)
+
+
+def _is_weighted(spec: ModuleSpec) -> bool:
+    return spec.is_motivic or WEIGHTS_KEY in spec.fields
+
+
+def _weighted(
+    made: ModuleSpec, parts: Sequence[ModuleSpec],
+    classes: Callable[[list[list[tuple[int, int]]]], Iterable[tuple[int, int]]],
+) -> ModuleSpec:  # fmt: skip
+    """Give weights to a finite module, if any of the parts that it is made from has them.
+
+    `classes` takes the (degree, weight) of each part's classes to those of the new module's.
+    """
+    if not any(map(_is_weighted, parts)):
+        return made
+    modules = [as_finite(part.as_motivic()) for part in parts]
+    found = classes([list(zip(m.degrees, m.weights or (), strict=True)) for m in modules])
+    weights = (weight for _, weight in sorted(found, key=operator.itemgetter(0)))
+    made = made.updated(**{WEIGHTS_KEY: dict(zip(made.fields["gens"], weights, strict=True))})
+    made = made.as_motivic() if any(part.is_motivic for part in parts) else made
+    return made.updated(**{MOD_TAU_KEY: True}) if any(part.is_mod_tau for part in parts) else made
+
+
+def _refuse_weights(spec: ModuleSpec, what: str) -> None:
+    if _is_weighted(spec):
+        raise spec.error(
+            f'{what} of a motivic module, or one with "{WEIGHTS_KEY}", is not supported'
+        )
 
 
 def _check_size(spec: ModuleSpec, dimension: int, span: int) -> None:
@@ -164,17 +197,22 @@ def _written_out_if_finite(spec: ModuleSpec) -> ModuleSpec:
 
 def direct_sum(*parts: ModuleSpec) -> ModuleSpec:
     """Describe a direct sum. The names of its classes end in the number of their summand."""
-    return _written_out_if_finite(composite(" ⊕ ".join(p.name for p in parts), SUM, parts))
+    spec = composite(" ⊕ ".join(p.name for p in parts), SUM, parts)
+    if len({part.is_mod_tau for part in parts}) > 1:
+        raise spec.error("either every summand or none must be smashed with Ctau")
+    return _weighted(_written_out_if_finite(spec), parts, chain.from_iterable)
 
 
 def submodule(spec: ModuleSpec, elements: Sequence[str]) -> ModuleSpec:
     """Describe the submodule that some elements generate."""
+    _refuse_weights(spec, "a submodule")
     name = f"sub({', '.join([spec.name, *elements])})"
     return _written_out_if_finite(composite(name, SUBMODULE, [spec], by=list(elements)))
 
 
 def quotient(spec: ModuleSpec, elements: Sequence[str]) -> ModuleSpec:
     """Describe the quotient by the submodule that some elements generate."""
+    _refuse_weights(spec, "a quotient")
     name = f"quotient({', '.join([spec.name, *elements])})"
     return _written_out_if_finite(composite(name, QUOTIENT, [spec], by=list(elements)))
 
@@ -184,11 +222,14 @@ def truncation(spec: ModuleSpec, bottom: int | None, top: int | None) -> ModuleS
     bounds = {key: t for key, t in (("min", bottom), ("max", top)) if t is not None}
     name = f"cells({spec.name}, {bottom}, {'inf' if top is None else top})"
     name = f"skeleton({spec.name}, {top})" if bottom is None else name
-    return _written_out_if_finite(composite(name, TRUNCATION, [spec], **bounds))
+    made = _written_out_if_finite(composite(name, TRUNCATION, [spec], **bounds))
+    low, high = bounds.get("min", -MAX_DEGREE), bounds.get("max", MAX_DEGREE)
+    return _weighted(made, [spec], lambda parts: (x for x in parts[0] if low <= x[0] <= high))
 
 
 def induced(spec: ModuleSpec, algebra: AlgebraSource = "A") -> ModuleSpec:
     """Describe A ⊗_B M, for a module M over B, or the same for a smaller algebra than A."""
+    _refuse_weights(spec, "an induced module")
     module, profile = build_module(spec), read_algebra(spec, algebra)
     own, spec = module.profile, spec._replace(name=f"induced({spec.name})")
     if not own.lies_in(profile):
@@ -255,6 +296,11 @@ def tensor(left: ModuleSpec, right: ModuleSpec) -> ModuleSpec:
     """Describe a tensor product, over the operations that act on both factors."""
     spec = composite(name := f"{left.name} ⊗ {right.name}", TENSOR, [left, right])
     first, second = map(build_module, (left, right))
+    if left.is_mod_tau and right.is_mod_tau:
+        raise spec.error("only one factor may be smashed with Ctau")
+    for part in (left, right) if _is_weighted(left) or _is_weighted(right) else ():
+        # This refuses a factor that can have no weights.
+        build_module(part.as_motivic())
     if first.cofiber and second.cofiber:
         raise spec.error('only one factor may have a "cofiber"')
     if second.cofiber:
@@ -291,11 +337,18 @@ def tensor(left: ModuleSpec, right: ModuleSpec) -> ModuleSpec:
 
     names = _distinct([f"{x}.{y}" for x in a.names for y in b.names])
     degrees = [m + n for m in a.degrees for n in b.degrees]
-    return spec._replace(fields=finite_fields(spec, a.profile & b.profile, names, degrees, action))
+    made = spec._replace(fields=finite_fields(spec, a.profile & b.profile, names, degrees, action))
+    return _weighted(
+        made,
+        [left, right],
+        lambda parts: ((m + n, v + w) for m, v in parts[0] for n, w in parts[1]),
+    )
 
 
 def dual(spec: ModuleSpec) -> ModuleSpec:
     """Describe Hom(M, F_p), with (θf)(x) = (−1)^(|θ||f|) f(χθ·x), as for Spanier-Whitehead."""
+    if spec.is_mod_tau:
+        raise spec.error("the dual of a module that is smashed with Ctau is not supported")
     module = as_finite(spec)
     conjugate = cache(partial(_conjugate_total, module))
 
@@ -306,7 +359,8 @@ def dual(spec: ModuleSpec) -> ModuleSpec:
 
     names, degrees = [f"D{name}" for name in module.names], [-n for n in module.degrees]
     fields = finite_fields(spec, module.profile, names, degrees, action)
-    return spec._replace(name=f"D({spec.name})", fields=fields)
+    made = spec._replace(name=f"D({spec.name})", fields=fields)
+    return _weighted(made, [spec], lambda parts: ((-n, -w) for n, w in parts[0]))
 
 
 def restricted(spec: ModuleSpec, algebra: AlgebraSource) -> ModuleSpec:
@@ -339,4 +393,5 @@ def restricted(spec: ModuleSpec, algebra: AlgebraSource) -> ModuleSpec:
         module.degrees,
         lambda letter: module.entries(letter_element(letter)),
     )
-    return spec._replace(fields=fields).as_unstable(spec.is_unstable)
+    made = spec._replace(fields=fields).as_unstable(spec.is_unstable)
+    return _weighted(made, [spec], chain.from_iterable)

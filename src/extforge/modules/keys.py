@@ -10,6 +10,8 @@ from extforge.modules.spec import (
     COMPLEX,
     FINITE,
     LENS,
+    MOD_TAU_KEY,
+    MOTIVIC_KEY,
     PRESENTED,
     PROJECTIVE,
     QUATERNIONIC,
@@ -19,15 +21,26 @@ from extforge.modules.spec import (
     TENSOR,
     TRUNCATION,
     UNSTABLE_KEY,
+    WEIGHTS_KEY,
     ModuleSpec,
     quote,
 )
 
 OVER_KEY = "over"
 
-_COMMON_KEYS = ("p", "type", "algebra", "profile", "shift", "cofiber", OVER_KEY, UNSTABLE_KEY)
+_COMMON_KEYS = (
+    "p",
+    "type",
+    "algebra",
+    "profile",
+    "shift",
+    "cofiber",
+    OVER_KEY,
+    UNSTABLE_KEY,
+    MOTIVIC_KEY,
+)
 _KEYS = {
-    FINITE: ("gens", "actions"),
+    FINITE: ("gens", "actions", WEIGHTS_KEY, MOD_TAU_KEY),
     PRESENTED: ("gens", "milnor_relations", "adem_relations", RESTRICTION_KEY),
     PROJECTIVE: ("min", "max", "clear_bottom"),
     **dict.fromkeys((COMPLEX, QUATERNIONIC, LENS), ("min", "max")),
@@ -44,7 +57,7 @@ _UNSUPPORTED = {
 }
 _MATHEMATICAL_KEY = re.compile(
     r"action|relation|algebra|profile|basis|prime|coefficient|tensor|smash|wedge|dual|suspen"
-    r"|shift|cofib|quotient|truncat|skelet|restrict|stable|secondary|(^|[\W_])(over|mod|sum)$"
+    r"|shift|cofib|quotient|truncat|skelet|restrict|stable|motiv|weight|secondary|(^|[\W_])(over|mod|sum)$"
 )
 _MATHEMATICAL_TEXT = re.compile(
     r"[-+]?\d+|true|yes|milnor|adem|[ae]_?\(?\d+\)?|(sq|p|q|b)[\d\s^_(].*=.*|.*\.json", re.I
@@ -72,7 +85,7 @@ def check_keys(spec: ModuleSpec) -> None:
             continue
         is_foreign = any(key in keys for keys in _KEYS.values())
         absent, cutoff = (
-            read - {*spec.fields, OVER_KEY, UNSTABLE_KEY},
+            read - {*spec.fields, OVER_KEY, UNSTABLE_KEY, MOTIVIC_KEY},
             0.75 if kind == FINITE else 0.6,
         )
         if not is_foreign and key not in (*_UNSUPPORTED, "generic"):
@@ -99,5 +112,5 @@ def check_keys(spec: ModuleSpec) -> None:
 
 def unread_keys(spec: ModuleSpec) -> list[str]:
     """List the keys that would change a module here, but that sseq passes over."""
-    keys = (OVER_KEY, "unstable", *_UNSUPPORTED)
+    keys = (OVER_KEY, "unstable", "motivic", MOD_TAU_KEY, *_UNSUPPORTED)
     return [key for key in keys if spec.fields.get(key)]

@@ -12,6 +12,7 @@ from extforge.modules.spec import (
     COMPLEX,
     FINITE,
     LENS,
+    MOTIVIC_KEY,
     PRESENTED,
     PROJECTIVE,
     PROJECTIVE_OVER,
@@ -113,6 +114,10 @@ def _cone(make: Callable[[], Fields], s: int, t: int) -> Callable[[], Fields]:
     return lambda: make() | {"cofiber": {"s": s, "t": t, "idx": 0}}
 
 
+def _motivic(make: Callable[[], Fields], **more: Any) -> Callable[[], Fields]:
+    return lambda: make() | {MOTIVIC_KEY: True} | more
+
+
 def _without_first(prime: int, slots: int, bocksteins: int) -> Callable[[], Fields]:
     return _over(profile_of(prime, (0,) * slots, -1 << bocksteins, truncated=False))
 
@@ -126,6 +131,7 @@ LIBRARY = {
     "Ceta": BuiltIn("the cofibre of η", partial(_squares, 2)),
     "Cnu": BuiltIn("the cofibre of ν", partial(_squares, 4)),
     "Csigma": BuiltIn("the cofibre of σ", partial(_squares, 8)),
+    "Ctau": BuiltIn("the motivic cofibre of τ", _motivic(partial(_sphere, 2), mod_tau=True)),
     "C2_eta": BuiltIn("the question mark complex", partial(_squares, 1, 2)),
     "C2_sm_Ceta": BuiltIn("Y, the smash product of C2 and Ceta", partial(_smash, 2, 1)),
     "Joker": BuiltIn("the Joker, A(1)/Sq3, with Sq4 acting as zero", _joker),
@@ -154,6 +160,7 @@ LIBRARY = {
     "ksp": BuiltIn("ksp, as A/(Sq1, Sq5)", partial(_presented, {"x0": 0}, "Sq1 x0", "Sq2 Sq3 x0")),
     "ko_sm_RP_inf": BuiltIn("ko ∧ RP_inf, over A(1)", _ko(partial(_projective, 1))),
     "tmf2": BuiltIn("tmf, over A(2)", _tmf()),
+    "mmf": BuiltIn("motivic modular forms, over A(2)", _motivic(_tmf())),
     "tmf-mod-eta": BuiltIn("tmf ∧ Ceta, over A(2)", _tmf(partial(_squares, 2))),
     "tmf-mod-nu": BuiltIn("tmf ∧ Cnu, over A(2)", _tmf(partial(_squares, 4))),
     "tmf-mod-eta-nu": BuiltIn("tmf ∧ Ceta ∧ Cnu, over A(2)", _tmf(partial(_smash, 2, 4))),
@@ -173,7 +180,7 @@ LIBRARY = {
 }
 
 
-_GREEK = str.maketrans({"η": "eta", "ν": "nu", "σ": "sigma", "α": "alpha"})
+_GREEK = str.maketrans({"η": "eta", "ν": "nu", "σ": "sigma", "α": "alpha", "τ": "tau"})
 _SPACE = re.compile(r"([rch])p_?(?:(-?\d{1,9})_)?(-?\d{1,9}|inf)")
 
 

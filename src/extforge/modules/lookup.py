@@ -20,7 +20,7 @@ from extforge.modules.files import read_limited
 from extforge.modules.keys import OVER_KEY, check_keys
 from extforge.modules.library import LIBRARY, built_in
 from extforge.modules.parsing import check_depth
-from extforge.modules.spec import BASES, COMPOSITES, ModuleSpec, encodable, quote
+from extforge.modules.spec import BASES, COMPOSITES, MOD_TAU_KEY, ModuleSpec, encodable, quote
 
 MAX_FILE_BYTES = 1 << 24
 _MAX_CHART_BYTES = 1 << 27
@@ -214,10 +214,23 @@ def _vetted(spec: ModuleSpec) -> ModuleSpec:
         fields = dict(spec.fields)
         is_unstable = spec.flag('"unstable"', fields.pop("unstable"))
         spec = spec._replace(fields=fields).as_unstable(is_unstable)
+    if "motivic" in spec.fields or MOD_TAU_KEY in spec.fields:
+        fields = dict(spec.fields)
+        flags = {
+            "motivic": fields.pop("motivic", False),
+            MOD_TAU_KEY: fields.get(MOD_TAU_KEY, False),
+        }
+        is_motivic = [spec.flag(f'"{key}"', value) for key, value in flags.items()]
+        spec = spec._replace(fields=fields)
+        spec = spec.as_motivic() if any(is_motivic) else spec
     check_keys(spec)
     refuse_ambiguity(spec)
     if spec.kind not in COMPOSITES:
         return spec
     check_depth(spec)
-    parts = (_vetted(_parse(spec.name, json.dumps(part.fields))) for part in spec.parts)
+    parts = [_vetted(_parse(spec.name, json.dumps(part.fields))) for part in spec.parts]
+    if any(part.is_motivic for part in parts):
+        raise spec.error(
+            'a module under "of" cannot be motivic; write an expression such as "Ctau * C2"'
+        )
     return spec.updated(of=[_with_algebra(part, None).fields for part in parts])

@@ -37,6 +37,7 @@ from extforge.modules.spec import (
     quote,
 )
 from extforge.modules.syntax import LineReader
+from extforge.modules.weights import read_weights
 
 RESTRICTION_KEY = "restricted_to"
 _DEEPEST = 24
@@ -74,7 +75,24 @@ def _build(name: str, fields: str, basis: str) -> SteenrodModule:
     if module.is_unstable and (module.cofiber or not module.profile.is_whole):
         why = 'has a "cofiber"' if module.cofiber else f"is over {module.profile}"
         raise spec.error(f"unstable Ext needs a module over the whole algebra, and this {why}")
+    if spec.is_motivic:
+        _add_weights(spec, module)
     return module
+
+
+def _add_weights(spec: ModuleSpec, module: SteenrodModule) -> None:
+    if spec.prime > 2:
+        raise spec.error(f"motivic Ext is only for p = 2, and this is at p = {spec.prime}")
+    if spec.is_unstable or module.cofiber:
+        what = "unstable" if spec.is_unstable else 'for a "cofiber"'
+        raise spec.error(f"motivic Ext cannot be {what}")
+    if spec.kind != FINITE or not isinstance(module, FiniteModule):
+        raise spec.error(
+            f"motivic Ext needs a {FINITE}, and this is a {spec.kind}; for ko and tmf, take the "
+            "built-in ko and mmf"
+        )
+    reader = LineReader(spec, module.profile, read_gens(spec), "action")
+    module.weights, module.is_mod_tau = read_weights(spec, module, reader), spec.is_mod_tau
 
 
 def _of_kind(spec: ModuleSpec, profile: Profile) -> SteenrodModule:
@@ -188,7 +206,7 @@ def _stated_actions(spec: ModuleSpec, reader: LineReader) -> dict[tuple[Word, in
     for line in spec.lines("actions", "Sq2 x0 = x2"):
         word, source, value = reader.action(line)
         degree = degrees[source] + reader.degree(word)
-        for _, _, target in value:
+        for target in (term.number for term in value):
             if degrees[target] != degree:
                 raise reader.error(
                     line,

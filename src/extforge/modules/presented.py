@@ -17,12 +17,12 @@ Relation = dict[tuple[int, Element], int]
 def read_relation(reader: LineReader, line: str) -> Relation:
     """Read a homogeneous relation, and multiply it out in the Milnor basis."""
     terms, degrees = reader.relation(line), reader.degrees
-    found = [degrees[generator] + reader.degree(word) for _, word, generator in terms]
+    found = [degrees[generator] + reader.degree(word) for _, word, generator, _ in terms]
     if len(set(found)) > 1:
         raise reader.error(line, f"the terms have different degrees: {', '.join(map(str, found))}")
     products = (
         ((generator, element), coefficient * c)
-        for coefficient, word, generator in terms
+        for coefficient, word, generator, _ in terms
         for element, c in reader.expand(line, word).items()
     )
     return collect(reader.profile.prime, products)

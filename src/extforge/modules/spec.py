@@ -20,6 +20,9 @@ COMPOSITES = (SUM, TENSOR, TRUNCATION, SUBMODULE, QUOTIENT)
 KINDS = (FINITE, PRESENTED, *SPACES, *COMPOSITES)
 UNSTABLE_KEY = "unstable_ext"
 """Stores record this in place of "unstable", which older ones may hold with no meaning."""
+MOTIVIC_KEY = "motivic_ext"
+"""Likewise, this stands for "motivic"."""
+WEIGHTS_KEY, MOD_TAU_KEY = "weights", "mod_tau"
 BASES = ("milnor", "adem")
 
 MAX_PRIME = 251
@@ -106,6 +109,22 @@ class ModuleSpec(NamedTuple):
     def is_unstable(self) -> bool:
         """Tell whether it is resolved by free unstable modules."""
         return self.flag(f'"{UNSTABLE_KEY}"', self.fields.get(UNSTABLE_KEY, False))
+
+    def as_motivic(self) -> "ModuleSpec":
+        """Return a copy that is resolved motivically."""
+        return self.updated(**{MOTIVIC_KEY: True})
+
+    @property
+    def is_motivic(self) -> bool:
+        """Tell whether it is resolved over the C-motivic Steenrod algebra."""
+        return self.flag(f'"{MOTIVIC_KEY}"', self.fields.get(MOTIVIC_KEY, False))
+
+    @property
+    def is_mod_tau(self) -> bool:
+        """Tell whether it is motivic, and smashed with Cτ."""
+        return self.is_motivic and self.flag(
+            f'"{MOD_TAU_KEY}"', self.fields.get(MOD_TAU_KEY, False)
+        )
 
     @property
     def parts(self) -> list["ModuleSpec"]:

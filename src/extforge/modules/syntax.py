@@ -8,7 +8,7 @@ from extforge.algebra.adem import spell_word
 from extforge.algebra.formula import UNIT, Element, Sum, Word, element_of, expand, in_slot
 from extforge.algebra.profiles import Profile, slot_degree
 from extforge.errors import ModuleError
-from extforge.modules.spec import ModuleSpec, quote
+from extforge.modules.spec import WEIGHTS_KEY, ModuleSpec, quote
 
 MAX_FACTORS = 32
 _LONGEST_PRODUCT = 128
@@ -25,6 +25,7 @@ _FACTOR = re.compile(
 )
 _SIGN = re.compile(r"\s*([-+−]?)\s*")
 _COEFFICIENT = re.compile(r"(\d{1,18})\s*\*?\s*")
+_TAU = re.compile(r"(?:\\?tau|τ)(?:\s*\^\s*\{?(\d{1,9})\}?)?[\s*·]*", re.IGNORECASE)
 _BREAK = re.compile(r"\s|[-+−=]|\Z")
 _TERM_END = re.compile(r"\s*(?:[-+−=]|\Z)")
 _ZERO = re.compile(r"\s*0\s*(?==|\Z)")
@@ -36,6 +37,8 @@ class WrittenTerm(NamedTuple):
     coefficient: int
     word: Word
     number: int
+    tau: int | None = None
+    """A motivic action may spell out the power of τ."""
 
 
 class LineReader:
@@ -146,8 +149,15 @@ class LineReader:
             is_class = self._class_at(line, at, _TERM_END if has_words else _BREAK)
             if not is_class and (number := _COEFFICIENT.match(line, at)):
                 at, coefficient = number.end(), coefficient * int(number[1])
+            tau = None
+            if not (has_words or self._class_at(line, at, _BREAK)) and (
+                power := _TAU.match(line, at)
+            ):
+                at, tau = power.end(), int(power[1] or 1)
+                if WEIGHTS_KEY not in self._spec.fields:
+                    raise self.error(line, f'τ needs the classes\' "{WEIGHTS_KEY}"')
             word, named, at = (
                 self._operand(line, at, ()) if has_words else ((), *self._named(line, at))
             )
-            terms.append(WrittenTerm(coefficient, word, named))
+            terms.append(WrittenTerm(coefficient, word, named, tau))
         return terms, at

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from extforge.errors import ExtforgeError
@@ -10,8 +11,9 @@ from extforge.ext.cochain_products import PURPOSE
 from extforge.ext.d2 import D2
 from extforge.ext.massey import bracket, check_bracket, every_bracket
 from extforge.ext.mod_lambda2 import ExtModLambda2, SecondaryProducts
+from extforge.ext.motivic import MotivicExt, hopf_factor
 from extforge.ext.product_tables import Products, ProductTable, hopf_products
-from extforge.ext.products import is_small, multiplication
+from extforge.ext.products import is_small, multiplication, multiply
 from extforge.ext.secondary_massey import every_secondary_bracket, one_secondary_bracket
 from extforge.ext.spelling import BY_COORDINATES, Speller, spell_coset
 from extforge.operations.structure import Structure
@@ -81,6 +83,8 @@ class Answers(NamedTuple):
         if groups:
             secondary = SecondaryProducts(*groups, ys, structure.solver)
             return tables.secondary_product_table(self._spellers(), secondary, in_range)
+        if isinstance(ext, MotivicExt):
+            return self._motivic_products(ext, ys, is_all, in_range)
         if is_all:
             unit, what = structure.sphere.ext, "all products"
             factors = [y for at in unit.occupied()[1:] for y in unit.basis(at)]
@@ -98,6 +102,30 @@ class Answers(NamedTuple):
         if structure.complex.module.is_unstable:
             what += ", where they are defined,"
         return tables.product_table(self._spellers(), found, what, ext.region, in_range)
+
+    def _motivic_products(
+        self, ext: MotivicExt, factors: list[ExtClass], is_all: bool, in_range: bool
+    ) -> Table:
+        structure, what = self.structure, "products"
+        classes = [x for at in ext.occupied() for x in ext.basis(at)]
+        if is_all:
+            unit, what = structure.sphere.ext, "all products"
+            factors = [y for at in unit.occupied()[1:] for y in unit.basis(at)]
+        found = dict[tuple[ExtClass, ExtClass], ExtClass]()
+        if factors:
+            pairs = [(y, x) for y in factors for x in classes if ext.holds(y.bidegree + x.bidegree)]
+            products = multiply(ext, structure.sphere.ext, pairs, structure.solver)
+            found |= zip(pairs, products, strict=True)
+        else:
+            what = "products by filtration one"
+            factors = [hopf_factor(ext, h) for h in ext.hopf_bidegrees]
+            for y, at in product(factors, ext.occupied()):
+                if ext.holds(at + y.bidegree):
+                    products = ext.hopf_products(y.bidegree, basis := list(ext.basis(at)))
+                    found |= zip(((y, x) for x in basis), products, strict=True)
+        return tables.class_product_table(
+            self._spellers(), factors, classes, found, what, ext.region, in_range
+        )
 
     def massey(self, first: str, second: str, third: str | None, is_secondary: bool) -> Table:
         """Return the bracket of three typed classes, or those of two with every class."""

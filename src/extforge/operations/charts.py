@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
+import numpy as np
+
 from extforge.adams.fates import End, fate
 from extforge.adams.places import INFINITY, Place, bidegree_of, place_of
 from extforge.adams.sequence import Pages, first_pages
@@ -14,15 +16,17 @@ from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
 from extforge.ext.classes import ExtClass, sparse, spell
 from extforge.ext.d2 import why_undefined
+from extforge.ext.motivic import TAU, MotivicExt
 from extforge.ext.product_tables import BasisProducts
 from extforge.ext.products import multiplication
-from extforge.ext.standard_names import standard_names
+from extforge.ext.standard_names import rules_for
 from extforge.linalg.spans import Sparse, combination
 from extforge.operations.adams import Link, Problem, last_stem_needed
 from extforge.operations.structure import Structure
 from extforge.records.d2 import saved_differential
 from extforge.render.charts import FORMATS, as_seqsee, as_svg, as_tex
-from extforge.render.pages import Chart, Labeller, Multiplier, Window, labels_from, page_of
+from extforge.render.motivic_pages import drawn_page
+from extforge.render.pages import Chart, Labeller, Multiplier, Window, labels_from
 from extforge.render.web_page import Names, as_html
 from extforge.resolution.regions import Region
 
@@ -102,29 +106,38 @@ class _Artist:
     def _chosen_factors(self) -> list[tuple[Multiplier, Sparse]]:
         """Return the Hopf classes and the others whose lines are asked for, with their vectors."""
         ext, structure, texts = self._ext, self._structure, self._request.lines
-        names = {rule.at: k for k, rule in standard_names(ext.resolution.module.profile).items()}
+        names = {rule.at: k for k, rule in rules_for(ext.resolution.module).items()}
         hopf = {names.get(h, spell(h.n, h.s, [(0, 1)])): h for h in ext.hopf_bidegrees}
         drawn = list(hopf)[: 3 if ext.prime == 2 else 2] if texts is None else texts
-        found = [
-            (Multiplier(k, place_of(h), _rows(partial(ext.hopf_matrix, h)), 2, k in drawn), {0: 1})
-            for k, h in hopf.items()
-        ]
+        found = list[tuple[Multiplier, Sparse]]()
+        for name, h in hopf.items():
+            rows = _rows(partial(ext.hopf_matrix, h))
+            weight = ext.hopf_weight(h) if isinstance(ext, MotivicExt) else None
+            found.append((Multiplier(name, place_of(h), rows, 2, name in drawn, weight), {0: 1}))
+        if isinstance(ext, MotivicExt):
+            rows = _rows(lambda at: np.diag(ext.summands(at).orders != 1).astype(np.int64))
+            found.append((Multiplier(TAU, (0, 0), rows, 2, False, -1), {0: 1}))
         for text in dict.fromkeys(text for text in drawn if text not in hopf):
             y, sphere = structure.sphere.read(text), structure.sphere.ext
             if not (y and y.bidegree.s):
                 raise ExtforgeError(f"no lines can be drawn for {text}, which is a number or zero")
             rows = _rows(multiplication(ext, sphere, y, structure.solver).matrix)
             name = " ".join(text.split()) if text.isascii() and "\\" not in text else str(y)
-            found.append(
-                (Multiplier(y.label or name, place_of(y.bidegree), rows, 2, True), sparse(y.vector))
-            )
+            factor = Multiplier(y.label or name, place_of(y.bidegree), rows, 2, True, y.weight)
+            found.append((factor, sparse(y.vector)))
         return found
 
     def _labeller(self) -> Labeller:
         algebra, kind, region = self._structure.algebra, self._request.labels, self._ext.region
         if kind in ("names", "none"):
             named = algebra.names_in(region) if kind == "names" else {}
-            return labels_from({name: x for name, (x, _) in named.items()})
+            # A dot is a class in its own weight, and no multiple of τ.
+            dots = {
+                k: x
+                for k, (x, _) in named.items()
+                if x.weight is None or x in self._ext.basis(x.bidegree)
+            }
+            return labels_from(dots)
         speller = algebra.speller(region)
 
         def label(place: Place, x: Sparse, is_multiple: bool) -> str:
@@ -156,7 +169,7 @@ class _Artist:
             for name, (y, _) in sphere.items()
         ]
         own = {name: x for name, (x, _) in algebra.names_in(region).items()}
-        known = {*own, *sphere, *(y.name for y, _ in self._factors)}
+        known = {*own, *sphere, *(y.name for y, _ in self._factors if y.name != TAU)}
         spellings = {k: v for k, v in algebra.vocabulary.spellings(True).items() if v in known}
         return Names(spellings, own, factors, part.stem, algebra.named_bases(part))
 
@@ -196,7 +209,7 @@ class _Artist:
         chart, kind = self._chart(name, window), self._request.format
         if self._names:
             return as_html(chart, self._request.page, self._names)
-        page = page_of(chart, self._request.page)
+        page = drawn_page(chart, self._request.page)
         if kind in ("pdf", "png"):
             # Matplotlib takes a second to load.
             from extforge.render.images import as_pdf, as_png

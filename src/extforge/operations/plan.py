@@ -14,6 +14,7 @@ from extforge.modules.finite import FiniteModule
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.operations.resolve import ResolveRequest, examine
+from extforge.records.cofibres import resolved_region
 from extforge.records.run_log import Activity, read_logs
 from extforge.records.saved import SavedResolution
 from extforge.schedule.cost_model import (
@@ -151,9 +152,8 @@ def plan_job(job: ResolveRequest, ranks: int, threads: int, rates: Rates = RATES
         raise ExtforgeError(f"the number of ranks is {ranks}, but must be from 1 to {MAX_RANKS}")
     replace(job.settings, threads=threads).check()
     spec, region, found = examine(job)
-    coverage = Coverage.of(
-        build_module(spec), region.widths, {} if found is None else SavedResolution(found).counts
-    )
+    module, counts = build_module(spec), {} if found is None else SavedResolution(found).counts
+    coverage = Coverage.of(module, resolved_region(module, region).widths, counts)
     placement = place_on_ranks(coverage, ranks, ranks * threads)
     run = predict(placement, ranks, threads, rates)
     # What is done only on many cores, such as the extra work of early rounds, is no useful work.

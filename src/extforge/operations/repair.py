@@ -52,9 +52,9 @@ def dependents(snapshot: Snapshot, changed: list[Bidegree]) -> Discard:
     """
 
     def follows(key: RecordKey | StreamKey) -> bool:
-        return any(key.n >= place.n and key.s >= place.s for place in changed)
+        return any(module.depends(bidegree_of(key), place) for place in changed)
 
-    own = _recomputable_records(snapshot)
+    own, module = _recomputable_records(snapshot), SavedResolution(snapshot).module
     keys = (key for key in snapshot.keys() if key.kind is not BidegreeKind.RUN_LOG)  # noqa: SIM118
     records = [key for key in keys if key not in own or follows(key)]
     streams = list(filter(follows, snapshot.stream_keys()))
@@ -82,10 +82,15 @@ def _recompute_records(
             return snapshot
         discard, first = dependents(snapshot, changed), min(changed)
         if not force:
+            edge = (
+                f"t >= {first.t}"
+                if SavedResolution(snapshot).spec.is_motivic
+                else f"n >= {first.n}"
+            )
             raise refusal(
                 root,
                 f"the record at {first} comes out differently when computed again",
-                f"and compute again everything with n >= {first.n} and s >= {first.s}, which "
+                f"and compute again everything with {edge} and s >= {first.s}, which "
                 f"invalidates {len(discard.records)} records and {len(discard.streams)} streams; "
                 "classes there may change their meaning",
             )

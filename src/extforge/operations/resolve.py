@@ -12,6 +12,7 @@ from extforge.ext.cofibre import CofibreExt
 from extforge.maps.base import ResolutionView, Seeds
 from extforge.maps.definitions import listed
 from extforge.modules.algebras import AlgebraSource
+from extforge.modules.base import max_stem_span
 from extforge.modules.composite import TensorProduct
 from extforge.modules.finite import FiniteModule
 from extforge.modules.instability import check_unstable
@@ -53,6 +54,12 @@ class ResolveRequest:
     settings: Settings
     over: AlgebraSource | None = None
     is_unstable: bool = False
+    is_motivic: bool = False
+
+    def variant_of(self, spec: ModuleSpec) -> ModuleSpec:
+        """Return a module as unstable or as motivic, if that is asked for."""
+        spec = spec.as_unstable() if self.is_unstable else spec
+        return spec.as_motivic() if self.is_motivic else spec
 
 
 def examine(job: ResolveRequest) -> tuple[ModuleSpec, Region, Snapshot | None]:
@@ -68,18 +75,24 @@ def examine(job: ResolveRequest) -> tuple[ModuleSpec, Region, Snapshot | None]:
     if spec is None:
         where = "" if job.store is None else f": there is no store at {job.store} to take it from"
         raise ExtforgeError(f"name a module{where}")
-    spec = spec.as_unstable() if job.is_unstable else spec
+    spec = job.variant_of(spec)
     if found is not None:
         check_binding(found, spec)
     module = build_module(spec)
     region = region_for(module, job.stem, job.max_t, job.max_s)
+    if module.is_motivic and region.max_t - module.bottom > (limit := max_stem_span(module)):
+        raise ExtforgeError(
+            f"motivic Ext for {region} needs every stem up to t = {region.max_t}, which is past "
+            f"the limit of {limit} above the module's bottom degree {module.bottom}"
+        )
     check_limits(module, resolved_region(module, region))
     if module.is_unstable:
         check_unstable(spec, region.stem + 2)
     if job.settings.qi == "full" and not Payloads.of(spec).is_nassau:
         raise spec.error(
             "full quasi-inverses are for sseq's Nassau algorithm, which takes only finite "
-            "dimensional modules at p = 2, in the Milnor basis, with no profile or cofiber, stably"
+            "dimensional modules at p = 2, in the Milnor basis, with no profile or cofiber, stably "
+            "and classically"
         )
     return spec, region, found
 
@@ -117,7 +130,7 @@ def _prepare(spec: ModuleSpec, region: Region, found: Snapshot | None) -> Checkp
     if (module := build_module(spec)).cofiber:
         others = (bounds for bounds in notes.get(COFIBRE_NOTE, []) if Region(*bounds) != region)
         notes = notes | {COFIBRE_NOTE: [*others, list(region)]}
-        region = resolved_region(module, region)
+    region = resolved_region(module, region)
     requests = [*(other for other in requests if other != region), region]
     rules = [RULES_VERSION] if found is None else _rules_to_note(SavedResolution(found))
     return replace(

@@ -10,10 +10,11 @@ from typing import NamedTuple
 from extforge.errors import ExtforgeError
 from extforge.ext.cofibre import CofibreExt
 from extforge.ext.groups import Ext, ExtMap
+from extforge.ext.motivic import MotivicExt
 from extforge.modules import constructions
 from extforge.modules.composite import Subquotient
 from extforge.modules.parsing import build_module
-from extforge.modules.spec import LENS, PROJECTIVE, QUOTIENT, TENSOR, ModuleSpec
+from extforge.modules.spec import LENS, MOTIVIC_KEY, PROJECTIVE, QUOTIENT, TENSOR, ModuleSpec
 from extforge.operations.resolve import run_job
 from extforge.operations.structure import Structure
 from extforge.operations.workspace import Workspace, job_covering
@@ -136,3 +137,19 @@ def suspension_map(low: Structure, high: Structure, is_stable: bool) -> ExtMap:
     ):
         raise ExtforgeError(f"{second.name} is no suspension of {first.name}")
     return suspension(low.ext, high.ext, low.solver)
+
+
+def tau_inverting_map(motivic: Structure, classical: Structure) -> ExtMap:
+    """Return the map from a module's motivic Ext to its classical Ext."""
+    from extforge.ext.sequences import tau_inverted
+
+    ours, theirs = motivic.ext.resolution, classical.ext.resolution
+    if not isinstance(motivic.ext, MotivicExt):
+        raise ExtforgeError(f"{ours.name} holds no motivic resolution")
+    if ours.module.is_mod_tau:
+        raise ExtforgeError(f"τ is zero on {motivic.complex.name}, so inverting it leaves nothing")
+    spec = motivic.complex.spec.updated(**{MOTIVIC_KEY: False})
+    is_same = theirs.prime == 2 and build_module(spec).identity() == theirs.module.identity()
+    if not (is_same and classical.complex.is_minimal):
+        raise ExtforgeError(f"{theirs.name} holds no classical resolution of {spec.name}")
+    return tau_inverted(motivic.ext, classical.ext, motivic.solver)

@@ -13,6 +13,8 @@ from extforge.ext.algebra import ExtAlgebra, Sphere
 from extforge.ext.classes import ExtClass
 from extforge.ext.d2 import D2, one_stem_less, require_d2
 from extforge.ext.groups import Ext, ExtMap, is_unit
+from extforge.ext.motivic import MotivicExt
+from extforge.ext.motivic_algebra import MotivicAlgebra
 from extforge.ext.names import check_name, is_name
 from extforge.ext.root_invariants import RootInvariants
 from extforge.ext.squares import Squares
@@ -81,7 +83,8 @@ class Structure:
             ring = Ext(self._view, self._view.region)
             self._sphere = Structure(self.solver, self.workspace, ring.region, ext=ring)
         if self._sphere is None:
-            region = self._view.region.moved(0, 0, self._view.bottom)
+            own = self.ext.region.diagonals if self._view.module.is_motivic else self._view.region
+            region = own.moved(0, 0, self._view.bottom)
             assert region is not None
             self.solver.create_scratch(self._view)
             found = self.workspace.unit(self.solver, region, self._unit_store)
@@ -112,7 +115,13 @@ class Structure:
         if self._algebra is None or self._algebra[0] != state:
             own = saved_names(saved) if self.complex.is_the_stores_own else {}
             more = self.started_d2, lambda: self.squares, sphere
-            self._algebra = state, ExtAlgebra(self.ext, self.solver, own, *more)
+            kind = ExtAlgebra
+            if isinstance(ext := self.ext, MotivicExt):
+                kind, own = MotivicAlgebra, {
+                    name: ext.in_weight(x.bidegree, x.vector, x.weight) if ext.holds(x.bidegree)
+                    else x for name, x in own.items()
+                }  # fmt: skip
+            self._algebra = state, kind(self.ext, self.solver, own, *more)
         return self._algebra[1]
 
     @cached_property
@@ -138,7 +147,7 @@ class Structure:
         if not self.complex.is_the_stores_own:
             self.ext.require_plain("names are")
         if x is not None:
-            check_name(name, self._view.module.profile)
+            check_name(name, self._view.module)
         elif self.solver.once(lambda: renamed(name, None, self._view.saved.snapshot)) is None:
             raise ExtforgeError(f'{self._view.name} has no name "{name}" of the user\'s')
         self.solver.amend(self._view, partial(renamed, name, x))

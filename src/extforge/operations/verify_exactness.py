@@ -253,7 +253,7 @@ def check_deeply(
         return [
             wrong_record(saved, place, what)
             for place, what in faults.items()
-            if not any(p != place and p.n <= place.n and p.s <= place.s for p in places)
+            if not any(p != place and saved.module.depends(place, p) for p in places)
         ]
 
     independent = tally.eliminated - tally.with_same_subalgebra

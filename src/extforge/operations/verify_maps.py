@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial, reduce
-from itertools import accumulate
 
 from extforge.compute.checking import checking
 from extforge.compute.context import RankContext
@@ -32,7 +31,7 @@ from extforge.records.map_values import StoredView, encode_composite, record_key
 from extforge.records.ranges import bounding_region, row_width
 from extforge.records.saved import MAPS_NOTE, SavedResolution
 from extforge.resolution.partial import PartialResolution
-from extforge.resolution.regions import Region
+from extforge.resolution.regions import Region, closed_widths
 from extforge.schedule.placement import Coverage
 from extforge.schedule.tasks import Task
 from extforge.stopping import stop_on_signals
@@ -57,7 +56,7 @@ class _Resolutions:
         """Keep the bidegrees that are sound with all that they depend on."""
         bottom = saved.module.bottom
         widths = (row_width(bottom, s, counts, end) for s, end in enumerate(saved.ends))
-        rows = enumerate(accumulate(widths, min))
+        rows = enumerate(closed_widths(saved.module, widths))
         places = (Bidegree(n=bottom + n, s=s) for s, width in rows for n in range(width))
         closed = {place: counts[place] for place in places}
         resolution = StoredView(saved, bounding_region(bottom, closed), closed)
@@ -202,6 +201,8 @@ def check_maps(
     }
     if not (total := sum(map(len, places.values()))):
         return Findings([], "")
+    if saved.module.is_mod_tau:
+        return Findings([], f"not the equations of {len(places)} map(s), which hold only modulo τ")
     counts = {p: count for p, count in counts.items() if saved.payloads.key(p) not in bad}
     resolutions, tasks = _Resolutions(world, saved, counts, settings), list[MapTask]()
     for array, own in places.items():

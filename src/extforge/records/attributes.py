@@ -10,7 +10,7 @@ from extforge.store.checkpoint import (
     BINDING_ATTRIBUTES,
     LABEL_ATTRIBUTE,
     STEM_OFFSET_ATTRIBUTE,
-    UNSTABLE_VERSION,
+    VARIANT_VERSION,
     VERSION_ATTRIBUTE,
 )
 from extforge.store.keys import DEFAULT_STEM_OFFSET
@@ -32,7 +32,7 @@ def root_attributes(spec: ModuleSpec, module: SteenrodModule) -> dict[str, Any]:
     """Return the root attributes of a new store for a module."""
     offset = max(DEFAULT_STEM_OFFSET, -(module.bottom // SIDE) * SIDE)
     labels: dict[str, Any] = {"module_spec": spec.fields, LABEL_ATTRIBUTE: spec.name}
-    labels |= {VERSION_ATTRIBUTE: UNSTABLE_VERSION} if spec.is_unstable else {}
+    labels |= {VERSION_ATTRIBUTE: VARIANT_VERSION} if spec.is_unstable or spec.is_motivic else {}
     return _algebra(spec) | labels | {STEM_OFFSET_ATTRIBUTE: offset}
 
 
@@ -70,6 +70,11 @@ def check_binding(snapshot: Snapshot, spec: ModuleSpec) -> None:
         raise StoreError(
             f"{store} was made with a different algebra: it has {_spell_algebra(stored)}, "
             f"but {spec.name} has {_spell_algebra(spec)}"
+        )
+    if stored.is_motivic != spec.is_motivic:
+        held, hint = ("a motivic", "give") if stored.is_motivic else ("a classical", "leave out")
+        raise StoreError(
+            f"{store} holds {held} resolution; {hint} --motivic, or name another store"
         )
     if stored.is_unstable != spec.is_unstable:
         held, hint = ("an unstable", "give") if stored.is_unstable else ("a stable", "leave out")

@@ -1,6 +1,7 @@
 """This module keeps the names that a user has given to classes, in a note of the checkpoint.
 
 A name has its class's coordinates, and the hash of the record that gives them their meaning.
+A motivic one has its weight after those.
 """
 
 from dataclasses import replace
@@ -40,10 +41,19 @@ def saved_names(saved: SavedResolution) -> dict[str, ExtClass]:
     """Return the user's names, but for any whose basis a forced repair has changed."""
     entries = saved.snapshot.checkpoint.notes.get(NAMES_NOTE, {}).items()
     return {
-        name: ExtClass(saved.spec.prime, Bidegree(n=n, s=s), np.array(vector, np.int64))
-        for name, (n, s, vector, record) in entries
+        name: ExtClass(
+            saved.spec.prime,
+            Bidegree(n=n, s=s),
+            np.array(vector, np.int64),
+            weight=next(iter(weight), None),
+        )
+        for name, (n, s, vector, record, *weight) in entries
         if _record_hash(saved, Bidegree(n=n, s=s)) == record
     }
+
+
+def _is_same(x: ExtClass, y: ExtClass) -> bool:
+    return (x.bidegree, x.vector.tolist(), x.weight) == (y.bidegree, y.vector.tolist(), y.weight)
 
 
 def renamed(name: str, x: ExtClass | None, snapshot: Snapshot) -> Checkpoint | None:
@@ -53,7 +63,7 @@ def renamed(name: str, x: ExtClass | None, snapshot: Snapshot) -> Checkpoint | N
     """
     saved, checkpoint = SavedResolution(snapshot), snapshot.checkpoint
     same = {k: y for k, y in saved_names(saved).items() if name_key(k) == name_key(name)}
-    if x is not None and (others := [y for y in same.values() if y != x]):
+    if x is not None and (others := [y for y in same.values() if not _is_same(x, y)]):
         raise StoreError(
             f'{snapshot.files.name} has the name "{name}" for another class, {others[0]}; use a '
             f"new name, or first run `extforge names` with --forget {name}"
@@ -64,4 +74,5 @@ def renamed(name: str, x: ExtClass | None, snapshot: Snapshot) -> Checkpoint | N
     if x is not None:
         at = x.bidegree
         note[name] = [at.n, at.s, x.vector.tolist(), _record_hash(saved, at)]
+        note[name] += [] if x.weight is None else [x.weight]
     return replace(checkpoint, notes=checkpoint.notes | {NAMES_NOTE: note})

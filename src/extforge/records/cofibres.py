@@ -19,6 +19,9 @@ COFIBRE_NOTE = "cofiber_ranges"
 
 def resolved_region(module: SteenrodModule, region: Region) -> Region:
     """Return how far the module must be resolved, for Ext in a range."""
+    if module.is_motivic:
+        # A generator is final only once those of the next filtration have had their pick.
+        return region.diagonals._replace(max_s=min(region.max_s + 1, region.max_t - region.bottom))
     if module.cofiber is None:
         return region
     s, t, _ = module.cofiber

@@ -1,7 +1,7 @@
 """This module has the complexes whose cohomology can be read from one saved resolution.
 
-They are the resolution itself, a cofibre's cone, the cone of a map into another store, and the
-cochains on any of these with coefficients. Each knows its ranges, and opens its Ext.
+They are the resolution itself, a motivic one, a cofibre's cone, the cone of a map into another
+store, and the cochains on any of these with coefficients. Each knows its ranges, and opens its Ext.
 """
 
 from functools import cached_property
@@ -15,6 +15,7 @@ from extforge.errors import ExtforgeError
 from extforge.ext.cochain_products import as_cochains
 from extforge.ext.cochains import CochainExt
 from extforge.ext.groups import Ext
+from extforge.ext.motivic import MotivicExt
 from extforge.ext.unstable import UnstableExt
 from extforge.maps.base import Map
 from extforge.maps.complexes import cone, cone_shift
@@ -33,6 +34,7 @@ from extforge.records.cofibres import (
 from extforge.records.map_registry import unit_spec
 from extforge.records.map_values import StoredView, stored_view
 from extforge.records.saved import SavedResolution
+from extforge.records.units import read_cochains
 from extforge.resolution.regions import Region
 
 Counts = dict[Bidegree, int]
@@ -99,8 +101,26 @@ class _Cofibre(Complex):
         return open_cofibre(saved, region, counts)
 
 
+class _Motivic(Complex):
+    """This is a motivic resolution, which is minimal only modulo τ."""
+
+    is_minimal = False
+
+    def requests(self, saved: SavedResolution) -> list[Region]:
+        return list(map(_one_filtration_less, saved.requests))
+
+    def finished(self, saved: SavedResolution) -> list[Region]:
+        return list(map(_one_filtration_less, saved.complete))
+
+    def open(self, saved: SavedResolution, region: Region, counts: Counts) -> Ext:
+        view = StoredView(saved, self.resolved_region(region), counts)
+        return MotivicExt(view, region, read_cochains(saved, view.region, counts))
+
+
 def complex_of(saved: SavedResolution) -> Complex:
     """Return the complex that a store was made for."""
+    if saved.module.is_motivic:
+        return _Motivic(saved.spec)
     return (_Cofibre if saved.module.cofiber else Complex)(saved.spec)
 
 
@@ -117,6 +137,8 @@ class WithCoefficients(Complex):
     def __init__(self, own: Complex, coefficients: ModuleSpec, name: str) -> None:
         super().__init__(own.spec)
         self._own, self.coefficients, self.name = own, coefficients, name
+        if own.module.is_motivic or coefficients.is_motivic:
+            raise ExtforgeError("coefficients are not supported for motivic Ext")
         if own.module.is_unstable or not own.is_the_stores_own:
             raise ExtforgeError(f"coefficients need a stable resolution, which {own.name} is not")
         if not self._finite.degrees:

@@ -115,7 +115,7 @@ class _NoteRecovery:
 
         resolution, degree = self._resolution, t - self._resolution.bottom
         augmentation = PartialResolution(resolution.module, degree, degree).augmentation
-        length, images = augmentation.generators(degree)
+        length, images, _ = augmentation.generators(degree)
         old, new = np.split(values, [values.shape[1] - len(images)], axis=1)
         return augmentation.apply(degree, pack(2, old)) ^ product(2, new, unpack(2, images, length))
 

@@ -23,7 +23,8 @@ UNIT_FOLDER = "unit.zarr"
 
 def unit_spec(module: SteenrodModule) -> ModuleSpec:
     """Return F_p over the module's algebra, whose Ext acts on the module's."""
-    return find_spec(f"S_{module.prime}", profile_fields(module.profile))
+    spec = find_spec(f"S_{module.prime}", profile_fields(module.profile))
+    return spec.as_motivic() if module.is_motivic else spec
 
 
 def target_spec(note: dict[str, Any], module: SteenrodModule) -> ModuleSpec:
@@ -74,7 +75,7 @@ class MapRegistry:
             targets = [entry for entry in targets if not target.region.covers(Region(*entry[0]))]
             targets.append([list(target.region), self._digest(target, target.region)])
         note, spec = {"definition": f.definition, "targets": targets}, target.saved.spec
-        if targets and (spec.fields, spec.basis) != (unit_spec(target.module).fields, BASES[0]):
+        if targets and (spec.fields, spec.basis) != (unit_spec(f.source.module).fields, BASES[0]):
             note["target_module"] = [spec.fields, spec.basis]
         return array, note
 

@@ -181,8 +181,14 @@ class StoredView(ResolutionView):
 
     def generator_images(self, t: int) -> Bytes:
         """Read the images in the module of the generators of F_0 in degree t."""
-        length, vectors = self._generators(0, t)
+        length, vectors, _ = self._generators(0, t)
         return unpack(self.prime, vectors, length)
+
+    def generator_weights(self, s: int, t: int) -> Ints:
+        """Read the weights of the generators at (s, t)."""
+        weights = self._generators(s, t).weights
+        assert weights is not None
+        return weights
 
     def _generators(self, s: int, t: int) -> Generators:
         payloads = self.saved.payloads
@@ -200,8 +206,8 @@ class StoredView(ResolutionView):
         if not tails.size:
             return tails
         if f.kind is MapKind.DIFFERENTIAL:
-            # The record leaves out the target's generators of this degree.
-            end, vectors = self._generators(s, t)
+            # A classical record leaves out the target's generators of this degree.
+            end, vectors, _ = self._generators(s, t)
         else:
             (address,) = self.addresses(f, s, t)
             end, vectors = length, self._words(address, (count, packed_words(self.prime, length)))

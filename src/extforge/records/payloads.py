@@ -1,7 +1,8 @@
 """This module encodes the generators of a bidegree as a record.
 
 The record is sseq's `nassau_differential` for s ≥ 1, wherever sseq's Nassau algorithm could read
-it. Otherwise it is a `differential` in the layout of sseq's per-file saves.
+it. Otherwise it is a `differential` in the layout of sseq's per-file saves. A motivic one has
+the generators' weights after that.
 """
 
 import io
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extforge.arrays import Words
+from extforge.arrays import Ints, Words
 from extforge.degrees import Bidegree
 from extforge.errors import DamageError
 from extforge.linalg.packing import packed_words
@@ -35,13 +36,15 @@ class Payloads(NamedTuple):
 
     prime: int
     is_nassau: bool
+    has_weights: bool = False
 
     @staticmethod
     def of(spec: ModuleSpec) -> "Payloads":
         """Return the encoding that a module's store has."""
         is_plain = (spec.prime, spec.basis, spec.kind) == (2, "milnor", FINITE)
         is_stable = "cofiber" not in spec.fields and not spec.is_unstable
-        return Payloads(spec.prime, is_plain and is_stable and algebra_of(spec).is_whole)
+        is_nassau = is_plain and is_stable and not spec.is_motivic and algebra_of(spec).is_whole
+        return Payloads(spec.prime, is_nassau, spec.is_motivic)
 
     def kind(self, s: int) -> BidegreeKind:
         """Return the kind of the records in filtration s."""
@@ -53,8 +56,17 @@ class Payloads(NamedTuple):
 
     def encode(self, s: int, generators: Generators) -> bytes:
         """Return the record of generators in filtration s."""
-        length, vectors = generators
-        return self._header(s, len(vectors), length) + vectors.astype("<u8", copy=False).tobytes()
+        length, vectors, weights = generators
+        trailer = b"" if weights is None else weights.astype("<i8").tobytes()
+        words = np.ascontiguousarray(vectors, "<u8").ravel()
+        return b"".join([self._header(s, len(vectors), length), words.data, trailer])
+
+    def weights(self, payload: bytes) -> Ints | None:
+        """Return the weights of the generators in a record, if they have any."""
+        if not self.has_weights:
+            return None
+        trailer = payload[max(0, len(payload) - 8 * generator_count(payload)) :]
+        return np.frombuffer(trailer, "<i8", len(trailer) // 8).astype(np.int64)
 
     def encode_none(self, s: int, length: int) -> bytes:
         """Return the record of no generators, whose images would have this length."""
@@ -84,7 +96,9 @@ class Payloads(NamedTuple):
         count, *lengths = header.unpack_from(payload.ljust(header.size))
         length = lengths[0 if s else 1]
         words = packed_words(self.prime, length)
-        if len(payload) != header.size + 8 * count * words:
+        if len(payload) != header.size + 8 * count * (words + self.has_weights):
             raise DamageError(f"a record of filtration {s} is not as long as its header says")
-        vectors = np.frombuffer(payload, "<u8", offset=header.size).astype(np.uint64, copy=copy)
-        return Generators(length, vectors.reshape(count, words))
+        vectors = np.frombuffer(payload, "<u8", count * words, header.size).astype(
+            np.uint64, copy=copy
+        )
+        return Generators(length, vectors.reshape(count, words), self.weights(payload))

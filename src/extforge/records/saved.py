@@ -6,7 +6,6 @@ import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from extforge.modules.parsing import build_module
 from extforge.records.attributes import stored_spec
 from extforge.records.payloads import KINDS, Payloads, generator_count
 from extforge.resolution.generators import Generators
-from extforge.resolution.regions import Region
+from extforge.resolution.regions import Region, closed_widths
 from extforge.resolution.rules import RULES_VERSION
 from extforge.store.keys import RecordKey, StreamKey
 from extforge.store.shards import SIDE
@@ -113,7 +112,7 @@ class SavedResolution:
     @property
     def closed_ends(self) -> list[int]:
         """This is `ends`, cut to the bidegrees that are saved with all that they depend on."""
-        return [end for end in accumulate(self.ends, min) if end]
+        return [end for end in closed_widths(self.module, self.ends) if end]
 
     @cached_property
     def closed(self) -> list[Bidegree]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from extforge.render.pages import HIDDEN, Page
+from extforge.render.pages import HIDDEN, INK, Page
 from extforge.render.sheets import SHADE, Point, Sheet, colour_of, sheets, stub_of, whole_sheet
 from extforge.render.typesetting import label_as_tex, markup
 
@@ -29,7 +29,8 @@ def as_svg(page: Page) -> str:
         paint = f'class="{markup(kind)}" ' * bool(kind) + 'stroke-dasharray="1 2" ' * is_dotted
         parts.append(f'<path d="M{a:.1f} {b:.1f}L{c:.1f} {d:.1f}" {paint}stroke="{colour}"/>')
     for (x, y), radius, dot in discs:
-        paint = 'fill="white" stroke="black"' if dot.is_open else 'fill="black"'
+        fill = "black" if dot.colour == INK else dot.colour
+        paint = 'fill="white" stroke="black"' if dot.is_open else f'fill="{fill}"'
         circle = f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}" {paint}>'
         parts.append(f"{circle}<title>{dot.name}</title></circle>")
     for (x, y), plain, _, size, anchor in texts:
@@ -46,7 +47,8 @@ def _picture(sheet: Sheet) -> Iterator[str]:
         return f"({scale * point[0]:.2f},{scale * (sheet.height - point[1]):.2f})"
 
     yield r"\begin{tikzpicture}[x=1pt,y=1pt,inner sep=0pt,line width=0.5pt]"
-    for colour in dict.fromkeys(segment.colour for segment in sheet.segments):
+    colours = [*(x.colour for x in sheet.segments), *(disc.dot.colour for disc in sheet.discs)]
+    for colour in dict.fromkeys(colours):
         yield rf"\definecolor{{c{colour[1:]}}}{{HTML}}{{{colour[1:].upper()}}}"
     for a, b, c, d in sheet.shades:
         yield rf"\fill[black!7] {at((a, b))} rectangle {at((c, d))};"
@@ -54,6 +56,7 @@ def _picture(sheet: Sheet) -> Iterator[str]:
         yield rf"\draw[c{colour[1:]}{',densely dotted' * is_dotted}] {at(start)} -- {at(end)};"
     for centre, radius, dot in sheet.discs:
         command = r"\draw[fill=white]" if dot.is_open else r"\fill"
+        command += f"[c{dot.colour[1:]}]" * (dot.colour != INK)
         yield f"{command} {at(centre)} circle[radius={scale * radius:.2f}];"
     for place, _, tex, size, anchor in sheet.texts:
         style = f"anchor={_TIKZ_ANCHORS[anchor]},scale={scale * size / 10:.2f}"
@@ -93,15 +96,17 @@ def as_seqsee(page: Page) -> str:
             "label": markup(label_as_tex(dot.label or dot.name)),
         }
         | ({"attributes": ["extforge_open"]} if dot.is_open else {})
+        | ({"attributes": [{"color": dot.colour}]} if dot.colour != INK else {})
         for dot in dots
     }
     edges: list[dict[str, object]] = []
     for line in page.lines:
         edge: dict[str, object] = {"source": dots[line.source].name}
         attributes: list[object] = [line.kind] if line.kind in styles else []
+        attributes += [{"color": line.colour}] * bool(line.colour)
         if line.target is None:
             edge["offset"] = dict(zip("xy", stub_of(line), strict=True))
-            attributes.append({"pattern": "dotted"})
+            attributes.append({"arrowTip": "simple"} if line.is_arrow else {"pattern": "dotted"})
         else:
             edge["target"] = dots[line.target].name
         edges.append(edge | {"attributes": attributes})

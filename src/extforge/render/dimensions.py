@@ -7,10 +7,10 @@ Dimensions = Mapping[tuple[int, int], int]
 ZERO, UNKNOWN = ".", "?"
 
 
-def as_csv(dimensions: Dimensions) -> str:
-    """Return a line for each (n, s), under a header."""
-    rows = (f"{n},{s},{dim}\n" for (n, s), dim in sorted(dimensions.items()))
-    return "".join(["n,s,dim\n", *rows])
+def as_csv(counts: Mapping[tuple[int, ...], int], header: str = "n,s,dim") -> str:
+    """Return a line for each degree, under a header."""
+    rows = (",".join(map(str, (*degree, count))) for degree, count in sorted(counts.items()))
+    return "\n".join([header, *rows, ""])
 
 
 def as_grid(

@@ -11,7 +11,7 @@ from matplotlib.collections import EllipseCollection, LineCollection, PolyCollec
 from matplotlib.figure import Figure
 
 from extforge.render.pages import Page
-from extforge.render.sheets import INK, SHADE, Sheet, sheets, whole_sheet
+from extforge.render.sheets import SHADE, Sheet, sheets, whole_sheet
 
 _PIXELS_IN_AN_INCH = 96
 _POINTS_IN_A_PIXEL = 72 / _PIXELS_IN_AN_INCH
@@ -43,8 +43,9 @@ def _figure(sheet: Sheet) -> Figure:
         diameters = [2 * disc.radius for disc in discs]
         circles = EllipseCollection(
             diameters, diameters, 0, units="x", offsets=[disc.centre for disc in discs],
-            offset_transform=axes.transData, edgecolors=INK, linewidths=0.5, zorder=3,
-            facecolors=["white" if disc.dot.is_open else INK for disc in discs],
+            offset_transform=axes.transData, linewidths=0.5, zorder=3,
+            edgecolors=[disc.dot.colour for disc in discs],
+            facecolors=["white" if disc.dot.is_open else disc.dot.colour for disc in discs],
         )  # fmt: skip
         axes.add_collection(circles)
     for (x, y), plain, _, size, anchor in texts:

@@ -7,11 +7,13 @@ from extforge.adams.places import Place, page_name, place_of, plus, target_of
 from extforge.adams.sequence import Pages
 from extforge.adams.spectra import Extension
 from extforge.ext.classes import ExtClass, sparse, spell
+from extforge.ext.motivic import MotivicExt
 from extforge.ext.spelling import spell_sum
 from extforge.linalg.spans import Sparse, combination
 from extforge.resolution.regions import Region
 
 HIDDEN = "hidden"
+INK = "#000000"
 Labeller = Callable[[Place, Sparse, bool], str]
 """It gets a class, and whether a line of a product ends at it."""
 
@@ -44,6 +46,7 @@ class Multiplier(NamedTuple):
     last_page: int
     """It is known to live to this page."""
     is_drawn: bool
+    weight: int | None = None
 
 
 class Chart(NamedTuple):
@@ -72,6 +75,7 @@ class Dot(NamedTuple):
     vector: Sparse
     label: str
     is_open: bool
+    colour: str = INK
 
     @property
     def name(self) -> str:
@@ -89,6 +93,19 @@ class Line(NamedTuple):
     step: Place
     length: int = 0
     """This is r for a differential d_r."""
+    colour: str = ""
+    """By default its kind decides."""
+    is_arrow: bool = False
+    """An arrow has no target, and stands for a whole tower."""
+
+
+class Key(NamedTuple):
+    """A key explains one colour in a legend."""
+
+    colour: str
+    text: str
+    shape: str
+    """This is dot, line or arrow."""
 
 
 class Page(NamedTuple):
@@ -99,6 +116,8 @@ class Page(NamedTuple):
     window: Window
     dots: list[Dot]
     lines: list[Line]
+    legend: Sequence[Key] = ()
+    """By default the legend lists the kinds of line."""
 
 
 class _Drawing:
@@ -189,6 +208,12 @@ def page_of(chart: Chart, r: int) -> Page:
         caption += " An open dot may support or be hit by a "
         caption += "d2 that is not known." if r < 4 else "shorter differential that is not known."
     title = f"{chart.name}: the Adams {page_name(r)} page at p = {chart.pages.spectrum.prime}"
+    if isinstance(chart.pages.spectrum.ext, MotivicExt):
+        title += ", C-motivic"
+        caption += (
+            " A line has the colour of its target, unless the product is a multiple of τ. An arrow "
+            "is a tower of multiples by h1 that τ kills, and that goes on to the edge of the range."
+        )
     return Page(
         title if chart.title is None else chart.title,
         caption if chart.caption is None else chart.caption,

@@ -3,22 +3,23 @@
 Lengths are in pixels, from the top left corner.
 """
 
+import cmath
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from extforge.render.pages import HIDDEN, Dot, Line, Page
+from extforge.render.pages import HIDDEN, Dot, Key, Line, Page
 from extforge.render.typesetting import label_as_tex, label_as_unicode, printable, text_as_tex
 
 CELL = 24
 COLOURS = ["#444444", "#a1309b", "#1565c0", "#d32f2f", "#2e7d32", "#ef6c00", "#6a1b9a"]
 """These are for products, hidden extensions, d₂ to d₅, and all longer differentials."""
-GRID, SHADE, INK = "#e4e4e4", "#eeeeee", "#000000"
+GRID, SHADE = "#e4e4e4", "#eeeeee"
 _RADIUS, _SPACING, _STUB = 0.1, 0.26, 0.6
 """These are in cells. Dots shrink where they would not fit."""
-_LEFT, _TOP, _LEAST_WIDTH = 48, 40, 420
+_LEFT, _TOP, _LEAST_WIDTH, _BARB = 48, 40, 420, 5
 _LABEL_SIZE, _TEXT_SIZE, _TITLE_SIZE, _LINE_HEIGHT = 9, 11, 15, 15
 _LETTER_WIDTH = 0.6
 """This is generous, as a part of the font's size."""
@@ -73,7 +74,7 @@ class Sheet(NamedTuple):
 
 def colour_of(line: Line) -> str:
     """Return a line's colour."""
-    return COLOURS[min(line.length or line.kind == HIDDEN, len(COLOURS) - 1)]
+    return line.colour or COLOURS[min(line.length or line.kind == HIDDEN, len(COLOURS) - 1)]
 
 
 def stub_of(line: Line) -> Point:
@@ -81,6 +82,18 @@ def stub_of(line: Line) -> Point:
     n, s = line.step
     scale = _STUB / max(abs(n), abs(s))
     return round(scale * n, 3), round(scale * s, 3)
+
+
+def _arrow(start: Point, end: Point, colour: str, kind: str = "") -> list[Segment]:
+    """Return the shaft of an arrow, and the two strokes of its head."""
+    back = complex(*start) - complex(*end)
+    barbs = (
+        complex(*end) + _BARB * back / abs(back) * cmath.exp(1j * turn) for turn in (-0.45, 0.45)
+    )
+    return [
+        Segment(start, end, colour, kind),
+        *(Segment(end, (z.real, z.imag), colour) for z in barbs),
+    ]
 
 
 def _words(place: Point, text: str, size: int = _TEXT_SIZE, anchor: str = "middle") -> Text:
@@ -174,6 +187,9 @@ class _Layout:
         x, y = start = self._disc(shown[0]).centre
         (across, up), sign = stub_of(line), 1 if shown[0] is source else -1
         end = x + sign * CELL * across, y - sign * CELL * up
+        if line.is_arrow:
+            self.sheet.segments.extend(_arrow(start, end, colour_of(line), f"{line.kind} tower"))
+            return
         if len(shown) == 2:
             end = self._disc(shown[1]).centre
         self.sheet.segments.append(Segment(start, end, colour_of(line), line.kind, len(shown) < 2))
@@ -198,18 +214,30 @@ class _Layout:
                         self.sheet.segments.append(Segment((x, y), end, "#aaaaaa"))
                     break
 
-    def _add_legend(self, y: float) -> float:
+    def _keys(self) -> Iterator[tuple[Key, str]]:
+        """Yield the legend, with each text as TeX."""
+        if self._page.legend:
+            yield from ((key, text_as_tex(key.text)) for key in self._page.legend)
+            return
         lines = sorted(self._page.lines, key=lambda line: (line.length, abs(line.step[0])))
         kinds = defaultdict[str, dict[str, None]](dict)
         for line in lines:
             kinds[colour_of(line)][line.kind] = None
-        x: float = _LEFT
         for colour, names in kinds.items():
-            plain = ", ".join(map(label_as_unicode, names))
             tex = ", ".join(name if name == HIDDEN else label_as_tex(name) for name in names)
+            yield Key(colour, ", ".join(map(label_as_unicode, names)), "line"), tex
+
+    def _add_legend(self, y: float) -> float:
+        x: float = _LEFT
+        for (colour, plain, shape), tex in self._keys():
             if x + (width := 34 + _LETTER_WIDTH * _TEXT_SIZE * len(plain)) > self.sheet.width:
                 x, y = _LEFT, y + _LINE_HEIGHT
-            self.sheet.segments.append(Segment((x, y), (x + 16, y), colour))
+            if shape == "dot":
+                sample = Dot(0, 0, 0, 1, {}, "", False, colour)
+                self.sheet.discs.append(Disc((x + 12, y), CELL * _RADIUS, sample))
+            else:
+                strokes = _arrow((x, y), (x + 16, y), colour)
+                self.sheet.segments.extend(strokes if shape == "arrow" else strokes[:1])
             self.sheet.texts.append(Text((x + 20, y), plain, tex, anchor="start"))
             x += width
         return y + _LINE_HEIGHT

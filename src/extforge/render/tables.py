@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from extforge.degrees import Bidegree
@@ -60,6 +61,24 @@ def product_table(
             left, shift = spell.left(y), y.bidegree
             for key, terms in products.images(y, in_range):
                 yield left, name(key), _image(spell.own, key, shift, terms)
+
+    return Table(_PRODUCTS, _coverage(f"{what} that lie", region, in_range), rows)
+
+
+def class_product_table(
+    spell: Spellers, factors: Sequence[ExtClass], basis: Sequence[ExtClass],
+    products: Mapping[tuple[ExtClass, ExtClass], ExtClass], what: str, region: Region,
+    in_range: bool,
+) -> Table:  # fmt: skip
+    """Return the table of products that are whole classes. A pair without one is out of range."""
+
+    def rows() -> Iterator[Row]:
+        left, own = cache(spell.left), cache(spell.own)
+        for y, x in product(factors, basis):
+            if value := products.get((y, x)):
+                yield left(y), own(x), own(value)
+            elif value is None and not in_range:
+                yield left(y), own(x), UNKNOWN
 
     return Table(_PRODUCTS, _coverage(f"{what} that lie", region, in_range), rows)
 

@@ -12,9 +12,11 @@ from extforge.adams.places import INFINITY, Place, page_name, place_of, plus, ta
 from extforge.adams.sequence import Pages
 from extforge.degrees import Bidegree
 from extforge.ext.classes import ExtClass, sparse
+from extforge.ext.motivic import MotivicExt
 from extforge.ext.spelling import NamedBasis
 from extforge.linalg.spans import Sparse
-from extforge.render.pages import Chart, Multiplier, Page, page_of
+from extforge.render.motivic_pages import drawn_page
+from extforge.render.pages import Chart, Line, Multiplier, Page
 from extforge.render.sheets import colour_of
 from extforge.render.typesetting import label_as_tex, label_as_unicode, text_as_tex
 
@@ -60,6 +62,9 @@ def _groups(pages: Pages, names: Names) -> dict[str, dict[str, Any]]:
     found = defaultdict[Place, dict[str, Any]](dict)
     for (n, s), width in pages.spectrum.widths.items():
         found[n, s]["width"] = width
+        if isinstance(ext := pages.spectrum.ext, MotivicExt):
+            weights, orders, *_ = ext.summands(Bidegree(n=n, s=s))
+            found[n, s] |= {"weights": weights.tolist(), "orders": orders.tolist()}
         if basis := names.basis(Bidegree(n=n, s=s)):
             rows = [_flat(sparse(row)) for row in basis.coordinates]
             found[n, s] |= {"names": basis.names, "coordinates": rows}
@@ -80,7 +85,10 @@ def _groups(pages: Pages, names: Names) -> dict[str, dict[str, Any]]:
 
 
 def _page(r: int, page: Page) -> dict[str, Any]:
-    kinds = {line.kind: colour_of(line) for line in sorted(page.lines, key=lambda x: x.length)}
+    def kind_of(line: Line) -> tuple[str, str, bool]:
+        return line.kind, colour_of(line), line.is_arrow
+
+    kinds = dict.fromkeys(map(kind_of, sorted(page.lines, key=lambda x: x.length)))
     numbers = {kind: number for number, kind in enumerate(kinds)}
     labels = ([label_as_unicode(x.label), label_as_tex(x.label)] * bool(x.label) for x in page.dots)
     return {
@@ -89,13 +97,15 @@ def _page(r: int, page: Page) -> dict[str, Any]:
         "title": page.title,
         "texTitle": text_as_tex(page.title),
         "caption": page.caption,
-        "kinds": [[label_as_unicode(kind), colour] for kind, colour in kinds.items()],
+        "kinds": [[label_as_unicode(kind), *style] for kind, *style in kinds],
+        "legend": page.legend,
+        "colours": [dot.colour for dot in page.dots] if page.legend else [],
         "dots": [
             [dot.n, dot.s, dot.number, dot.among, _flat(dot.vector), int(dot.is_open), *label]
             for dot, label in zip(page.dots, labels, strict=True)
         ],
         "lines": [
-            [numbers[x.kind], x.source, *(x.step if x.target is None else [x.target])]
+            [numbers[kind_of(x)], x.source, *(x.step if x.target is None else [x.target])]
             for x in page.lines
         ],
     }
@@ -127,15 +137,15 @@ def as_html(chart: Chart, r: int, names: Names) -> str:
         "window": [min_stem, region.stem, min_s, region.max_s],
         "outside": list(chart.window.outside()),
         "first": r,
-        "pages": [_page(number, page_of(chart, number)) for number in _page_numbers(chart, r)],
+        "pages": [_page(number, drawn_page(chart, number)) for number in _page_numbers(chart, r)],
         "groups": _groups(pages, names),
         "spellings": names.spellings,
         "classes": {
-            name: [*place_of(x.bidegree), _flat(sparse(x.vector))]
+            name: [*place_of(x.bidegree), _flat(sparse(x.vector)), x.weight]
             for name, x in names.classes.items()
         },
         "factors": {
-            y.name: [*y.shift, last_stem, _products(pages, y, last_stem)]
+            y.name: [*y.shift, last_stem, _products(pages, y, last_stem), y.weight]
             for y, last_stem in reaches
         },
         "listed": {y.name: y.last_page for y in chart.multipliers},

@@ -1,10 +1,13 @@
 """This module checks that given generators are those of a minimal resolution."""
 
+from typing import cast
+
 import numpy as np
 
 from extforge.algebra.profiles import Profile
 from extforge.linalg.packing import pack, unpack
 from extforge.resolution.generators import Generators
+from extforge.resolution.motivic import MotivicResolution
 from extforge.resolution.partial import PartialResolution
 
 _AFFORDABLE_DIMENSION = 8000
@@ -15,9 +18,10 @@ def shape_fault(resolution: PartialResolution, s: int, t: int, new: Generators) 
 
     This needs only the counts. A differential of this length has no unit in it, so it is minimal.
     """
-    length = (
-        resolution.decomposables(s - 1, t) if s else resolution.augmentation.generators(t).length
-    )
+    if s == 0:
+        length = resolution.augmentation.generators(t).length
+    else:
+        length = resolution.length(s, t) if len(new.vectors) else resolution.decomposables(s - 1, t)
     if new.length != length:
         return f"its vectors have length {new.length}, not {length}"
     prime = resolution.field.prime
@@ -30,6 +34,20 @@ def shape_fault(resolution: PartialResolution, s: int, t: int, new: Generators) 
         and entries[:, ~resolution.unstable_part(s - 1, t)].any()
     ):
         return "a vector has an operation whose excess is above its generator's degree"
+    return None
+
+
+def _weight_fault(resolution: MotivicResolution, s: int, t: int, new: Generators) -> str | None:
+    """Say if a differential is not homogeneous, or has a unit that is no multiple of τ."""
+    assert new.weights is not None
+    if s == 0:
+        is_right = np.array_equal(new.weights, resolution.augmentation.generator_weights(t))
+        return None if is_right else "their weights are not those of the module"
+    own = resolution.basis_weights(s - 1, t, resolution.trivial, has_generators=True)
+    own[resolution.decomposables(s - 1, t) :] += 1
+    for vector, weight in zip(new.vectors, new.weights, strict=True):
+        if (own[unpack(2, vector[np.newaxis], len(own))[0].view(np.bool_)] > weight).any():
+            return "d is not homogeneous, or not minimal modulo τ: a term has too high a weight"
     return None
 
 
@@ -49,6 +67,9 @@ def fault(
     resolution: PartialResolution, s: int, t: int, new: Generators, profile: Profile
 ) -> str | None:
     """Say what is wrong with the generators of (s, t), if anything, given d on F_s and F_(s−1)."""
+    is_weighted = isinstance(resolution, MotivicResolution) and len(new.vectors)
+    if is_weighted and (what := _weight_fault(cast(MotivicResolution, resolution), s, t, new)):
+        return what
     if s == 0:
         is_right = np.array_equal(new.vectors, resolution.augmentation.generators(t).vectors)
         return None if is_right else "they are not the generators of the module"

@@ -76,6 +76,8 @@ class BatchCorrection:
     ) -> None:  # fmt: skip
         self._resolution, self._s, self._profile, self._cycles = resolution, s, profile, cycles
         self._quasi_inverse, self.t = quasi_inverse, max(cycles)
+        self._end_degree = self.t + resolution.has_units
+        """Its terms are on the generators below this degree."""
         self._rounds: Rounds | None = None
         self._is_converted, self._repeats_through = False, -1
         self.new: dict[int, Generators] = {}
@@ -96,9 +98,9 @@ class BatchCorrection:
 
         From there on, `early_inverse` gives the quasi-inverses without the generators' own rows.
         """
-        t, below, usual = self.t, min(below, self.t), self._quasi_inverse
+        t, below, usual = self.t, min(below, self._end_degree), self._quasi_inverse
         sizes = tuple(len(self._cycles.get(u, ())) for u in range(t, min(self._cycles) - 1, -1))
-        self._rounds = (Rounds if below == t else EarlyRounds)(
+        self._rounds = (Rounds if below >= t else EarlyRounds)(
             self._resolution, self._s - 1, t, below, self._profile, sizes,
             lambda u: usual(u) if u < below else early_inverse(u),
         )  # fmt: skip
@@ -118,15 +120,15 @@ class BatchCorrection:
         """Solve the next round, and return its work in at most this many slices."""
         if self.new:
             return []
-        rounds = self._rounds or self.begin(self.t, self._quasi_inverse)
+        rounds = self._rounds or self.begin(self._end_degree, self._quasi_inverse)
         if self._is_converted:
             if not self.unknown_degrees:
                 self._end(rounds)
             return []
         if (correction := rounds.solve()) is not None:
-            drop, coefficients, counts = rounds.drop, correction, rounds.target[: self.t]
+            drop, coefficients, counts = rounds.drop, correction, rounds.target[: self._end_degree]
         else:
-            drop, coefficients, counts = None, rounds.x, rounds.d.counts[: self.t]
+            drop, coefficients, counts = None, rounds.x, rounds.d.counts[: self._end_degree]
             self._is_converted = True
         runs = _cut(rounds.batch.rows, counts, self.t, parts)
         return [Slice(self._s, rounds, drop, coefficients, degrees) for degrees in runs]
@@ -134,7 +136,7 @@ class BatchCorrection:
     def _blank_generators(self) -> dict[int, Generators]:
         resolution, prime = self._resolution, self._resolution.field.prime
         return {
-            t: blank_generators(prime, len(rows), resolution.decomposables(self._s - 1, t))
+            t: blank_generators(prime, len(rows), resolution.length(self._s, t))
             for t, rows in self._cycles.items()
         }
 
@@ -145,8 +147,9 @@ class BatchCorrection:
             raise ArithmeticError(
                 f"d d is not zero near (s, t) = ({self._s}, {self.t}), with B = {self._profile}"
             ) from None
+        counts, has_units = rounds.d.counts, self._resolution.has_units
         for t, generators in new.items():
-            rounds.batch.to_file_order(rounds.d.counts, self.t, x, self.t - t, generators.vectors)
+            rounds.batch.to_file_order(counts, self.t, x, self.t - t, generators.vectors, has_units)
         self.new, self._rounds = new, None
 
     def state(self) -> BatchState | None:
@@ -201,12 +204,15 @@ class Correction:
 
     def generators(self, t: int) -> Generators:
         """Return the new generators of one degree, once the batches are done."""
+        resolution, s, cycles = self._resolution, self._s, self._cycles[t]
+        if not len(cycles):
+            return resolution.no_generators(s, t)
         if self._profile.is_trivial:
-            return self._resolution.as_generators(self._s, t, self._cycles[t])
-        parts = [batch.new[t] for batch in self.batches if t in batch.new]
-        if not parts:
-            return self._resolution.no_generators(self._s, t)
-        return Generators(parts[0].length, np.concatenate([part.vectors for part in parts]))
+            new = resolution.as_generators(s, t, cycles)
+        else:
+            parts = [batch.new[t] for batch in self.batches if t in batch.new]
+            new = Generators(parts[0].length, np.concatenate([part.vectors for part in parts]))
+        return new._replace(weights=resolution.cycle_weights(s - 1, t, self._profile, cycles))
 
     def complete(self, run: Callable[[Slice], None] = run_slice) -> dict[int, Generators]:
         """Do all the batches, here, and return the new generators by degree."""

@@ -5,7 +5,8 @@ import mmap
 import numpy as np
 
 from extforge.algebra.free import FreeMap
-from extforge.algebra.steenrod import SteenrodAlgebra
+from extforge.algebra.steenrod import SteenrodAlgebra, Subalgebra
+from extforge.algebra.weights import free_weights
 from extforge.arrays import Bytes, Ints
 from extforge.resolution.generators import Generators
 
@@ -32,7 +33,15 @@ class FreeModule:
     def __init__(self, algebra: SteenrodAlgebra, max_degree: int) -> None:
         self._basis, self._backend = algebra.basis, algebra.backend
         self.counts = np.zeros(max_degree + 1, np.int64)
+        self.weights: dict[int, Ints] = {}
+        """These are the weights of its generators by degree, if it is motivic."""
         self.forget_differentials()
+
+    def basis_weights(self, b: Subalgebra, counts: Ints, t: int) -> Ints:
+        """Return the weights of its quotient's basis in degree t, on some first generators."""
+        parts = [self.weights[u] for u in np.flatnonzero(counts).tolist()]
+        generators = np.concatenate([np.zeros(0, np.int64), *parts])
+        return free_weights(b.quotient.starts, b.weights, counts, generators, t)
 
     def add_differentials(self, below: Ints, t: int, new: Generators) -> None:
         """Set d in degree t. `below` counts the target's generators."""

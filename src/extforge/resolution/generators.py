@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extforge.arrays import Words
+from extforge.arrays import Ints, Words
 from extforge.linalg.packing import packed_words
 
 
@@ -12,11 +12,12 @@ class Generators(NamedTuple):
     """These are the generators of one bidegree (s, t), given by their images.
 
     These are packed vectors in sseq's order: in the module at s = 0, and otherwise in F_(s−1)
-    without its generators of degree t.
+    without its generators of degree t. Motivic ones have entries for those too, and weights.
     """
 
     length: int
     vectors: Words
+    weights: Ints | None = None
 
 
 def blank_generators(prime: int, count: int, length: int) -> Generators:

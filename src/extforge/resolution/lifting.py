@@ -33,7 +33,7 @@ class Rounds:
         self.batch, self.t = resolution.algebra.subalgebra(profile).batch(sizes), t
         self.below, self._quasi_inverse = below, quasi_inverse
         self.d = resolution.differential(s, below)
-        self.target = resolution.differential(s - 1, below - 1).counts
+        self.target = resolution.differential(s - 1, below - 1 + resolution.has_units).counts
         self.x = self.batch.zero(None, self.d.counts, t)
         self.y = self.batch.zero_values(self.target, t)
         self.milnor = self.batch.zero_values(self.d.counts, t)
@@ -85,11 +85,11 @@ class Rounds:
         """Convert x to the Milnor basis, on its generators of these degrees."""
         self._add(self.milnor, self.batch.to_milnor(None, self.d.counts, self.x, degrees))
 
-    def result(self) -> Rows:
-        """Return x in the Milnor basis, or raise NoPreimage if it does not clear y."""
+    def result(self, is_exact: bool = True) -> Rows:
+        """Return x in the Milnor basis. If it `is_exact`, raise NoPreimage unless it clears y."""
         if self._skips_tower:
             self.batch.divide_by_sq1(self.t - self._s, self.y, self.milnor)
-        if self.y.any():
+        if is_exact and self.y.any():
             raise NoPreimage
         return self.milnor
 
@@ -157,22 +157,26 @@ def lift(
     profile: Profile,
     boundaries: Bytes,
     quasi_inverse: Callable[[int], QuasiInverse],
+    is_mod_tau: bool = False,
 ) -> Bytes:
     """Return elements of F_(s,t) in sseq's order, from their boundaries in tail order, for s ≥ 1.
 
     Modulo the trivial subalgebra there is one round. Nothing then notices a vector that is no
-    boundary, except in a stable filtration 1, which is the only place where there can be one.
+    boundary, except in a stable filtration 1, which is the only place where there can be one. What
+    `is_mod_tau` is a boundary only in its highest weight, and its lift is right only there.
     """
     algebra, kernels, prime = resolution.algebra, resolution.algebra.backend, resolution.field.prime
-    width, size = resolution.decomposables(s - 1, t), kernels.batch
+    width, size = resolution.length(s, t), kernels.batch
     if boundaries[:, width:].any():
         raise NoPreimage
     lifts = np.zeros(
         (len(boundaries), resolution.decomposables(s, t) + resolution.count(s, t)), np.uint8
     )
     nonzero = np.flatnonzero(boundaries.any(axis=1))
-    if len(nonzero) and not lifts.size:
-        raise NoPreimage
+    if not lifts.size:
+        if len(nonzero) and not is_mod_tau:
+            raise NoPreimage
+        return lifts
     for chosen in (nonzero[first : first + size] for first in range(0, len(nonzero), size)):
         rounds = Rounds(resolution, s, t, t + 1, profile, (len(chosen),), quasi_inverse)
         rounds.y = kernels.batch_of((prime - boundaries[chosen, :width]) % prime)
@@ -180,10 +184,10 @@ def lift(
             lifts[chosen] = resolution.field.entries(rounds.preimages(), lifts.shape[1])
             continue
         while (part := rounds.solve()) is not None:
-            rounds.add_image(part, range(t))
+            rounds.add_image(part, range(t + resolution.has_units))
         rounds.convert(range(t + 1))
         places = file_places(algebra.basis, algebra.basis.dims, rounds.d.counts, t, t + 1)
         entries = np.zeros((len(chosen), len(places)), np.uint8)
-        kernels.add_entries(prime, entries, 1, rounds.result()[places])
+        kernels.add_entries(prime, entries, 1, rounds.result(not is_mod_tau)[places])
         lifts[chosen] = entries
     return lifts

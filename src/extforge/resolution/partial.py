@@ -5,6 +5,7 @@ generators of (s, t) are the homology of Q at (s − 1, t). Finding them needs
   * `reduce(s, t)`, only for the pivots of the image;
   * `reduce(s − 1, t)`, for the cycles;
   * the quasi-inverses of filtration s − 1 in the degrees just below t.
+A motivic resolution takes the same steps, with the eliminations of `resolution.motivic`.
 """
 
 from copy import copy
@@ -55,6 +56,9 @@ class PartialResolution:
 
     Any number of threads may compute with it, while one adds generators that they do not depend on.
     """
+
+    has_units = False
+    """With units, d of a generator can have terms on generators of the same degree."""
 
     def __init__(
         self,
@@ -113,17 +117,19 @@ class PartialResolution:
         """Return the number of generators at (s, t)."""
         return int(self.counts(s)[t]) if s >= 0 else 0
 
-    def add_count(self, s: int, t: int, count: int) -> None:
-        """Record the number of generators at (s, t), without their differentials."""
+    def add_count(self, s: int, t: int, count: int, weights: Ints | None = None) -> None:
+        """Record the number of generators at (s, t), and any weights, without differentials."""
+        if weights is not None:
+            self._modules[s].weights[t] = weights
         self.counts(s)[t] = count
 
     def add_generators(self, s: int, t: int, new: Generators) -> None:
         """Record the generators at (s, t). Those of F_(s−1) below t must have been counted."""
         if s > 0 and len(new.vectors) and not self.has_differentials(s, t):
-            if new.length != self.decomposables(s - 1, t):
+            if new.length != self.length(s, t):
                 raise DamageError(f"a differential of filtration {s} has the wrong length")
             self._modules[s].add_differentials(self.counts(s - 1), t, new)
-        self.counts(s)[t] = len(new.vectors)
+        self.add_count(s, t, len(new.vectors), new.weights)
 
     def has_differentials(self, s: int, t: int) -> bool:
         """Say whether the differentials at (s, t) are held."""
@@ -139,8 +145,16 @@ class PartialResolution:
 
     def as_generators(self, s: int, t: int, cycles: Rows) -> Generators:
         """Return the generators whose differentials are these cycles, for the trivial B."""
-        length = self.decomposables(s - 1, t)
+        length = self.length(s, t)
         return Generators(length, self.field.to_packed(cycles, length))
+
+    def length(self, s: int, t: int) -> int:
+        """Return the number of entries in the differential of a generator at (s, t)."""
+        return self.decomposables(s - 1, t) + self.has_units * self.count(s - 1, t)
+
+    def cycle_weights(self, s: int, t: int, profile: Profile, cycles: Rows) -> Ints | None:
+        """Return the weights of some `cycles` of the quotient at (s, t), if they have any."""
+        return None
 
     def decomposables(self, s: int, t: int) -> int:
         """Return the dimension of F_(s,t), without its generators of degree t."""
@@ -188,13 +202,14 @@ class PartialResolution:
         """Return d of packed vectors of F_(s,t), its own generators included, for s ≥ 1."""
         d, target, size = self.differential(s, t + 1), self.counts(s - 1), self._backend.batch
         prime, b = self.algebra.prime, self.algebra.subalgebra(self.trivial)
-        images = blank_generators(prime, len(vectors), self.decomposables(s - 1, t)).vectors
+        images = blank_generators(prime, len(vectors), self.length(s, t)).vectors
         length = self.decomposables(s, t) + self.count(s, t)
         for first in range(0, len(vectors), size) if d.counts.any() else ():
             rows = self.field.from_packed(vectors[first : first + size], length)
             batch = b.batch((len(rows),))
-            _, y = batch.image(None, d, target, batch.coefficients(d.counts, t, rows), range(t))
-            batch.to_file_order(target, t, y, 0, images[first : first + size])
+            x, degrees = batch.coefficients(d.counts, t, rows), range(t + self.has_units)
+            _, y = batch.image(None, d, target, x, degrees)
+            batch.to_file_order(target, t, y, 0, images[first : first + size], self.has_units)
         if self.module.is_unstable:
             kept = self.unstable_part(s - 1, t)
             return pack(prime, unpack(prime, images, len(kept)) * kept)
@@ -240,31 +255,44 @@ class PartialResolution:
             d, below, wanted = self.differential(s, t), self.counts(s - 1).copy(), columns
             if wanted is None:
                 wanted = np.ones(decomposable_dimension(quotient.dims, below, t), np.bool_)
-            if is_whole or not self.skips_tower(s, t, profile):
-                return self.algebra.matrices.echelon(
-                    quotient, d, below, t, wanted, columns is not None
-                )
-            rows, skipped = (self.acyclic_rows(row, t, profile) for row in (s, s - 1))
-            wanted = wanted.copy()
-            wanted[skipped.start : skipped.stop] = False
-            reduced = self.algebra.matrices.echelon(
-                quotient, d, below, t, wanted, columns is not None
-            )
-            reduced.acyclic = rows, skipped
+            acyclic = range(0), range(0)
+            if not is_whole and self.skips_tower(s, t, profile):
+                acyclic = self.acyclic_rows(s, t, profile), self.acyclic_rows(s - 1, t, profile)
+                wanted = wanted.copy()
+                wanted[acyclic[1].start : acyclic[1].stop] = False
+            reduced = self._echelon(s, t, profile, d, below, wanted, columns is not None)
+            reduced.acyclic = acyclic
             return reduced
+        return self._echelon_of_augmentation(t, profile)
+
+    def _echelon(
+        self, s: int, t: int, profile: Profile, d: FreeMap, below: Ints, wanted: Flags,
+        is_cleared: bool,
+    ) -> Echelon:  # fmt: skip
+        quotient = self.algebra.subalgebra(profile).quotient
+        return self.algebra.matrices.echelon(quotient, d, below, t, wanted, is_cleared)
+
+    def _echelon_of_augmentation(self, t: int, profile: Profile) -> Echelon:
         # Any other subalgebra is used here only above the module.
         if profile.is_trivial and self.augmentation.dimension(t):
             return self.augmentation.echelon(t)
         dimension = self.quotient_dimension(0, t, profile)
         return self.field.echelon(self.field.blank_matrix(dimension, 0), 0)
 
+    def cycles(self, s: int, t: int, profile: Profile, reduced: Echelon, pivots: Ints) -> Rows:
+        """Return the `homology` of `reduce(s, t, profile)`, given the pivots of the boundaries."""
+        return reduced.homology(pivots)
+
+    def _generator_rows(self, s: int, t: int, profile: Profile, below: int, width: int) -> Rows:
+        quotient, basis = self.algebra.subalgebra(profile).quotient, self.algebra.basis
+        d, target = self.differential(s, below), self.counts(s - 1).copy()
+        return self._backend.generator_rows(basis, quotient, d, target, t, width)
+
     def quasi_inverse(
         self, s: int, t: int, profile: Profile, reduced: Echelon, is_early: bool = False
     ) -> QuasiInverse:
         """Complete `reduce(s, t, profile)` by the generators of degree t, unless it `is_early`."""
-        quotient, basis = self.algebra.subalgebra(profile).quotient, self.algebra.basis
-        d, below = self.differential(s, t + 1 - is_early), self.counts(s - 1).copy()
-        rows = self._backend.generator_rows(basis, quotient, d, below, t, reduced.target_dim)
+        rows = self._generator_rows(s, t, profile, t + 1 - is_early, reduced.target_dim)
         if isinstance(reduced, SparseEchelon):
             return reduced.quasi_inverse(rows)
         assert isinstance(reduced, DenseEchelon)

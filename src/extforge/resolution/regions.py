@@ -1,6 +1,7 @@
 """This module has ranges of bidegrees: those asked for, and those that a store has."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from extforge.degrees import Bidegree
@@ -44,6 +45,11 @@ class Region(NamedTuple):
     def covers(self, other: "Region") -> bool:
         """Say whether another region lies inside this one."""
         return self.stem >= other.stem and self.max_t >= other.max_t and self.max_s >= other.max_s
+
+    @property
+    def diagonals(self) -> "Region":
+        """This is the least region around it that holds (s − 1, t) with each (s, t)."""
+        return self._replace(stem=self.max_t)
 
     def through(self, t: int) -> "Region":
         """Return the part up to internal degree t."""
@@ -98,7 +104,8 @@ def region_for(
         raise ExtforgeError(f"the range ends at {last}, below the module's bottom degree {bottom}")
     if max_s is None:
         # By stem: one past the vanishing line, above which there are only towers.
-        max_s = last - bottom if stem is None else (last - bottom + 3) // slope + 1
+        line = last - bottom if module.is_motivic else (last - bottom + 3) // slope
+        max_s = last - bottom if stem is None else line + 1
     region = _tight(bottom, last, last + max_s if max_t is None else max_t, max_s)
     check_limits(module, region)
     return region
@@ -116,3 +123,11 @@ def check_limits(module: SteenrodModule, region: Region) -> None:
         raise ExtforgeError(f"filtration {region.max_s} is past the limit of {MAX_FILTRATION}")
     if sum(region.widths) > MAX_BIDEGREES:
         raise ExtforgeError(f"{region} is past the limit of {MAX_BIDEGREES} bidegrees")
+
+
+def closed_widths(module: SteenrodModule, widths: Iterable[int]) -> list[int]:
+    """Cut the numbers of stems in each filtration to the bidegrees with all that they depend on.
+
+    Motivically (s, t) depends on (s − 1, t), which lies a stem further.
+    """
+    return list(accumulate(widths, lambda below, own: max(0, min(below - module.is_motivic, own))))

@@ -93,6 +93,8 @@ class Rules:
         self._slope, self._slack = (
             (2, 3) if module.prime == 2 else (slot_degree(module.prime, 1), 2)
         )
+        if module.is_motivic:
+            self._slope, self._slack = 1, 0
 
     def first_bounded(self, candidate: Candidate, s: int) -> int:
         """Return the least t from which degrees alone allow this subalgebra in a filtration s ≥ 1.
@@ -145,6 +147,7 @@ class Rules:
         and in positive stems at s = 0. Over the whole algebra it is also zero for 0 < n < 2s − 3
         (Adams, "A periodicity theorem in homological algebra"), and at odd primes for
         0 < n < (2p − 2)s − 2 (Liulevicius, "Zeroes of the cohomology of the Steenrod algebra").
+        Motivically no power of h₁ is zero, and the bound is only 0 < n < s.
         """
         n = t - s
         reached = bisect_right(self._cells, n)

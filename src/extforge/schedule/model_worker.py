@@ -124,7 +124,7 @@ class ModelWorker:
             planes = np.maximum(1 - np.exp(-counts), counts / 8 + 0.5 * (counts > 4))
             self._hold(s, None, float(planes @ row.dimension[:end]))
 
-    def learn_count(self, s: int, t: int, count: int) -> None:
+    def learn_count(self, s: int, t: int, count: int, weights: None) -> None:
         """Do nothing, as the model has its own counts."""
 
     def shortcut(self, s: int, t: int) -> FoundRecord | None:

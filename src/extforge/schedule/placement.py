@@ -4,13 +4,13 @@ Stems and degrees count from the module's bottom class.
 """
 
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 
 from extforge.algebra.profiles import Profile, quotient_gap
 from extforge.degrees import Bidegree
 from extforge.modules.base import SteenrodModule
+from extforge.resolution.regions import closed_widths
 from extforge.schedule.cost_model import (
     RATES,
     ROUTING_SECONDS,
@@ -40,7 +40,7 @@ class Coverage:
             for s, end in enumerate(ends)
         )
         # What lies beyond a gap, in its filtration or above, is gone through again after the gap.
-        return Coverage(module, list(accumulate(gaps, min)), ends, sound)
+        return Coverage(module, closed_widths(module, gaps), ends, sound)
 
 
 @dataclass(frozen=True)
@@ -118,5 +118,5 @@ def place_on_ranks(coverage: Coverage, ranks: int, cores: int) -> Placement:
     ]
     # Neighbours cost about the same at any moment, so dealing in turn keeps every phase balanced.
     owners = [s % ranks for s in range(len(ends) + 1)]
-    ways = wants_bands(cores), wants_early_starts(ranks, cores)
+    ways = wants_bands(cores), wants_early_starts(ranks, cores) and not module.is_motivic
     return Placement(module, starts, ends, coverage.sound, work, owners, *ways)

@@ -36,11 +36,12 @@ _ANSWERS_FIRST = 1e6
 
 
 class GeneratorsFound(NamedTuple):
-    """This brings the records of filtration s from degree t on, or just their counts."""
+    """This brings the records of filtration s from degree t on, or just counts and weights."""
 
     s: int
     t: int
     counts: list[int]
+    weights: list[Any]
     payloads: list[Any] | None
 
 
@@ -99,6 +100,8 @@ class ResolutionStage:
     def __init__(self, placement: Placement, scheduler: Scheduler, worker: Worker) -> None:
         self.placement, self.scheduler, self.worker = placement, scheduler, worker
         self.graph, self._priorities = scheduler.graph, _priorities(placement)
+        self.has_units = placement.module.is_motivic
+        """With units, the generators of (s, t) also need those of (s − 1, t)."""
         scheduler.meter.expect(sum(placement.starts), [w for row in placement.work for w in row])
         own = [s for s, rank in enumerate(placement.owners) if rank == scheduler.link.rank]
         for row in {s - below for s in own for below in range(3)}:
@@ -132,7 +135,8 @@ class ResolutionStage:
     def publish(self, s: int, t: int, records: list[FoundRecord]) -> None:
         """Give the new generators of F_s to filtration s + 1, and their numbers to s + 2."""
         own, holder, *others = self.placement.owners[s : s + 3]
-        counts = GeneratorsFound(s, t, [record.generators for record in records], None)
+        weights = [record.weights for record in records]
+        counts = GeneratorsFound(s, t, [record.generators for record in records], weights, None)
         whole = counts._replace(payloads=[record.payload for record in records])
         if holder != own:
             self.scheduler.send(holder, whole, sum(record.size for record in records))
@@ -153,16 +157,16 @@ class ResolutionStage:
         else:
             # Differentials are laid out by the counts below, which may come from a slower rank.
             s, last = message.s, message.t + len(message.counts) - 1
-            inputs = _found(s, message.t - 1), _found(s - 1, last - 1)
+            inputs = _found(s, message.t - 1), _found(s - 1, last - 1 + self.has_units)
             self.graph.add(Task(-math.inf, partial(self._learn, message), inputs))
 
     def _learn(self, message: GeneratorsFound) -> None:
-        s, first, counts, payloads = message
+        s, first, counts, weights, payloads = message
         for at, count in enumerate(counts):
             if count and payloads:
                 self.worker.learn(s, first + at, payloads[at])
             elif count:
-                self.worker.learn_count(s, first + at, count)
+                self.worker.learn_count(s, first + at, count, weights[at])
         self._reach(s, first + len(counts))
         if payloads and (filtration := self.filtrations.get(s + 1)):
             filtration.release_unused()
@@ -192,11 +196,18 @@ class _Filtration:
         If the quotient lacks a gap, the matrix out of (s − 1, t) has a column for each generator of
         (s − 2, t − 1).
         """
+        if self._stage.has_units:
+            return [_found(self._s - 1, t), _found(self._s - 2, t)]
         return [_found(self._s - 1, t - 1), _found(self._s - 2, t - 2 + lacks_gap)]
 
     def _add_at(self, t: int, run: Callable[[int], None], lacks_gap: bool = False) -> None:
         if t < self._end:
-            self._graph.add(Task(self._priority(), partial(run, t), self._needs(t, lacks_gap)))
+            # A block's eliminations meet no units of its own degrees, unless a saved record does.
+            is_opened = (
+                run == self._open_block and self._stage.placement.clipped(self._s, t, t + 1) > t
+            )
+            needs = self._needs(t - (self._stage.has_units and is_opened), lacks_gap)
+            self._graph.add(Task(self._priority(), partial(run, t), needs))
 
     def _priority(self) -> float:
         return self._stage.priority(self._s, self._t)
@@ -216,6 +227,8 @@ class _Filtration:
     def _sweep(self, first: int) -> None:
         s, uncounted = self._s, int(min(self._end, self._level(self._s - 2) + 1))
         end = int(min(self._end, first + _LONGEST_SWEEP, self._level(s - 1) + 2, uncounted + 2))
+        if self._stage.has_units:
+            end = int(min(end, self._level(s - 1) + 1, uncounted))
         self._worker.load(s - 1)
         records, reached = self._worker.sweep(s, range(first, end), uncounted)
         self._publish(records)

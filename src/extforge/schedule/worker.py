@@ -9,11 +9,12 @@ from extforge.algebra.profiles import Profile
 
 
 class FoundRecord(NamedTuple):
-    """This is the record of a bidegree, with its bytes and its number of generators."""
+    """This is the record of a bidegree, with its bytes, its count of generators and any weights."""
 
     payload: Any
     size: int
     generators: int
+    weights: Any = None
 
 
 class Eliminated(NamedTuple):
@@ -52,8 +53,8 @@ class Worker(Protocol):
     def learn(self, s: int, t: int, payload: Any) -> None:
         """Take in the differentials of (s, t)."""
 
-    def learn_count(self, s: int, t: int, count: int) -> None:
-        """Take in just the number of generators at (s, t)."""
+    def learn_count(self, s: int, t: int, count: int, weights: Any) -> None:
+        """Take in just the number of generators at (s, t), and any weights."""
 
     def shortcut(self, s: int, t: int) -> FoundRecord | None:
         """Save and return the record of (s, t), if it needs no elimination."""

@@ -26,7 +26,8 @@ from extforge.store.streams import StreamLayout
 
 FORMAT_VERSION = 1
 """The root attributes have this version, unless a reader of it would misread the store."""
-UNSTABLE_VERSION = 2
+VARIANT_VERSION = 2
+"""An unstable or a motivic store has this one."""
 VERSION_ATTRIBUTE = "extforge_format_version"
 STEM_OFFSET_ATTRIBUTE = "stem_offset"
 LABEL_ATTRIBUTE = "complex_name"

@@ -33,7 +33,7 @@ def solve_layers(
     if isinstance(inverse, SparseQuasiInverse):
         x = _read_layers(*where, inverse.places, inverse.source_dim, lanes)
         substitute(inverse.steps, x)
-        transpose_into(x, np.arange(lanes), preimages)
+        transpose_into(x[inverse.order] if len(inverse.order) else x, np.arange(lanes), preimages)
     else:
         dense = inverse.dense()
         values = _read_layers(*where, dense.pivots.astype(np.uint32), dense.rank, lanes)

@@ -13,8 +13,8 @@ from extforge.arrays import Bytes, Flags, Indices, Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg import atomic
 from extforge.linalg.binary.bits import ONE, add_bit, padded_words, transpose_into
-from extforge.linalg.binary.columns import ColumnReduction, columns_at_a_time
-from extforge.linalg.binary.sparse import SparseEchelon, sparse_echelon
+from extforge.linalg.binary.columns import echelon_of_columns
+from extforge.linalg.binary.sparse import SparseEchelon
 from extforge.linalg.simd import as_int, count_ones, trailing_zeros
 
 # The columns of a row of `_locate`.
@@ -45,17 +45,17 @@ class Matrices:
         is_cleared: bool,
     ) -> SparseEchelon:
         height = decomposable_dimension(quotient.dims, f.counts, t)
-        columns = partial(matrix_columns, self._basis, self.tables, quotient, f, target, t)
-        numbers = wanted.nonzero()[0]
-        step = columns_at_a_time(height)
-        if len(numbers) <= step or not is_cleared:
-            return sparse_echelon(columns(wanted, height), numbers, height, len(wanted))
-        reduction = ColumnReduction(numbers, height, len(wanted))
-        for end in range(len(numbers), 0, -step):
-            chosen = np.zeros_like(wanted)
-            chosen[numbers[max(0, end - step) : end]] = True
-            reduction.add(columns(chosen, height))
-        return reduction.echelon()
+        make = partial(self.columns, quotient, f, target, t, (height, len(wanted)))
+        return echelon_of_columns(make, wanted.nonzero()[0], height, len(wanted), is_cleared)
+
+    def columns(
+        self, quotient: QuotientBasis, f: FreeMap, target: Ints, t: int, shape: tuple[int, int],
+        numbers: Ints,
+    ) -> Words:  # fmt: skip
+        """Return the columns with these increasing numbers, of the matrix with this shape."""
+        wanted = np.zeros(shape[1], np.bool_)
+        wanted[numbers] = True
+        return matrix_columns(self._basis, self.tables, quotient, f, target, t, wanted, shape[0])
 
 
 @kernel

@@ -13,12 +13,16 @@ PLANE = 8
 
 @kernel
 def to_file_order(
-    basis: MilnorBasis, rows: Ints, counts: Ints, t: int, batch: Words, first: int, vectors: Words
-) -> None:
-    """Write decomposable elements, from `first` on, into zeroed vectors in sseq's order."""
+    basis: MilnorBasis, rows: Ints, counts: Ints, t: int, below: int, batch: Words, first: int,
+    vectors: Words,
+) -> None:  # fmt: skip
+    """Write elements, from `first` on, into zeroed vectors in sseq's order.
+
+    Those have entries for the generators of degree less than `below`.
+    """
     for i in range(len(vectors)):
         vector, element, done, offset = vectors[i], np.uint64(first + i), 0, 0
-        for degree in range(t):
+        for degree in range(below):
             for _ in range(counts[degree]):
                 order = basis.file_order[basis.starts[t - degree] : basis.starts[t - degree + 1]]
                 for place in range(len(order)):
@@ -29,11 +33,11 @@ def to_file_order(
 
 @kernel
 def to_planes(basis: MilnorBasis, counts: Ints, t: int, vectors: Words, planes: Bytes) -> None:
-    """Write packed decomposable vectors in sseq's order into zeroed planes, one a row."""
+    """Write packed vectors in sseq's order into zeroed planes, one a row, as far as those go."""
     for i in range(len(vectors)):
         vector, plane, offset = vectors[i], planes[i // PLANE], 0
-        for degree in range(t):
-            for _ in range(counts[degree]):
+        for degree in range(t + 1):
+            for _ in range(counts[degree] if offset < len(plane) else 0):
                 order = basis.file_order[basis.starts[t - degree] : basis.starts[t - degree + 1]]
                 for place in range(len(order)):
                     entry = bit(vector, offset + place) << np.uint64(i % PLANE)

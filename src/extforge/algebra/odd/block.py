@@ -225,6 +225,6 @@ def resolve_block(
         )
         for i, u in enumerate(members):
             to_file_order(
-                basis, rows[t - u :], d.counts, u, milnor, i, vectors[first + i : first + i + 1]
+                basis, rows[t - u :], d.counts, u, u, milnor, i, vectors[first + i : first + i + 1]
             )
     return np.array(found), vectors

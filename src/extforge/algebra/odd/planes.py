@@ -38,10 +38,14 @@ def pack_into(prime: int, entries: Bytes, vector: Words) -> None:
 
 @kernel
 def to_file_order(
-    basis: MilnorBasis, rows: Ints, counts: Ints, t: int, batch: Bytes, first: int, vectors: Words
-) -> None:
-    """Write decomposable elements, from `first` on, into zeroed vectors in sseq's order."""
-    places = file_places(basis, rows, counts, t, t)
+    basis: MilnorBasis, rows: Ints, counts: Ints, t: int, below: int, batch: Bytes, first: int,
+    vectors: Words,
+) -> None:  # fmt: skip
+    """Write elements, from `first` on, into zeroed vectors in sseq's order.
+
+    Those have entries for the generators of degree less than `below`.
+    """
+    places = file_places(basis, rows, counts, t, below)
     entries = np.empty(len(places), np.uint8)
     for i in range(len(vectors)):
         for at in range(len(places)):

@@ -57,6 +57,11 @@ def stabilisation(options: Namespace, world: World) -> None:
     _map_to(options, world, Resolution.stabilisation)
 
 
+def invert_tau(options: Namespace, world: World) -> None:
+    """Print the map from a module's motivic Ext to its classical Ext, which inverts τ."""
+    _map_to(options, world, Resolution.invert_tau)
+
+
 def root_invariant(options: Namespace, world: World) -> None:
     """Print Mahowald's algebraic root invariants as CSV, with their indeterminacy."""
 
@@ -94,7 +99,7 @@ def declare(add: AddCommand) -> None:
         "--stores", nargs="+", default=[], type=nonempty_path, metavar="DIR",
         help="save the submodule and the quotient here, or a cofibre's module (default: in memory)",
     )  # fmt: skip
-    for command in transfer, suspension, stabilisation:
+    for command in transfer, suspension, stabilisation, invert_tau:
         add_question(add, command).add_argument(
             "target", type=nonempty_path, metavar="TARGET_STORE"
         )

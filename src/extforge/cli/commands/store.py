@@ -42,7 +42,8 @@ def resolve(options: Namespace, world: World) -> None:
     store = None if options.store is None else Path(options.store)
     bounds = options.stem, options.max_t, options.max_s
     settings = Settings.of(vars(options))
-    job = ResolveRequest(options.module, store, *bounds, settings, options.over, options.unstable)
+    variant = options.unstable, options.motivic
+    job = ResolveRequest(options.module, store, *bounds, settings, options.over, *variant)
     with limited_in_time(world, options.time_limit):
         actions.resolve(world, job)
 
@@ -52,7 +53,10 @@ def table(options: Namespace, _: World) -> None:
     resolution = api.load(options.store)
     resolution = with_coefficients(resolution, options.coefficients, options.ext_of)
     width = shutil.get_terminal_size((120, 0)).columns
-    sys.stdout.write(resolution.grid(width) if options.grid else resolution.csv(options.names))
+    if options.grid:
+        sys.stdout.write(resolution.grid(width, options.mod_tau))
+    else:
+        sys.stdout.write(resolution.csv(options.names, options.mod_tau))
     sys.stdout.flush()
     legend = f"{ZERO} is zero and {UNKNOWN} is" if options.grid else "anything outside that is"
     _log.info("the table is complete for %s; %s not computed", resolution.coverage, legend)
@@ -110,6 +114,9 @@ def declare(add: AddCommand) -> None:
     form = table_parser.add_mutually_exclusive_group()
     form.add_argument("--grid", action="store_true", help="draw it instead")
     form.add_argument("--names", action="store_true", help="add each group's basis, by name")
+    table_parser.add_argument(
+        "--mod-tau", action="store_true", help="for a motivic store, Ext modulo τ"
+    )
     status_parser = add(status, "store")
     status_parser.add_argument("--json", action="store_true", help="for programs")
     status_parser.add_argument(
@@ -151,6 +158,9 @@ def _add_resolve(parser: ArgumentParser) -> None:
         "--unstable",
         action="store_true",
         help="resolve an unstable module, such as 'S_2[7]', unstably",
+    )
+    parser.add_argument(
+        "--motivic", action="store_true", help="over the C-motivic algebra, at p = 2"
     )
     add_range(parser, required=True)
     add_run_options(parser, LIMITS)

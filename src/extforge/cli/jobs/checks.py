@@ -80,6 +80,9 @@ class _ModuleChecks:
         for stage in ("massey", "ring", "page") if self._module.is_unstable else ():
             if stage in stages:
                 raise ExtforgeError(f'the stage "{stage}" is not supported for unstable Ext')
+        for stage in ("maps", "ring", "page") if self._module.is_motivic else ():
+            if stage in stages:
+                raise ExtforgeError(f'the stage "{stage}" is not supported for motivic Ext')
         for stage, check in (
             ("products", self._check_products),
             ("massey", self._check_brackets),
@@ -125,8 +128,7 @@ class _ModuleChecks:
             return None
         job = self._file.jobs[place]
         assert job.module is not None
-        spec = find_spec(job.module, job.over)
-        return spec.as_unstable() if job.is_unstable else spec
+        return job.variant_of(find_spec(job.module, job.over))
 
     def _check_unit(self) -> None:
         sphere = self._classes.sphere

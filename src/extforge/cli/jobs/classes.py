@@ -120,7 +120,7 @@ class ClassChecks:
         """Check a bracket of two classes of the sphere, and perhaps a third of the module."""
         classes = [self._check_class(text, of_sphere=i < 2) for i, text in enumerate(texts)]
         (a, b, *c), what = classes, f"the bracket <{', '.join(texts)}>"
-        if not (a.bidegree.s and b.bidegree.s):
+        if not (self._module.is_motivic or (a.bidegree.s and b.bidegree.s)):
             raise ExtforgeError(f"the first two classes of {what} need s >= 1")
         if self._is_secondary and not (c or self.is_ring):
             raise ExtforgeError("a secondary bracket in a module needs all three classes")

@@ -144,6 +144,7 @@ _KEYS: dict[str, _ValueReader] = {
     "module": partial(_list, _text),
     "over": _text,
     "unstable": _flag,
+    "motivic": _flag,
     "store": _text,
     "stem": _integer,
     "max_t": _integer,
@@ -264,8 +265,9 @@ def _jobs(values: dict[str, Any], folder: Path) -> list[ResolveRequest]:
     for module in values["module"]:
         name = re.sub(r"[^\w-]+", "_", Path(module).name.replace(".json", "")).strip("_")
         store = _located(folder, values["store"].replace(_PLACEHOLDER, name))
-        source, is_unstable = ModuleName(module, folder), values.get("unstable", False)
-        jobs.append(ResolveRequest(source, store, stem, max_t, max_s, settings, over, is_unstable))
+        source = ModuleName(module, folder)
+        variant = values.get("unstable", False), values.get("motivic", False)
+        jobs.append(ResolveRequest(source, store, stem, max_t, max_s, settings, over, *variant))
     if len({str(job.store).lower() for job in jobs}) < len(jobs):
         raise ValueError(
             f'each module needs a store of its own: put {_PLACEHOLDER} in "store", '

@@ -43,7 +43,7 @@ class _ArchiveWriter:
     def _differentials(self) -> None:
         saved, table = self._saved, TableWriter(layout.DIFFERENTIALS, self._write)
         for at in saved.listed():
-            length, vectors = saved.generators(at)
+            length, vectors, _ = saved.generators(at)
             words = vectors.astype("<u8", copy=False).tobytes()
             table.add(at, words, 0, (len(vectors), length))
             self._step()

@@ -200,7 +200,7 @@ class Archive:
 
     def differential(self, n: int, s: int) -> Bytes:
         """Return the coordinates of d on the generators at (n, s), with a row for each."""
-        length, vectors = self._archive.generators(Bidegree(n=n, s=s))
+        length, vectors, _ = self._archive.generators(Bidegree(n=n, s=s))
         return unpack(self._archive.prime, vectors, length)
 
     def record(self, map: str, n: int, s: int, idx: int = 0) -> Indices:

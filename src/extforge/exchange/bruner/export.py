@@ -48,7 +48,7 @@ def export(job: Export) -> list[str]:
             file.write(b"%10d %9d\n" % (len(degrees), stems[-1] + s))
             for n in stems:
                 job.advance(done := done + 1, sum(widths))
-                length, vectors = saved.generators(Bidegree(n=n, s=s))
+                length, vectors, _ = saved.generators(Bidegree(n=n, s=s))
                 for vector in unpack(2, vectors, length):
                     if s:
                         terms = list(_terms(vector, n + s, below, spelled))

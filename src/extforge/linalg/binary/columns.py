@@ -4,6 +4,7 @@ Only the entries of the reduced columns are kept, so memory is not quadratic. Ad
 takes about ten times as long as adding its bits would, so this suits only a matrix that is cleared.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from extforge.arrays import Indices, Ints, Words
 from extforge.jit import helper, kernel, routine
 from extforge.linalg.binary.bits import ONE, add_bit
-from extforge.linalg.binary.sparse import SparseEchelon, append_entries, first_entry
+from extforge.linalg.binary.sparse import SparseEchelon, append_entries, first_entry, sparse_echelon
 from extforge.linalg.binary.substitution import Gaps, Steps, append_gap, most_fillers
 from extforge.linalg.simd import as_int
 
@@ -121,3 +122,19 @@ class ColumnReduction:
         pivots = np.where(lists.steps >= 0, numbers[::-1][lists.steps], -1)
         additions = Steps(lists.heads, lists.additions[: lists.heads[-1, 1]].copy())
         return SparseEchelon(pivots, self._width, len(solution.heads), numbers, additions, solution)
+
+
+def echelon_of_columns(
+    make: Callable[[Ints], Words], numbers: Ints, height: int, width: int, is_cleared: bool
+) -> SparseEchelon:
+    """Reduce the columns with these increasing numbers, of which `make` gives any run.
+
+    The matrix `is_cleared` if few of them depend on others.
+    """
+    step = columns_at_a_time(height)
+    if len(numbers) <= step or not is_cleared:
+        return sparse_echelon(make(numbers), numbers, height, width)
+    reduction = ColumnReduction(numbers, height, width)
+    for end in range(len(numbers), 0, -step):
+        reduction.add(make(numbers[max(0, end - step) : end]))
+    return reduction.echelon()

@@ -29,6 +29,7 @@ from extforge.linalg.echelon import DenseQuasiInverse, Echelon, QuasiInverse
 from extforge.linalg.simd import VECTOR_WORDS, as_int, count_ones, trailing_zeros
 
 _LANES_AT_A_TIME = 64 * VECTOR_WORDS
+_SAME_ORDER: Indices = np.zeros(0, np.uint32)
 
 
 @helper
@@ -182,8 +183,11 @@ def _complete(
 
 
 @kernel
-def _solve_for_units(steps: Steps, places: Indices, length: int) -> Words:
-    """Return, as rows, what the steps make of the unit vector at each place."""
+def solve_for_units(steps: Steps, places: Indices, length: int, order: Indices) -> Words:
+    """Return, as rows, what the steps make of the unit vector at each place.
+
+    Entry i of a result is read at order[i], if an order is given.
+    """
     rows = np.zeros((len(places), padded_words(length)), np.uint64)
     for first in range(0, len(places), _LANES_AT_A_TIME):
         numbers = np.arange(first, min(len(places), first + _LANES_AT_A_TIME))
@@ -191,29 +195,32 @@ def _solve_for_units(steps: Steps, places: Indices, length: int) -> Words:
         for number in numbers:
             add_bit(x[places[number]], as_int(number - first), ONE)
         substitute(steps, x)
-        transpose_into(x, numbers, rows)
+        transpose_into(x[order] if len(order) else x, numbers, rows)
     return rows
 
 
 class SparseQuasiInverse(QuasiInverse):
     """To lift v, put each v[c] at x[places[c]], and take the steps.
 
-    A column that is no pivot has the place `source_dim`, which nothing reads.
+    A column that is no pivot has the place `source_dim`, which nothing reads. If there is an
+    `order`, entry i of the lift is at x[order[i]].
     """
 
-    def __init__(self, places: Indices, steps: Steps, source_dim: int) -> None:
-        self.places, self.steps, self.source_dim = places, steps, source_dim
+    def __init__(
+        self, places: Indices, steps: Steps, source_dim: int, order: Indices = _SAME_ORDER
+    ) -> None:
+        self.places, self.steps, self.source_dim, self.order = places, steps, source_dim, order
         self.rank = int(np.count_nonzero(places < source_dim))
 
     def dense(self) -> DenseQuasiInverse:
         is_pivot = self.places < self.source_dim
-        rows = _solve_for_units(self.steps, self.places[is_pivot], self.source_dim)
+        rows = solve_for_units(self.steps, self.places[is_pivot], self.source_dim, self.order)
         pivots = np.where(is_pivot, np.cumsum(is_pivot) - 1, -1)
         return DenseQuasiInverse(pivots, rows, self.source_dim)
 
     @property
     def nbytes(self) -> int:
-        return self.places.nbytes + self.steps.nbytes
+        return self.places.nbytes + self.steps.nbytes + self.order.nbytes
 
 
 @dataclass(eq=False)
@@ -230,7 +237,8 @@ class SparseEchelon(Echelon):
         return sum(a.nbytes for a in (self.pivots, self.numbers, self.additions, self.solution))
 
     def cycles(self, ends: Flags) -> Words:
-        return _solve_for_units(self.solution, ends.nonzero()[0].astype(np.uint32), len(ends))
+        places = ends.nonzero()[0].astype(np.uint32)
+        return solve_for_units(self.solution, places, len(ends), _SAME_ORDER)
 
     def quasi_inverse(self, more_rows: Words) -> SparseQuasiInverse:
         """Return the quasi-inverse of the matrix that has `more_rows` below M."""

@@ -3,7 +3,28 @@
 import { data, dense, image, isZero, Span, valueAt, zeros } from "./vectors.js";
 
 export const groupAt = (n, s) => data.groups[`${n},${s}`] ?? { width: 0 };
-export const classAt = (n, s, flat) => ({ n, s, vector: dense(flat, groupAt(n, s).width) });
+
+/** Returns a class. A motivic one has a weight w, by default the highest that it can. */
+export function classAt(n, s, flat, w) {
+  const { width, weights } = groupAt(n, s);
+  const vector = dense(flat, width);
+  if (!weights) return { n, s, vector };
+  return { n, s, vector, w: w ?? Math.min(...weights.filter((_, i) => vector[i])) };
+}
+
+/** Returns the name of a basis class, times the power of τ with which it is a term of x. */
+function withTau({ n, s, w }, i, name) {
+  const power = (groupAt(n, s).weights?.[i] ?? 0) - (w ?? 0);
+  if (!power) return name;
+  return `${power > 1 ? `τ^${power}` : "τ"} ${name}`.replace(/ 1$/, "");
+}
+
+/** Returns the least power of τ that kills a motivic class, which may be Infinity. */
+export function tauOrder({ n, s, vector, w }) {
+  const { weights, orders } = groupAt(n, s);
+  const left = (c, i) => (c ? (orders[i] || Infinity) - (weights[i] - w) : 0);
+  return Math.max(...vector.map(left));
+}
 
 export function isInRange(n, s) {
   return n <= data.range.stem && n + s <= data.range.max_t && s <= data.range.max_s;
@@ -14,7 +35,7 @@ function sumOf(vector, nameOf) {
   return terms.join(" + ") || "0";
 }
 
-export const byCoordinates = ({ n, s, vector }) => sumOf(vector, (i) => `x_${n}_${s}_${i}`);
+export const byCoordinates = (x) => sumOf(x.vector, (i) => withTau(x, i, `x_${x.n}_${x.s}_${i}`));
 
 export function withPowers(text) {
   const raised = (digits) => digits.replace(/\d/g, (digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[digit]);
@@ -23,21 +44,24 @@ export function withPowers(text) {
 
 export function byName(x) {
   const { names, coordinates, width } = groupAt(x.n, x.s);
-  const isIt = ([, [n, s, flat]]) =>
-    n === x.n && s === x.s && `${dense(flat, width)}` === `${x.vector}`;
+  const isIt = ([, [n, s, flat, w]]) =>
+    n === x.n && s === x.s && (w ?? undefined) === x.w && `${dense(flat, width)}` === `${x.vector}`;
   const own = Object.entries(data.classes).find(isIt)?.[0];
   if (own || !names) return withPowers(own ?? byCoordinates(x));
-  return withPowers(sumOf(image(x.vector, coordinates, width), (i) => names[i]));
+  return withPowers(sumOf(image(x.vector, coordinates, width), (i) => withTau(x, i, names[i])));
 }
 
 /** Returns a named class of the sphere times x, or null if the page does not hold the product. */
 export function times(name, x) {
-  const [across, up, lastStem, products] = data.factors[name];
+  const [across, up, lastStem, products, weight] = data.factors[name];
   const [n, s] = [x.n + across, x.s + up];
   if (!isInRange(n, s)) return null;
-  const [{ width }, rows] = [groupAt(n, s), products[`${x.n},${x.s}`]];
+  const [{ width, weights, orders }, rows] = [groupAt(n, s), products[`${x.n},${x.s}`]];
   if (n > lastStem && width && !isZero(x.vector)) return null;
-  return { n, s, vector: rows ? image(x.vector, rows, width) : zeros(width) };
+  const vector = rows ? image(x.vector, rows, width) : zeros(width);
+  if (!weights) return { n, s, vector };
+  const w = x.w + weight;
+  return { n, s, w, vector: vector.map((c, i) => (orders[i] && weights[i] - w >= orders[i] ? 0 : c)) };
 }
 
 /** Returns the known differentials out of a group. One that is not listed is zero. */

@@ -1,6 +1,6 @@
 // This file saves the current view as SVG or as TikZ.
 
-import { drawAxes, drawChart } from "./scene.js";
+import { drawAxes, drawChart, INK } from "./scene.js";
 
 const MOST_TIKZ_SHAPES = 12000;
 const rounded = (number) => Math.round(10 * number) / 10;
@@ -19,7 +19,7 @@ function shapes(view, page, { box, line, disc, text }) {
     lines: (ends, ...style) => {
       for (const each of ends) parts.push(line(...each.map(rounded), ...style));
     },
-    disc: (a, b, radius, isOpen) => parts.push(disc(...[a, b, radius].map(rounded), isOpen)),
+    disc: (a, b, radius, ...style) => parts.push(disc(...[a, b, radius].map(rounded), ...style)),
     text: (a, b, ...rest) => parts.push(text(rounded(a), rounded(b), ...rest)),
   };
   drawChart(view, page, pen);
@@ -32,8 +32,8 @@ export function asSvg(view, page) {
     box: (a, b, c, d, colour) => `<path d="M${a} ${b}H${c}V${d}H${a}z" fill="${colour}"/>`,
     line: (a, b, c, d, colour, isDotted) =>
       `<path d="M${a} ${b}L${c} ${d}" stroke="${colour}"${isDotted ? ' stroke-dasharray="2 3"' : ""}/>`,
-    disc: (x, y, radius, isOpen) =>
-      `<circle cx="${x}" cy="${y}" r="${radius}"${isOpen ? ' fill="white" stroke="black"' : ""}/>`,
+    disc: (x, y, radius, isOpen, colour) =>
+      `<circle cx="${x}" cy="${y}" r="${radius}"${isOpen ? ' fill="white" stroke="black"' : ` fill="${colour}"`}/>`,
     text: (x, y, words, _tex, isUpright) =>
       `<text transform="translate(${x} ${y}) rotate(${isUpright ? -90 : 0})" y="4">${escaped(words)}</text>`,
   });
@@ -51,8 +51,8 @@ export function asTikz(view, page) {
     box: (a, b, c, d, colour) => `\\fill[${named(colour)}] (${a},${b}) rectangle (${c},${d});`,
     line: (a, b, c, d, colour, isDotted) =>
       `\\draw[${named(colour)}${isDotted ? ",densely dotted" : ""}] (${a},${b}) -- (${c},${d});`,
-    disc: (x, y, radius, isOpen) =>
-      `${isOpen ? "\\draw[fill=white]" : "\\fill"} (${x},${y}) circle[radius=${radius / 2}pt];`,
+    disc: (x, y, radius, isOpen, colour) =>
+      `${isOpen ? "\\draw[fill=white]" : `\\fill${colour === INK ? "" : `[${named(colour)}]`}`} (${x},${y}) circle[radius=${radius / 2}pt];`,
     text: (x, y, _words, tex, isUpright) =>
       `\\node[scale=0.6${isUpright ? ",rotate=90" : ""}] at (${x},${y}) {${tex}};`,
   });

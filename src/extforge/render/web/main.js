@@ -10,6 +10,7 @@ import { data, valueAt, zeros } from "./vectors.js";
 const byId = (id) => document.getElementById(id);
 const [canvas, still] = [document.querySelector("canvas"), document.createElement("canvas")];
 const [STILL_MILLISECONDS, SLOW_MILLISECONDS, LEAST_CELL, MOST_CELL] = [150, 8, 0.02, 2000];
+const SHAPES = { dot: "●", open: "○", line: "━", arrow: "↗" };
 const [view, pages, pointers] = [new View(), new Map(), new Map()];
 let [page, selection, marked] = [null, null, []];
 /** This is the view that `still` shows, and how long it took to draw. */
@@ -185,13 +186,15 @@ function turnTo(r) {
   document.querySelector("h1").textContent = page.title;
   byId("page").value = r;
   byId("caption").textContent = page.caption;
-  const keys = page.lines.map(({ name, colour }) => {
-    const key = element("span", `━ ${name}`);
+  const open = page.dots.some((dot) => dot.isOpen) ? [["", "open", "open"]] : [];
+  const lines = page.lines.map(({ name, colour }) => [colour, name, "line"]);
+  const legend = page.legend.length ? page.legend : [["", "class", "dot"], ...open, ...lines];
+  const keys = legend.map(([colour, text, shape]) => {
+    const key = element("span", `${SHAPES[shape]} ${text}`);
     key.style.color = colour;
     return key;
   });
-  const open = page.dots.some((dot) => dot.isOpen) ? [element("span", "○ open")] : [];
-  byId("legend").replaceChildren(element("span", "● class"), ...open, ...keys);
+  byId("legend").replaceChildren(...keys);
   select(selection);
 }
 

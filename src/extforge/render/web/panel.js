@@ -8,6 +8,7 @@ import {
   fateOf,
   firstThreat,
   groupAt,
+  tauOrder,
   times,
   withPowers,
 } from "./classes.js";
@@ -37,6 +38,15 @@ function fateRows(x, page) {
   return [[`d2(${name}) = 0`], ...exposed, [rest]];
 }
 
+function weightRows(x) {
+  const order = tauOrder(x);
+  const power = withPowers(order > 1 ? `τ^${order}` : "τ");
+  return [
+    [`Stem ${x.n}, filtration ${x.s}, weight ${x.w}`],
+    [order < Infinity ? `${power} kills it.` : "No power of τ kills it."],
+  ];
+}
+
 function productRows(x, page) {
   const [rows, zero, unknown] = [[], [], []];
   const name = byName(x).includes(" + ") ? `(${byName(x)})` : byName(x);
@@ -62,9 +72,10 @@ function productRows(x, page) {
 export function describe(selection, page) {
   const { n, s, vector } = selection;
   if (!vector) {
-    const { width } = groupAt(n, s);
+    const { width, weights } = groupAt(n, s);
     const basis = Array.from({ length: width }, (_, i) => [classAt(n, s, [i, 1])]);
-    return [`Ext has dimension ${width} at (${n}, ${s})`, basis];
+    const size = weights ? `${width} summand(s) over τ` : `dimension ${width}`;
+    return [`Ext has ${size} at (${n}, ${s})`, basis];
   }
   if (isZero(vector)) return ["0", [[`It is zero in Ext, at (${n}, ${s}).`]]];
   const [name, coordinates, { end, r }] = [
@@ -73,7 +84,7 @@ export function describe(selection, page) {
     fateOf(selection),
   ];
   const isGone = r < page.r && end !== "unknown";
-  const rows = [[`Stem ${n}, filtration ${s}`], ...fateRows(selection, page)];
+  const rows = groupAt(n, s).weights ? weightRows(selection) : [[`Stem ${n}, filtration ${s}`], ...fateRows(selection, page)];
   const heading = name === coordinates ? name : `${name} = ${coordinates}`;
   return [heading, isGone ? rows : [...rows, ...productRows(selection, page)]];
 }

@@ -3,6 +3,7 @@
 import { data } from "./vectors.js";
 
 export const MARGINS = { left: 48, bottom: 36 };
+export const INK = "#000000";
 const [GRID, SHADE, LABEL_SIZE, LEAST_LABELLED_CELL] = ["#e2e2e2", "#eeeeee", 12, 18];
 const SIDES = [
   [0, 1],
@@ -17,7 +18,7 @@ const SIDES = [
 
 /** Returns a page of the data, with its dots and lines as objects. */
 export function unpacked(page) {
-  const dots = page.dots.map(([n, s, number, among, flat, isOpen, label, tex]) => ({
+  const dots = page.dots.map(([n, s, number, among, flat, isOpen, label, tex], i) => ({
     n,
     s,
     number,
@@ -26,8 +27,9 @@ export function unpacked(page) {
     isOpen,
     label,
     tex,
+    colour: page.colours[i] ?? INK,
   }));
-  const lines = page.kinds.map(([name, colour]) => ({ name, colour, whole: [], stubs: [] }));
+  const lines = page.kinds.map(([name, colour, isArrow]) => ({ name, colour, isArrow, whole: [], stubs: [] }));
   for (const [kind, source, target, up] of page.lines) {
     if (up === undefined) lines[kind].whole.push([dots[source], dots[target]]);
     else lines[kind].stubs.push([dots[source], target, up]);
@@ -95,9 +97,16 @@ function drawPaper(view, pen) {
   pen.lines([...upright, ...level], GRID, false);
 }
 
+/** Returns the strokes of an arrow along a line. */
+function withHead([a, b, c, d]) {
+  const [back, size] = [Math.atan2(b - d, a - c), Math.min(7, 0.4 * Math.hypot(a - c, b - d))];
+  const barb = (turn) => [c, d, c + size * Math.cos(back + turn), d + size * Math.sin(back + turn)];
+  return [[a, b, c, d], barb(-0.45), barb(0.45)];
+}
+
 function drawLines(view, page, pen) {
   const sees = view.sight();
-  for (const { colour, whole, stubs } of page.lines) {
+  for (const { colour, isArrow, whole, stubs } of page.lines) {
     const ends = ([a, b]) => [view.dotX(a), view.y(a.s), view.dotX(b), view.y(b.s)];
     pen.lines(whole.filter(([a, b]) => sees(a, b)).map(ends), colour, false);
     const stub = ([dot, n, s]) => {
@@ -108,7 +117,8 @@ function drawLines(view, page, pen) {
       ];
       return [x, y, x + scale * n * view.across, y - scale * s * view.up];
     };
-    pen.lines(stubs.filter(([dot]) => sees(dot)).map(stub), colour, true);
+    const shown = stubs.filter(([dot]) => sees(dot)).map(stub);
+    pen.lines(isArrow ? shown.flatMap(withHead) : shown, colour, !isArrow);
   }
 }
 
@@ -150,7 +160,7 @@ export function drawChart(view, page, pen) {
   const dots = page.dots.filter((dot) => sees(dot));
   drawPaper(view, pen);
   drawLines(view, page, pen);
-  for (const dot of dots) pen.disc(view.dotX(dot), view.y(dot.s), view.radius(dot), dot.isOpen);
+  for (const dot of dots) pen.disc(view.dotX(dot), view.y(dot.s), view.radius(dot), dot.isOpen, dot.colour);
   if (Math.max(view.across, view.up) >= LEAST_LABELLED_CELL) drawLabels(view, dots, pen);
 }
 
@@ -192,12 +202,12 @@ export class CanvasPen {
     context.setLineDash([]);
   }
 
-  disc(x, y, radius, isOpen) {
+  disc(x, y, radius, isOpen, colour) {
     if (radius < 1.5) {
-      this.paint(isOpen ? "#999999" : "#000000").fillRect(x - 1, y - 1, 2, 2);
+      this.paint(isOpen ? "#999999" : colour).fillRect(x - 1, y - 1, 2, 2);
       return;
     }
-    this.paint(isOpen ? "#ffffff" : "#000000").beginPath();
+    this.paint(isOpen ? "#ffffff" : colour).beginPath();
     this.context.arc(x, y, radius, 0, 2 * Math.PI);
     this.context.fill();
     if (isOpen) this.ring(x, y, radius, "#000000", 1);

@@ -5,7 +5,7 @@ import { data, image, modulo, plus, valueAt, zeros } from "./vectors.js";
 
 export class NotFound extends Error {}
 
-const GREEK = { Delta: "Δ", alpha: "α", beta: "β", delta: "δ", gamma: "γ", lambda: "λ" };
+const GREEK = { Delta: "Δ", alpha: "α", beta: "β", delta: "δ", gamma: "γ", lambda: "λ", tau: "τ" };
 const MOST_TERMS = 4096;
 const COORDINATES = /^[xX]_?\(?\s*(-?\d+)\s*[_,]\s*(\d+)\s*[_,]\s*(\d+)/;
 const BIDEGREE = /^\(?\s*(?:n\s*=\s*)?(-?\d+)(?:[\s,]+(?:s\s*=\s*)?(\d+)(?:[\s,]+(\d+))?)?\s*\)?$/;
@@ -15,7 +15,7 @@ function plain(typed) {
     .replaceAll("**", "^")
     .replace(/[⁰¹²³⁴-⁹]+/g, "^$&")
     .replace(/[⁰¹²³⁴-⁹₀-₉]/g, (digit) => digit.normalize("NFKC"))
-    .replace(/\\?(Delta|alpha|beta|delta|gamma|lambda)/g, (_, word) => GREEK[word])
+    .replace(/\\?(Delta|alpha|beta|delta|gamma|lambda|tau)/g, (_, word) => GREEK[word])
     .replace(/\^?\{?\\prime|′/g, "'")
     .replace(/\\cdot|[·⋅]/g, "*")
     .replace(/[−–]/g, "-")
@@ -25,7 +25,7 @@ function plain(typed) {
 }
 
 function nameKey(text) {
-  const word = /^[PΔM]/.test(text) ? text.replace(/\s/g, "") : text;
+  const word = /^[PΔMτ]/.test(text) ? text.replace(/\s/g, "") : text;
   return word.replace(/_(?=\d)/g, "").replace(/^P\^/, "P");
 }
 
@@ -141,9 +141,13 @@ class Parser {
       return single(basisClass(...place.slice(1).map(Number)));
     }
     if (/^d_?\d+\s*\(/.test(this.rest)) refuse("for a differential, select its source");
-    if (!this.take(/^\(/)) return this.name();
+    if (!this.take(/^\(/)) return this.name() ?? this.tau();
     const inside = this.sum();
     return this.take(/^\)/) ? inside : this.fail();
+  }
+
+  tau() {
+    return Object.hasOwn(data.factors, "τ") && this.take(/^τ/) ? single("τ") : null;
   }
 
   /** Reads the longest known name, so that Δh1d0 is no product. */
@@ -205,6 +209,7 @@ export function find(typed) {
   const [first, ...others] = terms.map(productOf);
   for (const x of others) {
     if (x.n !== first.n || x.s !== first.s) refuse("its terms lie in different bidegrees");
+    if (x.w !== first.w) refuse("its terms have different weights");
     first.vector = plus(first.vector, 1, x.vector);
   }
   return first;
