@@ -15,7 +15,8 @@ def weight_of(element):
 def random_weights(module, chance):
     """Weights by (degree, index) for which every action is homogeneous, many with a τ."""
     weights = {}
-    for t, i in ((t, i) for t in module.kept for i in range(module.dim(t))):
+    classes = [(t, i) for t in module.kept for i in range(module.dim(t))]
+    for t, i in classes:
         bounds = [
             weight + weight_of((t - u,))
             for (u, j), weight in weights.items()

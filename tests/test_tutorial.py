@@ -67,7 +67,7 @@ def test_the_tutorial_prints_what_it_shows(tmp_path):
     assert (tmp_path / "sphere.html").read_text().startswith("<!doctype html>")
 
 
-WITH_PYTHON = ["coefficients.md", "sequences.md", "squares.md", "unstable.md"]
+WITH_PYTHON = ["coefficients.md", "sequences.md", "squares.md", "unstable.md", "motivic.md"]
 
 
 @pytest.mark.parametrize("name", WITH_PYTHON)

@@ -15,6 +15,7 @@ STRUCTURE = (
     "transfer",
     "suspension",
     "stabilisation",
+    "invert_tau",
     "squares",
     "root_invariants",
     "yoneda",

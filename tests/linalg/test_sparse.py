@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from extforge.linalg.binary import filtered
 from extforge.linalg.binary.columns import ColumnReduction
 from extforge.linalg.binary.sparse import sparse_echelon
 from extforge.linalg.field import echelon_of, field_of
@@ -68,3 +69,38 @@ def test_rows_may_lie_further_apart_than_a_gap_can_say(reduced_sparsely):
         expected = FIELD.quasi_inverse(dense, FIELD.rows(small[-late:]))
         assert np.array_equal(lifts[:, places], FIELD.entries(expected.rows, len(places)))
         assert lifts.sum() == lifts[:, places].sum() > 0
+
+
+@pytest.mark.parametrize("fewest_rows", [1, 2048])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_filtered_matrix_has_its_pivots_modulo_tau_and_raises_no_weight(
+    seed, fewest_rows, monkeypatch
+):
+    monkeypatch.setattr(filtered, "_FEWEST_ROWS", fewest_rows)
+    random = np.random.default_rng(seed)
+    own, others, middle = (random.integers(-2, 4, size) for size in (90, 70, 40))
+
+    def lowering(rows, columns):
+        return (random.random((len(rows), len(columns))) < 0.4) & (rows[:, np.newaxis] >= columns)
+
+    # The last rows span the image, and each has a term of its own weight that the others lack.
+    others[:40] = middle
+    spanning = lowering(middle, others)
+    spanning[:, :40] = np.eye(40)
+    first = (lowering(own, middle).astype(int) @ spanning % 2).astype(np.uint8)
+    whole, weights = np.vstack([first, spanning]), np.concatenate([own, middle])
+    make, wanted = FIELD.rows(first.T).__getitem__, np.ones(len(others), np.bool_)
+    reduced = filtered.FilteredEchelon(make, wanted, own, others, is_cleared=False)
+    modulo_tau = echelon_of(FIELD, first * (own[:, np.newaxis] == others))
+    assert np.array_equal(reduced.pivots, modulo_tau.pivots)
+
+    reduced.complete(lambda: (FIELD.rows(spanning.astype(np.uint8)), middle))
+    assert reduced.completed_rank == 40
+    cycles = FIELD.entries(reduced.cycles(reduced.cycle_ends), len(whole)).astype(int)
+    assert not (cycles @ whole % 2).any()
+    assert np.array_equal(cycles[:, :90][:, reduced.cycle_ends], np.eye(len(cycles)))
+    assert not (cycles * (weights > own[reduced.cycle_ends, np.newaxis])).any()
+    inverse = reduced.quasi_inverse().dense()
+    lifts = whole[:, inverse.pivots >= 0].astype(int) @ FIELD.entries(inverse.rows, len(whole)) % 2
+    assert np.array_equal(lifts @ whole % 2, whole)
+    assert not (lifts * (weights > weights[:, np.newaxis])).any()

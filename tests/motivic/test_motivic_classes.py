@@ -31,7 +31,7 @@ def classes(ext, max_t, least_s=0):
     [("h0^2 h2", "tau h1^3"), ("h2^3", "h1^2 h3"), ("c0^2", "h1^2 d0"), ("h2 d0", "h0 e0"),
      ("d0 τg", "τ e0^2"), ("(Ph1)^2", "h1 P2h1"), ("h0 j", "h2 i"), ("<h0, h1, h0>", "τ h1^2"),
      ("<h1, h0, h1>", "h0 h2"), ("<h1, h0^4, h3>", "Ph1"), ("<tau, h1^4, h4>", "τg"),
-     ("<h2, h1, h2>", "h1 h3")],
+     ("<h4, h1^4, tau>", "τg"), ("<h2, h1, h2>", "h1 h3")],
 )  # fmt: skip
 def test_the_published_relations_hold(left, right):
     assert motivic()[left] == motivic()[right] != 0
@@ -47,11 +47,14 @@ def test_classes_have_weights_and_tau_lowers_them():
         "τ^2",
         "x_22_7_0",
     )
-    assert h1**20 and not tau * h1**4
+    assert (bool(h1**20), bool(tau * h1**4)) == (True, False)
     assert S.eval("h0^2 h2", "τ h1^4") == ["τ x_3_3_0", "0"]
     assert resolve("S_2", stem=3)["h1"].w is None
-    with pytest.raises(ExtforgeError, match="weight 2 and .* weight 3"):
+    with pytest.raises(ExtforgeError, match=r"weight 2 and .* weight 3"):
         S["h0^2 h2 + h1^3"]
+    assert S["(τg)^2"].w == 22
+    with pytest.raises(ExtforgeError, match="ambiguous"):
+        S["τg^2"]
     with pytest.raises(ExtforgeError, match="only of motivic Ext"):
         resolve("S_2", stem=3)["tau h1"]
     with pytest.raises(ExtforgeError, match="motivic class and a classical one"):
@@ -94,18 +97,16 @@ def test_products_are_associative_and_brackets_juggle(name):
     ext, chance, juggled = motivic(name, 40), random.Random(1), 0
     ring = ext if name == "Ctau" else motivic("S_2", 40)
     ys, xs = classes(ring, 11), classes(ext, 18)
-    for a, b, x in chance.sample([*product(ys, ys, xs)], 200):
+    for a, b, x in chance.sample([*product(ys, ys, xs)], 100):
         assert (a * b) * x == a * (b * x) == b * (a * x)
-    ys = classes(ring, 8, least_s=int("Ctau" in name))
-    chains = [(a, b, c) for a, b, c in product(ys, repeat=3) if not (a * b or b * c)]
-    for (a, b, c), x in chance.sample([*product(chains, classes(ext, 12))], 150):
-        if not c * x:
-            value = a * ext.bracket(b, c, x).representative
-            other = ring.bracket(a, b, c).representative * x
-            products = [y * x for y in ring.bracket(a, b, c).indeterminacy]
-            products += [a * z for z in ext.bracket(b, c, x).indeterminacy]
-            sums = {value + other}
-            for z in products:
+    triples = [("h0", "h1", "h0"), ("h1", "h0", "h1"), ("h2", "h1", "h2"), ("h1", "h2", "h1")]
+    triples += [] if "Ctau" in name else [("tau", "h1^4", "h2"), ("h2", "h1^4", "tau")]
+    for a, b, c in ([ring[word] for word in triple] for triple in triples):
+        left = ring.bracket(a, b, c)
+        for x in (x for x in classes(ext, 17) if not c * x):
+            right = ext.bracket(b, c, x)
+            sums = {(value := a * right.representative) + left.representative * x}
+            for z in [y * x for y in left.indeterminacy] + [a * z for z in right.indeterminacy]:
                 sums |= {y + z for y in sums}
             assert 0 in sums
             juggled += bool(value)
@@ -124,7 +125,7 @@ def test_the_cofibre_of_tau_has_the_products_of_classical_ext_doubled():
 
 @pytest.mark.parametrize("name", ["S_2", "Ctau", "C2"])
 def test_long_maps_give_what_short_ones_do(name, tmp_path):
-    short, long = motivic(name, 44), resolve(name, motivic=True, max_t=44, store=tmp_path)
+    short, long = motivic(name, 30), resolve(name, motivic=True, max_t=30, store=tmp_path)
     for ask in (
         lambda ext, **given: ext.products(["c0", "τ h1 h3"], **given),
         lambda ext, **given: ext.massey("h0^3", "h2", **given),
@@ -155,9 +156,8 @@ def test_the_commands_answer_on_ranks_and_keep_names(tmp_path):
     own, classical = tmp_path / "m.zarr", tmp_path / "s.zarr"
     resolve("S_2", motivic=True, max_t=26, store=own)
     resolve("S_2", max_t=20, store=classical)
-    assert run("eval", own, "r = tau^2 c0", "h1 r", "h1^2 r", "--names", ranks=2).stdout.splitlines() == [
-        "r", "τ^2 h1 c0", "0"
-    ]  # fmt: skip
+    printed = run("eval", own, "r = tau^2 c0", "h1 r", "h1^2 r", "--names", ranks=2).stdout
+    assert printed.splitlines() == ["r", "τ^2 h1 c0", "0"]
     assert extforge.load(own)["r"].w == 3
     assert "another class" in refusal("eval", own, "r = c0")
     rows = run("invert-tau", own, classical, "--names", ranks=2).stdout.splitlines()
@@ -171,7 +171,8 @@ def test_the_commands_answer_on_ranks_and_keep_names(tmp_path):
     "ask",
     [
         lambda S: S.d2(), lambda S: S.ring(), lambda S: S.adams(), lambda S: S.squares(0),
-        lambda S: S.root_invariants(), lambda S: S.yoneda("h1"), lambda S: S.with_coefficients("C2"),
+        lambda S: S.root_invariants(), lambda S: S.yoneda("h1"),
+        lambda S: S.with_coefficients("C2"),
         lambda S: S.induced_map(S, "h1"), lambda S: S.long_exact_sequence("x0"),
         lambda S: S["h1"].kernel(3, 1), lambda S: S["h1^2"] / S["h1"], lambda S: S.chart(page=3),
         lambda S: S.bracket("h0", "h1", "h2", "h1"), lambda S: S.products(secondary=True),

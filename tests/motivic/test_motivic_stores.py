@@ -22,7 +22,7 @@ def digest(max_t):
 
 @pytest.fixture
 def store(tmp_path):
-    resolve("S_2", motivic=True, max_t=36, store=tmp_path / "m.zarr", qi_min_bytes=400)
+    resolve("S_2", motivic=True, max_t=36, store=tmp_path / "m.zarr", qi_min_bytes=40)
     return tmp_path / "m.zarr"
 
 

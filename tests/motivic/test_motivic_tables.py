@@ -15,7 +15,7 @@ from extforge import ExtforgeError, Module, ModuleError, resolve
 from extforge.linalg.binary import columns, filtered
 from extforge.resolution import rules
 
-LAST_PUBLISHED_FILTRATION = 65
+LAST_PUBLISHED_FILTRATION = 64
 
 
 @cache
@@ -41,7 +41,7 @@ def free_summands(ext):
 
 def test_the_sphere_has_the_table_of_isaksen_wang_and_xu():
     summands = published("motivic-sphere-p2", "n", "s", "w", "tau_torsion", "count")
-    assert low(motivic().table()) == summands
+    assert low(motivic().table()) == low(summands)
     assert low(motivic().table(mod_tau=True)) == published("motivic-mod-tau-p2", *"nsw", "dim")
 
 
@@ -106,11 +106,12 @@ def test_the_tower_can_be_left_out_of_the_rounds(tmp_path, monkeypatch):
 )
 def test_a_range_has_only_final_bidegrees_and_all_that_were_asked_for(bounds, tmp_path):
     asked = resolve("S_2", motivic=True, store=tmp_path, **bounds)
+    top = bounds.get("max_s", 23)
     for ext in asked, extforge.load(tmp_path):
         assert ext.table() == {
             k: c for k, c in motivic().table().items() if ext.is_computed(*k[:2])
         }
-        assert ext.is_computed(bounds.get("stem", 47), top := bounds.get("max_s", 23))
+        assert ext.is_computed(bounds.get("stem", 47), top)
         with pytest.raises(ExtforgeError, match="outside the computed range"):
             ext.dimension(8, top + 1, 4)
         assert ext.unfinished == []

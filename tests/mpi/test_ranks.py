@@ -161,3 +161,9 @@ def test_a_stop_on_one_rank_reaches_all(comm, store):
         while not service.stopping:
             time.sleep(0.01)
     assert open_snapshot(store).get(BidegreeKey(BidegreeKind.KERNEL, 0, 0)) == b"saved"
+
+
+def test_motivic_ext_on_ranks_equals_that_on_one(store):
+    expected = alone("Ceta", motivic=True, max_t=56)
+    extforge.resolve("Ceta", motivic=True, max_t=30, max_s=5, store=store)
+    assert extforge.resolve(max_t=56, store=store).digest() == expected.digest()

@@ -183,3 +183,26 @@ def test_an_output_that_is_a_pipe_or_a_link_is_written_to_and_not_replaced(small
     run("products", small_store, "-o", link)
     assert (pipe.is_fifo(), link.is_symlink()) == (True, True)
     assert text == link.read_text() == extforge.load(small_store).products().csv()
+
+
+def test_a_motivic_chart_shows_torsion_multiples_of_tau_and_towers(tmp_path):
+    motivic = extforge.resolve("S_2", motivic=True, max_t=66)
+    svg = ET.fromstring(motivic.chart(stem=44, max_s=22))
+    fills = {dot.find(f"{SVG}title").text: dot.get("fill") for dot in svg.iter(f"{SVG}circle")}
+    assert (fills["x_3_3_0"], fills["x_22_7_0"]) == ("black", "#d32f2f")
+    assert {fills[f"x_43_9_{i}"] for i in range(motivic.dimension(43, 9))} == {"#2e7d32"}
+    assert "x_4_4_0" not in fills
+
+    small = {"stem": 8, "max_s": 9}
+    chart = json.loads(motivic.chart("json", **small))
+    styles = {(edge["source"], edge.get("target")): edge["attributes"] for edge in chart["edges"]}
+    assert styles["x_3_2_0", "x_3_3_0"] == [{"color": "#e000e0"}]
+    assert styles["x_2_2_0", "x_3_3_0"] == [{"color": "#000000"}]
+    assert [ends for ends, style in styles.items() if {"arrowTip": "simple"} in style] == [
+        ("x_3_3_0", None)
+    ]
+    # So near the edge, h1^4 and h1^5 could be all.
+    assert "x_5_5_0" in motivic.chart(stem=5)
+    assert motivic.chart("pdf", **small).startswith(b"%PDF")
+    assert compiled(motivic.chart("tex", stem=24, max_s=12), tmp_path) == 1
+    jsonschema.validate(chart, json.loads(shared("data/seqsee-schema.json").read_text()))

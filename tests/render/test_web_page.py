@@ -227,3 +227,24 @@ def test_the_view_is_saved_as_svg_and_tikz(visit, tmp_path):
     assert ("P²d₀" in texts, "h₁" in texts, svg.find(f"{SVG}title").text) == (True, False, HOSTILE)
     assert tex.count("circle[") == len(list(svg.iter(f"{SVG}circle"))) > 20
     assert compiled(tex, tmp_path) == 1
+
+
+def test_a_motivic_page_shows_weights_and_powers_of_tau(visit):
+    page = visit(extforge.resolve("S_2", motivic=True, max_t=52).chart("html"))
+    for text, lines in [
+        ("h0^2 h2", ["τ h1³ = τ x_3_3_0", "Stem 3, filtration 3, weight 2"]),
+        ("h2", ["h2 = x_3_1_0", "Stem 3, filtration 1, weight 2", "No power of τ kills it."]),
+        ("h1^7", ["h1⁷ = x_7_7_0", "Stem 7, filtration 7, weight 7", "τ kills it."]),
+        (r"\tau^2 c_0 h_1", ["τ² h1 c0 = τ^2 x_9_4_0"]), ("tau h1^4", ["0"]), ("h1^2 τc0", ["0"]),
+        ("h0^2 h2 + τh1^3", ["0"]), ("h1 τg", ["h1 τg = x_21_5_0"]),
+        ("x_43_9_0", ["x_43_9_0", "Stem 43, filtration 9, weight 26", "τ³ kills it."]),
+        ("τ x_43_9_0", ["τ x_43_9_0", "Stem 43, filtration 9, weight 25", "τ² kills it."]),
+    ]:  # fmt: skip
+        assert search(page, text).splitlines()[: len(lines)] == lines
+    assert "h0 · h0 h2 = τ h1³" in search(page, "h0 h2")
+    page.get_by_role("button", name="τ h1³").first.click()
+    page.evaluate("restore()")
+    assert "weight 2" in page.inner_text("#details")
+    assert "different weights" in search(page, "h0^2 h2 + h1^3")
+    assert "↗ h1-tower" in page.inner_text("#legend")
+    assert 'fill="#d32f2f"' in page.evaluate("(fit(), asSvg(view, page))")

@@ -113,6 +113,8 @@ class ExtClass:
         self, calculator: Calculator, question: Callable[[Structure, Structure], Any]
     ) -> Any:
         """Ask about the action of this class of the sphere on an Ext."""
+        if self._calculator.module.is_motivic != calculator.module.is_motivic:
+            raise ExtforgeError("a motivic class and a classical one cannot be multiplied")
         if is_unit(calculator.module) and self._calculator.is_ring:
             self._in(calculator.on(complex_of(calculator.workspace.saved)))
         return calculator.ask_with(self._calculator, question)

@@ -223,6 +223,9 @@ class _Parser:
         if self._take("<"):
             return [self._bracket()]
         if name := self._name():
+            if name.word.startswith("τ") and self._next() == "^":
+                # Charts write τ·g² as τg^2.
+                raise BadExpression(f"a power of {name.word} is ambiguous; write ({name.word})^2")
             return [name]
         if self._take("λ"):
             return [Lambda()]

@@ -84,7 +84,7 @@ def fault(
     cycle_ends = resolution.reduce(s - 1, t, profile).cycle_ends
     # With d d = 0 on every generator so far, these columns have the whole rank.
     incoming = resolution.reduce(s, t, profile, cycle_ends)
-    rank = resolution.quasi_inverse(s, t, profile, incoming).rank
+    rank = resolution.rank(s, t, profile, incoming)
     if rank != incoming.rank + len(new.vectors):
         return "the resolution is not minimal: a generator is redundant"
     if rank != cycle_ends.sum():

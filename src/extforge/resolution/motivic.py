@@ -25,6 +25,8 @@ from extforge.resolution.augmentation import Augmentation
 from extforge.resolution.generators import Generators
 from extforge.resolution.partial import PartialResolution
 
+_FEW_BYTES = 1 << 23
+
 
 class MotivicAugmentation(Augmentation):
     """This is the augmentation from the F_0 that is minimal modulo τ."""
@@ -78,6 +80,15 @@ class MotivicResolution(PartialResolution):
         entries = (self.field.entries(row[np.newaxis], len(weights))[0] for row in cycles)
         return np.array([weights[row.view(np.bool_)].max() for row in entries])
 
+    def reduce_bytes(self, s: int, t: int, profile: Profile, is_cleared: bool = False) -> int:
+        """Return the memory of `reduce` and `quasi_inverse`. Only one weight is ever dense."""
+        needed = super().reduce_bytes(s, t, profile, is_cleared=True)
+        if is_cleared or needed < _FEW_BYTES:
+            return 2 * needed
+        weights = (self.basis_weights(row, t, profile) for row in (s, s - 1))
+        rows, columns = (np.unique(each, return_counts=True)[1].max(initial=0) for each in weights)
+        return 2 * needed + int(rows * columns) // 4
+
     def _echelon(
         self, s: int, t: int, profile: Profile, d: FreeMap, below: Ints, wanted: Flags,
         is_cleared: bool,
@@ -120,6 +131,10 @@ class MotivicResolution(PartialResolution):
         if reduced.homology_ends(pivots).any():
             self._completed(s, t, profile, reduced)
         return reduced.homology(pivots)
+
+    def rank(self, s: int, t: int, profile: Profile, reduced: Echelon) -> int:
+        """Return the rank modulo τ, with the generators of degree t."""
+        return self._completed(s, t, profile, reduced).completed_rank
 
     def quasi_inverse(
         self, s: int, t: int, profile: Profile, reduced: Echelon, is_early: bool = False

@@ -283,6 +283,10 @@ class PartialResolution:
         """Return the `homology` of `reduce(s, t, profile)`, given the pivots of the boundaries."""
         return reduced.homology(pivots)
 
+    def rank(self, s: int, t: int, profile: Profile, reduced: Echelon) -> int:
+        """Return the rank of `reduce(s, t, profile)` with the generators of degree t."""
+        return self.quasi_inverse(s, t, profile, reduced).rank
+
     def _generator_rows(self, s: int, t: int, profile: Profile, below: int, width: int) -> Rows:
         quotient, basis = self.algebra.subalgebra(profile).quotient, self.algebra.basis
         d, target = self.differential(s, below), self.counts(s - 1).copy()

@@ -112,6 +112,16 @@ def sphere_counts(algebra: Profile, s: int, stems: int) -> Floats:
     return np.concatenate([[float(s >= 0)], positive])
 
 
+def motivic_counts(algebra: Profile, s: int, stems: int) -> Floats:
+    """Estimate the motivic generators in each stem, by a fit to the sphere for t ≤ 190."""
+    n = np.arange(1, stems)
+    slopes = [0, 0.02, 0.06, 0.1, 0.16, 0.2, 0.25, 0.3, 0.35, 0.45, 0.5, 0.6, 0.8, 1]
+    hump = np.interp(s / n, slopes, [0, 0.2, 3, 8, 11, 14, 25, 31, 33, 29, 25, 16, 4.5, 0], right=0)
+    height = 0.1 * n / 120 if algebra.is_finite else (n / 120) ** 2.5
+    positive = (0.3 * (s / n > 0.04) + height * hump) * (n >= s) * (s > 0)
+    return np.concatenate([[float(s >= 0)], positive])
+
+
 class Rates(NamedTuple):
     """Rates are the seconds for each of the operation counts in a `RowForecast`."""
 
@@ -182,13 +192,14 @@ class CostModel:
         self._first_stem_without_tower = (
             self._rules.first_stem_without_tower if has_tower else length
         )
+        self._counts_of = motivic_counts if module.is_motivic else sphere_counts
         self._batch = _BATCH[module.prime == 2]
         self._is_binary = module.prime == 2 and not module.profile.is_finite
 
     def expected_counts(self, s: int) -> Floats:
         """Estimate the generators as if each class were a sphere, which is an upper bound."""
         length = len(self._dims)
-        return _convolve(sphere_counts(self._algebra, s, length), self._spheres, length)
+        return _convolve(self._counts_of(self._algebra, s, length), self._spheres, length)
 
     def row(self, s: int, counts: list[Floats]) -> RowForecast:
         """Forecast filtration s from the counts of s − 2, s − 1 and s, known two stems further."""

@@ -120,6 +120,8 @@ class _Completed(NamedTuple):
     columns: Ints
     places: Indices
     """This is where each row stands in that order."""
+    rank: int
+    """This is its rank modulo τ."""
 
 
 class FilteredEchelon(Echelon):
@@ -188,14 +190,27 @@ class FilteredEchelon(Echelon):
         with self._lock:
             if self._completed is None:
                 more_rows, weights = further()
-                order = _by_weight(np.concatenate([self._row_weights, weights]))
+                order = _by_weight(of_rows := np.concatenate([self._row_weights, weights]))
                 places = np.empty(len(order), np.uint32)
                 places[order] = np.arange(len(order))
                 columns = self._pivot_columns(more_rows, weights)
                 make = partial(_whole_columns, self._entries, more_rows, places)
                 reduced = _eliminate(make, columns, len(order), is_cleared=True)
-                self._completed, self._blocks = _Completed(reduced, columns, places), None
+                paired = of_rows[order[reduced.pivots >= 0]]
+                rank = np.count_nonzero(
+                    paired == self._column_weights[columns[reduced.image_pivots]]
+                )
+                self._completed, self._blocks = (
+                    _Completed(reduced, columns, places, int(rank)),
+                    None,
+                )
                 self._entries = _Entries(np.zeros(0, np.int64), np.zeros(0, np.uint32))
+
+    @property
+    def completed_rank(self) -> int:
+        """This is the rank modulo τ of M with its further rows."""
+        assert self._completed is not None
+        return self._completed.rank
 
     def cycles(self, ends: Flags) -> Words:
         """Return the kernel vector that ends at each of these rows, in order of weight.
@@ -205,13 +220,13 @@ class FilteredEchelon(Echelon):
         if not ends.any():
             return np.zeros((0, padded_words(len(ends))), np.uint64)
         assert self._completed is not None
-        reduced, _, places = self._completed
+        reduced, _, places, _ = self._completed
         return solve_for_units(reduced.solution, places[: len(ends)][ends], len(places), places)
 
     def quasi_inverse(self) -> SparseQuasiInverse:
         """Return the quasi-inverse of M with its further rows."""
         assert self._completed is not None
-        reduced, columns, order = self._completed
+        reduced, columns, order, _ = self._completed
         inverse = reduced.quasi_inverse(np.zeros((0, 0), np.uint64))
         places = np.full(self.target_dim, inverse.source_dim, np.uint32)
         places[columns] = inverse.places

@@ -61,7 +61,12 @@ export function times(name, x) {
   const vector = rows ? image(x.vector, rows, width) : zeros(width);
   if (!weights) return { n, s, vector };
   const w = x.w + weight;
-  return { n, s, w, vector: vector.map((c, i) => (orders[i] && weights[i] - w >= orders[i] ? 0 : c)) };
+  return {
+    n,
+    s,
+    w,
+    vector: vector.map((c, i) => (orders[i] && weights[i] - w >= orders[i] ? 0 : c)),
+  };
 }
 
 /** Returns the known differentials out of a group. One that is not listed is zero. */

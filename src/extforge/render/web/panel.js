@@ -84,7 +84,9 @@ export function describe(selection, page) {
     fateOf(selection),
   ];
   const isGone = r < page.r && end !== "unknown";
-  const rows = groupAt(n, s).weights ? weightRows(selection) : [[`Stem ${n}, filtration ${s}`], ...fateRows(selection, page)];
+  const rows = groupAt(n, s).weights
+    ? weightRows(selection)
+    : [[`Stem ${n}, filtration ${s}`], ...fateRows(selection, page)];
   const heading = name === coordinates ? name : `${name} = ${coordinates}`;
   return [heading, isGone ? rows : [...rows, ...productRows(selection, page)]];
 }

@@ -29,7 +29,13 @@ export function unpacked(page) {
     tex,
     colour: page.colours[i] ?? INK,
   }));
-  const lines = page.kinds.map(([name, colour, isArrow]) => ({ name, colour, isArrow, whole: [], stubs: [] }));
+  const lines = page.kinds.map(([name, colour, isArrow]) => ({
+    name,
+    colour,
+    isArrow,
+    whole: [],
+    stubs: [],
+  }));
   for (const [kind, source, target, up] of page.lines) {
     if (up === undefined) lines[kind].whole.push([dots[source], dots[target]]);
     else lines[kind].stubs.push([dots[source], target, up]);
@@ -160,7 +166,8 @@ export function drawChart(view, page, pen) {
   const dots = page.dots.filter((dot) => sees(dot));
   drawPaper(view, pen);
   drawLines(view, page, pen);
-  for (const dot of dots) pen.disc(view.dotX(dot), view.y(dot.s), view.radius(dot), dot.isOpen, dot.colour);
+  for (const dot of dots)
+    pen.disc(view.dotX(dot), view.y(dot.s), view.radius(dot), dot.isOpen, dot.colour);
   if (Math.max(view.across, view.up) >= LEAST_LABELLED_CELL) drawLabels(view, dots, pen);
 }
 

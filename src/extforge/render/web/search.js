@@ -161,6 +161,7 @@ class Parser {
       if (more.length && Object.hasOwn(data.spellings, nameKey(first))) continue;
       const name = data.spellings[nameKey(word)];
       this.rest = after;
+      if (/^τ/.test(name) && this.take(/^\^/)) refuse(`a power of ${name} is ambiguous`);
       const isOwn = Object.hasOwn(data.classes, name);
       const isFactor = Object.hasOwn(data.factors, name) && (data.isRing || !isOwn);
       return single(isFactor ? name : classAt(...data.classes[name]));
