@@ -284,3 +284,47 @@ def test_a_read_only_store(small_store):
     )
     assert [line[5:] for line in output.splitlines() if line.startswith("exit")] == list("000001")
     assert f"error: cannot write to {small_store}: Read-only file system" in output
+
+
+def test_a_sample_depends_on_its_seed_alone_and_finds_what_it_meets(small_store):
+    whole = extforge.verify(small_store, deep=True).summary
+    assert extforge.verify(small_store, sample=10**6).summary.replace(" drawn with the seed 0", "") == whole
+    replace_record(small_store, 32, 4, lambda length, x: (length, x[1:]))
+    verdicts = [extforge.verify(small_store, sample=150, seed=seed) for seed in range(6)]
+    found = [bool(verdict.problems) for verdict in verdicts]
+    assert {*found} == {True, False}
+    seed = found.index(False)
+    assert f"at 150 bidegrees drawn with the seed {seed}," in verdicts[seed].summary
+    printed = run("verify", small_store, "--deep", "--sample", 150, "--seed", seed, ranks=3).stdout
+    assert verdicts[seed].summary in printed
+    assert "a repair checks every" in refusal("verify", small_store, "--sample", 5, "--repair")
+    assert "at least 1" in refusal("verify", small_store, "--sample", 0)
+
+
+def test_a_sample_takes_as_many_records_of_maps(tmp_path):
+    (tmp_path / "job.toml").write_text(
+        'module = "S_2"\nstem = 20\nstore = "s.zarr"\nstages = ["resolve", "d2", "verify-deep"]\n'
+        "sample = 7\nseed = 3\n"
+    )
+    summary = run("run", tmp_path / "job.toml").stdout
+    assert "at 7 bidegrees drawn with the seed 3" in summary
+    assert "map(s) at 7 bidegrees drawn from" in summary
+    assert "but not at" not in summary
+
+
+def test_a_large_shard_is_read_a_record_at_a_time(small_store, monkeypatch):
+    expected = extforge.load(small_store)
+    digest, products = expected.digest(), expected.products().csv()
+    monkeypatch.setattr("extforge.store.snapshot._MOST_BYTES_READ_WHOLE", 0)
+    with monkeypatch.context() as only_parts:
+        only_parts.setattr("extforge.store.snapshot.decode_shard", None)
+        found = extforge.load(small_store)
+        assert (found.digest(), found.products().csv()) == (digest, products)
+    shard = small_store / "nassau_differential/c/130/0"
+    data = shard.read_bytes()
+    # Without its index a record is still found by its hash, but not once it is altered.
+    shard.write_bytes(data[:-20])
+    assert extforge.load(small_store).digest() == digest
+    shard.write_bytes(data[:9] + bytes([data[9] ^ 1]) + data[10:])
+    with pytest.raises(DamageError, match="lost or altered"):
+        extforge.load(small_store).digest()

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from extforge.operations.findings import Sample
 from extforge.api.module import Module, as_source
 from extforge.api.resolution import Resolution
 from extforge.compute.reporting import ProgressReporter
@@ -134,6 +135,8 @@ def verify(
     store: str | os.PathLike[str],
     *,
     deep: bool = False,
+    sample: int | None = None,
+    seed: int = 0,
     repair: bool = False,
     force: bool = False,
     memory: int | None = None,
@@ -147,13 +150,14 @@ def verify(
     Args:
         store: The store's folder.
         deep: Also check the mathematics.
+        sample, seed: Do that only at so many bidegrees, drawn from this seed. It implies `deep`.
         repair: Compute again what is damaged.
         force: Let a repair discard what depends on a record that it cannot reproduce.
         memory, threads, comm: As for `resolve`.
 
     Raises:
         StoreError: The store cannot be opened, or cannot be written for a repair.
-        ExtforgeError: `force` is given without `repair`.
+        ExtforgeError: `force` is given without `repair`, or `sample` with it.
 
     >>> ext = extforge.resolve("S_2", stem=8, store="s.zarr")
     >>> extforge.verify("s.zarr", deep=True).problems
@@ -161,6 +165,10 @@ def verify(
     """
     if force and not repair:
         raise ExtforgeError("force applies only to a repair")
+    if sample is not None and (repair or operator.index(sample) < 1):
+        why = "a repair checks every bidegree" if repair else "it must be at least 1"
+        raise ExtforgeError(f"the sample is {sample}, but {why}")
+    drawn = None if sample is None else Sample(operator.index(sample), operator.index(seed))
     Settings(memory=memory, threads=threads).check()
     world = World.of(comm)
 
@@ -172,7 +180,8 @@ def verify(
         return []
 
     with stop_on_signals() as stop:
-        maintenance = Maintenance(Checks(world, stop, memory, threads), Path(store), deep, force)
+        checks = Checks(world, stop, memory, threads, drawn)
+        maintenance = Maintenance(checks, Path(store), deep or bool(drawn), force)
         verdict = maintenance.repair() if repair else maintenance.verify()
     return replace(verdict, unfinished=world.from_root(unfinished))
 

@@ -77,12 +77,16 @@ def verify(
     deep: bool,
     repair: bool = False,
     force: bool = False,
+    sample: int | None = None,
+    seed: int = 0,
 ) -> None:
     """Check a store and print the verdict. A fault that remains raises DamageError."""
     memory, threads = memory_for_a_rank(world, settings.memory), settings.threads
     verdict = api.verify(
         store,
         deep=deep,
+        sample=sample,
+        seed=seed,
         repair=repair,
         force=force,
         memory=memory,
@@ -99,7 +103,7 @@ def verify(
         sys.stdout.flush()
         warn_if_unfinished(verdict)
     if verdict.problems:
-        again = shlex.join(["extforge", "verify", *["--deep"] * deep, "--repair", store])
+        again = shlex.join(["extforge", "verify", *["--deep"] * (deep or bool(sample)), "--repair", store])
         raise DamageError(f"{store} has {len(verdict.problems)} fault(s). Run: {again}")
 
 

@@ -1,11 +1,26 @@
-"""This module has the result of a check of a store's mathematics."""
+"""This module has the result of a check of a store's mathematics, and the sample to check."""
 
-from typing import NamedTuple
+import random
+from typing import NamedTuple, TypeVar
 
 from extforge.degrees import Bidegree
 from extforge.records.saved import SavedResolution
 from extforge.store.audit import Problem
 from extforge.store.shards import locate
+
+Item = TypeVar("Item")
+
+
+class Sample(NamedTuple):
+    """A sample is so many bidegrees, drawn at random from a seed."""
+
+    size: int
+    seed: int
+
+    def of(self, items: list[Item]) -> list[Item]:
+        """Return the sample of some items, in their order. It is the same on every rank."""
+        chosen = random.Random(self.seed).sample(range(len(items)), min(self.size, len(items)))
+        return [items[number] for number in sorted(chosen)]
 
 
 class Findings(NamedTuple):

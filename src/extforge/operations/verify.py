@@ -10,7 +10,7 @@ from extforge.compute.settings import Settings
 from extforge.errors import Stopped
 from extforge.mpi.world import World
 from extforge.operations.counts import read_counts
-from extforge.operations.findings import Findings
+from extforge.operations.findings import Findings, Sample
 from extforge.operations.session import WriteSession
 from extforge.operations.verify_euler import check_euler
 from extforge.operations.verify_files import check_files
@@ -68,6 +68,8 @@ class Checks:
     stop: StopRequest
     memory: int | None
     threads: int | None = None
+    sample: Sample | None = None
+    """If there is one, the deep checks take only that."""
 
     @property
     def settings(self) -> Settings:
@@ -121,7 +123,7 @@ class Checks:
 
         counts = read_counts(self.world, saved, damaged)
         root, settings = saved.snapshot.files.name, self.settings.with_threads(self.world)
-        return check_deeply(self.world, saved, counts, lambda *_: self._pause(root), settings)
+        return check_deeply(self.world, saved, counts, lambda *_: self._pause(root), settings, self.sample)
 
     def euler(self, snapshot: Snapshot, damaged: list[Problem]) -> Findings:
         """Check the Euler characteristic, in the degrees that depend on nothing damaged."""
@@ -138,7 +140,7 @@ class Checks:
 
         counts = read_counts(self.world, saved, damaged)
         root, settings = saved.snapshot.files.name, self.settings.with_threads(self.world)
-        return check_maps(self.world, saved, counts, damaged, settings, partial(self._pause, root))
+        return check_maps(self.world, saved, counts, damaged, settings, partial(self._pause, root), self.sample)
 
     def store(self, root: Path, deep: bool) -> Verdict:
         """Check a store's files and its Euler characteristic, and if `deep`, all its equations."""

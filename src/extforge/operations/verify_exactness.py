@@ -17,7 +17,7 @@ from extforge.degrees import Bidegree
 from extforge.errors import DamageError
 from extforge.modules.finite import FiniteModule
 from extforge.mpi.world import World
-from extforge.operations.findings import Findings, wrong_record
+from extforge.operations.findings import Findings, Sample, wrong_record
 from extforge.progress import ProgressCallback
 from extforge.records.saved import SavedResolution
 from extforge.resolution.checks import checking_subalgebra, fault, shape_fault
@@ -80,13 +80,22 @@ class _Checker:
     """
 
     def __init__(
-        self, world: World, context: RankContext, scheduler: Scheduler, count: Callable[[], None]
-    ) -> None:
+        self, world: World, context: RankContext, scheduler: Scheduler, count: Callable[[], None],
+        sample: Sample | None,
+    ) -> None:  # fmt: skip
         self._world, self._context, self._count = world, context, count
         self._saved, self._done = context.saved, context.coverage
         self._whole, self._cap, self._place = context.resolution, context.cap, context.place
         self._graph, self._pause = scheduler.graph, scheduler.pause
         self.tally = _Tally([], set(), set())
+        self._degrees = [list(range(s, s + width)) for s, width in enumerate(self._done.starts)]
+        """These are the degrees to check in each filtration."""
+        if sample:
+            rows, vanishes = enumerate(self._degrees), self._whole.rules.must_vanish
+            open_ = [(s, t) for s, row in rows for t in row if s and not vanishes(s, t)]
+            self._degrees[1:] = ([] for _ in self._degrees[1:])
+            for s, t in sample.of(open_):
+                self._degrees[s].append(t)
 
     def add_tasks(self) -> None:
         # Whatever the number of ranks, so that the findings do not depend on it.
@@ -96,11 +105,8 @@ class _Checker:
         else:
             self._check_filtrations()
 
-    def _degrees(self, s: int) -> range:
-        return range(s, s + self._done.starts[s])
-
     def _is_long(self, s: int, summands: int = 1) -> bool:
-        dimensions = (self._whole.decomposables(s - 1, t) for t in self._degrees(s))
+        dimensions = (self._whole.decomposables(s - 1, t) for t in self._degrees[s])
         return s > 0 and cost_model.threads_worth(max(dimensions, default=0) / summands) > 0
 
     def _read(self, s: int, t: int) -> Generators:
@@ -115,7 +121,7 @@ class _Checker:
     ) -> _Tally:
         """Check filtration s of the whole resolution or a summand's, up to its first fault."""
         tally = _Tally([], set(), set())
-        for t in self._degrees(s):
+        for t in self._degrees[s]:
             self._count()
             self._pause()
             place, profile, needed = self._place(s, t), resolution.trivial, 0
@@ -136,7 +142,8 @@ class _Checker:
 
     def _check_filtrations(self) -> None:
         graph, context = self._graph, self._context
-        own = range(self._world.rank, len(self._done.starts), self._world.size)
+        rows = [s for s, degrees in enumerate(self._degrees) if degrees]
+        own = rows[self._world.rank :: self._world.size]
         is_long = {s: self._is_long(s) for s in own}
 
         def reach(name: Hashable, _: None) -> None:
@@ -210,8 +217,9 @@ def check_deeply(
     sound: dict[Bidegree, int],
     advance: ProgressCallback,
     settings: Settings,
+    sample: Sample | None = None,
 ) -> Findings:
-    """Check, on all ranks, each bidegree that depends only on `sound` ones.
+    """Check, on all ranks, each bidegree that depends only on `sound` ones, or a sample of them.
 
     `sound` gives dim Ext at the undamaged records. `advance` is called often, and may raise.
     """
@@ -236,7 +244,7 @@ def check_deeply(
         shapely = {place: count for place, count in sound.items() if place not in misshapen}
         done = Coverage.of(saved.module, saved.ends, shapely)
         with checking(saved, done, settings, pause) as (context, scheduler):
-            checker = _Checker(world, context, scheduler, count)
+            checker = _Checker(world, context, scheduler, count, sample)
             checker.add_tasks()
         return checker.tally
 
@@ -256,9 +264,10 @@ def check_deeply(
             if not any(p != place and saved.module.depends(place, p) for p in places)
         ]
 
+    drawn = f" drawn with the seed {sample.seed}" if sample else ""
     independent = tally.eliminated - tally.with_same_subalgebra
     return Findings(
         sorted(first_of(misshapen), key=str) + first_of(inexact),
-        f"d d = 0, minimality and exactness at {len(tally.eliminated)} bidegrees, "
+        f"d d = 0, minimality and exactness at {len(tally.eliminated)} bidegrees{drawn}, "
         f"{len(independent)} of them modulo another subalgebra than the run's",
     )

@@ -22,7 +22,7 @@ from extforge.maps.sizes import working_bytes
 from extforge.mpi.world import World
 from extforge.operations.compute_maps import root_of
 from extforge.operations.counts import read_counts
-from extforge.operations.findings import Findings
+from extforge.operations.findings import Findings, Sample
 from extforge.operations.resolve import run_job
 from extforge.operations.workspace import job_covering
 from extforge.records.map_recursions import Note, NotedMaps, Unavailable
@@ -189,6 +189,7 @@ def check_maps(
     damaged: list[Problem],
     settings: Settings,
     pause: Callable[[], None],
+    sample: Sample | None = None,
 ) -> Findings:
     """Check, on all ranks, each record of a map that no problem names, if its inputs are there.
 
@@ -213,6 +214,7 @@ def check_maps(
                 for s, t in own
                 if resolutions.fixes_layout(f, s, t) and bad.isdisjoint(record_keys(f, s, t))
             ]
+    passed_over = len(tasks) - len(tasks := sample.of(tasks) if sample else tasks)
     is_secondary = any(f.kind is MapKind.COMPOSITE for f, _, _ in tasks)
     prime, purpose = saved.module.prime, "secondary" if is_secondary else "maps"
     world.from_root(lambda: fill_cache(prime, pause, purpose))
@@ -230,6 +232,7 @@ def check_maps(
     found = sorted(item for share in world.gather(own_share) for item in share.items())
     wrong, checked = [tasks[number] for number, is_right in found if not is_right], len(found)
     summary = f"the equations of {len(places)} map(s) at {checked} bidegrees"
-    if checked < total:
-        summary += f", but not at {total - checked} whose inputs are missing or in another store"
+    summary += f" drawn from {total}" * bool(passed_over)
+    if missing := total - checked - passed_over:
+        summary += f", but not at {missing} whose inputs are missing or in another store"
     return Findings(_problems(saved, wrong), summary)

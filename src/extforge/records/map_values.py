@@ -1,7 +1,7 @@
 """This module views a saved resolution, and turns maps' values to and from sseq's payloads."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import product
 
 import numpy as np
@@ -119,7 +119,7 @@ def encode_composite(f: Map, s: int, t: int, parts: dict[CompositePart, Bytes]) 
             yield (words | blank.view(np.uint64)).astype("<u8").tobytes()
 
 
-def _shard_cache(most_bytes: int) -> RecentlyUsed[Shard, dict[int, bytes]]:
+def _shard_cache(most_bytes: int) -> RecentlyUsed[Shard | Address, dict[int, bytes]]:
     return RecentlyUsed(lambda records: sum(map(len, records.values())), most_bytes)
 
 
@@ -161,7 +161,10 @@ class StoredView(ResolutionView):
         if address in self.fresh:
             return self.fresh[address]
         shard, slot = address
-        records = self._shards.get(shard, lambda: self.saved.snapshot.read_shard(shard))
+        read = partial(self.saved.snapshot.read_around, shard, slot)
+        # Of a large shard, each read gives only one record.
+        if slot not in (records := self._shards.get(shard, read)):
+            records = self._shards.get(address, read)
         if slot not in records:
             raise self.saved.snapshot.record_damage(shard, slot)
         return records[slot]

@@ -71,6 +71,11 @@ class WithScratch(Snapshot):
         is_a_map = shard.array in self.checkpoint.notes[MAPS_NOTE]
         return inherited | self.own.read_shard(shard) if is_a_map else inherited
 
+    def read_around(self, shard: Shard, slot: int) -> dict[int, bytes]:
+        """Read a record of the resolution as the base does. A map may be in both stores."""
+        is_a_map = shard.array in self._hidden or shard.array in self.checkpoint.notes[MAPS_NOTE]
+        return self.read_shard(shard) if is_a_map else self.base.read_around(shard, slot)
+
     def record_damage(self, shard: Shard, slot: int) -> DamageError:
         """Return the error of the store that lists a record which it no longer holds."""
         is_own = slot in self.own.checkpoint.shards.get(shard.path, ())

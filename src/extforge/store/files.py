@@ -27,6 +27,9 @@ class Files(Protocol):
     def read(self, path: str) -> bytes | None:
         """Return a file's contents, or None if there is no such file."""
 
+    def read_part(self, path: str, start: int, length: int) -> bytes:
+        """Return as much of a run of bytes as the file has, if there is one."""
+
     def size(self, path: str) -> int | None:
         """Return a file's size in bytes, or None if there is no such file."""
 
@@ -96,6 +99,16 @@ class DiskFiles(Files):
         with self.explained("read", path), suppress(*_NOT_THERE, IsADirectoryError):
             return (self.root / path).read_bytes()
         return None
+
+    def read_part(self, path: str, start: int, length: int) -> bytes:
+        with (
+            self.explained("read", path),
+            suppress(*_NOT_THERE, IsADirectoryError),
+            (self.root / path).open("rb") as file,
+        ):
+            file.seek(start)
+            return file.read(length)
+        return b""
 
     def size(self, path: str) -> int | None:
         with self.explained("read", path), suppress(*_NOT_THERE):
@@ -189,6 +202,9 @@ class MemoryFiles(Files):
 
     def read(self, path: str) -> bytes | None:
         return self._files.get(path)
+
+    def read_part(self, path: str, start: int, length: int) -> bytes:
+        return self._files.get(path, b"")[start : start + length]
 
     def size(self, path: str) -> int | None:
         return len(self._files[path]) if path in self._files else None

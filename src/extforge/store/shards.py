@@ -1,7 +1,7 @@
 """This module says in which shard file a record lies, and encodes and decodes those files."""
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -176,6 +176,16 @@ def indexed_records(data: bytes, rank: int) -> dict[int, bytes | None] | None:
     if (offsets := _offsets(data, rank)) is None:
         return None
     return {slot: _record_at(data, at) for slot, at in enumerate(offsets) if at != _ABSENT}
+
+
+def read_record(read: Callable[[int, int], bytes], size: int, rank: int, slot: int) -> bytes | None:
+    """Return what a file's index places in a slot, unchecked. `read` takes a start and a length."""
+    index = read(max(0, size - _index_size(rank)), _index_size(rank))
+    if _offsets(index, rank) is None:
+        return None
+    offset, length = struct.unpack_from("<2Q", index, 16 * slot)
+    is_inside = length >= _FRAME_BYTES and offset + length <= size
+    return read(offset + _HEADER.size, length - _FRAME_BYTES) if is_inside else None
 
 
 def decode_shard(data: bytes, rank: int, listing: ShardListing) -> dict[int, bytes]:

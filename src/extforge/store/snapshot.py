@@ -5,6 +5,7 @@ import os
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -27,9 +28,12 @@ from extforge.store.files import DiskFiles, Files, moved
 from extforge.store.keys import RecordKey, StreamKey
 from extforge.store.metadata import METADATA
 from extforge.store.morton import morton_code
-from extforge.store.shards import Shard, decode_shard, locate
+from extforge.store.shards import Shard, decode_shard, locate, read_record
 from extforge.store.spare import SPARE
 from extforge.store.streams import Command, decode_command
+
+_MOST_BYTES_READ_WHOLE = 1 << 22
+"""A filtration needs an eighth of each shard, which in a long run has hundreds of megabytes."""
 
 
 class LostCheckpoint(DamageError):
@@ -140,6 +144,15 @@ class Snapshot:
             return {}
         return decode_shard(self.files.read(shard.path) or b"", len(shard.cell), listing)
 
+    def read_around(self, shard: Shard, slot: int) -> dict[int, bytes]:
+        """Do as `read_shard`, but of a large file read just one slot's record, if that is sound."""
+        expected = self.checkpoint.shards.get(shard.path, {}).get(slot)
+        if expected and (size := self.files.size(shard.path) or 0) > _MOST_BYTES_READ_WHOLE:
+            record = read_record(partial(self.files.read_part, shard.path), size, len(shard.cell), slot)
+            if record is not None and fingerprint(record) == expected:
+                return {slot: record}
+        return self.read_shard(shard)
+
     def record_damage(self, shard: Shard, slot: int) -> DamageError:
         """Return the error for a listed record that its shard no longer holds."""
         place = shard.coordinates(slot, self.checkpoint.stem_offset)
@@ -161,8 +174,8 @@ class Snapshot:
         if slot not in self.checkpoint.shards.get(shard.path, ()):
             return None
         cached, records = self._last_read
-        if cached != shard:
-            records = self.read_shard(shard)
+        if cached != shard or slot not in records:
+            records = self.read_around(shard, slot)
             self._last_read = shard, records
         if slot not in records:
             raise self.record_damage(shard, slot)

@@ -99,7 +99,8 @@ def differentials(options: Namespace, _: World) -> None:
 def verify(options: Namespace, world: World) -> None:
     """Check every checksum, and that nothing committed is missing."""
     settings = Settings.of(vars(options))
-    actions.verify(world, options.store, settings, options.deep, options.repair, options.force)
+    choices = options.deep, options.repair, options.force, options.sample, options.seed
+    actions.verify(world, options.store, settings, *choices)
 
 
 def prune(options: Namespace, world: World) -> None:
@@ -133,6 +134,8 @@ def declare(add: AddCommand) -> None:
     )
     verify_parser = add(verify, "store")
     verify_parser.add_argument("--deep", action="store_true", help="also check the mathematics")
+    verify_parser.add_argument("--sample", type=int, metavar="N", help="do that only at N random bidegrees")
+    verify_parser.add_argument("--seed", type=int, default=0, help="of the sample (default: %(default)d)")
     verify_parser.add_argument(
         "--repair", action="store_true", help="compute again what is damaged"
     )

@@ -139,6 +139,8 @@ _STRUCTURE_KEYS: dict[str, _ValueReader] = {
     "chart": partial(_list, _chart_format),
     "known": partial(_list, _text),
     "page": _page,
+    "sample": partial(_integer, least=1),
+    "seed": _integer,
 }
 _KEYS: dict[str, _ValueReader] = {
     "module": partial(_list, _text),
@@ -166,7 +168,7 @@ class JobFile:
     stages: list[str]
     slurm: dict[str, Any]
     structure: dict[str, Any]
-    """These keys say what the stages for products, brackets, maps and charts are to do."""
+    """These keys say what the stages after `resolve` are to do."""
     overwrite: bool
     variables: dict[str, str]
     """These are the environment variables in its paths, with their values."""

@@ -73,8 +73,11 @@ def run_stage(stage: str, job: ResolveRequest, job_file: JobFile, world: World) 
         actions.resolve(world, job)
     elif stage == "prune":
         actions.prune(world, str(job.store))
-    elif stage in ("verify", "verify-deep"):
-        actions.verify(world, str(job.store), job.settings, deep=stage == "verify-deep")
+    elif stage == "verify":
+        actions.verify(world, str(job.store), job.settings, deep=False)
+    elif stage == "verify-deep":
+        drawn = {key: job_file.structure[key] for key in ("sample", "seed") & job_file.structure.keys()}
+        actions.verify(world, str(job.store), job.settings, deep=True, **drawn)
     else:
         _write_outputs(stage, job, job_file, world)
 
