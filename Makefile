@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 STORE := sphere.zarr
+# The tests often wait for processes and for the disk, so three workers keep two cores busy.
+ON_WORKERS := -n 3 --dist worksteal --ignore tests/mpi
 ONLY_MPI := -q -p no:cacheprovider --only-mpi
 ON_RANKS := $(ONLY_MPI) tests/mpi
 OPENMPI_TESTS := -n 2 tests/operations/test_resume.py tests/cli/test_jobs.py -k "not wrong_job"
@@ -8,7 +10,7 @@ PARALLEL := build/parallel-hdf5
 LOWEST := build/lowest
 BIOME := build/biome/bin/biome
 
-.PHONY: run test test-hdf5 test-slurm test-openmpi test-lowest lint
+.PHONY: run compiled test test-slow test-hdf5 test-slurm test-openmpi test-lowest lint
 
 run: .venv/installed
 	$(BIN)/mpiexec -n 2 $(BIN)/extforge resolve S_2 --max-t 140 --store $(STORE) --checkpoint-every 10
@@ -17,10 +19,16 @@ run: .venv/installed
 	$(BIN)/mpiexec -n 2 $(BIN)/extforge d2 $(STORE) --max-t 80 -o sphere-d2.csv
 	$(BIN)/extforge chart $(STORE) -o sphere.html
 
-# The tests start hundreds of processes, which must not each compile the source.
-test: .venv/installed
+# The tests start hundreds of processes, which must not each compile the source or the kernels.
+compiled: .venv/installed
 	$(BIN)/python -m compileall -q src
-	$(BIN)/python -m pytest -n 2 --ignore tests/mpi
+	$(BIN)/python tests/programs/compiling.py
+
+test-slow: compiled
+	$(BIN)/python -m pytest $(ON_WORKERS) -m slow
+
+test: compiled
+	$(BIN)/python -m pytest $(ON_WORKERS) -m "not slow"
 	for ranks in 1 2 4; do \
 		$(BIN)/mpiexec -n $$ranks $(BIN)/python -m pytest $(ON_RANKS) || exit 1; \
 	done

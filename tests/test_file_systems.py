@@ -16,6 +16,7 @@ int flock(int descriptor, int operation) { errno = atoi(getenv("FLOCK_ERRNO")); 
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "fill"),
     [

@@ -22,6 +22,7 @@ def table():
     return extforge.resolve("Joker", stem=25).csv()
 
 
+@pytest.mark.slow
 def test_ranks_that_start_together_compile_once_and_a_damaged_cache_heals(table, tmp_path):
     env = {"EXTFORGE_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
     first = run(*SMALL, "--store", tmp_path / "store", "--qi", "full", ranks=4, env=env)
@@ -41,6 +42,7 @@ def test_ranks_that_start_together_compile_once_and_a_damaged_cache_heals(table,
     assert [finish(process).stdout for process in healed] == [table, table]
 
 
+@pytest.mark.slow
 def test_without_simd_and_with_every_index_checked(tmp_path):
     """Also with nowhere to cache."""
     (tmp_path / "file").touch()
@@ -98,6 +100,7 @@ def test_a_wheel_is_whole_whether_built_from_the_checkout_or_the_sdist(checkout,
             assert b"License-Expression: MIT" in wheel.read(f"{info}/METADATA")
 
 
+@pytest.mark.slow
 def test_the_wheel_works_outside_the_checkout_and_writes_nothing_there(table, checkout, tmp_path):
     """The dependencies are borrowed from this environment, so that no index is needed."""
     wheel = build("wheel", checkout)

@@ -78,6 +78,7 @@ def test_the_python_examples_hold(name):
     exec(program, {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["algorithm.md", "classes.md", "structure.md", "pages.md", *WITH_PYTHON]
 )

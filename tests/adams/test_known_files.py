@@ -67,6 +67,7 @@ def test_only_the_lines_that_clash_are_named(store, tmp_path):
     assert "by which h0^2 h4 does not live to E∞, as d3(h0^2 h4) = h0^2 d0" in message
 
 
+@pytest.mark.slow
 def test_the_command_prints_pages_and_differentials(store, tmp_path):
     (file := tmp_path / "known.txt").write_text(CLEAN)
     before, sequence = contents(store), extforge.load(store).adams(file)

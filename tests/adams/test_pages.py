@@ -173,6 +173,7 @@ def test_an_unknown_is_never_zero():
     assert groups(low.page("inf"))[18, 4][1] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "stem"), [("S_2", 40), ("C2", 30), ("Cnu", 26)])
 def test_a_smaller_range_never_disagrees_with_a_larger_one(name, stem):
     whole = groups(ext(name, stem).adams("published").page("inf"))
@@ -222,6 +223,7 @@ def test_one_given_d2_chooses_the_spectrum():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", ["RP_inf", Module.projective_space(1, 15)], ids=["inf", "15"])
 def test_a_projective_space_gets_what_a_longer_one_settles(space):
     short = extforge.resolve(space, stem=17, max_s=7)
@@ -231,6 +233,7 @@ def test_a_projective_space_gets_what_a_longer_one_settles(space):
     assert Counter(status for *_, s, _, _, status in rows if int(s) <= 5)["unknown"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "bounds"),
     [("C4", {"stem": 12}), ("C9", {"stem": 30}), ("j", {"stem": 14}), ("tmf2", {"stem": 30}),

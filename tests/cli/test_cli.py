@@ -126,6 +126,7 @@ def test_a_folder_that_is_no_store_is_left_untouched(name, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "code", "message"),
     [
@@ -180,6 +181,7 @@ def test_progress_is_a_bar_on_a_terminal():
     assert re.search(rb"\r +\d+% \|.*\| \d+/1891 bidegrees", screen)
 
 
+@pytest.mark.slow
 def test_qi_options_and_prune(tmp_path):
     def kinds():
         return set(extforge.load(tmp_path).status()["kinds"]) - {

@@ -29,6 +29,7 @@ def job_file(folder, text, name="job.toml"):
     return folder / name
 
 
+@pytest.mark.slow
 def test_a_job_runs_its_stages_for_each_module_from_any_folder(tmp_path):
     write_module(tmp_path / "mine.json", {"x": 0, "y": 4}, "Sq4 x = y")
     text = """
@@ -154,6 +155,7 @@ def test_submit_fills_in_a_script_and_a_path_stays_a_path(how, tmp_path):
     assert shlex.quote(str(job)) in script
 
 
+@pytest.mark.slow
 def test_a_time_limit_checkpoints_and_exits_with_75(tmp_path):
     result = run(
         "resolve",
@@ -248,6 +250,7 @@ def test_each_run_logs_its_tasks_and_the_timeline_draws_them(tmp_path):
     assert any("<a&b>" in text for text in texts)
 
 
+@pytest.mark.slow
 def test_a_plan_predicts_the_store_and_writes_nothing(tmp_path):
     job = job_file(tmp_path, 'module = "S_2"\nstore = "s.zarr"\nmax_t = 100\nqi_min_bytes = "8K"')
 
@@ -267,6 +270,7 @@ def test_a_plan_predicts_the_store_and_writes_nothing(tmp_path):
     assert "wall time" in run("plan", job).stdout
 
 
+@pytest.mark.slow
 def test_heavy_bidegrees_are_stopped_and_go_on_with_other_ranks(tmp_path):
     """With every search taken for a heavy one."""
     command = ["resolve", "Joker", "--max-t", 64, "--max-s", 4, "--store", tmp_path]

@@ -71,6 +71,7 @@ def test_a_stop_between_batches_of_one_bidegree(p, after, tmp_path, monkeypatch)
     assert extforge.resolve(store=tmp_path, **RANGE).digest() == clean
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("owner", "kernel"), [(blocks, "run_slice"), (PartialResolution, "reduce")]
 )

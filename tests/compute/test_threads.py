@@ -24,6 +24,7 @@ def everything_is_heavy(monkeypatch):
     monkeypatch.setattr(cost_model, "_LARGE_QUOTIENT", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("everything_is_heavy")
 @pytest.mark.parametrize(
     ("name", "stem"), [("S_2", 60), ("RP_inf", 44), ("j", 60), ("C3v1", 130), ("tmf2", 50)]

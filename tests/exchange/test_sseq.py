@@ -67,7 +67,7 @@ def all_read(path):
     source = reader_of(format_of(path)).open_source(path)
     source.bind(source.spec or find_spec("S_2"))
     found = {(at.n, at.s): source.generators(at) for at in source.bidegrees()}
-    records = {place: (length, rows.tobytes()) for place, (length, rows) in found.items()}
+    records = {place: (length, rows.tobytes()) for place, (length, rows, _) in found.items()}
     return records | {record.key: record.payload for record in source.map_records()}, source.skipped
 
 

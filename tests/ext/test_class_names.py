@@ -179,6 +179,7 @@ def test_names_at_odd_primes_and_over_subalgebras():
     assert [name for name, _, _ in exterior.ring()] == ["h0", "v1"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "stem"),
     [("S_2", 75), ("S_3", 60), ("tmf2", 40), ("Joker[-1]", 16), ("Calpha", 30), ("RP_inf", 7),
@@ -214,6 +215,7 @@ def test_cells_name_the_classes_of_a_module():
             moore[text]
 
 
+@pytest.mark.slow
 def test_a_users_names_are_known_to_every_command(tmp_path):
     store, chart = tmp_path / "s.zarr", tmp_path / "s.svg"
     extforge.resolve("S_2", stem=31, max_s=8, store=store)

@@ -58,6 +58,7 @@ def test_a_range_by_degree_loses_no_filtration():
     assert ours.table() == extforge.resolve("Ceta", max_t=20).table()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sphere", "name", "factors"),
     [
@@ -125,6 +126,7 @@ def test_the_adams_self_map_has_powers_that_carry_the_bottom_cell_along():
         v @ bottom
 
 
+@pytest.mark.slow
 def test_the_commands(tmp_path):
     store = tmp_path / "s.zarr"
     digest = extforge.resolve("S_2", stem=20, store=store).digest(stage="resolve")

@@ -117,6 +117,7 @@ def test_the_first_differentials():
     assert d2({(23, 10, 0): 1}) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["S_2", "Joker[-1]", "RP4", "A-mod-Sq1-Sq2-Sq4", "RP_inf", "j"])
 def test_d2_squares_to_zero_and_obeys_the_leibniz_rule(name):
     own, sphere = ext(name, 38, 11), ext("S_2", 39, 11)
@@ -231,6 +232,7 @@ def test_secondary_brackets_equal_sseqs(file, a, b):
     assert compared > 8
 
 
+@pytest.mark.slow
 def test_secondary_brackets_are_symmetric_and_refine_the_primary_ones():
     sphere, compared = ext("S_2", 31, 9), 0
     for a, b in [("h3", "h0^4"), ("h1", "h0"), ("h2", "h1")]:
@@ -247,6 +249,7 @@ def test_secondary_brackets_are_symmetric_and_refine_the_primary_ones():
         sphere.massey("h4", "h3", "h2", secondary=True)
 
 
+@pytest.mark.slow
 def test_a_secondary_bracket_survives_kills_on_changing_ranks_and_threads(tmp_path):
     bounds, chance, store = {"stem": 44, "max_s": 11}, random.Random(0), tmp_path / "s"
     clean = extforge.resolve("S_2", **bounds)
@@ -276,6 +279,7 @@ def test_a_secondary_bracket_survives_kills_on_changing_ranks_and_threads(tmp_pa
     assert "needs --secondary" in refusal("massey", store, "λ h0", "h1")
 
 
+@pytest.mark.slow
 def test_a_bracket_can_run_through_a_differential():
     """h3·λh0h3 is λ·d2(h4), so as in Moss's theorem the bracket holds h4 times the third class."""
     sphere = ext("S_2", 31, 9)

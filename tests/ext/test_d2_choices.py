@@ -80,6 +80,7 @@ TWINS = module(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "stem"), [(cells(1, 11), 19), (cells(1, 30), 17), (Module("DA1"), 20), (TWINS, 10)]
 )
@@ -126,6 +127,7 @@ def test_the_type_of_a_module_does_not_matter():
     assert tables[0] == tables[1]
 
 
+@pytest.mark.slow
 def test_a_long_module_needs_only_the_range_that_is_asked_for():
     short, endless = (extforge.resolve(m, stem=20, max_s=7) for m in (cells(1, 100), "RP_inf"))
     ranks = [[Linear(ext.d2()).rank(*place) for place in ext.table()] for ext in (short, endless)]
@@ -147,6 +149,7 @@ def test_d2_is_natural_for_the_inclusion_of_a_skeleton():
     assert compared > 3
 
 
+@pytest.mark.slow
 def test_a_longer_range_settles_more_and_changes_nothing(tmp_path):
     store, known = tmp_path / "s.zarr", {}
     for stem, ranks in [(9, 1), (17, 2), (34, 1)]:

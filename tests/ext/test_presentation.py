@@ -57,6 +57,7 @@ def test_the_relations_are_a_reduced_groebner_basis(name, stem, max_s):
     assert Counter((n, s) for _, n, s in found) == ring.table()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "stem"), [("C2", 24), ("C3", 45), ("C9", 40), ("Joker[2]", 20)])
 def test_a_modules_generators_and_relations(name, stem):
     own = extforge.resolve(name, stem=stem, max_s=8)

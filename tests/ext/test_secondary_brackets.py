@@ -105,6 +105,7 @@ def by_lifts(tmp_path_factory):
     return list(found.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("without", [None, *TERMS])
 def test_just_the_whole_formula_is_independent_of_the_lifts(by_lifts, without):
     values = [{found[without][0] for found in case} for case in by_lifts]

@@ -154,6 +154,7 @@ def test_maps_of_a_cofibre_go_through_its_cells():
         ext.induced_map(ext, "x0 -> x0")
 
 
+@pytest.mark.slow
 def test_the_commands(tmp_path):
     for name in "RP_inf", "S_2":
         resolve(name, stem=12, store=tmp_path / name)

@@ -18,6 +18,7 @@ def set_last_short_stem(monkeypatch, stem):
     monkeypatch.setattr(short_plan, "last_short_stem", lambda _: stem)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "sphere", "stem", "max_s"),
     [
@@ -41,6 +42,7 @@ def test_short_and_long_maps_give_the_same_products(source, sphere, stem, max_s,
     assert own.products(by, save_maps=True).csv() == short
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "stem", "a", "b"),
     [
@@ -56,6 +58,7 @@ def test_short_and_long_homotopies_give_the_same_brackets(source, stem, a, b):
     assert any(row[3] != "?" for row in short)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("source", "stem"), [("S_2", 56), ("S_3", 110), ("Cnu", 36)])
 def test_the_ring_is_the_same_wherever_short_maps_end(source, stem, monkeypatch, tmp_path):
     own = extforge.resolve(source, stem=stem, max_s=9, store=tmp_path)

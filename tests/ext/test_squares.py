@@ -106,6 +106,7 @@ def by_projective_spaces(ext, x):
     raise AssertionError
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["h0^3", "h0^5", "h1^2", "h0 h2", "c0", "h1 Ph1", "h0^2 d0"])
 def test_a_root_invariant_is_what_the_projective_spaces_give(text):
     x = sphere()[text]
@@ -129,6 +130,7 @@ def test_the_values_in_sseqs_example():
     assert (found.representative.n, len(found.indeterminacy)) == (38, 1)
 
 
+@pytest.mark.slow
 def test_the_commands(tmp_path):
     store = tmp_path / "s.zarr"
     digest = resolve("S_2", stem=24, store=store).digest()

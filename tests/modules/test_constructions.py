@@ -166,6 +166,7 @@ def test_a_tensored_cofibre_is_extended_and_verified(tmp_path):
     assert "1 map(s)" in verdict.summary
 
 
+@pytest.mark.slow
 def test_files_in_expressions(tmp_path):
     write_module(tmp_path / "my file (1).json", {"a": 0, "b": 2}, "Sq2 a = b")
     expected = run("resolve", "Ceta * C2", "--stem", 6).stdout

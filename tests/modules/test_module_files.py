@@ -174,7 +174,7 @@ def test_tensors_over_algebras_with_no_operation_in_their_span():
     both = {(n + shift, s) for n, s in table("y1_2") for shift in (0, 1) if n + shift <= 12}
     assert set(table(Module("y1_2").tensor("C2"))) == both
     finite = [Module(name) for name in LIBRARY if Module(name).json().keys() >= {"actions"}]
-    finite = [m for m in finite if "cofiber" not in m.json()]
+    finite = [m for m in finite if not {"cofiber", "motivic_ext"} & m.json().keys()]
     for left in (m for m in finite if "profile" in m.json()):
         for right in (m for m in finite if m.json()["p"] == left.json()["p"]):
             size = len(left.json()["gens"]) * len(right.json()["gens"])

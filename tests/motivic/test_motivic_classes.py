@@ -123,15 +123,16 @@ def test_the_cofibre_of_tau_has_the_products_of_classical_ext_doubled():
     assert not C["tau"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["S_2", "Ctau", "C2"])
 def test_long_maps_give_what_short_ones_do(name, tmp_path):
     short, long = motivic(name, 30), resolve(name, motivic=True, max_t=30, store=tmp_path)
     for ask in (
         lambda ext, **given: ext.products(["c0", "τ h1 h3"], **given),
-        lambda ext, **given: ext.massey("h0^3", "h2", **given),
+        lambda ext, **given: ext.massey("h3", "h0^4", **given),
     ):
         assert list(ask(long, save_maps=True)) == list(ask(short))
-        assert any("x_" in row[-2] + row[-1] for row in ask(short))
+        assert any("x_" in row[2 + (len(row) > 3)] for row in ask(short))
     verdict = extforge.verify(tmp_path, deep=True)
     assert verdict.problems == []
     assert "the equations of" in verdict.summary

@@ -22,7 +22,7 @@ def digest(max_t):
 
 @pytest.fixture
 def store(tmp_path):
-    resolve("S_2", motivic=True, max_t=36, store=tmp_path / "m.zarr", qi_min_bytes=40)
+    resolve("S_2", motivic=True, max_t=36, store=tmp_path / "m.zarr")
     return tmp_path / "m.zarr"
 
 
@@ -49,7 +49,9 @@ def test_a_block_that_is_stopped_goes_on_from_its_round(tmp_path):
 
 
 def test_a_store_extends_and_is_bound_to_being_motivic(store, tmp_path):
-    assert extforge.load(store).status()["kinds"]["quotient_qi"]["files"]
+    assert resolve(max_t=40, store=store, qi_min_bytes=200).status()["kinds"]["quotient_qi"][
+        "files"
+    ]
     assert resolve(max_t=44, store=store).digest() == digest(44)
     resolve("S_2", stem=3, store=tmp_path / "classical")
     status, before = extforge.load(store).status(), contents(store)

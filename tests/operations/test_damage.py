@@ -50,6 +50,7 @@ HARMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", HARMS)
 def test_harm_to_any_file_is_found_never_misleads_and_is_repaired(harm, small_store):
     clean, chance = extforge.load(small_store), random.Random(harm)
@@ -145,6 +146,7 @@ def replace_record(store, n, s, change):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("place", "change", "fault"),
     [
@@ -191,6 +193,7 @@ def test_a_deep_check_of_a_sound_store_uses_other_subalgebras(small_store):
     )
 
 
+@pytest.mark.slow
 def test_a_store_made_by_other_rules_extends_but_is_not_silently_mixed(tmp_path, monkeypatch):
     with monkeypatch.context() as earlier:
         use_subalgebras(earlier, [])
@@ -250,6 +253,7 @@ def in_own_mounts(script, **paths):
     return run(program=shell, env={name: str(path) for name, path in paths.items()}).stdout
 
 
+@pytest.mark.slow
 def test_a_full_disk(tmp_path):
     output = in_own_mounts(
         """
@@ -288,7 +292,10 @@ def test_a_read_only_store(small_store):
 
 def test_a_sample_depends_on_its_seed_alone_and_finds_what_it_meets(small_store):
     whole = extforge.verify(small_store, deep=True).summary
-    assert extforge.verify(small_store, sample=10**6).summary.replace(" drawn with the seed 0", "") == whole
+    assert (
+        extforge.verify(small_store, sample=10**6).summary.replace(" drawn with the seed 0", "")
+        == whole
+    )
     replace_record(small_store, 32, 4, lambda length, x: (length, x[1:]))
     verdicts = [extforge.verify(small_store, sample=150, seed=seed) for seed in range(6)]
     found = [bool(verdict.problems) for verdict in verdicts]

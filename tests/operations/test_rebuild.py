@@ -115,6 +115,7 @@ def _projective(store):
     return [table]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [_sphere, _moore, _cofibre, _odd, _projective])
 def test_maps_survive_with_or_without_the_spare_notes(make, tmp_path):
     tables = [table.csv() for table in make(tmp_path)]

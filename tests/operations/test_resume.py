@@ -49,6 +49,7 @@ def test_more_ranks_than_filtrations(tmp_path):
     assert read_table(result.stdout) == extforge.resolve("Joker", stem=20, max_s=1).table()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "ranks", "target"),
     [
@@ -74,6 +75,7 @@ def test_a_signal_checkpoints_and_exits_with_75(number, ranks, target, clean, tm
     assert extforge.resolve(max_t=MAX_T, store=tmp_path).digest() == clean.digest()
 
 
+@pytest.mark.slow
 def test_kills_on_changing_ranks_lose_nothing_committed(clean, tmp_path):
     chance, saved = random.Random(0), 0
     for ranks in (2, 1, 4, 3):
@@ -91,6 +93,7 @@ def test_kills_on_changing_ranks_lose_nothing_committed(clean, tmp_path):
     assert extforge.load(tmp_path).digest(max_t=MAX_T) == clean.digest()
 
 
+@pytest.mark.slow
 def test_a_live_store_can_be_read_but_not_taken(clean, tmp_path):
     process = start(*job(tmp_path, max_t=170), ranks=2)
     wait_for(lambda: saved_bidegrees(tmp_path) > 500, process)
@@ -106,6 +109,7 @@ def test_a_live_store_can_be_read_but_not_taken(clean, tmp_path):
     assert not [path for path in contents(tmp_path) if "/jobs/" in path]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["compute", "disk"])
 def test_a_failure_on_one_rank_ends_all_with_its_rank_and_cause(where, clean, tmp_path):
     result = run(where, *job(tmp_path), program=python("failing.py"), ranks=3, code=1)

@@ -42,6 +42,7 @@ def records(store):
     return sum(map(len, open_snapshot(store).checkpoint.shards.values()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "questions"), [("S_2", SPHERE), ("C2", MODULE)])
 @pytest.mark.parametrize("scratch", [None, "scratch"])
 def test_every_question_works_on_a_read_only_store(name, questions, scratch, tmp_path):
@@ -60,6 +61,7 @@ def test_every_question_works_on_a_read_only_store(name, questions, scratch, tmp
         assert extforge.verify(scratch).problems == []
 
 
+@pytest.mark.slow
 def test_a_scratch_store_builds_on_what_its_base_has(tmp_path):
     base, scratch = tmp_path / "base", tmp_path / "scratch"
     expected = extforge.resolve("S_2", store=tmp_path / "whole", **RANGE).d2().csv()
@@ -141,6 +143,7 @@ def test_a_name_that_cannot_be_saved_is_said_to_be_in_memory(tmp_path):
     assert result.stderr.count("is read-only, so new maps and names stay in memory") == 1
 
 
+@pytest.mark.slow
 def test_questions_leave_a_live_job_alone(tmp_path):
     store, bounds = tmp_path / "live", ["--max-t", 30]
     clean = extforge.resolve("S_2", max_t=30)

@@ -19,6 +19,7 @@ print(extforge.resolve("C2[-1]", stem=24).massey("h3", "h0^4", "x_0_1_0", second
 print(extforge.resolve("C9", stem=50).products(all=True, in_range=True))
 print(extforge.resolve("S_2", stem=30).products("c0", save_maps=True))
 print(extforge.resolve("S_2", stem=30).ring(relations=True))
+print(extforge.resolve("Ceta", motivic=True, max_t=44).products("c0", save_maps=True))
 print(extforge.resolve("RP4", stem=20).d2())
 print(extforge.resolve("Joker[-3]", stem=24, store=sys.argv[1], qi="full").digest())
 print(extforge.verify(sys.argv[1], deep=True).problems)

@@ -134,6 +134,7 @@ def test_tex_compiles_and_a_large_chart_is_split_over_pages(sphere, tmp_path):
     assert compiled(tex, tmp_path) == large.chart("pdf").count(b"/Type /Page ") == 3
 
 
+@pytest.mark.slow
 def test_pdf_and_png_are_drawn_and_replace_only_their_own_kind(small_store, tmp_path):
     for name in ("c.pdf", "c.PNG") * 2:
         run("chart", small_store, "-o", tmp_path / name, "--title", HOSTILE, "--lines", "none")
@@ -147,6 +148,7 @@ def test_pdf_and_png_are_drawn_and_replace_only_their_own_kind(small_store, tmp_
         assert "is no chart" in refusal("chart", small_store, "-o", tmp_path / name)
 
 
+@pytest.mark.slow
 def test_a_job_file_runs_every_kind_of_stage(tmp_path):
     write_module(tmp_path / "m.json", {"x0": 0, "x1": 1}, "Sq1 x0 = x1")
     (job := tmp_path / "job.toml").write_text(

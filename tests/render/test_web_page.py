@@ -90,6 +90,7 @@ def test_the_search_selects_the_class_that_was_asked_for_or_none(visit):
         assert page.evaluate("selection") is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "stem"), [("S_2", 46), ("S_3", 60), ("C2", 20)])
 def test_the_page_reads_and_multiplies_as_eval_does(name, stem, visit):
     own, page, chance = ext(name, stem), visit(html(name, stem)), random.Random(name)

@@ -51,6 +51,7 @@ def spans(monkeypatch):
     return seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "over", "stem", "max_s"), CASES)
 def test_a_block_gives_what_its_degrees_give_alone(name, over, stem, max_s, spans, monkeypatch):
     def digest():

@@ -38,6 +38,7 @@ def subalgebras(monkeypatch):
     return used
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ALGEBRAS)
 @pytest.mark.parametrize("seed", range(4))
 def test_random_finite_modules(name, seed, subalgebras):
@@ -48,6 +49,7 @@ def test_random_finite_modules(name, seed, subalgebras):
     assert len(subalgebras) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ALGEBRAS)
 @pytest.mark.parametrize("seed", range(4, 8))
 def test_random_presented_modules(name, seed, subalgebras):
@@ -155,6 +157,7 @@ def test_many_generators_in_one_bidegree_at_an_odd_prime(subalgebras):
     assert wedge.table() == {place: 21 * dim for place, dim in sphere.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "stem"), [("Calpha", 110), ("RP_inf", 44), ("j@adem", 40)])
 def test_ranks_extensions_streams_and_repairs_give_the_same_bytes(name, stem, tmp_path):
     expected = extforge.resolve(name, stem=stem, max_s=9).digest()

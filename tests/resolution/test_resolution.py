@@ -147,6 +147,7 @@ def test_filtrations_past_sseqs_bound(tmp_path):
     assert zarr.open_group(tmp_path, mode="r")["nassau_differential"][1024:1025, 1100:1101][0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_any_order_of_extensions_gives_the_same_bytes(seed, tmp_path):
     chance = random.Random(seed)

@@ -63,6 +63,7 @@ def test_the_stored_bytes_are_still_an_exact_complex(tmp_path):
             target, below, cycles = free, matrix, len(matrix) - cycles
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "has_tower"), [("S_2", True), ("Ceta[-4]", True), ("Joker", False)]
 )

@@ -158,6 +158,7 @@ def test_a_subalgebra_does_not_make_an_unstable_file_stable():
         resolve(module({"x": 3}, unstable=True), over="A(1)", stem=12)
 
 
+@pytest.mark.slow
 def test_a_store_is_bound_to_being_unstable(tmp_path):
     own, stable = tmp_path / "s7.zarr", tmp_path / "s.zarr"
     run("resolve", "S_2[7]", "--unstable", "--stem", 20, "--store", own)

@@ -54,6 +54,7 @@ def own_view(view, memo):
     return own
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "stem", "ask"),
     [

@@ -87,6 +87,7 @@ def crashed_stores(disk, log, folder):
     assert disk.after_kill().items() <= disk.after_power_loss().items()
 
 
+@pytest.mark.slow
 def test_two_ranks_resume_from_a_kill_or_power_loss_at_any_step(tmp_path):
     clean = extforge.resolve("C2", max_t=14, max_s=3).digest()
     for store in crashed_stores(*trace(tmp_path, "resolve"), tmp_path):
@@ -96,6 +97,7 @@ def test_two_ranks_resume_from_a_kill_or_power_loss_at_any_step(tmp_path):
         assert extforge.verify(store).problems == []
 
 
+@pytest.mark.slow
 def test_a_checkpoint_that_is_lost_with_shards_ahead_of_it_is_rebuilt(tmp_path):
     def is_ahead(store):
         shards = {str(path.relative_to(store)) for path in store.glob("*differential/c/*/*")}
@@ -113,6 +115,7 @@ def test_a_checkpoint_that_is_lost_with_shards_ahead_of_it_is_rebuilt(tmp_path):
         assert extforge.resolve(max_t=14, max_s=3, store=store).digest() == clean
 
 
+@pytest.mark.slow
 def test_replacing_and_deleting_is_all_or_nothing_at_any_step(tmp_path):
     states = [
         [None] * 12,
@@ -171,6 +174,7 @@ def test_late_messages_lose_no_write_and_commit_no_effect_before_its_cause(fan_o
     assert lengths[-1] == 80
 
 
+@pytest.mark.slow
 def test_a_process_that_really_dies_at_each_step_resumes(tmp_path):
     clean = extforge.resolve("C2", max_t=10, max_s=2).digest()
     *crashes, last = run(tmp_path, program=python("crashing.py")).stdout.splitlines()

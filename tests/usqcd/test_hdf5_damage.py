@@ -62,6 +62,7 @@ def read_all(path):
     return refused
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [write_ours, write_oldest_format])
 def test_a_mutated_file_gives_the_right_value_or_a_message(path, write):
     write(path)

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from extforge.operations.findings import Sample
 from extforge.api.module import Module, as_source
 from extforge.api.resolution import Resolution
 from extforge.compute.reporting import ProgressReporter
@@ -20,6 +19,7 @@ from extforge.exchange.registry import format_of, reader_of
 from extforge.modules.algebras import AlgebraSource
 from extforge.modules.lookup import ModuleSource
 from extforge.mpi.world import World
+from extforge.operations.findings import Sample
 from extforge.operations.maintenance import Maintenance
 from extforge.operations.prune import prune_with_unit
 from extforge.operations.resolve import ResolveRequest, run_job

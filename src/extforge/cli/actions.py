@@ -103,7 +103,9 @@ def verify(
         sys.stdout.flush()
         warn_if_unfinished(verdict)
     if verdict.problems:
-        again = shlex.join(["extforge", "verify", *["--deep"] * (deep or bool(sample)), "--repair", store])
+        again = shlex.join(
+            ["extforge", "verify", *["--deep"] * (deep or bool(sample)), "--repair", store]
+        )
         raise DamageError(f"{store} has {len(verdict.problems)} fault(s). Run: {again}")
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from extforge.compute.full_inverses import StreamStage
 from extforge.compute.maps import MapStage
-from extforge.compute.precompile import fill_cache, load_kernels
+from extforge.compute.precompile import fill_cache, load_kernels, resolving_purpose
 from extforge.compute.resolving import ResolutionWorker
 from extforge.compute.settings import Settings
 from extforge.compute.splitting import summands_for
@@ -81,7 +81,7 @@ def compute(
 ) -> ExtforgeError | None:
     """Resolve what is missing, and return why this rank gave up, if it did."""
     with _scheduling(service, settings, report, next_run(service.opening)) as scheduler:
-        _prepare_kernels(placement.module.prime, scheduler)
+        _prepare_kernels(placement.module.prime, scheduler, resolving_purpose(placement.module))
         if wedge := _wedge_stage(service, placement, settings, scheduler):
             scheduler.run(wedge)
         else:

@@ -1,4 +1,7 @@
-"""This module compiles a prime's kernels ahead of "resolving", "maps" or "secondary" work."""
+"""This module compiles a prime's kernels ahead of some work.
+
+Its *purpose* is "resolving", "motivic" resolving, "maps" or "secondary".
+"""
 
 import logging
 from collections.abc import Callable
@@ -14,9 +17,11 @@ from extforge.linalg.binary.columns import ColumnReduction
 from extforge.linalg.echelon import QuasiInverse
 from extforge.maps.linear import Free, LinearMap, Vectors
 from extforge.maps.secondary_composites import DualMap, add_y_image, contraction
+from extforge.modules.base import SteenrodModule
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
 from extforge.resolution.correction import Correction, Slice, run_slice
+from extforge.resolution.motivic import MotivicResolution
 from extforge.resolution.partial import PartialResolution
 from extforge.resolution.runs import Runs
 
@@ -62,8 +67,22 @@ def load_kernels(prime: int, pause: Callable[[], None], purpose: str = "resolvin
         reduction.add(resolution.field.zero_rows(1, 1))
         reduction.echelon()
         batch.divide_by_sq1(0, *np.zeros((2, 1), np.uint64))
-    if purpose != "resolving":
+    if purpose == "motivic":
+        _exercise_weights()
+    elif purpose != "resolving":
         _exercise_maps(resolution, is_secondary=purpose == "secondary")
+
+
+def _exercise_weights() -> None:
+    resolution = MotivicResolution(build_module(find_spec("Ctau")), 1, 1)
+    resolution.add_generators(0, 0, resolution.augmentation.generators(0))
+    reduced = resolution.reduce(0, 1, resolution.trivial)
+    resolution.cycles(0, 1, resolution.trivial, reduced, np.zeros(0, np.int64))
+
+
+def resolving_purpose(module: SteenrodModule) -> str:
+    """Return the purpose whose kernels resolve a module, and check its resolution."""
+    return "motivic" if module.is_motivic else "resolving"
 
 
 def _exercise_maps(resolution: PartialResolution, is_secondary: bool) -> None:

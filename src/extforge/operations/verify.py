@@ -123,7 +123,9 @@ class Checks:
 
         counts = read_counts(self.world, saved, damaged)
         root, settings = saved.snapshot.files.name, self.settings.with_threads(self.world)
-        return check_deeply(self.world, saved, counts, lambda *_: self._pause(root), settings, self.sample)
+        return check_deeply(
+            self.world, saved, counts, lambda *_: self._pause(root), settings, self.sample
+        )
 
     def euler(self, snapshot: Snapshot, damaged: list[Problem]) -> Findings:
         """Check the Euler characteristic, in the degrees that depend on nothing damaged."""
@@ -140,7 +142,9 @@ class Checks:
 
         counts = read_counts(self.world, saved, damaged)
         root, settings = saved.snapshot.files.name, self.settings.with_threads(self.world)
-        return check_maps(self.world, saved, counts, damaged, settings, partial(self._pause, root), self.sample)
+        return check_maps(
+            self.world, saved, counts, damaged, settings, partial(self._pause, root), self.sample
+        )
 
     def store(self, root: Path, deep: bool) -> Verdict:
         """Check a store's files and its Euler characteristic, and if `deep`, all its equations."""

@@ -1,6 +1,6 @@
 """This module checks that a saved resolution has d d = 0, and is minimal and exact.
 
-Filtration s is checked on rank s mod size. Of a wide direct sum, summand i is on rank i mod size.
+The ranks take the filtrations in turn, or else the summands of a wide direct sum.
 """
 
 from collections.abc import Callable, Hashable
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from extforge.algebra.profiles import Profile
 from extforge.compute.checking import checking
 from extforge.compute.context import RankContext
-from extforge.compute.precompile import fill_cache, load_kernels
+from extforge.compute.precompile import fill_cache, load_kernels, resolving_purpose
 from extforge.compute.settings import Settings
 from extforge.compute.splitting import occupied_in_order, summands_for
 from extforge.degrees import Bidegree
@@ -223,7 +223,7 @@ def check_deeply(
 
     `sound` gives dim Ext at the undamaged records. `advance` is called often, and may raise.
     """
-    checked = 0
+    checked, purpose = 0, resolving_purpose(saved.module)
 
     def count() -> None:
         nonlocal checked
@@ -233,7 +233,7 @@ def check_deeply(
         advance(checked * world.size, len(saved.closed))
 
     def own_shapes() -> dict[Bidegree, str]:
-        load_kernels(saved.module.prime, pause)
+        load_kernels(saved.module.prime, pause, purpose)
         done, faults = Coverage.of(saved.module, saved.ends, sound), dict[Bidegree, str]()
         with checking(saved, done, settings, pause) as (context, scheduler):
             check = partial(_misshapen, world, context, scheduler)
@@ -248,7 +248,7 @@ def check_deeply(
             checker.add_tasks()
         return checker.tally
 
-    world.from_root(lambda: fill_cache(saved.module.prime, pause))
+    world.from_root(lambda: fill_cache(saved.module.prime, pause, purpose))
     misshapen = {place: what for share in world.gather(own_shapes) for place, what in share.items()}
     tally = _Tally([], set(), set())
     for part in world.gather(own_tally):

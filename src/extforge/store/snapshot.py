@@ -148,7 +148,9 @@ class Snapshot:
         """Do as `read_shard`, but of a large file read just one slot's record, if that is sound."""
         expected = self.checkpoint.shards.get(shard.path, {}).get(slot)
         if expected and (size := self.files.size(shard.path) or 0) > _MOST_BYTES_READ_WHOLE:
-            record = read_record(partial(self.files.read_part, shard.path), size, len(shard.cell), slot)
+            record = read_record(
+                partial(self.files.read_part, shard.path), size, len(shard.cell), slot
+            )
             if record is not None and fingerprint(record) == expected:
                 return {slot: record}
         return self.read_shard(shard)

@@ -134,8 +134,12 @@ def declare(add: AddCommand) -> None:
     )
     verify_parser = add(verify, "store")
     verify_parser.add_argument("--deep", action="store_true", help="also check the mathematics")
-    verify_parser.add_argument("--sample", type=int, metavar="N", help="do that only at N random bidegrees")
-    verify_parser.add_argument("--seed", type=int, default=0, help="of the sample (default: %(default)d)")
+    verify_parser.add_argument(
+        "--sample", type=int, metavar="N", help="do that only at N random bidegrees"
+    )
+    verify_parser.add_argument(
+        "--seed", type=int, default=0, help="of the sample (default: %(default)d)"
+    )
     verify_parser.add_argument(
         "--repair", action="store_true", help="compute again what is damaged"
     )

@@ -300,6 +300,9 @@ def read_job_file(path: Path) -> JobFile:
                 raise ValueError(f'the key "{name}" is given, but "stages" lacks "{name}"')
             if name in stages and name in ("massey", "maps") and name not in structure:
                 raise ValueError(f'the stage "{name}" needs the key "{name}"')
+        for name in ("sample", "seed"):
+            if name in structure and "verify-deep" not in stages:
+                raise ValueError(f'the key "{name}" is given, but "stages" lacks "verify-deep"')
         for name in ("known", "page"):
             if name in structure and not {"page", "chart"} & set(stages):
                 raise ValueError(

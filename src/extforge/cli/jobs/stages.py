@@ -76,7 +76,9 @@ def run_stage(stage: str, job: ResolveRequest, job_file: JobFile, world: World) 
     elif stage == "verify":
         actions.verify(world, str(job.store), job.settings, deep=False)
     elif stage == "verify-deep":
-        drawn = {key: job_file.structure[key] for key in ("sample", "seed") & job_file.structure.keys()}
+        drawn = {
+            key: job_file.structure[key] for key in ("sample", "seed") & job_file.structure.keys()
+        }
         actions.verify(world, str(job.store), job.settings, deep=True, **drawn)
     else:
         _write_outputs(stage, job, job_file, world)
