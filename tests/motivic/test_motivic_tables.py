@@ -203,3 +203,11 @@ def test_constructions_carry_the_weights():
 def test_a_range_past_the_limit_is_refused_at_once():
     with pytest.raises(ExtforgeError, match="needs every stem up to t = 401"):
         resolve("S_2", motivic=True, stem=200)
+
+
+@pytest.mark.parametrize("weight", [65_530, -900_000])
+def test_a_weight_on_the_bottom_class_moves_the_table(weight):
+    moved = resolve(module({"x": 0}, weights={"x": weight}), motivic=True, max_t=30).table()
+    assert moved == {
+        (n, s, w + weight, k): c for (n, s, w, k), c in motivic("S_2", 30).table().items()
+    }

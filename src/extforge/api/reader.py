@@ -270,7 +270,11 @@ class ResolutionReader:
             return None
         region = region_for(self._saved.module, stem, max_t, max_s, self._complex.bottom)
         if not self._is_finished(region):
-            raise ExtforgeError(f"{self._saved.snapshot.files.name} is not complete for {region}")
+            hint = ""
+            if self._saved.spec.is_motivic and max_t is None:
+                hint = f", which reaches t = {region.max_t}; give a smaller --max-s, or --max-t"
+            name = self._saved.snapshot.files.name
+            raise ExtforgeError(f"{name} is not complete for {region}{hint}")
         return region
 
     def _largest_range(self) -> Region:

@@ -34,7 +34,6 @@ from extforge.records.cofibres import (
 from extforge.records.map_registry import unit_spec
 from extforge.records.map_values import StoredView, stored_view
 from extforge.records.saved import SavedResolution
-from extforge.records.units import read_cochains
 from extforge.resolution.regions import Region
 
 Counts = dict[Bidegree, int]
@@ -114,7 +113,7 @@ class _Motivic(Complex):
 
     def open(self, saved: SavedResolution, region: Region, counts: Counts) -> Ext:
         view = StoredView(saved, self.resolved_region(region), counts)
-        return MotivicExt(view, region, read_cochains(saved, view.region, counts))
+        return MotivicExt(view, region, saved.cochains)
 
 
 def complex_of(saved: SavedResolution) -> Complex:

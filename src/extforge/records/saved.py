@@ -11,6 +11,8 @@ import numpy as np
 
 from extforge.degrees import Bidegree
 from extforge.errors import ExtforgeError
+from extforge.ext.summands import Cochains
+from extforge.linalg.packing import unpack
 from extforge.modules.base import SteenrodModule
 from extforge.modules.parsing import build_module
 from extforge.records.attributes import stored_spec
@@ -164,6 +166,18 @@ class SavedResolution:
     def counts(self) -> dict[Bidegree, int]:
         """This is dim Ext at every saved bidegree. It reads, and so checks, every record."""
         return {place: generator_count(self.payload(place)) for place in self._in_shard_order}
+
+    @cached_property
+    def cochains(self) -> dict[Bidegree, Cochains]:
+        """These are a motivic resolution's weights and units, wherever it has generators."""
+        found, counts, closed = {}, self.counts, set(self.closed)
+        for at in (at for at in self._in_shard_order if counts[at] and at in closed):
+            length, vectors, weights = self.payloads.decode(at.s, self.payload(at), copy=False)
+            assert weights is not None
+            width = counts[Bidegree.at(s=at.s - 1, t=at.t)] if at.s else 0
+            word, lead = divmod(length - width, 64)
+            found[at] = Cochains(weights, unpack(2, vectors[:, word:], lead + width)[:, lead:])
+        return found
 
     def agrees_with(self, other: "SavedResolution", region: Region) -> bool:
         """Tell whether two stores have the same generators, wherever both have them in a range."""

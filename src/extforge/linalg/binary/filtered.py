@@ -91,8 +91,9 @@ def _rows_modulo_tau(rows: Words, weights: Ints, column_weights: Ints, chosen: I
 
 
 def _by_weight(weights: Ints) -> Ints:
-    # NumPy sorts short integers in linear time.
-    return np.argsort((weights - weights.min(initial=0)).astype(np.uint16), kind="stable")
+    # NumPy sorts short integers in linear time. The limits on a module keep these short.
+    lowest = weights.min() if len(weights) else 0
+    return np.argsort((weights - lowest).astype(np.uint16), kind="stable")
 
 
 def _runs(weights: Ints) -> Iterator[tuple[int, int]]:
