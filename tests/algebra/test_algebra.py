@@ -2,6 +2,7 @@
 
 import random
 from functools import cache
+from itertools import product
 
 import numpy as np
 import plain
@@ -9,15 +10,21 @@ import plain_primes
 import pytest
 from support import module, shared
 
+import extforge
 from extforge.algebra import formula
 from extforge.algebra.adem import to_admissible
+from extforge.algebra.binary import horner
+from extforge.algebra.free import FreeMap
 from extforge.algebra.horner_plan import alphabet
 from extforge.algebra.milnor import elements_in_file_order, milnor_basis
 from extforge.algebra.profiles import letters_up_to, missing_commutator, profile_of, whole_algebra
+from extforge.algebra.steenrod import SteenrodAlgebra
+from extforge.cli.main import main
 from extforge.linalg.packing import pack, unpack
 from extforge.modules.base import max_stem_span
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
+from extforge.resolution import boundaries
 from extforge.resolution.generators import Generators
 from extforge.resolution.partial import PartialResolution
 
@@ -154,9 +161,63 @@ def test_horner_equals_term_by_term_products(name, seed, count):
     p, t = ALGEBRAS[name][0].p, ALGEBRAS[name][1] - 2 - seed
     resolution, _, _, rows = random_map(name, seed, t)
     vectors = np.random.default_rng(seed).integers(0, p, (count, len(rows)), np.uint8)
-    images = unpack(p, resolution.apply(2, t, pack(p, vectors)), rows.shape[1])
+    images = unpack(p, boundaries.boundaries(resolution, 2, t, pack(p, vectors)), rows.shape[1])
     assert np.array_equal(images, vectors @ rows % p)
     assert images.any()
+
+
+@each_algebra
+@pytest.mark.parametrize(("seed", "count"), list(enumerate([1, 5, 29, 70])))
+def test_what_large_degrees_do_equals_term_by_term_products(name, seed, count, monkeypatch):
+    """They change to monomials a layer at a time, and move letters onto the generators."""
+    p, t = ALGEBRAS[name][0].p, ALGEBRAS[name][1] - 2 - seed
+    resolution, _, _, rows = random_map(name, seed, t)
+    vectors = np.random.default_rng(seed).integers(0, p, (count, len(rows)), np.uint8)
+    for quotient, large, letters in product([0, 3, 4096], [0, 100], [1, 3, 30]):
+        monkeypatch.setattr(boundaries, "_LARGEST_QUOTIENT", quotient)
+        monkeypatch.setattr(horner, "_LARGE_BYTES", large)
+        monkeypatch.setattr(horner, "_MOVED_LETTERS", letters)
+        images = boundaries.boundaries(resolution, 2, t, pack(p, vectors))
+        assert np.array_equal(unpack(p, images, rows.shape[1]), vectors @ rows % p)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("S_2", {"stem": 56}), ("S_2", {"max_t": 50, "motivic": True}), ("S_3", {"stem": 120})],
+)
+def test_what_large_degrees_do_resolves_and_verifies(name, options, monkeypatch, tmp_path):
+    usual = extforge.resolve(name, **options).digest()
+    monkeypatch.setattr(horner, "_LARGE_BYTES", 2000)
+    monkeypatch.setattr(boundaries, "_LARGEST_QUOTIENT", 8)
+    assert extforge.resolve(name, store=tmp_path / "a", **options).digest() == usual
+    assert main(["verify", str(tmp_path / "a"), "--deep"]) == 0
+
+
+@pytest.mark.parametrize("powers", [(2, 1), (3, 2, 1)])
+@pytest.mark.parametrize("large", [1 << 16, 1 << 27])
+def test_the_estimate_of_the_products_memory_is_close(powers, large, monkeypatch):
+    monkeypatch.setattr(horner, "_LARGE_BYTES", large)
+    fast, wanted, t = SteenrodAlgebra(whole_algebra(2), 120), [], 120
+    monkeypatch.setattr(
+        fast.scratch, "run", lambda kernel, *given: measured(wanted, kernel, *given)
+    )
+    counts = np.ones(t + 1, np.int64)
+    batch = fast.subalgebra(profile_of(2, powers)).batch((64,))
+    f = FreeMap(counts, *np.zeros((2, t + 1), np.int64), np.zeros(0, np.uint8))
+    for drop in None, *batch.drops:
+        x = batch.zero(drop, counts, t)
+        x.words[:] = 1
+        if drop is None:
+            batch.to_milnor(None, counts, x, range(1))
+        else:
+            batch.image(drop, f, counts, x, range(1))
+    assert 0.9 < batch.product_bytes(t) / (8 * max(wanted)) < 3
+
+
+def measured(wanted, kernel, *given):
+    first, values, words = kernel(*given, np.empty(0, np.uint64))
+    wanted.append(words)
+    return first, values
 
 
 @each_algebra

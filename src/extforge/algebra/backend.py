@@ -48,6 +48,9 @@ class BatchImages(Protocol):
     ) -> tuple[int, Rows]:  # fmt: skip
         """Return where the run on generators of degree low … high − 1 begins, and that run."""
 
+    def room_bytes(self, letters: Alphabet, degree: int) -> int:
+        """Estimate the memory of a call, for values up to this degree."""
+
 
 class MilnorConversion(Protocol):
     """This converts coefficients to the Milnor basis. The first `inner` letters are B's."""
@@ -57,6 +60,9 @@ class MilnorConversion(Protocol):
         high: int,
     ) -> tuple[int, Rows]:  # fmt: skip
         """Return where the run on generators of degree low … high − 1 begins, and that run."""
+
+    def room_bytes(self, letters: Alphabet, inner: int, degree: int) -> int:
+        """Estimate the memory of a call, for coefficients up to this degree."""
 
 
 class Backend(NamedTuple):
@@ -91,6 +97,6 @@ def backend_of(prime: int) -> Backend:
     """Return a prime's backend, importing only its own kernels."""
     package = f"extforge.algebra.{'binary' if prime == 2 else 'odd'}"
     names = ["planes", "matrix", "horner", "monomials", "layers", "sweep"]
-    names += ["conversion"] * (prime == 2)
+    names += ["conversion", "lanes"] * (prime == 2)
     found = ChainMap(*(vars(import_module(f"{package}.{name}")) for name in names))
     return Backend(found["BATCH"], found["PLANE"], *(found[name] for name in Backend._fields[2:]))

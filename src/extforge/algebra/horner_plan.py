@@ -25,6 +25,8 @@ from extforge.arrays import Flags, Ints
 from extforge.jit import helper, kernel
 from extforge.linalg.simd import leading_zeros
 
+_ROW_PADDING_BYTES = 16
+
 
 class Alphabet(NamedTuple):
     """An alphabet is an ordered list of letters, with the number of lanes in each degree."""
@@ -173,3 +175,9 @@ def nodes_up_to(plan: Plan, top: int) -> int:
     while count < len(plan.nodes) and plan.nodes[count, 0] <= top:
         count += 1
     return count
+
+
+def node_bytes(dims: Ints, lanes: Ints, top: int, entry_bytes: float) -> int:
+    """Estimate the nodes for values of degree `top`, with lanes[n] lanes in degree n."""
+    degrees = np.flatnonzero(lanes[: top + 1])
+    return int(dims[top - degrees] @ (lanes[degrees] * entry_bytes + _ROW_PADDING_BYTES))

@@ -13,12 +13,9 @@ from extforge.algebra.excess import Excesses
 from extforge.algebra.free import Coefficients, FreeMap, dimension_with_generators
 from extforge.algebra.horner_plan import (
     Alphabet,
-    Plan,
     alphabet,
     counts_of_round,
     for_batch,
-    make_plan,
-    plan_of_degree,
 )
 from extforge.algebra.layers import layers_of_round, signatures_in_monomials
 from extforge.algebra.milnor import milnor_basis
@@ -34,7 +31,6 @@ from extforge.linalg.field import field_of
 
 _EXPANSION_STEP = 8
 _BATCHES_KEPT = 24
-_ROW_PADDING_BYTES = 16
 
 Table = TypeVar("Table")
 
@@ -157,10 +153,15 @@ class Subalgebra:
         return int(self.quotient.dims[: len(strides)] @ row_bytes)
 
     def product_bytes(self, size: int, degree: int) -> int:
-        """Bound the memory of a correction's products, for a batch with values of this degree."""
+        """Estimate the memory of the products for a batch with values of this degree."""
         if (size, degree) not in self._product_bytes:
             self._product_bytes[size, degree] = self.batch((size,)).product_bytes(degree)
         return self._product_bytes[size, degree]
+
+    def image_bytes(self, degree: int) -> int:
+        """Return the memory that it would newly take to apply a map to coefficients of a degree."""
+        top = min(degree, self.algebra.top - 1)
+        return self.expansion_bytes(top) + self.product_bytes(self.algebra.backend.batch, top + 1)
 
     @made_once
     def weights(self) -> Ints:
@@ -315,12 +316,8 @@ class Batch:
         self._kernels.to_file_order(basis, rows, counts, t, t + has_units, values, first, vectors)
 
     def product_bytes(self, degree: int) -> int:
-        """Bound the memory of a round's image or of the Milnor form, in this degree."""
+        """Estimate the memory of a round's image or of the Milnor form, in this degree."""
         fullest = self._letters(int(self._lanes.argmax()), degree)
-        image = make_plan(fullest, np.ones(degree + 1, np.bool_), np.False_)
-        plans = image, plan_of_degree(self._whole, degree, np.False_)
-        return max(self._bytes(plan, degree) for plan in plans)
-
-    def _bytes(self, plan: Plan, degree: int) -> int:
-        row_bytes = plan.nodes[:, 1] * self._algebra.field.entry_bytes + _ROW_PADDING_BYTES
-        return int(self._algebra.basis.dims[degree - plan.nodes[:, 0]] @ row_bytes)
+        image = self._algebra.images.room_bytes(fullest, degree)
+        inner = len(self._b.inner)
+        return max(image, self._algebra.conversion.room_bytes(self._whole, inner, degree))

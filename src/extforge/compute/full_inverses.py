@@ -14,6 +14,7 @@ from extforge.compute.settings import Settings
 from extforge.linalg.echelon import QuasiInverse
 from extforge.records.run_log import Activity
 from extforge.records.saved import SavedResolution
+from extforge.resolution.boundaries import boundary_bytes
 from extforge.resolution.full_inverse import full_lifts, signature_numbers
 from extforge.schedule import cost_model
 from extforge.schedule.local import LocalStage
@@ -42,7 +43,7 @@ def full_inverse(
     If the generators of (s, t) are not known yet, a command Fix says so.
     """
     resolution = context.resolution
-    context.cap.announce(resolution.apply_bytes(s, t), "products", context.place(s, t))
+    context.cap.announce(boundary_bytes(resolution, s, t), "products", context.place(s, t))
     numbers = signature_numbers(resolution.algebra.basis, resolution.counts(s), t, profile)
 
     def commands() -> Iterator[Command]:
@@ -157,7 +158,7 @@ class StreamStage(LocalStage):
             self._scheduler.watch.switch(Activity.MULTIPLY)
             s, t = key.s, self._degree(key)
             what = f"the products at {self._context.place(s, t)}"
-            with self._context.cap.reserving(self._resolution.apply_bytes(s, t), what):
+            with self._context.cap.reserving(boundary_bytes(self._resolution, s, t), what):
                 return list(islice(commands, _COMMANDS_AT_A_TIME))
 
         def append(some: list[Command]) -> None:

@@ -25,4 +25,7 @@ def working_bytes(target: PartialResolution, records: list[MapTask]) -> int:
     # The inner values of the terms are read one at a time.
     inner = (value_bytes(term.inner, s, t) for f, s, t in records for term in f.terms)
     own = sum(value_bytes(*record) for record in records)
-    return target.apply_bytes(row, degree - f.target.bottom + 1) + max(inner, default=0) + own
+    products = target.algebra.subalgebra(target.trivial).image_bytes(
+        degree - f.target.bottom + 1 - row
+    )
+    return products + max(inner, default=0) + own

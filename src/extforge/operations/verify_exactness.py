@@ -20,6 +20,7 @@ from extforge.mpi.world import World
 from extforge.operations.findings import Findings, Sample, wrong_record
 from extforge.progress import ProgressCallback
 from extforge.records.saved import SavedResolution
+from extforge.resolution.boundaries import boundary_bytes
 from extforge.resolution.checks import checking_subalgebra, fault, shape_fault
 from extforge.resolution.generators import Generators
 from extforge.resolution.partial import PartialResolution
@@ -67,7 +68,7 @@ def _misshapen(world: World, context: RankContext, scheduler: Scheduler) -> dict
 
 def _checking_bytes(resolution: PartialResolution, s: int, t: int, profile: Profile) -> int:
     """Return the memory that `fault` needs, whose steps come one after another."""
-    products = resolution.apply_bytes(s - 1, t) if resolution.count(s, t) else 0
+    products = boundary_bytes(resolution, s - 1, t) if resolution.count(s, t) else 0
     matrices = (resolution.reduce_bytes(row, t, profile) for row in (s - 1, s))
     return max(products, *matrices)
 

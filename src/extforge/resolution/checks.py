@@ -1,11 +1,13 @@
 """This module checks that given generators are those of a minimal resolution."""
 
+from functools import partial
 from typing import cast
 
 import numpy as np
 
 from extforge.algebra.profiles import Profile
 from extforge.linalg.packing import pack, unpack
+from extforge.resolution.boundaries import boundaries
 from extforge.resolution.generators import Generators
 from extforge.resolution.motivic import MotivicResolution
 from extforge.resolution.partial import PartialResolution
@@ -76,9 +78,7 @@ def fault(
     if resolution.rules.must_vanish(s, t):
         return "there are generators above the vanishing line" if len(new.vectors) else None
     if len(new.vectors):
-        below = (
-            resolution.augmentation.apply if s == 1 else lambda t, x: resolution.apply(s - 1, t, x)
-        )
+        below = resolution.augmentation.apply if s == 1 else partial(boundaries, resolution, s - 1)
         if below(t, new.vectors).any():
             return "d d is not zero"
     cycle_ends = resolution.reduce(s - 1, t, profile).cycle_ends

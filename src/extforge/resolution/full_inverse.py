@@ -16,6 +16,7 @@ from extforge.algebra.profiles import Profile, slot_degree
 from extforge.arrays import Ints, Words
 from extforge.linalg.echelon import QuasiInverse
 from extforge.linalg.packing import pack, unpack
+from extforge.resolution.boundaries import boundaries
 from extforge.resolution.partial import PartialResolution
 
 
@@ -73,6 +74,6 @@ def full_lifts(
         for vector, (_, _, row, mask) in zip(vectors, batch, strict=True):
             vector[mask] = unpack(2, row[np.newaxis], len(mask))[0]
         for (signature, column, row, _), image in zip(
-            batch, resolution.apply(s, t, pack(2, vectors)), strict=True
+            batch, boundaries(resolution, s, t, pack(2, vectors)), strict=True
         ):
             yield Lift(signature, column, row, image)

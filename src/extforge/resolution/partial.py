@@ -16,12 +16,11 @@ from extforge.algebra.free import FreeMap, decomposable_dimension
 from extforge.algebra.orbits import Classes
 from extforge.algebra.profiles import Profile, letters_of, profile_of
 from extforge.algebra.steenrod import SteenrodAlgebra
-from extforge.arrays import Flags, Ints, Rows, Words
+from extforge.arrays import Flags, Ints, Rows
 from extforge.errors import DamageError
 from extforge.linalg.binary.columns import columns_at_a_time
 from extforge.linalg.binary.sparse import SparseEchelon
 from extforge.linalg.echelon import DenseEchelon, Echelon, QuasiInverse
-from extforge.linalg.packing import pack, unpack
 from extforge.modules.base import SteenrodModule
 from extforge.modules.bases import basis_through
 from extforge.modules.presentation import Presentation
@@ -197,28 +196,6 @@ class PartialResolution:
         lowest = s + self.skips_tower(s, t, profile)
         degrees = lowest + np.flatnonzero(self.counts(s)[lowest:t])
         return t - int(degrees.min(initial=t))
-
-    def apply(self, s: int, t: int, vectors: Words) -> Words:
-        """Return d of packed vectors of F_(s,t), its own generators included, for s ≥ 1."""
-        d, target, size = self.differential(s, t + 1), self.counts(s - 1), self._backend.batch
-        prime, b = self.algebra.prime, self.algebra.subalgebra(self.trivial)
-        images = blank_generators(prime, len(vectors), self.length(s, t)).vectors
-        length = self.decomposables(s, t) + self.count(s, t)
-        for first in range(0, len(vectors), size) if d.counts.any() else ():
-            rows = self.field.from_packed(vectors[first : first + size], length)
-            batch = b.batch((len(rows),))
-            x, degrees = batch.coefficients(d.counts, t, rows), range(t + self.has_units)
-            _, y = batch.image(None, d, target, x, degrees)
-            batch.to_file_order(target, t, y, 0, images[first : first + size], self.has_units)
-        if self.module.is_unstable:
-            kept = self.unstable_part(s - 1, t)
-            return pack(prime, unpack(prime, images, len(kept)) * kept)
-        return images
-
-    def apply_bytes(self, s: int, t: int) -> int:
-        """Return the memory that `apply` would newly take."""
-        b, top = self.algebra.subalgebra(self.trivial), min(t - s, self.algebra.top - 1)
-        return b.expansion_bytes(top) + b.product_bytes(self._backend.batch, top + 1)
 
     def reduce_bytes(self, s: int, t: int, profile: Profile, is_cleared: bool = False) -> int:
         """Return the memory that `reduce` and then `quasi_inverse` take."""

@@ -29,6 +29,8 @@ _CATCHING_UP = 0.025
 """This share of a batch's time is spent again when it catches up, likewise."""
 _FULLEST_ROUND = 3
 """Times the mean, in lanes."""
+_LARGE_NODES, _SHARE_OF_PREFIXES = 1 << 27, 0.25
+"""Past this many bytes the products move letters onto the generators, and take about this share."""
 
 
 class RowTimes(NamedTuple):
@@ -67,7 +69,8 @@ class _ModelBlock:
         self._may_be_early = set(below.subalgebras[stems][1:]) == {row.subalgebras[n]}
         self._rounds_left, self._early = [self._rounds] * self.batches, set[int]()
         elements = max(1, count / self.batches)
-        self.product_bytes = row.state_bits[n] * elements * _FULLEST_ROUND / row.rounds[n] / 8
+        whole = row.state_bits[n] * elements * _FULLEST_ROUND / row.rounds[n] / 8
+        self.product_bytes = min(whole, _LARGE_NODES + whole * _SHARE_OF_PREFIXES)
 
     def correct(self, number: int, parts: int, known_through: int) -> list[float] | None:
         is_early, factor = known_through < self._t - 1, 1.0

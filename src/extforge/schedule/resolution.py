@@ -30,8 +30,9 @@ from extforge.schedule.tasks import Input, Task
 from extforge.schedule.worker import Eliminated, FoundRecord, Worker
 
 _LONGEST_SWEEP = 64
-_SHARE_BY_DEGREE = 0.25
-_FILTRATIONS_UNDER_WAY = 20
+_SHARE_BY_DEGREE = {True: 0.25, False: 0.1}
+_FILTRATIONS_UNDER_WAY = {True: 20, False: 8}
+"""With bands and without. Less keeps a few cores as busy, and saves memory."""
 _ANSWERS_FIRST = 1e6
 
 
@@ -79,18 +80,19 @@ def _found(s: int, through: float) -> Input:
 def _priorities(placement: Placement) -> list[Floats]:
     """Give a priority to each bidegree that is to be done, by filtration.
 
-    The first quarter of the work goes by degree t, so that a run that is stopped has a table. The
+    The first part of the work goes by degree t, so that a run that is stopped has a table. The
     filtrations' last blocks wait for each other, and must not all be left to the end. So the rest
     goes by filtration, with several under way at once. Then few hold large matrices at a time.
     """
     works = [np.array(row) for row in placement.work]
     degrees = [s + placement.starts[s] + np.arange(len(row)) for s, row in enumerate(works)]
     by_degree = np.cumsum(np.bincount(np.concatenate(degrees), np.concatenate(works), 1))
-    turn, priorities = np.searchsorted(by_degree, _SHARE_BY_DEGREE * by_degree[-1]), []
+    share, spread = (of[placement.has_bands] for of in (_SHARE_BY_DEGREE, _FILTRATIONS_UNDER_WAY))
+    turn, priorities = np.searchsorted(by_degree, share * by_degree[-1]), []
     for s, (t, work) in enumerate(zip(degrees, works, strict=True)):
         late = work * (t >= turn)
         done = (np.cumsum(late) - late) / (late.sum() or 1)
-        priorities.append(np.where(t < turn, t, turn + s + _FILTRATIONS_UNDER_WAY * done))
+        priorities.append(np.where(t < turn, t, turn + s + spread * done))
     return [*priorities, np.zeros(0)]
 
 

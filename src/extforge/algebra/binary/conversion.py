@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.binary.horner import add_run, row_words
+from extforge.algebra.binary.lanes import add_run, row_words
 from extforge.algebra.free import Coefficients, dimension, first_element
 from extforge.algebra.horner_plan import Alphabet, Plan, plan_of_degree
 from extforge.algebra.milnor import MilnorBasis
@@ -83,6 +83,9 @@ class Conversion:
         _cut_down(*given, terms, spans)
         self._tables = _Tables(whole, first, terms, spans, levels, basis.starts)
         self._scratch = scratch
+        runs = np.split(levels, basis.starts[1:-1])
+        self._sizes = np.array([np.bincount(run, minlength=len(letters) + 1) for run in runs])
+        """[n, level] is the number of elements."""
 
     def __call__(
         self, rows: Ints, letters: Alphabet, inner: int, counts: Ints, x: Coefficients, low: int,
@@ -91,6 +94,31 @@ class Conversion:
         given = self._tables, rows, letters, inner, counts, x, low, high
         return self._scratch.run(_to_milnor, *given)
 
+    def room_bytes(self, letters: Alphabet, inner: int, degree: int) -> int:
+        return 8 * _room_words(self._sizes, letters, inner, degree)
+
+
+@helper
+def _row_widths(letters: Alphabet, inner: int, degree: int, lanes: int, widths: Ints) -> None:
+    """Count the words in a node's rows of each level."""
+    before = inner
+    for level in range(len(widths)):
+        while before < len(letters.numbers) and letters.numbers[before] < level:
+            before += 1
+        widths[level] = row_words(min(lanes, letters.counts[before, degree]))
+
+
+@kernel
+def _room_words(sizes: Ints, letters: Alphabet, inner: int, top: int) -> int:
+    """Count the words of the nodes, and one for each row's start."""
+    plan, widths = plan_of_degree(letters, top, np.bool_(False)), np.empty(sizes.shape[1], np.int64)
+    words = 0
+    for node in plan.nodes:
+        _row_widths(letters, inner, node[0], node[1], widths)
+        for level in range(len(widths)):
+            words += sizes[top - node[0], level] * (widths[level] + 1)
+    return words
+
 
 @kernel
 def _row_starts(tables: _Tables, letters: Alphabet, inner: int, plan: Plan, top: int) -> Ints:
@@ -98,11 +126,8 @@ def _row_starts(tables: _Tables, letters: Alphabet, inner: int, plan: Plan, top:
     places, used = np.empty(tables.starts[top + 1] + 1, np.int64), 0
     widths = np.empty(len(letters.numbers) + 1, np.int64)
     for node in range(len(plan.nodes) - 1, -1, -1):
-        degree, lanes, before = plan.nodes[node, 0], plan.nodes[node, 1], inner
-        for level in range(len(widths)):
-            while before < len(letters.numbers) and letters.numbers[before] < level:
-                before += 1
-            widths[level] = row_words(min(lanes, letters.counts[before, degree]))
+        degree = plan.nodes[node, 0]
+        _row_widths(letters, inner, degree, plan.nodes[node, 1], widths)
         for at in range(tables.starts[top - degree], tables.starts[top - degree + 1]):
             places[np.uint64(at)], used = used, used + widths[tables.levels[np.uint64(at)]]
     places[-1] = used

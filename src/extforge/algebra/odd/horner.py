@@ -11,7 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from extforge.algebra.free import Coefficients, FreeMap, dimension, first_element, row_start
-from extforge.algebra.horner_plan import Alphabet, Plan, nodes_up_to, plan_of_terms
+from extforge.algebra.horner_plan import (
+    Alphabet,
+    Plan,
+    node_bytes,
+    nodes_up_to,
+    plan_of_degree,
+    plan_of_terms,
+)
 from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.multiplication_tables import LeftTables
 from extforge.algebra.profiles import Letter
@@ -160,6 +167,9 @@ class Images:
     ) -> tuple[int, Bytes]:  # fmt: skip
         return image(self._prime, self._dims, rows, self._tables, letters, f, target, x, low, high)
 
+    def room_bytes(self, letters: Alphabet, degree: int) -> int:
+        return node_bytes(self._dims, letters.counts[-1], degree, 1)
+
 
 @kernel
 def image(
@@ -210,6 +220,14 @@ class Conversion:
     ) -> tuple[int, Bytes]:  # fmt: skip
         basis = self._basis
         return to_milnor(basis.prime, basis.dims, rows, self._tables, letters, counts, x, low, high)
+
+    def room_bytes(self, letters: Alphabet, _inner: int, degree: int) -> int:
+        nodes, lanes = (
+            plan_of_degree(letters, degree, np.False_).nodes,
+            np.zeros(degree + 1, np.int64),
+        )
+        lanes[nodes[:, 0]] = nodes[:, 1]
+        return node_bytes(self._basis.dims, lanes, degree, 1)
 
 
 @kernel
