@@ -126,3 +126,18 @@ def test_under_pressure_caches_go_and_batches_shrink_with_the_same_result(tmp_pa
     ):
         extforge.resolve(WEDGE, store=tmp_path / "b", memory=1 << 29, **RANGE)
     assert extforge.load(tmp_path / "b").dimension(0, 0) == 70
+
+
+def test_a_motivic_run_under_pressure_has_the_same_result(tmp_path, monkeypatch):
+    """Memory is made up here: each element of a batch takes a gigabyte, and two fit."""
+    bounds = {"max_t": 48, "motivic": True}
+    clean, sizes, run_slice = extforge.resolve("S_2", **bounds).digest(), set(), blocks.run_slice
+    monkeypatch.setattr(memory.MemoryCap, "_wanted", lambda _, needed: needed)
+    monkeypatch.setattr(Subalgebra, "product_bytes", lambda _, size, degree: size << 30)
+    monkeypatch.setattr(
+        blocks, "run_slice", lambda *a: sizes.add(a[0].coefficients.sizes.sum()) or run_slice(*a)
+    )
+    assert extforge.resolve("S_2", store=tmp_path / "a", memory=2 << 30, **bounds).digest() == clean
+    assert max(sizes) == 2
+    with pytest.raises(extforge.ExtforgeError, match="does not fit"):
+        extforge.resolve("S_2", store=tmp_path / "b", memory=(1 << 30) - 1, **bounds)
