@@ -115,8 +115,9 @@ class RankContext:
 
     def load(self, s: int) -> None:
         """Read the saved differentials of F_s and any weights in them, unless that is done."""
-        for row in (s - 1, s) if self.resolution.has_units else ():
-            self._load_weights(row)
+        if self.resolution.has_units:
+            # The weights of F_s come with its differentials, and F_0 has none to read.
+            self._load_weights(s - 1 if s else 0)
         if 0 < s < len(self.coverage.starts) and s not in self._loaded:
             self._loaded.add(s)
             for t in range(s, s + self.coverage.starts[s]):
@@ -124,6 +125,7 @@ class RankContext:
                     at = self.place(s, t)
                     self.cap.announce(self.record_bytes(s, t, count), "differentials", at)
                     self.resolution.add_generators(s, t, self.saved.generators(at))
+            self._weighed.add(s)
 
     def forget(self, s: int) -> None:
         """Drop the differentials of F_s, and the eliminations of d on it."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from extforge.arrays import Ints
-from extforge.degrees import Bidegree
+from extforge.degrees import ORIGIN, Bidegree
 from extforge.ext.classes import Coset, ExtClass
 from extforge.ext.groups import Ext, ExtMap, Solver
 from extforge.ext.motivic import MotivicExt, weight_of
@@ -179,4 +179,4 @@ def inverting_tau(ext: MotivicExt, classical: Ext, f: Map) -> ExtMap:
         found[is_free] = inverse
         return found
 
-    return ExtMap(ext, classical, Bidegree(n=0, s=0), matrix)
+    return ExtMap(ext, classical, ORIGIN, matrix)

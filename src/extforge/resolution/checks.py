@@ -1,7 +1,6 @@
 """This module checks that given generators are those of a minimal resolution."""
 
 from functools import partial
-from typing import cast
 
 import numpy as np
 
@@ -41,6 +40,8 @@ def shape_fault(resolution: PartialResolution, s: int, t: int, new: Generators) 
 
 def _weight_fault(resolution: MotivicResolution, s: int, t: int, new: Generators) -> str | None:
     """Say if a differential is not homogeneous, or has a unit that is no multiple of τ."""
+    if not len(new.vectors):
+        return None
     assert new.weights is not None
     if s == 0:
         is_right = np.array_equal(new.weights, resolution.augmentation.generator_weights(t))
@@ -69,8 +70,7 @@ def fault(
     resolution: PartialResolution, s: int, t: int, new: Generators, profile: Profile
 ) -> str | None:
     """Say what is wrong with the generators of (s, t), if anything, given d on F_s and F_(s−1)."""
-    is_weighted = isinstance(resolution, MotivicResolution) and len(new.vectors)
-    if is_weighted and (what := _weight_fault(cast(MotivicResolution, resolution), s, t, new)):
+    if isinstance(resolution, MotivicResolution) and (what := _weight_fault(resolution, s, t, new)):
         return what
     if s == 0:
         is_right = np.array_equal(new.vectors, resolution.augmentation.generators(t).vectors)

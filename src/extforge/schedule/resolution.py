@@ -205,10 +205,12 @@ class _Filtration:
     def _add_at(self, t: int, run: Callable[[int], None], lacks_gap: bool = False) -> None:
         if t < self._end:
             # A block's eliminations meet no units of its own degrees, unless a saved record does.
-            is_opened = (
-                run == self._open_block and self._stage.placement.clipped(self._s, t, t + 1) > t
+            lacks_units = (
+                self._stage.has_units
+                and run == self._open_block
+                and self._stage.placement.clipped(self._s, t, t + 1) > t
             )
-            needs = self._needs(t - (self._stage.has_units and is_opened), lacks_gap)
+            needs = self._needs(t - lacks_units, lacks_gap)
             self._graph.add(Task(self._priority(), partial(run, t), needs))
 
     def _priority(self) -> float:
