@@ -19,8 +19,10 @@ import extforge
 from extforge import ExtforgeError
 from extforge.algebra.profiles import whole_algebra
 from extforge.algebra.steenrod import SteenrodAlgebra
-from extforge.maps.linear import Free, LinearMap, Vectors
-from extforge.maps.secondary_composites import DualMap, add_y_image
+from extforge.maps.dual_maps import DualMaps, Sum
+from extforge.maps.linear import Free, Vectors
+from extforge.maps.linear_maps import HornerMap
+from extforge.maps.secondary_composites import alpha_from
 from extforge.service import open_snapshot
 
 POINT = Free(0, np.ones(1, np.int64))
@@ -33,7 +35,7 @@ def ext(module, stem, max_s):
 
 @cache
 def algebra():
-    return SteenrodAlgebra(whole_algebra(2), 40)
+    return SteenrodAlgebra(whole_algebra(2), 72)
 
 
 def vector(element, free=POINT):
@@ -63,38 +65,54 @@ def integer_product(left, right):
     return total
 
 
-def test_milnors_formula_modulo_4():
-    chance, every = random.Random(0), [a for n in range(20) for a in plain.basis(n)]
-    for a, b in [((1,), (1,)), *(chance.choices(every, k=2) for _ in range(300))]:
-        source = Free(plain.degree_of(b), POINT.counts)
-        f, z = DualMap(algebra(), source, POINT, 0), vector(a, source)
-        f.add(source.bottom, vector(b).entries)
-        total = np.zeros((1, len(plain.basis(z.t))), np.uint8)
-        f.add_image(z, total, -1)
-        assert read(total % 4, z.t) == {
-            ab: -c % 4 for ab, c in integer_product(a, b).items() if c % 4
-        }
+def product_mod_4(lefts, right, sign):
+    """Return each of some Milnor elements times another, from one call."""
+    family, source = DualMaps(algebra(), POINT), Free(plain.degree_of(right), POINT.counts)
+    (f := family.new(0)).add(source.bottom, vector(right).entries)
+    vectors = [vector(a, source) for a in lefts]
+    sums = [Sum([(f, z)], np.zeros((1, len(plain.basis(z.t))), np.uint8)) for z in vectors]
+    family.add_sums(sums, sign)
+    return [read(total % 4, z.t) for z, (_, total) in zip(vectors, sums, strict=True)]
+
+
+@pytest.mark.parametrize(("end", "tries"), [(3, 5), (20, 40), (36, 12)])
+def test_milnors_formula_modulo_4(end, tries):
+    chance, every = random.Random(0), [a for n in range(end) for a in plain.basis(n)]
+    for b, *lefts in (chance.choices(every, k=11) for _ in range(tries)):
+        exact = (integer_product(a, b) for a in lefts)
+        expected = [{ab: -c % 4 for ab, c in own.items() if c % 4} for own in exact]
+        assert product_mod_4(lefts, b, -1) == expected
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_products_from_the_coproduct_equal_those_by_horners_rule(seed):
-    chance, drop = np.random.default_rng(seed), seed % 3
-    source, target = (Free(bottom, chance.integers(0, 12, 25)) for bottom in (2, seed - 3))
-    maps = [kind(algebra(), source, target, drop) for kind in (LinearMap, DualMap)]
+def test_sums_by_shears_equal_those_by_horners_rule(seed):
+    chance = np.random.default_rng(seed)
+    target = Free(seed - 3, chance.integers(0, 3, 50))
+    family, maps = DualMaps(algebra(), target), []
 
     def rows(count, free, t):
-        return chance.integers(0, 2, (count, free.dimension(algebra(), t)), np.uint8)
+        entries = chance.integers(0, 2, (count, free.dimension(algebra(), t)), np.uint8)
+        return entries * (chance.random((count, 1)) < 0.8)
 
-    for t, count in enumerate(source.counts, source.bottom):
-        values = rows(count, target, t - drop)
-        for f in maps:
-            f.add(t, values)
-    z = Vectors(source, 20 + 2 * seed, rows(3, source, 20 + 2 * seed))
-    expected, mod_2, mod_4 = np.zeros((3, 3, target.dimension(algebra(), z.t - drop)), np.uint8)
-    maps[0].add_image(z, 1, expected)
-    maps[1].add_image(z, mod_2)
-    maps[1].add_image(z, mod_4, 1)
-    assert expected.tolist() == mod_2.tolist() == (mod_4 % 2).tolist()
+    for drop in range(3):
+        source = Free(2, chance.integers(0, 4 * drop + 2, 60))
+        maps.append((source, family.new(drop), HornerMap(algebra(), source, target, drop)))
+        for t, count in enumerate(source.counts, source.bottom):
+            values = rows(count, target, t - drop)
+            for f in maps[-1][1:]:
+                f.add(t, values)
+    sums, expected = [], []
+    for t, count in zip(chance.integers(0, 66, 4).tolist(), (1, 3, 11, 2), strict=True):
+        expected.append(np.zeros((count, target.dimension(algebra(), t)), np.uint8))
+        sums.append([])
+        for source, fast, slow in maps:
+            z = Vectors(source, t + fast.drop, rows(count, source, t + fast.drop))
+            slow.add_image(z, 1, expected[-1])
+            sums[-1].append((fast, z))
+    for sign_mod_4 in (0, 1):
+        totals = [np.zeros_like(own) for own in expected]
+        family.add_sums(list(map(Sum, sums, totals)), sign_mod_4)
+        assert [(own % 2).tolist() for own in totals] == [own.tolist() for own in expected]
 
 
 @pytest.mark.parametrize(
@@ -102,11 +120,8 @@ def test_products_from_the_coproduct_equal_those_by_horners_rule(seed):
     [(0, 1, (1,), (2,)), (0, 1, (0, 1), (1, 1)), (0, 1, (1, 2), (2, 2)), (1, 3, (0, 2), (0, 0, 2))],
 )
 def test_alpha(k, l, element, value):
-    identity, n = LinearMap(algebra(), POINT, POINT, 0), plain.degree_of(value)
-    identity.add(0, np.ones((1, 1), np.uint8))
-    total = np.zeros((1, len(plain.basis(n))), np.uint8)
-    add_y_image(algebra(), identity, k, l, vector(element), total)
-    assert read(total, n) == {value: 1}
+    found = alpha_from(algebra(), vector(element), k, l, 0)
+    assert read(found.entries, found.t) == {value: 1}
 
 
 def test_the_first_differentials():

@@ -10,7 +10,8 @@ import extforge
 from extforge.compute import maps as mapping
 from extforge.ext.massey import bracket_degree
 from extforge.ext.secondary_massey import SecondaryBrackets
-from extforge.maps.linear import Free, LinearMap, Vectors
+from extforge.maps.linear import Free, Vectors
+from extforge.maps.linear_maps import linear_map
 
 TERMS = ("a∘h_H", "a′∘H", "w∘h_x", "ρ")
 CASES = [("λ h3^2", 18, 7, range(8)), ("x_37_8_0 + x_37_8_1", 41, 12, [4])]
@@ -62,7 +63,7 @@ def at_random(ext, seed):
     def other_lift(known, s, t, *rest):
         lifts, algebra = lift(known, s, t, *rest), known.algebra
         above, own = Free(0, chain.counts(s + 1)), Free(0, chain.counts(s))
-        d, total = LinearMap(algebra, above, own, 0), np.zeros_like(lifts)
+        d, total = linear_map(algebra, above, own, 0), np.zeros_like(lifts)
         for u in np.flatnonzero(above.counts[: t + 1]).tolist():
             values = chain.values(chain.d, s + 1, u)
             d.add(u, Vectors.from_file_order(algebra, own, u, values).entries)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from extforge.algebra.backend import BatchImages, MilnorConversion, QuotientMatrices, backend_of
+from extforge.algebra.binary.shears import Shears, shears_of
 from extforge.algebra.binary.tower import divide_by_sq1
 from extforge.algebra.excess import Excesses
 from extforge.algebra.free import Coefficients, FreeMap, dimension_with_generators
@@ -82,6 +83,11 @@ class SteenrodAlgebra:
     def conversion(self) -> MilnorConversion:
         """Return what converts from monomials to the Milnor basis."""
         return self.backend.Conversion(self.basis, self.letters, self.tables, self.scratch)
+
+    @made_once
+    def shears(self) -> Shears:
+        """Return what multiplies in the Milnor basis, if this is the whole algebra at p = 2."""
+        return shears_of(self.basis)
 
     def subalgebra(self, profile: Profile) -> "Subalgebra":
         """Return the tables for working modulo B."""

@@ -273,6 +273,8 @@ class ResolutionReader:
             hint = ""
             if self._saved.spec.is_motivic and max_t is None:
                 hint = f", which reaches t = {region.max_t}; give a smaller --max-s, or --max-t"
+            elif fits := [r.max_s for r in self._complete if r.covers(region._replace(max_s=0))]:
+                hint = f"; give --max-s {max(fits)}, or resolve that range"
             name = self._saved.snapshot.files.name
             raise ExtforgeError(f"{name} is not complete for {region}{hint}")
         return region

@@ -10,7 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
 from itertools import islice
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ from extforge.errors import ExtforgeError
 from extforge.linalg.echelon import QuasiInverse
 from extforge.linalg.packing import pack
 from extforge.maps.base import Map, MapKind, MapTask
-from extforge.maps.evaluation import KEPT_VALUE_BYTES, Evaluator, Values
+from extforge.maps.evaluation import KEPT_VALUE_BYTES, Evaluator, Values, highest_coefficient
 from extforge.maps.sizes import value_bytes, working_bytes
 from extforge.records.map_values import (
     Address,
@@ -35,6 +35,7 @@ from extforge.records.map_values import (
 )
 from extforge.records.run_log import Activity
 from extforge.resolution.lifting import NoPreimage, lift
+from extforge.resolution.regions import Region, up_to
 from extforge.schedule import cost_model
 from extforge.schedule.loop import Scheduler
 from extforge.schedule.placement import Coverage
@@ -99,6 +100,24 @@ def _in_batches(row: int, by_degree: dict[int, list[MapTask]], most_bytes: int) 
         yield _Batch(row, degree, taken)
 
 
+def _needed(records: list[MapTask]) -> tuple[Region, int]:
+    """Return the part of the target that some records reach, and the algebra's least stem.
+
+    Both may be far less than the resolutions have, whose tables would take gigabytes.
+    """
+    places = defaultdict[Map, list[tuple[int, int, int]]](list)
+    for f, s, t in records:
+        places[f].append((t - s, t, s))
+    source, target = records[0][0].source, records[0][0].target
+    regions = {f: Region(source.bottom, *np.max(own, axis=0).tolist()) for f, own in places.items()}
+    images = (region.moved(target.bottom, f.shift.s, f.shift.t) for f, region in regions.items())
+    reach = reduce(Region.joined, filter(None, images), up_to(target.bottom, 0, target.bottom))
+    # A boundary lies one stem higher.
+    reach = reach.diagonals if target.module.is_motivic else reach._replace(stem=reach.stem + 1)
+    highest = max(highest_coefficient(f, region) for f, region in regions.items())
+    return reach.within(target.region), min(highest, source.top - 2)
+
+
 class MapStage:
     """This is one rank's share of some records of maps, with a task for each batch."""
 
@@ -107,8 +126,9 @@ class MapStage:
     ) -> None:
         source, target = stored_view(records[0][0].source), stored_view(records[0][0].target)
         self._source, self._target = source, target
-        counts = {place: target.count(place.s, place.t) for place in target.region.bidegrees()}
-        coverage = Coverage.of(target.module, target.region.widths, counts)
+        reach, least_stem = _needed(records)
+        counts = {place: target.count(place.s, place.t) for place in reach.bidegrees()}
+        coverage = Coverage.of(target.module, reach.widths, counts)
         self._service, self._scheduler, self._graph = service, scheduler, scheduler.graph
         self._is_recursive = records[0][0].kind is not MapKind.COMPOSITE
         rows: dict[int, dict[int, list[MapTask]]] = defaultdict(lambda: defaultdict(list))
@@ -122,7 +142,7 @@ class MapStage:
         self._received: dict[int, list[Address]] = {row: [] for row in own}
         """What each unfinished row of this rank has been sent."""
         self._context = context = RankContext(
-            target.saved, coverage, settings.memory, scheduler, least_stem=source.top - 2
+            target.saved, coverage, settings.memory, scheduler, least_stem=least_stem
         )
         context.has_whole_matrices = False
         self._cap, self._resolution = context.cap, context.resolution

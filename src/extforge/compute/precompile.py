@@ -15,8 +15,9 @@ from extforge.algebra.profiles import Profile
 from extforge.jit import KernelCache, cache_folder
 from extforge.linalg.binary.columns import ColumnReduction
 from extforge.linalg.echelon import QuasiInverse
-from extforge.maps.linear import Free, LinearMap, Vectors
-from extforge.maps.secondary_composites import DualMap, add_y_image, contraction
+from extforge.maps.linear import Free, Vectors
+from extforge.maps.linear_maps import linear_map
+from extforge.maps.secondary_composites import alpha_from, contraction
 from extforge.modules.base import SteenrodModule
 from extforge.modules.lookup import find_spec
 from extforge.modules.parsing import build_module
@@ -90,16 +91,14 @@ def _exercise_maps(resolution: PartialResolution, is_secondary: bool) -> None:
     z = Vectors.from_file_order(
         algebra, free, 1, np.ones((1, free.dimension(algebra, 1)), np.uint8)
     )
-    identity = LinearMap(algebra, free, free, 0)
+    identity = linear_map(algebra, free, free, 0)
     identity.add(0, np.ones((1, 1), np.uint8))
     identity.add_image(z, 1, z.entries.copy())
     algebra.backend.batch_of(z.entries)
     resolution.augmentation.preimages(0, np.ones((1, 1), np.uint8))
     if is_secondary:
         contraction(algebra, z, 1, 0, 0)
-        (dual := DualMap(algebra, free, free, 0)).add(0, np.ones((1, 1), np.uint8))
-        dual.add_image(z, z.entries.copy())
-        add_y_image(algebra, identity, 0, 1, z, np.zeros((1, 0), np.uint8))
+        alpha_from(algebra, z, 0, 1, 0)
 
 
 def fill_cache(prime: int, pause: Callable[[], None], purpose: str = "resolving") -> None:

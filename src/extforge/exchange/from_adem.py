@@ -12,7 +12,8 @@ from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Bytes, Ints, Words
 from extforge.linalg.packing import pack, unpack
 from extforge.linalg.small import product
-from extforge.maps.linear import Free, LinearMap, Vectors
+from extforge.maps.linear import Free, Vectors
+from extforge.maps.linear_maps import linear_map
 
 Monomial = tuple[int, ...]
 """A monomial lists the degrees of its factors, each a power P^a or Sq^a, or the Bockstein."""
@@ -71,7 +72,7 @@ class FromAdem:
         """Multiply rows of degree n by the first Milnor element of degree `first`, all at once."""
         algebra = self._algebra
         source, target = Free(n, np.array([1])), Free(0, np.array([len(rows)]))
-        f = LinearMap(algebra, source, target, 0)
+        f = linear_map(algebra, source, target, 0)
         f.add(n, Vectors.from_file_order(algebra, target, n, rows.reshape(1, -1)).entries)
         factor = np.eye(1, algebra.basis.dims[first], dtype=np.uint8)
         total = np.zeros((1, target.dimension(algebra, n + first)), np.uint8)

@@ -13,7 +13,8 @@ from extforge.exchange.base import Source
 from extforge.exchange.from_adem import FromAdem
 from extforge.linalg.packing import pack, unpack
 from extforge.linalg.subspaces import span
-from extforge.maps.linear import Free, LinearMap, Vectors
+from extforge.maps.linear import Free, Vectors
+from extforge.maps.linear_maps import linear_map
 from extforge.modules.base import SteenrodModule
 from extforge.modules.presented import PresentedModule
 from extforge.records.ranges import row_width
@@ -126,7 +127,7 @@ class GeneratorConverter:
     def _in_own_basis(self, t: int, entries: Bytes) -> Bytes:
         algebra, free = self.algebra, self._free
         whole = np.pad(entries, ((0, 0), (0, free.dimension(algebra, t) - entries.shape[1])))
-        total, change = np.zeros_like(whole), LinearMap(algebra, free, free, 0)
+        total, change = np.zeros_like(whole), linear_map(algebra, free, free, 0)
         for u, values in self._in_own_f0.items():
             change.add(u, Vectors.from_file_order(algebra, free, u, values).entries)
         change.add_image(Vectors.from_file_order(algebra, free, t, whole), 1, total)

@@ -15,9 +15,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from extforge.arrays import Words
+from extforge.arrays import Bytes, Words
 
 VECTOR_WORDS = 4
+VECTOR_BYTES = 8 * VECTOR_WORDS
 
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, VECTOR_WORDS)
@@ -27,6 +28,8 @@ class Vector(Protocol):
     """A vector is four 64-bit words in a register."""
 
     def __xor__(self, other: "Vector") -> "Vector": ...
+
+    def __and__(self, other: "Vector") -> "Vector": ...
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -44,38 +47,51 @@ def vector_address(
     array = context.make_array(signature.args[array_at])(context, builder, args[array_at])
     index = args[array_at + 1]
     if numba.config.BOUNDSCHECK:
-        for end in (0, vector.count - 1):
+        entries = vector.count * vector.element.width // signature.args[array_at].dtype.bitwidth
+        for end in (0, entries - 1):
             cgutils.do_boundscheck(context, builder, builder.add(index, _WORD(end)), array.nitems)
     return builder.bitcast(builder.gep(array.data, [index]), vector.as_pointer())
 
 
 def _load(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(vector_address(context, builder, signature, args), align=8)
+        return builder.load(vector_address(context, builder, signature, args), align=1)
 
     return _vector(array, types.int64), emit
 
 
 def _store(_: Any, array: Any, at: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], vector_address(context, builder, signature, args), align=8)
+        builder.store(args[2], vector_address(context, builder, signature, args), align=1)
 
     return types.void(array, types.int64, _vector), emit
 
 
-def _xor(_: Any, left: Any, right: Any) -> Any:
-    return _vector(_vector, _vector), lambda context, builder, signature, args: builder.xor(*args)
+def _zero(_: Any) -> Any:
+    return _vector(), lambda *_: _VECTOR(None)
 
 
-_lowered_xor = intrinsic(_xor)
+def _define(operation: Any, instruction: str) -> None:
+    """Let an operator of Python's act on vectors."""
+
+    def lower(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return getattr(builder, instruction)(*args)
+
+        return _vector(_vector, _vector), emit
+
+    def choose(left: Any, right: Any) -> Any:
+        def apply(left: Any, right: Any) -> Any:
+            return lowered(left, right)
+
+        return apply if left == _vector else None
+
+    lowered = intrinsic(lower)
+    overload(operation, inline="always")(choose)
 
 
-@overload(operator.xor, inline="always")  # type: ignore[untyped-decorator]
-def _choose_xor(left: Any, right: Any) -> Any:
-    def apply(left: Any, right: Any) -> Any:
-        return _lowered_xor(left, right)
-
-    return apply if left == _vector else None
+_define(operator.xor, "xor")
+_define(operator.and_, "and_")
 
 
 def _counter(instruction: str, *flags: Any) -> Any:
@@ -153,8 +169,9 @@ row_at: Callable[[Any, np.uint64], np.uint64] = intrinsic(_row_at)
 """Return where a row begins, given either the rows' stride or an array of their beginnings."""
 as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """Convert to a signed word. In a kernel, `int` leaves an unsigned type as it is."""
-load: Callable[[Words, int], Vector] = intrinsic(_load)
-store: Callable[[Words, int, Vector], None] = intrinsic(_store)
+load: Callable[[Words | Bytes, int], Vector] = intrinsic(_load)
+store: Callable[[Words | Bytes, int, Vector], None] = intrinsic(_store)
+zero: Callable[[], Vector] = intrinsic(_zero)
 count_ones: Callable[[Any], int] = _counter("ctpop")
 trailing_zeros: Callable[[Any], int] = _counter("cttz", ir.IntType(1)(0))
 leading_zeros: Callable[[Any], int] = _counter("ctlz", ir.IntType(1)(0))

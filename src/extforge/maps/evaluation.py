@@ -1,6 +1,7 @@
 """This module evaluates the terms of maps' recursions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -16,8 +17,11 @@ from extforge.maps.base import (
     part_drop,
 )
 from extforge.maps.cache import RecentlyUsed
-from extforge.maps.linear import Free, LinearMap, Vectors
-from extforge.maps.secondary_composites import DualMap, add_y_image, contraction
+from extforge.maps.dual_maps import DualMap, DualMaps, Sum
+from extforge.maps.linear import Free, Vectors
+from extforge.maps.linear_maps import LinearMap, linear_map
+from extforge.maps.secondary_composites import alpha_from, contraction
+from extforge.resolution.regions import Region
 
 _VALUES_KEPT = 4096
 KEPT_VALUE_BYTES = 1 << 28
@@ -28,6 +32,28 @@ _LEAST_SKIPPED_DEGREES = 12
 def free_module(resolution: ResolutionView, s: int) -> Free:
     """Return F_s."""
     return Free(resolution.bottom, resolution.counts(s))
+
+
+def _lowest_read(f: Map, outer: Map) -> int:
+    """Return the degree from which a term of f reads the generators between its two maps."""
+    # The outer map is zero below this, where most of a long differential lies.
+    lowest = outer.target.bottom + outer.shift.t
+    is_secondary = f.kind in (MapKind.SECONDARY, MapKind.COMPOSITE)
+    if is_secondary or lowest < outer.source.bottom + _LEAST_SKIPPED_DEGREES:
+        return outer.source.bottom
+    return lowest
+
+
+def highest_coefficient(f: Map, region: Region) -> int:
+    """Return the highest degree of a coefficient that f's terms read, on a part of its source."""
+    degrees = (
+        min(
+            region.max_t - inner.shift.t - _lowest_read(f, outer),
+            region.stem - inner.shift.n - inner.target.bottom,
+        )
+        for _, outer, inner, _ in f.terms
+    )
+    return max(degrees, default=0)
 
 
 class Values:
@@ -79,52 +105,64 @@ class _Restriction:
         self._source = free_module(f.source, s).from_degree(lowest)
         self._target = free_module(f.target, s - f.shift.s)
         self._degrees = (lowest + np.flatnonzero(self._source.counts)).tolist()
-        self._maps: dict[CompositePart | int, LinearMap] = {}
-        self._duals: dict[int, DualMap] = {}
-        self._read: dict[int | str, int] = {}
+        self._read: dict[object, int] = {}
         self._pause = pause
+        self._derived: dict[CompositePart | int | Map, DualMap] = {}
 
-    def _map(self, key: CompositePart | int, drop: int) -> LinearMap:
-        if key not in self._maps:
-            drop += self._f.shift.t
-            self._maps[key] = LinearMap(self._algebra, self._source, self._target, drop)
-        return self._maps[key]
-
-    def _unread(self, key: int | str, through: int) -> list[int]:
+    def _unread(self, key: object, f: Map, through: int) -> list[int]:
         first = last = self._read.get(key, 0)
         while last < len(self._degrees) and self._degrees[last] <= through:
             last += 1
         self._read[key] = last
-        return [t for t in self._degrees[first:last] if self._f.is_stored(self._s, t)]
+        return [t for t in self._degrees[first:last] if f.is_stored(self._s, t)]
+
+    @cached_property
+    def _plain(self) -> LinearMap:
+        return linear_map(self._algebra, self._source, self._target, self._f.shift.t)
 
     def plain(self, through: int) -> LinearMap:
-        result = self._map(0, 0)
-        for t in self._unread("plain", through):
-            result.add(t, self._values.of(self._f, self._s, t).entries)
-        return result
+        for t in self._unread("plain", self._f, through):
+            self._plain.add(t, self._values.of(self._f, self._s, t).entries)
+        return self._plain
+
+    @cached_property
+    def family(self) -> DualMaps:
+        """This holds the contractions of a map, or the parts of a composite."""
+        return DualMaps(self._algebra, self._target, self._pause)
+
+    def _member(self, key: CompositePart | int | Map, drop: int) -> DualMap:
+        if key not in self._derived:
+            self._derived[key] = self.family.new(self._f.shift.t + drop)
+        return self._derived[key]
 
     def contracted(self, slot: int, through: int) -> DualMap:
         """Return the map followed by D_slot^0, which for slot 0 is the map itself."""
-        if slot not in self._duals:
-            drop = self._f.shift.t + (1 << slot) - 1
-            self._duals[slot] = DualMap(
-                self._algebra, self._source, self._target, drop, self._pause
-            )
-        result = self._duals[slot]
-        for t in self._unread(slot, through):
+        result = self._member(slot, (1 << slot) - 1)
+        for t in self._unread(slot, self._f, through):
             if z := contraction(self._algebra, self._values.of(self._f, self._s, t), slot, 0, 0):
                 result.add(t, z.entries)
         return result
 
-    def parts(self, through: int) -> dict[CompositePart | int, LinearMap]:
-        """Return the parts of a composite."""
-        f, s = self._f, self._s
-        for t in self._unread("parts", through):
+    def add_phi(self, h: Map | None, z: Vectors, through: int, total: Bytes) -> None:
+        """Add Φ(z) of a composite with the homotopy h, or without that term."""
+        algebra, f, s = self._algebra, self._f, self._s
+        for t in self._unread("parts", f, through):
             for part, entries in f.source.composite_values(f, s, t).items():
                 degree = t - f.shift.t - part_drop(part)
-                z = Vectors.from_file_order(self._algebra, self._target, degree, entries)
-                self._map(part, part_drop(part)).add(t, z.entries)
-        return self._maps
+                values = Vectors.from_file_order(algebra, self._target, degree, entries)
+                self._member(part, part_drop(part)).add(t, values.entries)
+        if h is not None:
+            for t in self._unread(h, h, through):
+                self._member(h, 1).add(t, self._values.of(h, s, t).entries)
+        terms = []
+        for key, outer in self._derived.items():
+            if isinstance(key, tuple) and outer.meets(z):
+                terms.append((outer, alpha_from(algebra, z, *key, outer.lowest)))
+            elif key is None and (kappa := contraction(algebra, z, 1, 0, 0)):
+                terms.append((outer, kappa))
+            elif h and key is h:
+                terms.append((outer, z))
+        self.family.add_sums([Sum(terms, total)])
 
 
 class Evaluator:
@@ -160,15 +198,13 @@ class Evaluator:
         row, degree = f.image(s, t)
         total = np.zeros((f.source.count(s, t), f.target.dimension(row - 1, degree)), np.uint8)
         for sign, outer, inner, is_phi in f.terms if total.size else ():
-            # The outer map is zero below this, where most of a long differential lies.
-            lowest = outer.target.bottom + outer.shift.t
-            if f.kind is MapKind.SECONDARY or lowest < outer.source.bottom + _LEAST_SKIPPED_DEGREES:
-                lowest = outer.source.bottom
+            lowest = _lowest_read(f, outer)
             if found := self._inner(inner, s, t, lowest):
                 (z, through), middle = found, s - inner.shift.s
-                self._row(outer, middle, lowest).plain(through).add_image(z, sign, total)
                 if is_phi and outer.composite is not None:
-                    self._add_phi(self._row(outer.composite, middle).parts(through), z, total)
+                    self._row(outer.composite, middle).add_phi(outer, z, through, total)
+                else:
+                    self._row(outer, middle, lowest).plain(through).add_image(z, sign, total)
         if f.target.module.is_unstable and total.size:
             free, algebra = free_module(f.target, row - 1), self._algebra
             kept = algebra.excesses.are_kept(*free, degree - free.bottom)
@@ -183,18 +219,16 @@ class Evaluator:
             (composite.source.count(s, t), free.dimension(self._algebra, degree)), np.uint8
         )
         if found := self._inner(composite.source.d, s, t):
-            self._add_phi(self._row(composite, s - 1).parts(found[1]), found[0], total)
+            self._row(composite, s - 1).add_phi(None, *found, total)
         return Vectors(free, degree, total).in_file_order(self._algebra)
 
-    def _add_phi(
-        self, parts: dict[CompositePart | int, LinearMap], z: Vectors, total: Bytes
-    ) -> None:
-        for part, f in parts.items():
-            self._pause()
-            if isinstance(part, tuple):
-                add_y_image(self._algebra, f, *part, z, total)
-            elif kappa := contraction(self._algebra, z, 1, 0, 0):
-                f.add_image(kappa, 1, total)
+    def _y_terms(
+        self, outer: _Restriction, z: Vectors, through: int, m: int, n: int
+    ) -> Iterator[tuple[DualMap, Vectors]]:
+        """Yield the terms of the part Y^(m,n) of a composite."""
+        for k in range(m + 1):
+            if w := contraction(self._algebra, z, m - k, n - k, k):
+                yield outer.contracted(k + 1, through), w
 
     def composite(self, f: Map, s: int, t: int) -> dict[CompositePart, Bytes]:
         """Return the parts of a composite on (s, t), in sseq's order."""
@@ -206,11 +240,13 @@ class Evaluator:
         for sign, outer, inner, _ in f.terms:
             if found := self._inner(inner, s, t):
                 (z, through), v = found, self._row(outer, s - inner.shift.s)
-                v.contracted(0, through).add_image(z, parts[None], sign)
-                for (m, n), total in ((p, total) for p, total in parts.items() if p and total.size):
-                    for k in range(m + 1):
-                        if w := contraction(algebra, z, m - k, n - k, k):
-                            v.contracted(k + 1, through).add_image(w, total)
+                v.family.add_sums([Sum([(v.contracted(0, through), z)], parts[None])], sign)
+                sums = [
+                    Sum(list(self._y_terms(v, z, through, *part)), total)
+                    for part, total in parts.items()
+                    if part and total.size
+                ]
+                v.family.add_sums(sums)
         if (parts[None] & 1).any():
             raise ArithmeticError(f"a composite at (s, t) = ({s}, {t}) is not zero modulo 2")
         parts[None][:] = parts[None] >> 1 & 1

@@ -1,4 +1,4 @@
-"""This module has elements of free modules, and linear maps between them, in true degrees."""
+"""This module has free modules and their elements, in true degrees."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +15,6 @@ from extforge.algebra.free import (
 from extforge.algebra.profiles import profile_of
 from extforge.algebra.steenrod import Batch, SteenrodAlgebra
 from extforge.arrays import Bytes, Ints
-from extforge.resolution.free_module import FreeModule
 
 
 class Free(NamedTuple):
@@ -90,33 +89,3 @@ class Vectors:
                 found.append((batch, batch.coefficients(counts, self.t - origin, some)))
             self.batches[origin] = found
         return self.batches[origin]
-
-
-class LinearMap:
-    """This map of free modules lowers degrees by `drop`. It is zero on generators not yet added."""
-
-    def __init__(self, algebra: SteenrodAlgebra, source: Free, target: Free, drop: int) -> None:
-        self._algebra, self.target, self.drop = algebra, target, drop
-        self.origin = min(source.bottom, target.bottom + drop)
-        last = source.bottom + len(source.counts) + algebra.top
-        self.row = FreeModule(algebra, last - self.origin)
-        self.target_counts = target.shifted(drop).window(self.origin, last)
-        self.lowest: int | None = None
-        """It is zero on the generators of lower degrees."""
-
-    def add(self, t: int, values: Bytes) -> None:
-        """Set its values on the generators of degree t."""
-        if np.count_nonzero(values):
-            self.row.counts[t - self.origin] = len(values)
-            self.row.add_planes(t - self.origin, self._algebra.backend.planes_of(values))
-            self.lowest = t if self.lowest is None else min(t, self.lowest)
-
-    def add_image(self, z: Vectors, factor: int, total: Bytes) -> None:
-        """Add factor·f(z) to rows in tail order."""
-        algebra, kernels, t = self._algebra, self._algebra.backend, z.t - self.origin
-        if self.lowest is None or self.lowest > z.t or not total.size:
-            return
-        for number, (batch, x) in enumerate(z.coefficients(algebra, self.origin)):
-            _, y = batch.image(None, self.row.d, self.target_counts, x, range(t + 1))
-            first = number * kernels.batch
-            kernels.add_entries(algebra.prime, total[first : first + kernels.batch], factor, y)

@@ -1,6 +1,7 @@
 """This module estimates the memory that it takes to compute or to check the records of maps."""
 
 from extforge.maps.base import Map, MapKind, MapTask, composite_parts, part_drop
+from extforge.maps.linear_maps import image_bytes
 from extforge.resolution.partial import PartialResolution
 
 _VALUE_COPIES = 3
@@ -25,7 +26,8 @@ def working_bytes(target: PartialResolution, records: list[MapTask]) -> int:
     # The inner values of the terms are read one at a time.
     inner = (value_bytes(term.inner, s, t) for f, s, t in records for term in f.terms)
     own = sum(value_bytes(*record) for record in records)
-    products = target.algebra.subalgebra(target.trivial).image_bytes(
-        degree - f.target.bottom + 1 - row
-    )
+    products = image_bytes(target.algebra, degree - f.target.bottom + 1 - row)
+    if f.kind is MapKind.COMPOSITE:
+        # Modulo 4 an entry has two bits.
+        products *= 2
     return products + max(inner, default=0) + own

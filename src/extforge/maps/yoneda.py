@@ -24,7 +24,7 @@ from extforge.linalg.small import product, row_reduce
 from extforge.linalg.subspaces import kernel, modulo, span, times, tracked
 from extforge.maps.base import ResolutionView
 from extforge.maps.evaluation import Values, free_module
-from extforge.maps.linear import LinearMap
+from extforge.maps.linear_maps import HornerMap
 from extforge.modules.finite import Entries, FiniteModule, nonzero_entries
 
 Reserve = Callable[[int, str], None]
@@ -66,9 +66,9 @@ class _Dual:
             result[:, targets[g] : targets[g] + block.shape[1]] = block
         return result
 
-    def _read_d(self, s: int) -> LinearMap:
+    def _read_d(self, s: int) -> HornerMap:
         resolution, algebra, values = self._resolution, self._algebra, Values(self._algebra)
-        d = LinearMap(algebra, free_module(resolution, s), free_module(resolution, s - 1), 0)
+        d = HornerMap(algebra, free_module(resolution, s), free_module(resolution, s - 1), 0)
         for t in range(resolution.bottom, resolution.bottom + algebra.top + 1):
             if resolution.count(s, t):
                 d.add(t, values.of(resolution.d, s, t).entries)

@@ -1,289 +1,288 @@
-"""This module reads sums of products Σ a_e·f(e) from the coproduct, modulo 2 or modulo 4.
+"""This module finds sums of products Σ a_e·f(e) over the whole algebra, modulo 2 or modulo 4.
 
-The coefficient of Sq(T) in a·b is the sum, over the terms ξ^V ⊗ ξ^S of Δξ^T, of a_V·b_S. A word has
-these coefficients for 64 generators e in its bits, so one AND serves them all. Only the coproduct
-of T's tail is listed. The rest, (ξ₁ ⊗ 1 + 1 ⊗ ξ₁)^r, moves j degrees to the right with coefficient
-C(r, j), and the degree of e says which j it needs: that is a mask of bits.
+For each generator of the target it makes the tensor Σ a_e ⊗ f(e), which `shears` multiplies out.
+Both factors stay in the Milnor basis, where an element's place is its tail. Up to `LANES` sums are
+the bits of a byte.
 
-Unlike Horner's rule this needs no conversion to monomials, so it suits a single vector. It is for
-the whole algebra, where an element's place is its tail.
+Along a row of the tensor the degree of e rises by one for each byte. So the generators e are dealt
+into *columns*: a column has one generator at most in each degree of a *span* of 32, and one AND of
+vectors takes the terms of all of them.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.binary.coproducts import Coproducts, coproduct
+from extforge.algebra.binary.shears import (
+    Shears,
+    Tensor,
+    first_offset,
+    lay_out,
+    read_product,
+    shear,
+)
 from extforge.algebra.free import dimension
-from extforge.algebra.milnor import KEY_BITS, KEY_MASK, MilnorBasis
-from extforge.arrays import Bytes, Ints, Words
-from extforge.jit import helper, kernel
-from extforge.linalg import atomic
-from extforge.linalg.simd import count_ones, trailing_zeros
+from extforge.algebra.milnor import MilnorBasis
+from extforge.arrays import Bytes, Indices, Ints, Words
+from extforge.jit import helper, kernel, routine
+from extforge.linalg.simd import VECTOR_BYTES, VECTOR_WORDS, Vector, as_int, load, store, zero
 
-WORD = 64
+LANES = 8
+SPAN = VECTOR_BYTES
+_TILE = 16
+"""So many right tails are made into masks at a time."""
+_MASKS = (255 * np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little")).view(np.uint64)
+"""This has each bit of a byte spread over a byte."""
 
 
-class Values(NamedTuple):
-    """These are a map's values on up to `WORD` consecutive generators, one in each bit."""
+class Columns(NamedTuple):
+    """These are the values of a map on the generators where it is not zero."""
 
-    degrees: Ints
-    skipped: int
-    """So many generators of the first degree come before these."""
-    top: int
-    words: Words
-    """There is one for each basis element of the target in degree `top`."""
+    generators: Ints
+    """Rows (degree of the value, column)."""
+    columns: Ints
+    """Rows (first degree of the span, start in `words`)."""
+    words: Indices
+    """A column has one for each basis element of the target in its `last_degree`, with a bit for
+    each degree of the span."""
+
+
+@helper
+def last_degree(dims: Ints, first: int) -> int:
+    """Return the last degree of the span that begins at one. The target begins in degree 0."""
+    return min(first + SPAN, len(dims)) - 1
 
 
 @kernel
-def set_values(dims: Ints, target: Ints, f: Values, first: int, rows: Bytes) -> None:
-    """Write the values of generators of one degree, into the bits from `first` on."""
-    t = f.degrees[first]
-    for i in range(len(rows)):
-        at = to = 0
+def set_values(
+    dims: Ints, target: Ints, t: int, values: Bytes, starts: Ints, words: Indices
+) -> None:
+    """Write values of degree t into the columns with these starts."""
+    last, bit = last_degree(dims, t & -SPAN), np.uint32(t % SPAN)
+    for row in range(len(values)):
+        at, to = 0, starts[row]
         for degree in range(t + 1):
             for _ in range(target[degree]):
-                _set_bits(rows[i, at : at + dims[t - degree]], first + i, f.words[to:])
-                at, to = at + dims[t - degree], to + dims[f.top - degree]
-
-
-@helper
-def _set_bits(entries: Bytes, bit: int, words: Words) -> None:
-    for place in range(len(entries)):
-        words[place] |= np.uint64(entries[place]) << np.uint64(bit)
-
-
-@helper
-def _factor(basis: MilnorBasis, n: int, j: int, power: int) -> int:
-    """Return (ξ_(n−j)^(2^j) ⊗ ξ_j)^power, as (right degree, left key, right key) in one integer."""
-    packed = power * ((1 << j) - 1) << KEY_BITS | (power << j) * basis.strides[n - j]
-    return int(packed << KEY_BITS | power * basis.strides[j])
-
-
-@helper
-def _term_counts(basis: MilnorBasis, tail: int) -> int:
-    odd, even = 1, 0
-    for n in range(2, len(basis.strides)):
-        for _ in range(count_ones(basis.exponents[tail, n])):
-            odd, even = odd * (n + 1), even * (n + 1) + odd * (n * (n + 1) // 2)
-    return max(odd, even)
-
-
-@helper
-def _repeat(terms: Ints, count: int, factor: int, into: Ints) -> None:
-    for i in range(count):
-        into[np.uint64(i)] = terms[np.uint64(i)] + factor
-
-
-@helper
-def _coproduct_mod_4(basis: MilnorBasis, tail: int, odd: Ints, even: Ints) -> tuple[int, int]:
-    """List the terms of a tail's coproduct that count once and those that count twice.
-
-    Modulo 4, (Σ y_j)^(2h) is Σ y_j^(2h) + 2 Σ_(i<j) y_i^h y_j^h, for h a power of 2.
-    """
-    odd[0] = 0
-    odds, evens = 1, 0
-    for n in range(2, len(basis.strides)):
-        digits = basis.exponents[tail, n]
-        while digits:
-            digit = 1 << trailing_zeros(digits)
-            digits ^= digit
-            for j in range(n, -1, -1):
-                _repeat(even, evens, _factor(basis, n, j, digit), even[j * evens :])
-            evens *= n + 1
-            for j in range(n + 1 if digit > 1 else 0):
-                for i in range(j):
-                    factor = _factor(basis, n, i, digit >> 1) + _factor(basis, n, j, digit >> 1)
-                    _repeat(odd, odds, factor, even[evens:])
-                    evens += odds
-            for j in range(n, -1, -1):
-                _repeat(odd, odds, _factor(basis, n, j, digit), odd[j * odds :])
-            odds *= n + 1
-    return odds, evens
-
-
-@helper
-def _locate(basis: MilnorBasis, terms: Ints, low: int, high: int) -> int:
-    """Keep the terms with a right degree in a range, with tails for their keys, and count them."""
-    count = np.uint64(0)
-    for term in terms:
-        terms[count] = term
-        count += np.uint64(np.uint64((term >> 2 * KEY_BITS) - low) <= np.uint64(high - low))
-    kept = terms[:count]
-    for at in range(len(kept)):
-        left = np.int64(basis.tail_of_key[np.uint64(kept[at] >> KEY_BITS & KEY_MASK)])
-        right = np.int64(basis.tail_of_key[np.uint64(kept[at] & KEY_MASK)])
-        kept[at] = (kept[at] >> 2 * KEY_BITS << KEY_BITS | left) << KEY_BITS | right
-    return len(kept)
-
-
-@helper
-def _both(term: int, lefts: Words, rights: Words) -> np.uint64:
-    found: np.uint64 = (
-        lefts[np.uint64(term >> KEY_BITS & KEY_MASK)] & rights[np.uint64(term & KEY_MASK)]
-    )
-    return found
-
-
-@helper
-def _sum_mod_2(terms: Ints, lefts: Words, rights: Words, odd: Words) -> int:
-    total = np.uint64(0)
-    for term in terms:
-        total ^= _both(term, lefts, rights) & odd[np.uint64(term >> 2 * KEY_BITS)]
-    return count_ones(total) & 1
-
-
-@helper
-def _sum_mod_4(terms: Ints, lefts: Words, rights: Words, odd: Words, twice: Words) -> int:
-    ones = twos = np.uint64(0)
-    for term in terms:
-        both, degree = _both(term, lefts, rights), np.uint64(term >> 2 * KEY_BITS)
-        twos ^= both & (twice[degree] ^ odd[degree] & ones)
-        ones ^= both & odd[degree]
-    return count_ones(ones) + 2 * count_ones(twos)
+                own, column = values[row, at : at + dims[t - degree]], words[to:]
+                for place in range(len(own)):
+                    column[place] |= np.uint32(own[place]) << bit
+                at, to = at + len(own), to + dims[last - degree]
 
 
 @kernel
-def _coefficients(
-    dims: Ints, f: Values, counts: Ints, t: int, entries: Bytes
-) -> tuple[Words, Words]:
-    """Return the vectors' coefficients on a word's generators, and the bits of each degree."""
-    of_degree, width, number = np.zeros(t + 2, np.uint64), 0, f.skipped
-    for degree in f.degrees:
-        if degree <= t and counts[degree]:
-            width = max(width, dims[t - degree])
-    lefts = np.zeros((len(entries), width), np.uint64)
-    for bit, degree in enumerate(f.degrees):
-        number = 0 if bit and degree != f.degrees[bit - 1] else number
-        if degree <= t and counts[degree]:
-            of_degree[degree] |= np.uint64(1) << np.uint64(bit)
-            first = dimension(dims, counts, t, degree) + number * dims[t - degree]
-            for row in range(len(entries)):
-                _set_bits(entries[row, first : first + dims[t - degree]], bit, lefts[row])
-        number += 1
-    return lefts, of_degree
+def coefficient_starts(dims: Ints, generators: Ints, t: int) -> Ints:
+    """Return where the coefficients a_e of each generator begin, for sums of degree t at most."""
+    starts = np.zeros(len(generators) + 1, np.int64)
+    for e in range(len(generators)):
+        starts[e + 1] = starts[e] + (dims[t - generators[e, 0]] if generators[e, 0] <= t else 0)
+    return starts
 
 
 @kernel
-def _binomial_masks(of_degree: Words, most: int) -> Words:
-    """Return at [k, r, x] the bits of the degrees x + j for which C(r, j) has the digit 2^k."""
-    masks = np.zeros((2, most + 1, len(of_degree)), np.uint64)
-    masks[0, 0] = of_degree
-    for r in range(most):
-        ones, twos = masks[0, r], masks[1, r]
-        for x in range(len(of_degree) - 1):
-            masks[0, r + 1, x] = ones[x] ^ ones[x + 1]
-            masks[1, r + 1, x] = twos[x] ^ twos[x + 1] ^ ones[x] & ones[x + 1]
-    return masks
-
-
-@kernel
-def _nonzero_rows(words: Words) -> Ints:
-    rows, found = np.empty(len(words), np.int64), 0
-    for row in range(len(words)):
-        for word in words[row]:
-            if word:
-                rows[found], found = row, found + 1
-                break
-    return rows[:found]
-
-
-class _Part(NamedTuple):
-    """This is the part of a sum on the target's generators of one degree.
-
-    Its coefficients have degree `top`, and those of f's values from `low` to `high`.
-    """
-
-    lefts: Words
-    rows: Ints
-    rights: Words
-    generators: Ints
-    masks: Words
-    degree: int
-    top: int
-    low: int
-    high: int
-    total: Bytes
-    first: int
-
-
-@helper
-def _add_tail_mod_2(basis: MilnorBasis, part: _Part, tail: int, listed: Ints) -> None:
-    r = part.top - basis.weights[tail]
-    low, high = max(0, part.low - r), min(part.top - r, part.high)
-    if low <= high:
-        terms, odd = listed[listed[low] : listed[high + 1]], part.masks[0, r, part.degree :]
-        for row in part.rows:
-            for h in part.generators:
-                value = _sum_mod_2(terms, part.lefts[row], part.rights[h], odd)
-                part.total[row, part.first + h * basis.dims[part.top] + tail] ^= value
-
-
-@helper
-def _add_kept_tails(basis: MilnorBasis, kept: Coproducts, part: _Part, first: int) -> int:
-    """Add the tails from `first` on, and return the first whose coproduct is not kept."""
-    for tail in range(first, basis.dims[part.top]):
-        start = atomic.read(kept.starts, tail)
-        if start < 0:
-            return tail
-        _add_tail_mod_2(basis, part, tail, kept.terms[start:])
-    return int(basis.dims[part.top])
-
-
-@helper
-def _add_mod_4(basis: MilnorBasis, part: _Part, factor: int, odd: Ints, even: Ints) -> None:
-    for tail in range(basis.dims[part.top]):
-        r = part.top - basis.weights[tail]
-        low, high = max(0, part.low - r), min(part.top - r, part.high)
-        if low > high:
-            continue
-        odds, evens = _coproduct_mod_4(basis, tail, odd, even)
-        once = odd[: _locate(basis, odd[:odds], low, high)]
-        twice = even[: _locate(basis, even[:evens], low, high)]
-        ones, twos = part.masks[0, r, part.degree :], part.masks[1, r, part.degree :]
-        for row in part.rows:
-            for h in part.generators:
-                value = _sum_mod_4(once, part.lefts[row], part.rights[h], ones, twos)
-                value += 2 * _sum_mod_2(twice, part.lefts[row], part.rights[h], ones)
-                part.total[row, part.first + h * basis.dims[part.top] + tail] += factor * value & 3
-
-
-@kernel
-def add_products(
-    basis: MilnorBasis, kept: Coproducts, f: Values, counts: Ints, target: Ints, t: int,
-    entries: Bytes, factor: int, total: Bytes,
+def set_coefficients(
+    dims: Ints, counts: Ints, bottom: int, t: int, entries: Bytes, known: Ints, starts: Ints,
+    first_lane: int, coefficients: Bytes,
 ) -> None:  # fmt: skip
-    """Add Σ a_e·f(e) over a word's generators, for vectors Σ a_e·e of degree t.
+    """Write some vectors of a free module into the lanes from one on.
 
-    With a `factor`, add that multiple of Milnor's formula modulo 4. Bytes may wrap.
+    `known` has rows (degree, number in that degree, generator of the `Columns`), by degree.
     """
-    dims, (lefts, of_degree) = basis.dims, _coefficients(basis.dims, f, counts, t, entries)
-    # In a wide module, a word meets few of the vectors and few of the target's generators.
-    rows, degrees, bottom = (
-        _nonzero_rows(lefts),
-        np.flatnonzero(of_degree),
-        int(np.argmax(target > 0)),
-    )
-    if len(rows) == 0 or bottom > degrees[-1]:
-        return
-    masks, room, at, to = _binomial_masks(of_degree, t - bottom), 0, 0, 0
-    for tail in range(dims[t - bottom] if factor else 0):
-        room = max(room, _term_counts(basis, tail))
-    odd, even = np.empty(room, np.int64), np.empty(room, np.int64)
-    for degree in range(degrees[-1] + 1):
-        if target[degree] == 0:
+    degree, at = bottom, 0
+    for i in range(len(known)):
+        if not bottom <= known[i, 0] < min(t + 1, bottom + len(counts)):
             continue
-        count, size, top = target[degree], dims[f.top - degree], t - degree
-        rights = f.words[at : at + count * size].reshape(count, size)
-        low, high = degrees[0] - degree, degrees[-1] - degree
-        part = _Part(
-            lefts, rows, rights, _nonzero_rows(rights), masks, degree, top, low, high, total, to
-        )
-        at, to = at + count * size, to + count * dims[top]
-        if len(part.generators) and factor:
-            _add_mod_4(basis, part, factor, odd, even)
-        elif len(part.generators):
-            tail = _add_kept_tails(basis, kept, part, 0)
-            while tail < dims[top]:
-                _add_tail_mod_2(basis, part, tail, coproduct(basis, kept, tail))
-                tail = _add_kept_tails(basis, kept, part, tail + 1)
+        while degree < known[i, 0]:
+            at += counts[degree - bottom] * dims[t - degree] if counts[degree - bottom] else 0
+            degree += 1
+        size, lanes = dims[t - degree], coefficients[starts[known[i, 2]] :]
+        for row in range(len(entries)):
+            own, bit = entries[row, at + known[i, 1] * size :], np.uint8(1 << first_lane + row)
+            for place in range(size):
+                lanes[place] |= bit if own[place] else np.uint8(0)
+
+
+class _Span(NamedTuple):
+    """These are the left factors in one span, on the columns where they are not zero."""
+
+    first: int
+    starts: Ints
+    """Those of the columns' values."""
+    lefts: Bytes
+    """[left tail, column] is a vector, with a byte for each degree."""
+
+
+@routine
+def _span(dims: Ints, f: Columns, first: int, t: int, starts: Ints, coefficients: Bytes) -> _Span:
+    numbers, found = np.full(len(f.columns), -1), np.empty(len(f.columns), np.int64)
+    is_met, count, tails = np.zeros(len(f.generators), np.bool_), 0, 0
+    for e in range(len(f.generators)):
+        degree, column = f.generators[e, 0], f.generators[e, 1]
+        is_met[e] = degree & -SPAN == first and coefficients[starts[e] : starts[e + 1]].any()
+        if is_met[e]:
+            tails = max(tails, dims[t - degree])
+            if numbers[column] < 0:
+                numbers[column], found[count], count = count, f.columns[column, 1], count + 1
+    lefts = np.zeros((tails, count * SPAN), np.uint8)
+    for e in range(len(f.generators)):
+        at = numbers[f.generators[e, 1]] * SPAN + f.generators[e, 0] - first
+        for left in range(starts[e + 1] - starts[e] if is_met[e] else 0):
+            lefts[left, at] = coefficients[starts[e] + left]
+    return _Span(first, found[:count], lefts)
+
+
+class _Tile(NamedTuple):
+    """These are the right factors of a few tails, on the columns where they are not zero."""
+
+    places: Ints
+    """Where those columns are, in a row of `_Span.lefts`."""
+    masks: Words
+    """[column, tail] is a vector."""
+
+
+@helper
+def _make_tile(words: Indices, starts: Ints, tails: int, tile: _Tile) -> int:
+    """Spread the bits of the columns' first words, and count the columns that have any."""
+    count = 0
+    for column in range(len(starts)):
+        own, union = words[starts[column] : starts[column] + tails], 0
+        for word in own:
+            union |= word
+        if union:
+            masks = tile.masks[count * _TILE * VECTOR_WORDS :]
+            for tail in range(tails):
+                for byte in range(VECTOR_WORDS):
+                    masks[tail * VECTOR_WORDS + byte] = _MASKS[own[tail] >> 8 * byte & 255]
+            tile.places[count], count = column * SPAN, count + 1
+    return count
+
+
+@helper
+def _add(entries: Bytes, at: int, terms: Vector) -> None:
+    store(entries, at, load(entries, at) ^ terms)
+
+
+@helper
+def _add_terms(
+    x: Tensor, lefts: Bytes, places: Ints, masks: Words, start: int, offsets: Indices, weights: Ints
+) -> None:
+    """Add the terms of one left tail and the right tails of these weights.
+
+    A vector can reach into the rows beside its own, but is zero there.
+    """
+    step, tails = _TILE * VECTOR_WORDS, len(weights)
+    for tail in range(tails if len(x.twos) else 0):
+        ones = twos = zero()
+        for i, place in enumerate(places):
+            term = load(lefts, place) & load(masks, i * step + tail * VECTOR_WORDS)
+            ones, twos = ones ^ term, twos ^ ones & term
+        at = start + VECTOR_BYTES * as_int(offsets[tail]) - weights[tail]
+        _add(x.ones, at, ones)
+        _add(x.twos, at, twos)
+    # Four tails at a time share the loads of the left factors.
+    for first in range(0, 0 if len(x.twos) else tails, 4):
+        a = b = c = d = zero()
+        for i, place in enumerate(places):
+            left, at = load(lefts, place), i * step + first * VECTOR_WORDS
+            a, b = a ^ left & load(masks, at), b ^ left & load(masks, at + VECTOR_WORDS)
+            c = c ^ left & load(masks, at + 2 * VECTOR_WORDS)
+            d = d ^ left & load(masks, at + 3 * VECTOR_WORDS)
+        for tail, terms in enumerate((a, b, c, d), first):
+            if tail < tails:
+                _add(x.ones, start + VECTOR_BYTES * as_int(offsets[tail]) - weights[tail], terms)
+
+
+@helper
+def _fill(
+    basis: MilnorBasis, shears: Shears, span: _Span, words: Indices, low: int, high: int,
+    tile: _Tile, x: Tensor, is_blank: bool,
+) -> bool:  # fmt: skip
+    """Add a span's terms, whose right factors have degrees from `low` to `high`.
+
+    A tensor that `is_blank` is zeroed before the first term. Return whether it still is blank.
+    """
+    dims, weights = basis.dims, basis.weights
+    for first in range(0, dims[high], _TILE):
+        end = min(first + _TILE, dims[high])
+        count = _make_tile(words[first:], span.starts, end - first, tile)
+        if count and is_blank:
+            x.ones[:], x.twos[:], is_blank = 0, 0, False
+        tails = min(len(span.lefts), dims[x.degree - max(low, weights[first])])
+        for left in range(tails if count else 0):
+            rest = x.degree - weights[left]
+            _add_terms(
+                x, span.lefts[left], tile.places[:count], tile.masks, x.starts[left] + low,
+                shears.offsets[first_offset(basis, rest) + first :],
+                weights[first : min(end, dims[rest])],
+            )  # fmt: skip
+    return is_blank
+
+
+@kernel
+def products(
+    basis: MilnorBasis, shears: Shears, f: Columns, target: Ints, degrees: Ints, starts: Ints,
+    coefficients: Bytes, is_mod_4: bool, room: Words,
+) -> tuple[int, Words, int]:  # fmt: skip
+    """Return the sums of these falling degrees, as a batch of `read_product`'s. See `Scratch`."""
+    dims, t = basis.dims, degrees[0]
+    left_starts = np.empty(dims[t], np.int64)
+    wanted = lay_out(basis, shears, t, left_starts) // 8 << is_mod_4
+    if wanted > len(room):
+        return 0, room[:0], wanted
+    spans = [_span(dims, f, first, t, starts, coefficients) for first in range(0, t + 1, SPAN)]
+    most = max([len(span.starts) for span in spans])
+    tile = _Tile(np.empty(most, np.int64), np.empty(most * _TILE * VECTOR_WORDS, np.uint64))
+    y, at = np.zeros(dimension(dims, target, t, t + 1), np.uint64), 0
+    # Where the current generator of the target begins, in the columns of each span.
+    cursors, memory = np.zeros(len(spans), np.int64), room.view(np.uint8)
+    for degree in range(t + 1 if most else 0):
+        size = lay_out(basis, shears, t - degree, left_starts) if target[degree] else 0
+        x = Tensor(t - degree, left_starts, memory[:size], memory[size : size << is_mod_4])
+        for _ in range(target[degree]):
+            is_blank = True
+            for i in range(degree // SPAN, len(spans)):
+                span, words = spans[i], f.words[cursors[i] :]
+                low, high = span.first - degree, last_degree(dims, span.first) - degree
+                cursors[i] += dims[high]
+                if len(span.starts):
+                    high = min(high, x.degree)
+                    is_blank = _fill(basis, shears, span, words, low, high, tile, x, is_blank)
+            if not is_blank:
+                shear(basis, shears, x)
+                _read_products(basis, shears, x, degrees, degree, y[at:])
+            at += dims[x.degree]
+    return 0, y, wanted
+
+
+@helper
+def _read_products(
+    basis: MilnorBasis, shears: Shears, x: Tensor, degrees: Ints, lowest: int, y: Words
+) -> None:
+    """Read the lanes of each degree together, on a generator of the degree `lowest`."""
+    lanes = 0
+    for lane, degree in enumerate(degrees):
+        lanes |= 1 << lane
+        if degree >= lowest and (lane + 1 == len(degrees) or degrees[lane + 1] < degree):
+            read_product(basis, shears, x, degree - lowest, lanes, y)
+            lanes = 0
+
+
+@kernel
+def add_lanes(
+    dims: Ints, target: Ints, top: int, y: Words, t: int, first_lane: int, factor: int, total: Bytes
+) -> None:
+    """Add lanes of degree t, from a batch of degree `top`, to rows in tail order.
+
+    With a `factor`, add that multiple of them modulo 4. Bytes may then wrap.
+    """
+    for row in range(len(total)):
+        lane, at, to = np.uint64(first_lane + row), 0, 0
+        for degree in range(t + 1):
+            for _ in range(target[degree]):
+                own, entries = y[at:], total[row, to : to + dims[t - degree]]
+                for place in range(len(entries)):
+                    digits = np.uint32(own[place] >> lane)
+                    if factor:
+                        entries[place] += factor * (digits & 1 | digits >> 7 & 2) & 3
+                    else:
+                        entries[place] ^= digits & 1
+                at, to = at + dims[top - degree], to + len(entries)
