@@ -169,14 +169,14 @@ def test_horner_equals_term_by_term_products(name, seed, count):
 @each_algebra
 @pytest.mark.parametrize(("seed", "count"), list(enumerate([1, 5, 29, 70])))
 def test_what_large_degrees_do_equals_term_by_term_products(name, seed, count, monkeypatch):
-    """They change to monomials a layer at a time, and move letters onto the generators."""
+    """They change to monomials a layer at a time, and take the last letters depth first."""
     p, t = ALGEBRAS[name][0].p, ALGEBRAS[name][1] - 2 - seed
     resolution, _, _, rows = random_map(name, seed, t)
     vectors = np.random.default_rng(seed).integers(0, p, (count, len(rows)), np.uint8)
-    for quotient, large, letters in product([0, 3, 4096], [0, 100], [1, 3, 30]):
+    for quotient, large, step in product([0, 3, 4096], [0, 100], [2, 8, 1024]):
         monkeypatch.setattr(boundaries, "_LARGEST_QUOTIENT", quotient)
         monkeypatch.setattr(horner, "_LARGE_BYTES", large)
-        monkeypatch.setattr(horner, "_MOVED_LETTERS", letters)
+        monkeypatch.setattr(horner, "_PREFIX_STEP", step)
         images = boundaries.boundaries(resolution, 2, t, pack(p, vectors))
         assert np.array_equal(unpack(p, images, rows.shape[1]), vectors @ rows % p)
 

@@ -149,15 +149,21 @@ def make_plan(letters: Alphabet, has_terms: Flags, by_outputs: Any) -> Plan:
 
 
 @kernel
-def plan_of_terms(letters: Alphabet, x: Coefficients, top: int, by_outputs: Any) -> Plan:
-    """Return the plan for the coefficients of x that are not zero, up to a degree."""
+def degrees_with_terms(letters: Alphabet, x: Coefficients, top: int) -> Flags:
+    """Flag the degrees, up to one, in which some monomial has a coefficient that is not zero."""
     has_terms = np.zeros(min(top + 1, letters.counts.shape[1]), np.bool_)
     for degree in range(len(has_terms)):
         at, end = x.starts[x.t - degree], x.starts[x.t - degree + 1]
         while at < end and x.words[at] == 0:
             at += 1
         has_terms[degree] = at < end
-    return make_plan(letters, has_terms, by_outputs)
+    return has_terms
+
+
+@kernel
+def plan_of_terms(letters: Alphabet, x: Coefficients, top: int, by_outputs: Any) -> Plan:
+    """Return the plan for the coefficients of x that are not zero, up to a degree."""
+    return make_plan(letters, degrees_with_terms(letters, x, top), by_outputs)
 
 
 @kernel

@@ -165,6 +165,24 @@ def bit_adder(words: int, loads: int) -> Callable[[Words, Any, Words, Any, int, 
     return adder
 
 
+def row_copier(words: int, is_added: bool) -> Callable[[Words, Any, Words, Any], None]:
+    """Return `copy(target, to, source, at)`, which copies so many words, or else adds them."""
+    vector = ir.VectorType(_WORD, words)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        into, row = (vector_address(context, builder, signature, args, i, vector) for i in (0, 2))
+        value = builder.load(row, align=8)
+        if is_added:
+            value = builder.xor(builder.load(into, align=8), value)
+        builder.store(value, into, align=8)
+
+    def lower(_: Any, target: Any, to: Any, source: Any, at: Any) -> Any:
+        return types.void(target, types.int64, source, types.int64), emit
+
+    copier: Callable[[Words, Any, Words, Any], None] = intrinsic(lower)
+    return copier
+
+
 row_at: Callable[[Any, np.uint64], np.uint64] = intrinsic(_row_at)
 """Return where a row begins, given either the rows' stride or an array of their beginnings."""
 as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]

@@ -10,17 +10,23 @@ import numpy as np
 from extforge.algebra.binary.lanes import add_run, add_word_run, row_words
 from extforge.algebra.binary.subset_sums import SubsetSums, subset_sums, sum_rows
 from extforge.algebra.binary.suffixes import (
-    Suffixes,
-    Values,
-    lay_out_values,
-    make_values,
-    on_multiples,
+    STRIP_WORDS,
+    Walk,
+    fill_node,
+    new_path,
+    prefix_terms,
     prefixes_of,
-    suffixes_of,
-    value_words,
+    walk_words,
 )
 from extforge.algebra.free import Coefficients, FreeMap, dimension, first_element
-from extforge.algebra.horner_plan import Alphabet, Plan, node_bytes, nodes_up_to, plan_of_terms
+from extforge.algebra.horner_plan import (
+    Alphabet,
+    Plan,
+    degrees_with_terms,
+    make_plan,
+    node_bytes,
+    nodes_up_to,
+)
 from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.multiplication_tables import LeftTables
 from extforge.algebra.scratch import Scratch
@@ -29,10 +35,10 @@ from extforge.jit import helper, kernel
 from extforge.linalg.binary.bits import low_bits
 from extforge.linalg.simd import VECTOR_WORDS
 
-_LARGE_BYTES = 1 << 27
-"""Nodes that would take more than this, which no cache holds, are made smaller by `suffixes`."""
-_MOVED_LETTERS = 3
-"""Further letters save a little more memory, but no time."""
+_LARGE_BYTES = 1 << 22
+"""Nodes that would take more than this leave their last letters to `suffixes`."""
+_PREFIX_STEP = 8
+"""The letters that they keep have degrees that are multiples of this."""
 
 
 class _State(NamedTuple):
@@ -101,21 +107,22 @@ class Images:
     ) -> tuple[int, Words]:  # fmt: skip
         given = _image, self._dims, rows, self._tables, letters, f, target, x
         middle = _end_of_large(self._dims, letters.counts, target, x.t, low, high, _LARGE_BYTES)
-        first, y = self._scratch.run(*given, middle, high, 0)
+        first, y = self._scratch.run(*given, middle, high, len(letters.numbers))
         if middle == low:
             return first, y
-        first, lower = self._scratch.run(*given, low, middle, _moved(letters))
+        first, lower = self._scratch.run(*given, low, middle, _kept(letters))
         return first, np.concatenate([lower, y])
 
     def room_bytes(self, letters: Alphabet, degree: int) -> int:
         if (whole := node_bytes(self._dims, letters.counts[-1], degree, 1 / 8)) <= _LARGE_BYTES:
             return whole
-        prefixes = node_bytes(self._dims, letters.counts[-1 - _moved(letters)], degree, 1 / 8)
-        return min(whole, _LARGE_BYTES + prefixes)
+        kept = _kept(letters)
+        walk = 8 * walk_words(self._dims, letters, kept, degree)
+        return walk + node_bytes(self._dims, letters.counts[kept], degree, 1 / 8)
 
 
-def _moved(letters: Alphabet) -> int:
-    return min(_MOVED_LETTERS, len(letters.numbers))
+def _kept(letters: Alphabet) -> int:
+    return len(np.trim_zeros(letters.degrees % _PREFIX_STEP == 0, "b"))
 
 
 @kernel
@@ -135,22 +142,12 @@ def _end_of_large(
     return end
 
 
-@helper
-def _end_of_terms(x: Coefficients) -> int:
-    """Return one more than the highest degree of a generator on which x is not zero."""
-    for degree in range(x.t, -1, -1):
-        for word in x.words[x.starts[degree] : x.starts[degree + 1]]:
-            if word:
-                return degree + 1
-    return 0
-
-
 @kernel
 def _image(
     dims: Ints, rows: Ints, tables: LeftTables, letters: Alphabet, f: FreeMap, target: Ints,
-    x: Coefficients, low: int, high: int, moved: int, room: Words,
+    x: Coefficients, low: int, high: int, kept: int, room: Words,
 ) -> tuple[int, Words, int]:  # fmt: skip
-    """Apply f for some of the target's degrees, with so many letters moved onto the generators."""
+    """Apply f for some of the target's degrees, with nodes for so many first letters."""
     t, offset = x.t, 0
     first = dimension(rows, target, t, low)
     y = np.zeros(dimension(rows, target, t, high) - first, np.uint64)
@@ -158,38 +155,39 @@ def _image(
         low += 1
     if low == high:
         return first, y, 0
-    suffixes = suffixes_of(letters, moved, f.counts, t)
-    x = on_multiples(letters, suffixes, x, low)
-    plan = plan_of_terms(prefixes_of(letters, moved), x, t - low, np.bool_(False))
+    has_terms, has_suffixes = degrees_with_terms(letters, x, t - low), kept < len(letters.numbers)
+    prefixes = prefixes_of(letters, kept)
+    plan = make_plan(prefixes, prefix_terms(letters, kept, has_terms), np.bool_(False))
     state, used = _new_state(dims, plan, target[low:high], t - low, room)
-    values = Values(room[used:], room[used:].view(np.uint8), np.empty(t + 2, np.int64))
-    end, wanted = _end_of_terms(x) if moved else 0, used
-    for degree in range(low, min(high, end)):
-        wanted = max(wanted, used + lay_out_values(dims, suffixes, degree, end, values.starts))
+    used = used + STRIP_WORDS - 1 & -STRIP_WORDS
+    wanted = used + (walk_words(dims, letters, kept, t - low) if has_suffixes else 0)
     if wanted > len(room):
         return first, y, wanted
-    sums = subset_sums(suffixes.counts[moved], x)
+    sums = subset_sums(np.zeros_like(f.counts) if has_suffixes else f.counts, x)
     # Where the current generator of the target begins, in the planes of each degree.
     cursors = np.zeros(t + 1, np.int64)
     for degree in range(low, t + 1):
         if f.counts[degree]:
             cursors[degree] = dimension(dims, target, degree, low)
+    path = new_path(letters, kept)
+    walk = Walk(dims, tables, letters, kept, f, cursors, x, has_terms, room, used, path)
     for target_degree in range(low, high):
         if target[target_degree] == 0:
             continue
         top = t - target_degree
         count = _lay_out(dims, plan, top, state.starts, state.strides)
         state.live[count:] = False
-        lay_out_values(dims, suffixes, target_degree, end, values.starts)
         for _ in range(target[target_degree]):
-            made = target_degree
             for node in range(count - 1 if rows[top] else -1, -1, -1):
-                degree, n = t - plan.nodes[node, 0], top - plan.nodes[node, 0]
-                # Each is made just before its use, so that it is still in the cache.
-                while made < min(degree + 1, end):
-                    make_values(dims, tables, suffixes, f, cursors, target_degree, made, values)
-                    made += 1
-                _fill(f, cursors, suffixes, values, sums, degree, dims[n], node, state)
+                degree, lanes = plan.nodes[node, 0], plan.nodes[node, 1]
+                n, start, stride = top - degree, state.starts[node], state.strides[node]
+                if not plan.nodes[node, 2]:
+                    state.live[node] = False
+                elif has_suffixes:
+                    state.live[node] = fill_node(walk, top, degree, lanes, start, stride)
+                else:
+                    words = room[start : start + dims[n] * stride]
+                    state.live[node] = _fill(f, cursors, sums, t - degree, words, stride)
                 _gather(tables, plan, node, n, state)
                 _collect(plan, x.sizes, node, state, y[offset : offset + dims[n]])
             offset += rows[top]
@@ -200,25 +198,14 @@ def _image(
 
 @helper
 def _fill(
-    f: FreeMap, cursors: Ints, suffixes: Suffixes, values: Values, sums: SubsetSums, degree: int,
-    rows: int, node: int, state: _State,
-) -> None:  # fmt: skip
-    """Set a node to its w_u, from the generators or the multiples of one degree, if it has any."""
-    start, stride = state.starts[node], state.strides[node]
-    state.live[node] = False
-    if sums.plane_starts[degree] == sums.plane_starts[degree + 1]:
-        return
-    if len(suffixes.numbers):
-        choices, plane_step = values.planes[8 * values.starts[degree] :], 1
-        step = 8 * value_words(suffixes, degree)
-    elif cursors[degree] < f.lengths[degree]:
-        choices, plane_step = f.planes[f.starts[degree] + cursors[degree] :], f.lengths[degree]
-        step = 1
-    else:
-        return
-    words = state.words[start : start + rows * stride]
-    sum_rows(sums, degree, choices, plane_step, step, words, stride)
-    state.live[node] = True
+    f: FreeMap, cursors: Ints, sums: SubsetSums, degree: int, rows: Words, stride: int
+) -> bool:
+    """Set a node to its w_u, from the generators of one degree. Tell whether it was written."""
+    if cursors[degree] >= f.lengths[degree]:
+        return False
+    choices = f.planes[f.starts[degree] + cursors[degree] :]
+    sum_rows(sums, degree, choices, f.lengths[degree], rows, stride)
+    return True
 
 
 @helper

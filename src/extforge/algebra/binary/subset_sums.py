@@ -63,18 +63,18 @@ def subset_sums(counts: Ints, x: Coefficients) -> SubsetSums:
 
 
 @helper
-def _look_up(plane: Bytes, step: int, table: Words, stride: int, rows: Words, add: bool) -> None:
-    """Set row i to the entry plane[i·step] of the table, or add that entry to it."""
+def _look_up(plane: Bytes, table: Words, stride: int, rows: Words, add: bool) -> None:
+    """Set row i to the entry plane[i] of the table, or add that entry to it."""
     count = len(rows) // stride
     if stride < VECTOR_WORDS:
         for word in range(stride):
             for i in range(count):
-                entry = table[np.uint64(plane[np.uint64(i * step)] * stride + word)]
+                entry = table[np.uint64(plane[np.uint64(i)] * stride + word)]
                 place = np.uint64(i * stride + word)
                 rows[place] = rows[place] ^ entry if add else entry
         return
     for i in range(count):
-        to, at = i * stride, plane[np.uint64(i * step)] * stride
+        to, at = i * stride, plane[np.uint64(i)] * stride
         end = at + stride
         while at < end:
             store(rows, to, load(table, at) ^ load(rows, to) if add else load(table, at))
@@ -83,14 +83,13 @@ def _look_up(plane: Bytes, step: int, table: Words, stride: int, rows: Words, ad
 
 @helper
 def sum_rows(
-    sums: SubsetSums, degree: int, choices: Bytes, plane_step: int, step: int, rows: Words,
-    stride: int,
-) -> None:  # fmt: skip
+    sums: SubsetSums, degree: int, choices: Bytes, plane_step: int, rows: Words, stride: int
+) -> None:
     """Set each row to a sum of the coefficient rows of one degree, which must not all be zero.
 
-    Row i's choice among those of a plane is the byte plane·plane_step + i·step.
+    Row i's choice among those of a plane is the byte plane·plane_step + i.
     """
     planes = sums.planes[sums.plane_starts[degree] : sums.plane_starts[degree + 1]]
     for i, plane in enumerate(planes):
         table = sums.words[sums.starts[degree] + (i << PLANE) * stride :]
-        _look_up(choices[plane * plane_step :], step, table, stride, rows, i > 0)
+        _look_up(choices[plane * plane_step :], table, stride, rows, i > 0)

@@ -1,155 +1,201 @@
-"""This module moves the last letters of monomials onto the generators, at p = 2.
+"""This module takes the last letters of Horner's rule depth first, at p = 2.
 
-A *suffix* is a monomial v in the last few letters. As f(u·v·g) = u·(v·f(g)), the *multiples* v·g
-can stand in for the generators, and Horner's rule needs only the letters before. Its nodes are then
-smaller by up to a factor of two for each letter, and there are that many more generators.
-
-The multiples of one degree are listed by their suffixes, with the rightmost letter least
-significant. So those that begin with a letter are that letter times the first of a lower degree.
+A *suffix* is a monomial v in those letters. For a monomial u in the others, the rule comes to
+w_u = Σ_v v·(the terms of u·v). The suffixes form a tree, in which the children of v are the v·P. It
+is walked for one *strip* of a node's lanes at a time, with a narrow matrix for each depth. Those
+stay in the cache, as nodes for all the letters would not.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from extforge.algebra.binary.lanes import coefficient_starts, row_words
 from extforge.algebra.binary.planes import PLANE
-from extforge.algebra.free import Coefficients, FreeMap
+from extforge.algebra.free import Coefficients, FreeMap, row_start
 from extforge.algebra.horner_plan import Alphabet
 from extforge.algebra.multiplication_tables import LeftTables
-from extforge.arrays import Bytes, Ints, Words
+from extforge.arrays import Flags, Ints, Words
 from extforge.jit import helper, routine
-from extforge.linalg.binary.bits import low_bits
-from extforge.linalg.simd import bit_adder
+from extforge.linalg.simd import VECTOR_WORDS, as_int, bit_adder, row_copier
 
+STRIP_WORDS = 8
+"""A row of a strip is one line of the cache."""
+_TABLE_WORDS = STRIP_WORDS << PLANE
 _add_bits = bit_adder(1, 2)
 
-
-class Suffixes(NamedTuple):
-    """These are the letters that are moved, from the right, with the numbers of multiples."""
-
-    numbers: Ints
-    degrees: Ints
-    counts: Ints
-    """[j, degree] is the number of multiples whose suffixes are in the first j of these letters."""
+# The columns of `Walk.path`: the next letter to try, the degree of u·v, its first lane, where its
+# matrix begins, and whether that has been written.
+_NEXT, _DEGREE, _FIRST, _START, _LIVE = range(5)
 
 
-class Values(NamedTuple):
-    """These are the v·f(g) on one generator of the target.
+class Walk(NamedTuple):
+    """This is what a walk over the suffixes reads, and where it works."""
 
-    From starts[degree] on, each Milnor element has a row of words, with a bit for each multiple.
-    """
-
+    dims: Ints
+    tables: LeftTables
+    letters: Alphabet
+    kept: int
+    """So many letters come before the suffixes."""
+    f: FreeMap
+    cursors: Ints
+    """Where the current generator of the target begins, in f's planes of each degree."""
+    x: Coefficients
+    has_terms: Flags
     words: Words
-    planes: Bytes
-    """The same memory, as bytes."""
-    starts: Ints
+    start: int
+    """The nodes end here. Then come a table of subset sums, and the matrices."""
+    path: Ints
 
 
 @routine
-def suffixes_of(letters: Alphabet, moved: int, counts: Ints, t: int) -> Suffixes:
-    """Return the suffixes in so many letters, for the generators through degree t."""
-    numbers, degrees = np.empty(moved, np.int64), np.empty(moved, np.int64)
-    multiples = np.empty((moved + 1, t + 1), np.int64)
-    for degree in range(t + 1):
-        multiples[0, degree] = counts[degree]
-    for j in range(moved):
-        numbers[j], degrees[j] = letters.numbers[-1 - j], letters.degrees[-1 - j]
-        for degree in range(t + 1):
-            lower = multiples[j, degree - degrees[j]] if degree >= degrees[j] else 0
-            multiples[j + 1, degree] = multiples[j, degree] + lower
-    return Suffixes(numbers, degrees, multiples)
+def new_path(letters: Alphabet, kept: int) -> Ints:
+    """Return room for a `Walk.path`."""
+    return np.empty((len(letters.numbers) - kept + 1, _LIVE + 1), np.int64)
 
 
 @routine
-def prefixes_of(letters: Alphabet, moved: int) -> Alphabet:
-    """Return an alphabet without its last letters."""
-    kept = len(letters.numbers) - moved
+def walk_words(dims: Ints, letters: Alphabet, kept: int, top: int) -> int:
+    """Count the words that a walk needs of its own, for values of at most this degree."""
+    rows = dims[: top + 1].max() + 1
+    # A path has letters of degrees that add up to `top` at most.
+    depth = np.searchsorted(np.cumsum(np.sort(letters.degrees[kept:])), top + 1)
+    return int(_TABLE_WORDS + (depth + 1) * rows * STRIP_WORDS)
+
+
+@helper
+def _may_end(letters: Alphabet, last: int, degree: int) -> bool:
+    """Tell whether some lanes of this degree end in a letter."""
+    return bool(letters.counts[last + 1, degree] > letters.counts[last, degree])
+
+
+@routine
+def prefix_terms(letters: Alphabet, kept: int, has_terms: Flags) -> Flags:
+    """Flag the degrees of the u for which some u·v has terms."""
+    flags = has_terms.copy()
+    for last in range(len(letters.numbers) - 1, kept - 1, -1):
+        for degree in range(letters.degrees[last], len(flags)):
+            if flags[degree] and _may_end(letters, last, degree):
+                flags[degree - letters.degrees[last]] = True
+    return flags
+
+
+@routine
+def prefixes_of(letters: Alphabet, kept: int) -> Alphabet:
+    """Return an alphabet with only its first letters."""
     return Alphabet(
         letters.numbers[:kept], letters.degrees[:kept], letters.counts[: kept + 1], letters.width,
         letters.letter_of_bit,
     )  # fmt: skip
 
 
-@helper
-def _copy_lanes(target: Words, to: int, source: Words, at: int, first: int, lanes: int) -> None:
-    for word in range((lanes + 63) >> 6):
-        _add_bits(target, to + word, source, at + word, first, lanes - 64 * word)
+def _strip_walker(width: int) -> Callable[..., bool]:
+    """Return the walk for strips whose rows have so many words."""
+    copy, add = row_copier(width, False), row_copier(width, True)
 
+    @helper
+    def tabulate(walk: Walk, step: Ints, plane: int, lanes: int) -> bool:
+        """Make the subset sums of a plane's coefficients, and tell whether any is not zero."""
+        x, table, union = walk.x, walk.words[walk.start :], 0
+        degree, first = x.t - step[_DEGREE], step[_FIRST]
+        count, table[:width] = walk.f.counts[degree], 0
+        for generator in range(min(PLANE, count - plane * PLANE)):
+            row, half = row_start(x, degree, plane * PLANE + generator, count), width << generator
+            copy(table, half, table, 0)
+            for word in range((lanes + 63) >> 6):
+                _add_bits(table, half + word, x.words, row + word, first, lanes - 64 * word)
+                union |= table[half + word]
+            for at in range(width, half, width):
+                copy(table, half + at, table, half)
+                add(table, half + at, table, at)
+        return union != 0
 
-@routine
-def on_multiples(letters: Alphabet, suffixes: Suffixes, x: Coefficients, low: int) -> Coefficients:
-    """Rewrite x on the multiples, without its terms on generators of degree less than `low`."""
-    for j in range(len(suffixes.numbers)):
-        last, step = len(letters.numbers) - j, suffixes.degrees[j]
-        before, after = letters.counts[last], letters.counts[last - 1]
-        starts = coefficient_starts(after, suffixes.counts[j + 1], x.t)
-        words = np.zeros(starts[-1] + 1, np.uint64)
-        for degree in range(low, x.t + 1):
-            n, count = x.t - degree, suffixes.counts[j, degree]
-            for generator in range(count):
-                at = x.starts[degree] + generator * row_words(before[n])
-                to = starts[degree] + generator * row_words(after[n])
-                _copy_lanes(words, to, x.words, at, 0, after[n])
-                if n >= step:
-                    place = suffixes.counts[j, degree + step] + generator
-                    to = starts[degree + step] + place * row_words(after[n - step])
-                    # A round's padding is left behind.
-                    lanes = min(before[n] - after[n], after[n - step])
-                    _copy_lanes(words, to, x.words, at, after[n], lanes)
-        x = Coefficients(x.sizes, x.t, starts, words)
-    return x
-
-
-@helper
-def value_words(suffixes: Suffixes, degree: int) -> int:
-    """Count the words in a row of `Values`."""
-    return int(suffixes.counts[-1, degree] + 63) >> 6
-
-
-@helper
-def lay_out_values(dims: Ints, suffixes: Suffixes, low: int, high: int, starts: Ints) -> int:
-    """Place the values in these degrees, on a generator of the lowest, and count their words."""
-    starts[low] = 0
-    for degree in range(low, high):
-        starts[degree + 1] = starts[degree] + dims[degree - low] * value_words(suffixes, degree)
-    return int(starts[max(low, high)])
-
-
-@helper
-def _add_shifted(
-    terms: Words, target: Words, stride: int, to: int, source: Words, step: int, bits: int
-) -> None:
-    """For each term of a table, add the first bits of its input to its output, from bit `to` on."""
-    done = 0
-    while done < bits:
-        size = min(bits - done, 64 - (done & 63), 64 - (to + done & 63))
-        right, left, mask = np.uint64(done & 63), np.uint64(to + done & 63), low_bits(size)
-        outputs, inputs = target[to + done >> 6 :], source[done >> 6 :]
-        for term in terms:
-            value = inputs[(term >> np.uint64(32)) * np.uint64(step)] >> right & mask
-            outputs[(term & np.uint64(0xFFFFFFFF)) * np.uint64(stride)] ^= value << left
-        done += size
-
-
-@helper
-def make_values(
-    dims: Ints, tables: LeftTables, suffixes: Suffixes, f: FreeMap, cursors: Ints,
-    target_degree: int, degree: int, values: Values,
-) -> None:  # fmt: skip
-    """Make the values of one degree from the lower ones, and from f's planes at the cursor."""
-    stride, start, n = value_words(suffixes, degree), values.starts[degree], degree - target_degree
-    target = values.words[start : values.starts[degree + 1]]
-    target[:] = 0
-    if cursors[degree] < f.lengths[degree]:
+    @helper
+    def fill(walk: Walk, top: int, step: Ints, lanes: int) -> None:
+        """Set a step's matrix to its own terms, if it has any."""
+        f, degree, step[_LIVE] = walk.f, walk.x.t - step[_DEGREE], False
+        if not walk.has_terms[step[_DEGREE]] or walk.cursors[degree] >= f.lengths[degree]:
+            return
+        table, rows = walk.words[walk.start :], walk.words[step[_START] :]
         for plane in range((f.counts[degree] + PLANE - 1) // PLANE):
-            own = f.planes[f.starts[degree] + plane * f.lengths[degree] + cursors[degree] :]
-            for i in range(dims[n]):
-                values.planes[np.uint64(8 * (start + i * stride) + plane)] = own[np.uint64(i)]
-    for j in range(len(suffixes.numbers)):
-        letter, lower = suffixes.numbers[j], degree - suffixes.degrees[j]
-        if n >= suffixes.degrees[j]:
-            terms = tables.words[tables.spans[letter, n, 0] : tables.spans[letter, n, 1]]
-            source, step = values.words[values.starts[lower] :], value_words(suffixes, lower)
-            to, bits = suffixes.counts[j, degree], suffixes.counts[j, lower]
-            _add_shifted(terms, target, stride, to, source, step, bits)
+            if tabulate(walk, step, plane, lanes):
+                at = f.starts[degree] + plane * f.lengths[degree] + walk.cursors[degree]
+                choices = f.planes[at : at + walk.dims[top - step[_DEGREE]]]
+                if step[_LIVE]:
+                    for i in range(len(choices)):
+                        add(rows, i * width, table, choices[np.uint64(i)] * width)
+                else:
+                    for i in range(len(choices)):
+                        copy(rows, i * width, table, choices[np.uint64(i)] * width)
+                step[_LIVE] = True
+
+    @helper
+    def make_live(walk: Walk, top: int, step: Ints) -> None:
+        if not step[_LIVE]:
+            end = step[_START] + width * walk.dims[top - step[_DEGREE]]
+            walk.words[step[_START] : end], step[_LIVE] = 0, True
+
+    @helper
+    def add_child(walk: Walk, top: int, step: Ints, child: Ints) -> None:
+        make_live(walk, top, step)
+        letter, n = walk.letters.numbers[step[_NEXT] - 1], top - step[_DEGREE]
+        rows, inputs, tables = walk.words[step[_START] :], walk.words[child[_START] :], walk.tables
+        for term in tables.words[tables.spans[letter, n, 0] : tables.spans[letter, n, 1]]:
+            output, source = as_int(term & np.uint64(0xFFFFFFFF)), as_int(term >> np.uint64(32))
+            add(rows, output * width, inputs, source * width)
+
+    @helper
+    def walk_strip(
+        walk: Walk, top: int, degree: int, first: int, lanes: int, start: int, stride: int
+    ) -> bool:
+        letters, path, depth, own = walk.letters, walk.path, as_int(0), walk.start + _TABLE_WORDS
+        root = path[0]
+        root[_NEXT], root[_DEGREE], root[_FIRST] = walk.kept, degree, first
+        root[_START] = start if stride == width else own
+        fill(walk, top, root, lanes)
+        while depth >= 0:
+            step = path[depth]
+            last = step[_NEXT]
+            if last == len(letters.numbers):
+                depth -= 1
+                if depth >= 0 and step[_LIVE]:
+                    add_child(walk, top, path[depth], step)
+                continue
+            step[_NEXT], higher = last + 1, step[_DEGREE] + letters.degrees[last]
+            if higher < min(top + 1, len(walk.has_terms)) and _may_end(letters, last, higher):
+                depth += 1
+                child, end = path[depth], step[_START] + width * walk.dims[top - step[_DEGREE]]
+                child[_NEXT], child[_DEGREE] = last + 1, higher
+                child[_FIRST] = step[_FIRST] + letters.counts[last, higher]
+                child[_START] = max(own, end + STRIP_WORDS - 1 & -STRIP_WORDS)
+                fill(walk, top, child, lanes)
+        if stride != width:
+            make_live(walk, top, root)
+            for i in range(walk.dims[top - degree]):
+                copy(walk.words, start + i * stride, walk.words, own + i * width)
+        return bool(root[_LIVE])
+
+    return walk_strip
+
+
+_walk_word, _walk_pair, _walk_vector, _walk_line = map(
+    _strip_walker, (1, 2, VECTOR_WORDS, STRIP_WORDS)
+)
+
+
+@helper
+def fill_node(walk: Walk, top: int, degree: int, lanes: int, start: int, stride: int) -> bool:
+    """Set a node to its w_u, for values of degree `top`. Tell whether it was written."""
+    is_live = False
+    for word in range(0, stride, STRIP_WORDS):
+        strip = min(lanes - 64 * word, 64 * STRIP_WORDS)
+        given = walk, top, degree, 64 * word, strip, start + word, stride
+        if strip <= 64:
+            is_live = _walk_word(*given)
+        elif strip <= 128:
+            is_live = _walk_pair(*given)
+        elif strip <= 64 * VECTOR_WORDS:
+            is_live = _walk_vector(*given)
+        else:
+            is_live = _walk_line(*given)
+    return is_live
