@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from extforge.linalg.binary import filtered
+from extforge.linalg.binary import filtered, sketch
 from extforge.linalg.binary.columns import ColumnReduction
 from extforge.linalg.binary.sparse import sparse_echelon
 from extforge.linalg.field import echelon_of, field_of
@@ -16,13 +16,19 @@ def at_once(entries, numbers):
 
 
 def a_few_at_a_time(entries, numbers):
-    reduction = ColumnReduction(numbers, *entries.shape)
+    reduction = ColumnReduction(len(numbers), *entries.shape)
     for some in reversed(np.array_split(numbers, 3)):
-        reduction.add(FIELD.rows(entries[:, some].T))
-    return reduction.echelon() if len(numbers) else at_once(entries, numbers)
+        reduction.add(FIELD.rows(entries[:, some].T), some)
+    return reduction.echelon()
 
 
-both_ways = pytest.mark.parametrize("reduced_sparsely", [at_once, a_few_at_a_time])
+def by_sketches(entries, numbers):
+    return sketch.reduce_by_sketches(
+        lambda some: FIELD.rows(entries[:, some].T), numbers, *entries.shape
+    )
+
+
+each_way = pytest.mark.parametrize("reduced_sparsely", [at_once, a_few_at_a_time, by_sketches])
 
 
 def assert_same_as_dense(entries, late, numbers, reduced_sparsely):
@@ -39,7 +45,7 @@ def assert_same_as_dense(entries, late, numbers, reduced_sparsely):
     assert np.array_equal(found.dense().rows, expected.rows)
 
 
-@both_ways
+@each_way
 @pytest.mark.parametrize("seed", range(6))
 def test_pivots_cycles_and_preimages_are_those_of_dense_elimination(seed, reduced_sparsely):
     random = np.random.default_rng(seed)
@@ -53,7 +59,19 @@ def test_pivots_cycles_and_preimages_are_those_of_dense_elimination(seed, reduce
             assert_same_as_dense(entries, late, numbers, reduced_sparsely)
 
 
-@both_ways
+@pytest.mark.parametrize("at_a_time", [100, 2048])
+@pytest.mark.parametrize("rank", [447, 448, 449, 512, 1000])
+def test_sketches_are_renewed_before_they_run_out(rank, at_a_time, monkeypatch):
+    monkeypatch.setattr(sketch, "SKETCHED_AT_A_TIME", at_a_time)
+    random = np.random.default_rng(rank)
+    left, right = random.integers(0, 2, (1100, rank)), random.integers(0, 2, (rank, 1200))
+    entries = (left.astype(float) @ right % 2).astype(np.uint8)
+    entries[-3:] = random.integers(0, 2, (3, 1200))
+    assert_same_as_dense(entries, 5, np.arange(1200), by_sketches)
+    assert len(by_sketches(entries[:-3], np.arange(1200)).skipped) == 1200 - rank
+
+
+@each_way
 def test_rows_may_lie_further_apart_than_a_gap_can_say(reduced_sparsely):
     random, height, late = np.random.default_rng(0), 300_000, 2
     places = np.array([3, 65_538, 65_539, 131_075, 290_000, 299_000, height - 2, height - 1])

@@ -8,13 +8,16 @@ import numpy as np
 import pytest
 
 import extforge
+from extforge.algebra.binary import horner
 from extforge.algebra.profiles import profile_of
 from extforge.compute import blocks
 from extforge.compute.context import RankContext
 from extforge.degrees import Bidegree
 from extforge.records.partial_state import state_key
 from extforge.records.saved import SavedResolution
+from extforge.resolution import rules
 from extforge.resolution.correction import BatchCorrection, Correction
+from extforge.resolution.lifting import Rounds
 from extforge.resolution.runs import Runs
 from extforge.schedule import cost_model
 from extforge.schedule.placement import Coverage
@@ -66,6 +69,28 @@ def test_a_block_gives_what_its_degrees_give_alone(name, over, stem, max_s, span
     monkeypatch.setattr(cost_model, "_WIDEST_BLOCK", 0)
     assert digest() == swept
     assert max(spans) == 1
+
+
+@pytest.mark.parametrize("large_bytes", [0, 1 << 22])
+def test_a_batch_of_several_words_gives_what_its_degrees_give_alone(large_bytes, monkeypatch):
+    sizes, begin = [], Rounds.__init__
+
+    def noted(rounds, *given):
+        sizes.append(given[5])
+        begin(rounds, *given)
+
+    def digest():
+        return extforge.resolve(" + ".join(["S_2", *["S_2[1]"] * 25]), stem=56, max_s=5).digest()
+
+    monkeypatch.setattr(Rounds, "__init__", noted)
+    monkeypatch.setattr(cost_model, "_DIMENSION_FOR_A_THREAD", 1)
+    monkeypatch.setattr(horner, "_LARGE_BYTES", large_bytes)
+    monkeypatch.setitem(rules._FIRST_STEM_WITHOUT_TOWER, 2, 11)
+    together = digest()
+    assert max(map(sum, sizes)) > 128
+    assert max(map(max, sizes)) <= 64
+    monkeypatch.setattr(cost_model, "_WIDEST_BLOCK", 0)
+    assert digest() == together
 
 
 @pytest.mark.parametrize(("before", "after"), [(16, 0), (0, 16), (16, 2)])

@@ -69,7 +69,9 @@ class Backend(NamedTuple):
     """A backend has the kernels that `binary` and `odd` both define, under the same names."""
 
     batch: int
-    """The most elements in a batch."""
+    """The most elements of one degree in a batch."""
+    widest_batch: int
+    """The most of all its degrees together."""
     plane: int
     """The generators in a plane."""
     zero_batch: Callable[[int], Rows]
@@ -99,4 +101,5 @@ def backend_of(prime: int) -> Backend:
     names = ["planes", "matrix", "horner", "monomials", "layers", "sweep"]
     names += ["conversion", "lanes"] * (prime == 2)
     found = ChainMap(*(vars(import_module(f"{package}.{name}")) for name in names))
-    return Backend(found["BATCH"], found["PLANE"], *(found[name] for name in Backend._fields[2:]))
+    sizes = found["BATCH"], found["WIDEST_BATCH"], found["PLANE"]
+    return Backend(*sizes, *(found[name] for name in Backend._fields[3:]))

@@ -51,11 +51,22 @@ def row_start(x: Coefficients, degree: int, generator: int, count: int) -> int:
 
 @helper
 def first_element(sizes: Ints, shift: int) -> int:
-    """Return where the elements that lie `shift` below a batch's degree begin in it."""
+    """Return where the elements that lie `shift` below a batch's degree begin in a row of it.
+
+    Those of one degree lie within one word of 64.
+    """
     first = 0
-    for higher in range(shift):
-        first += sizes[higher]
-    return first
+    for own in range(shift + 1):
+        if (first & 63) + sizes[own] > 64:
+            first = first + 63 & -64
+        first += sizes[own]
+    return first - int(sizes[shift])
+
+
+@helper
+def batch_words(sizes: Ints) -> int:
+    """Count the words of 64 elements in a row of a batch. An odd prime's has one row of bytes."""
+    return max(1, first_element(sizes, len(sizes) - 1) + int(sizes[-1]) + 63 >> 6)
 
 
 @helper

@@ -11,7 +11,13 @@ from extforge.algebra.backend import BatchImages, MilnorConversion, QuotientMatr
 from extforge.algebra.binary.shears import Shears, shears_of
 from extforge.algebra.binary.tower import divide_by_sq1
 from extforge.algebra.excess import Excesses
-from extforge.algebra.free import Coefficients, FreeMap, dimension_with_generators
+from extforge.algebra.free import (
+    Coefficients,
+    FreeMap,
+    batch_words,
+    dimension_with_generators,
+    first_element,
+)
 from extforge.algebra.horner_plan import (
     Alphabet,
     alphabet,
@@ -197,6 +203,7 @@ class Batch:
         """For a generator that is n below the batch's degree."""
         for shift in np.flatnonzero(self.sizes).tolist():
             self.rows[shift:] = np.maximum(self.rows[shift:], dims[: len(dims) - shift])
+        self._words = batch_words(self.sizes)
         self._whole = for_batch(b.letters, self.sizes)
         self._lanes = self._whole.counts[len(b.inner)]
         self.drops: list[int] = np.flatnonzero(self._lanes).tolist()
@@ -226,7 +233,8 @@ class Batch:
 
     def zero_values(self, counts: Ints, t: int) -> Rows:
         """Return a zero batch in the Milnor basis."""
-        return self._kernels.zero_batch(dimension_with_generators(self.rows, counts, t))
+        rows = dimension_with_generators(self.rows, counts, t)
+        return self._kernels.zero_batch(rows * self._words)
 
     def zero_preimages(self, drop: int, counts: Ints, t: int) -> Rows:
         """Return a zero row of the quotient for each lane of a round.
@@ -317,8 +325,9 @@ class Batch:
 
         Those have entries for the generators of that very degree only with `has_units`.
         """
-        first, basis, t = int(self.sizes[:shift].sum()), self._algebra.basis, t - shift
-        rows = self.rows[shift:]
+        word, first = divmod(first_element(self.sizes, shift), 64)
+        values = np.ascontiguousarray(values[word :: self._words])
+        basis, rows, t = self._algebra.basis, self.rows[shift:], t - shift
         self._kernels.to_file_order(basis, rows, counts, t, t + has_units, values, first, vectors)
 
     def product_bytes(self, degree: int) -> int:

@@ -41,7 +41,7 @@ class HeavyBlock:
             return of(degree, profile)
 
         self._early_inverse = cache(partial(inverse, inverses.early_inverse))
-        size = self._batch_size(sum(map(len, cycles.values())))
+        size = self._batch_size(list(map(len, cycles.values())))
         if left is None or left.last_degree != self.degrees[-1] or left.batch_size > size:
             left = CorrectionState(self.degrees[-1], size, {})
         self._state, usual = left, partial(inverse, inverses.quasi_inverse)
@@ -50,18 +50,13 @@ class HeavyBlock:
         for number, state in left.batches.items():
             self.correction.batches[number].restore(state, self._early_inverse)
 
-    def _batch_size(self, count: int) -> int:
+    def _batch_size(self, counts: list[int]) -> int:
         """Return the size of the batches, which must fit in memory. Each gives the same result."""
-        resolution, cap, s, t = (
-            self._context.resolution,
-            self._context.cap,
-            self._s,
-            self.degrees[-1],
-        )
+        resolution, cap = self._context.resolution, self._context.cap
+        s, t, count, backend = self._s, self.degrees[-1], sum(counts), resolution.algebra.backend
+        most = backend.widest_batch if max(counts) <= backend.batch else backend.batch
         # Batches of equal size take less time than full ones and a remainder.
-        size = (
-            math.ceil(count / math.ceil(count / resolution.algebra.backend.batch)) if count else 1
-        )
+        size = math.ceil(count / math.ceil(count / most)) if count else 1
         if not (self._is_long and count):
             return size
         b = resolution.algebra.subalgebra(self._profile)

@@ -13,7 +13,7 @@ import numpy as np
 
 from extforge.algebra.profiles import Profile
 from extforge.jit import KernelCache, cache_folder
-from extforge.linalg.binary.columns import ColumnReduction
+from extforge.linalg.binary.sketch import reduce_by_sketches
 from extforge.linalg.echelon import QuasiInverse
 from extforge.maps.linear import Free, Vectors
 from extforge.maps.linear_maps import linear_map
@@ -64,9 +64,8 @@ def load_kernels(prime: int, pause: Callable[[], None], purpose: str = "resolvin
         Runs(resolution).odd_block(2, resolution.rules.candidates[1].profile, [top])
     else:
         batch = resolution.algebra.subalgebra(resolution.trivial).batch((1,))
-        reduction = ColumnReduction(np.arange(1), 1, 1)
-        reduction.add(resolution.field.zero_rows(1, 1))
-        reduction.echelon()
+        row = resolution.field.zero_rows(1, 1)
+        reduce_by_sketches(row.__getitem__, np.arange(1), 1, 1).quasi_inverse(row)
         batch.divide_by_sq1(0, *np.zeros((2, 1), np.uint64))
     if purpose == "motivic":
         _exercise_weights()

@@ -25,8 +25,6 @@ from extforge.resolution.augmentation import Augmentation
 from extforge.resolution.generators import Generators
 from extforge.resolution.partial import PartialResolution
 
-_FEW_BYTES = 1 << 23
-
 
 class MotivicAugmentation(Augmentation):
     """This is the augmentation from the F_0 that is minimal modulo τ."""
@@ -81,13 +79,8 @@ class MotivicResolution(PartialResolution):
         return np.array([weights[row.view(np.bool_)].max() for row in entries])
 
     def reduce_bytes(self, s: int, t: int, profile: Profile, is_cleared: bool = False) -> int:
-        """Return the memory of `reduce` and `quasi_inverse`. Only one weight is ever dense."""
-        needed = super().reduce_bytes(s, t, profile, is_cleared=True)
-        if is_cleared or needed < _FEW_BYTES:
-            return 2 * needed
-        weights = (self.basis_weights(row, t, profile) for row in (s, s - 1))
-        rows, columns = (np.unique(each, return_counts=True)[1].max(initial=0) for each in weights)
-        return 2 * needed + int(rows * columns) // 4
+        """Return the memory of `reduce` and `quasi_inverse`, which also keep the entries."""
+        return 2 * super().reduce_bytes(s, t, profile, is_cleared)
 
     def _echelon(
         self, s: int, t: int, profile: Profile, d: FreeMap, below: Ints, wanted: Flags,

@@ -19,6 +19,7 @@ from extforge.algebra.steenrod import SteenrodAlgebra
 from extforge.arrays import Flags, Ints, Rows
 from extforge.errors import DamageError
 from extforge.linalg.binary.columns import columns_at_a_time
+from extforge.linalg.binary.sketch import SKETCHED_AT_A_TIME
 from extforge.linalg.binary.sparse import SparseEchelon
 from extforge.linalg.echelon import DenseEchelon, Echelon, QuasiInverse
 from extforge.modules.base import SteenrodModule
@@ -32,6 +33,8 @@ from extforge.resolution.rules import RULES_VERSION, Rules
 
 _SPARSE_ROW_BYTES = 600
 """A row or a column has about a hundred entries, which are held up to three times."""
+_SPARSITY = 32
+"""In a large matrix its bytes are at most this many times fewer than the rows."""
 
 
 def _augmentation(module: SteenrodModule, algebra: SteenrodAlgebra) -> Augmentation:
@@ -202,8 +205,10 @@ class PartialResolution:
         rows = self.quotient_dimension(s, t, profile) + 256
         columns = self.quotient_dimension(s - 1, t, profile) + 256
         if s and self.field.prime == 2:
-            held = min(columns, columns_at_a_time(rows)) if is_cleared else columns
-            return rows * held // 4 + _SPARSE_ROW_BYTES * (rows + columns)
+            held = min(
+                columns, max(columns_at_a_time(rows), 0 if is_cleared else SKETCHED_AT_A_TIME)
+            )
+            return rows * held // 4 + max(_SPARSE_ROW_BYTES, rows // _SPARSITY) * (rows + columns)
         needed = int((rows + 1024) * (rows + 2 * columns) * self.field.entry_bytes)
         return needed if s else needed + self.augmentation.elimination_bytes(t)
 

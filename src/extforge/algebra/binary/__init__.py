@@ -1,4 +1,4 @@
 """This package has the kernels for p = 2.
 
-A batch has up to 64 elements, as the bits of one word.
+A batch's elements are the bits of a word, or of a few words if they lie in several degrees.
 """

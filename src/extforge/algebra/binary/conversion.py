@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from extforge.algebra.binary.lanes import add_run, row_words
-from extforge.algebra.free import Coefficients, dimension, first_element
+from extforge.algebra.free import Coefficients, batch_words, dimension, first_element
 from extforge.algebra.horner_plan import Alphabet, Plan, plan_of_degree
 from extforge.algebra.milnor import MilnorBasis
 from extforge.algebra.multiplication_tables import LeftTables
@@ -157,9 +157,9 @@ def _to_milnor(
     tables: _Tables, rows: Ints, letters: Alphabet, inner: int, counts: Ints, x: Coefficients,
     low: int, high: int, room: Words,
 ) -> tuple[int, Words, int]:  # fmt: skip
-    t, offset = x.t, 0
-    first = dimension(rows, counts, t, low)
-    batch = np.zeros(dimension(rows, counts, t, high) - first, np.uint64)
+    t, offset, width = x.t, 0, batch_words(x.sizes)
+    first = width * dimension(rows, counts, t, low)
+    batch = np.zeros(width * dimension(rows, counts, t, high) - first, np.uint64)
     for degree in range(low, high):
         if counts[degree] == 0:
             continue
@@ -181,8 +181,10 @@ def _to_milnor(
                 _gather(tables, letters, inner, plan, node, top, places, room)
                 shift, mask = plan.nodes[node, 0], low_bits(plan.nodes[node, 3])
                 if mask:
-                    element, n = np.uint64(first_element(x.sizes, shift)), top - shift
+                    word, element = divmod(first_element(x.sizes, shift), 64)
+                    n, own = top - shift, batch[offset * width + word :]
                     for i, at in enumerate(places[tables.starts[n] : tables.starts[n + 1]]):
-                        batch[np.uint64(offset + i)] ^= (room[np.uint64(at)] & mask) << element
+                        entries = room[np.uint64(at)] & mask
+                        own[np.uint64(i * width)] ^= entries << np.uint64(element)
             offset += rows[top]
     return first, batch, 0

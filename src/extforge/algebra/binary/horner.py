@@ -18,7 +18,7 @@ from extforge.algebra.binary.suffixes import (
     prefixes_of,
     walk_words,
 )
-from extforge.algebra.free import Coefficients, FreeMap, dimension, first_element
+from extforge.algebra.free import Coefficients, FreeMap, batch_words, dimension, first_element
 from extforge.algebra.horner_plan import (
     Alphabet,
     Plan,
@@ -148,9 +148,9 @@ def _image(
     x: Coefficients, low: int, high: int, kept: int, room: Words,
 ) -> tuple[int, Words, int]:  # fmt: skip
     """Apply f for some of the target's degrees, with nodes for so many first letters."""
-    t, offset = x.t, 0
-    first = dimension(rows, target, t, low)
-    y = np.zeros(dimension(rows, target, t, high) - first, np.uint64)
+    t, offset, width = x.t, 0, batch_words(x.sizes)
+    first = width * dimension(rows, target, t, low)
+    y = np.zeros(width * dimension(rows, target, t, high) - first, np.uint64)
     while low < high and (target[low] == 0 or rows[t - low] == 0):
         low += 1
     if low == high:
@@ -189,7 +189,7 @@ def _image(
                     words = room[start : start + dims[n] * stride]
                     state.live[node] = _fill(f, cursors, sums, t - degree, words, stride)
                 _gather(tables, plan, node, n, state)
-                _collect(plan, x.sizes, node, state, y[offset : offset + dims[n]])
+                _collect(plan, x.sizes, node, state, dims[n], y[offset * width :])
             offset += rows[top]
             for n in range(top + 1):
                 cursors[target_degree + n] += dims[n]
@@ -209,10 +209,12 @@ def _fill(
 
 
 @helper
-def _collect(plan: Plan, sizes: Ints, node: int, state: _State, batch: Words) -> None:
+def _collect(plan: Plan, sizes: Ints, node: int, state: _State, rows: int, batch: Words) -> None:
     """Add to a batch the elements whose w_1, which is their whole sum, is in this node."""
     if plan.nodes[node, 3] and state.live[node]:
-        mask, first = low_bits(plan.nodes[node, 3]), first_element(sizes, plan.nodes[node, 0])
+        word, first = divmod(first_element(sizes, plan.nodes[node, 0]), 64)
+        mask, width = low_bits(plan.nodes[node, 3]), batch_words(sizes)
         values, stride = state.words[state.starts[node] :], state.strides[node]
-        for i in range(len(batch)):
-            batch[i] ^= (values[np.uint64(i * stride)] & mask) << np.uint64(first)
+        for i in range(rows):
+            entries = values[np.uint64(i * stride)] & mask
+            batch[np.uint64(i * width + word)] ^= entries << np.uint64(first)

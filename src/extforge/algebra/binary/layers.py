@@ -3,7 +3,7 @@
 import numpy as np
 
 from extforge.algebra.binary.monomials import solve_monomials
-from extforge.algebra.free import Coefficients, first_element, row_start
+from extforge.algebra.free import Coefficients, batch_words, first_element, row_start
 from extforge.algebra.horner_plan import Alphabet
 from extforge.algebra.layers import KEY, LANE, SHIFT
 from extforge.algebra.milnor import MilnorBasis
@@ -50,7 +50,8 @@ def _read_layers(
     words = np.zeros(height * padded_words(lanes) + 1, np.uint64)
     for layer in layers:
         shift, column, offset = layer[SHIFT], 0, 0
-        first, mask = np.uint64(first_element(sizes, shift)), low_bits(sizes[shift])
+        word, first = divmod(first_element(sizes, shift), 64)
+        mask, stride = low_bits(sizes[shift]), batch_words(sizes)
         for degree in range(t - drop):
             n = t - drop - degree
             for _ in range(target[degree]):
@@ -60,7 +61,8 @@ def _read_layers(
                     if place < height:
                         at = origin + basis.tail_of_key[np.uint64(basis.keys[tail] + layer[KEY])]
                         lane = 64 * place * padded_words(lanes) + layer[LANE]
-                        add_field(words, lane, y[np.uint64(at)] >> first & mask)
+                        entries = y[np.uint64(at * stride + word)] >> np.uint64(first)
+                        add_field(words, lane, entries & mask)
                 offset += rows[t - degree]
     return words[:-1].reshape(height, padded_words(lanes))
 

@@ -13,7 +13,7 @@ from extforge.arrays import Bytes, Flags, Indices, Ints, Words
 from extforge.jit import helper, kernel
 from extforge.linalg import atomic
 from extforge.linalg.binary.bits import ONE, add_bit, padded_words, transpose_into
-from extforge.linalg.binary.columns import echelon_of_columns
+from extforge.linalg.binary.reduction import echelon_of_columns
 from extforge.linalg.binary.sparse import SparseEchelon
 from extforge.linalg.simd import as_int, count_ones, trailing_zeros
 

@@ -8,6 +8,7 @@ from extforge.jit import kernel
 from extforge.linalg.binary.bits import ONE, add_bit, bit
 
 BATCH = 64
+WIDEST_BATCH = 4 * BATCH
 PLANE = 8
 
 

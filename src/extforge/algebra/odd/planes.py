@@ -10,7 +10,7 @@ from extforge.linalg.odd.residues import LANES, add_row
 from extforge.linalg.simd import leading_zeros
 from extforge.linalg.small import add_multiple
 
-BATCH = LANES
+BATCH = WIDEST_BATCH = LANES
 PLANE = 1
 
 

@@ -1,7 +1,7 @@
 """This module does the elimination of `sparse` a few columns at a time, for a large matrix.
 
 Only the entries of the reduced columns are kept, so memory is not quadratic. Adding such a column
-takes about ten times as long as adding its bits would, so this suits only a matrix that is cleared.
+takes about ten times as long as adding its bits would, so few columns may reduce to zero.
 """
 
 from collections.abc import Callable
@@ -12,9 +12,9 @@ import numpy as np
 from extforge.arrays import Indices, Ints, Words
 from extforge.jit import helper, kernel, routine
 from extforge.linalg.binary.bits import ONE, add_bit
-from extforge.linalg.binary.sparse import SparseEchelon, append_entries, first_entry, sparse_echelon
+from extforge.linalg.binary.sparse import SparseEchelon, append_entries, first_entry
 from extforge.linalg.binary.substitution import Gaps, Steps, append_gap, most_fillers
-from extforge.linalg.simd import as_int
+from extforge.linalg.simd import VECTOR_WORDS, as_int, load, store, zero
 
 _MOST_DENSE_BYTES = 1 << 22
 _FEWEST_COLUMNS = 512
@@ -101,40 +101,59 @@ def _back_substitution(lists: _Lists) -> Steps:
     return Steps(heads, gaps)
 
 
+@kernel
+def _annihilate(lists: _Lists, x: Words) -> None:
+    width = x.shape[1]
+    for row in range(len(x) - 1, -1, -1):
+        step = lists.steps[row]
+        # Two vectors are a line of the cache.
+        for word in range(0, width if step >= 0 else 0, 2 * VECTOR_WORDS):
+            low, high, at = zero(), zero(), word
+            for gap in lists.entries[lists.ends[step] : lists.ends[step + 1]]:
+                at += as_int(gap) * width
+                low, high = low ^ load(x, at), high ^ load(x, at + VECTOR_WORDS)
+            store(x, row * width + word, low)
+            store(x, row * width + word + VECTOR_WORDS, high)
+
+
 class ColumnReduction:
-    """This reduces the columns with these increasing numbers. The others count as zero."""
+    """This reduces at most so many columns, from the last. The others count as zero."""
 
-    def __init__(self, numbers: Ints, height: int, width: int) -> None:
-        self._numbers, self._width, self._done = numbers, width, 0
-        none, heads = np.empty(0, np.uint16), np.empty((len(numbers), 2), np.uint32)
-        ends = np.zeros(len(numbers) + 1, np.int64)
-        self._lists = _Lists(np.full(height, -1), ends, none, heads, none)
+    def __init__(self, most: int, height: int, width: int) -> None:
+        self._numbers, self._width, self._done = np.empty(most, np.int64), width, 0
+        none, heads = np.empty(0, np.uint16), np.empty((most, 2), np.uint32)
+        self._lists = _Lists(np.full(height, -1), np.zeros(most + 1, np.int64), none, heads, none)
 
-    def add(self, columns: Words) -> None:
-        """Reduce, in place, the columns that come just before those added so far."""
+    def add(self, columns: Words, numbers: Ints) -> None:
+        """Reduce, in place, columns whose numbers increase and are below those added so far."""
         entries, additions = _reduce(columns, self._done, self._lists)
         self._lists = self._lists._replace(entries=entries, additions=additions)
-        self._done += len(columns)
+        self._numbers[self._done : self._done + len(numbers)] = numbers[::-1]
+        self._done += len(numbers)
+
+    def annihilate(self, functionals: Words) -> None:
+        """Change some functionals at the pivot rows, so that they vanish on the columns so far.
+
+        They are the bits of each row, which has a multiple of 512.
+        """
+        _annihilate(self._lists, functionals)
 
     def echelon(self) -> SparseEchelon:
-        """Return the result, once all columns are added. There must be at least one."""
-        lists, numbers, solution = self._lists, self._numbers, _back_substitution(self._lists)
-        pivots = np.where(lists.steps >= 0, numbers[::-1][lists.steps], -1)
-        additions = Steps(lists.heads, lists.additions[: lists.heads[-1, 1]].copy())
+        """Return the result, once all columns are added."""
+        lists, done = self._lists, self._done
+        solution = _back_substitution(lists._replace(ends=lists.ends[: done + 1]))
+        pivots = np.append(self._numbers[:done], -1)[lists.steps]
+        gaps = lists.additions[: lists.heads[done - 1, 1] if done else 0].copy()
+        numbers, additions = self._numbers[:done][::-1].copy(), Steps(lists.heads[:done], gaps)
         return SparseEchelon(pivots, self._width, len(solution.heads), numbers, additions, solution)
 
 
-def echelon_of_columns(
-    make: Callable[[Ints], Words], numbers: Ints, height: int, width: int, is_cleared: bool
+def reduce_cleared(
+    make: Callable[[Ints], Words], numbers: Ints, height: int, width: int
 ) -> SparseEchelon:
-    """Reduce the columns with these increasing numbers, of which `make` gives any run.
-
-    The matrix `is_cleared` if few of them depend on others.
-    """
-    step = columns_at_a_time(height)
-    if len(numbers) <= step or not is_cleared:
-        return sparse_echelon(make(numbers), numbers, height, width)
-    reduction = ColumnReduction(numbers, height, width)
+    """Reduce the columns with these increasing numbers, of which `make` gives any."""
+    reduction, step = ColumnReduction(len(numbers), height, width), columns_at_a_time(height)
     for end in range(len(numbers), 0, -step):
-        reduction.add(make(numbers[max(0, end - step) : end]))
+        some = numbers[max(0, end - step) : end]
+        reduction.add(make(some), some)
     return reduction.echelon()

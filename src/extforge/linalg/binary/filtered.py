@@ -17,7 +17,8 @@ import numpy as np
 from extforge.arrays import Flags, Indices, Ints, Words
 from extforge.jit import kernel
 from extforge.linalg.binary.bits import ONE, add_bit, bit, padded_words
-from extforge.linalg.binary.columns import columns_at_a_time, echelon_of_columns
+from extforge.linalg.binary.columns import columns_at_a_time
+from extforge.linalg.binary.reduction import echelon_of_columns
 from extforge.linalg.binary.sparse import SparseEchelon, SparseQuasiInverse, solve_for_units
 from extforge.linalg.echelon import Echelon
 from extforge.linalg.simd import as_int, count_ones, trailing_zeros
