@@ -18,6 +18,8 @@ from extforge.linalg.simd import count_ones
 
 _MOST_MOVES = 1 << 18
 """Far more than any element has within the limits on degree."""
+_OUTPUTS_IN_TURN = 32
+"""So many rows stay in the first cache."""
 
 
 class LeftTables(NamedTuple):
@@ -76,13 +78,15 @@ def _outputs_below(table: Indices, bounds: Ints) -> Ints:
 
 @kernel
 def _interleaved(pairs: Indices, weights: Ints, columns: int) -> Indices:
-    """Deal out the terms of one weight's outputs in turn, so no addition waits for the last."""
+    """Deal out in turn the terms of a few outputs of one weight, so that no addition waits."""
     dealt = np.empty((len(pairs), columns), np.uint32)
     waiting = np.empty(len(pairs), np.int64)
     done = 0
     while done < len(pairs):
-        count, at = 0, done
-        while at < len(pairs) and weights[pairs[at, 0]] == weights[pairs[done, 0]]:
+        count, at, first = 0, done, pairs[done, 0]
+        while at < len(pairs) and weights[pairs[at, 0]] == weights[first]:
+            if pairs[at, 0] - first >= _OUTPUTS_IN_TURN:
+                break
             waiting[count] = at
             count += at == done or pairs[at, 0] != pairs[at - 1, 0]
             at += 1
