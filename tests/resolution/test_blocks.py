@@ -21,6 +21,7 @@ from extforge.resolution.lifting import Rounds
 from extforge.resolution.runs import Runs
 from extforge.schedule import cost_model
 from extforge.schedule.placement import Coverage
+from extforge.schedule.resolution import ResolutionStage
 from extforge.service import BidegreeKind, open_service, open_snapshot
 
 CASES = [
@@ -124,6 +125,25 @@ def test_a_half_done_bidegree_in_an_older_layout_is_done_again(tmp_path, monkeyp
     resumed = extforge.resolve(stem=34, max_s=4, store=tmp_path)
     assert resumed.digest() == extforge.resolve("S_2", stem=34, max_s=4).digest()
     assert not list(open_snapshot(tmp_path).keys(BidegreeKind.PARTIAL_DIFFERENTIAL))
+
+
+def test_a_large_matrix_is_cleared_wherever_the_filtration_below_has_the_same_b(monkeypatch):
+    reduce, whole, stem = RankContext.reduce, [], 70
+
+    def noted(context, s, t, profile, columns=None):
+        is_large = context.resolution.quotient_dimension(s, t, profile) > 40
+        if is_large and s > 1 and t - s <= stem and context.choice.subalgebra(s, t) == profile:
+            whole.append(columns is None)
+        return reduce(context, s, t, profile, columns)
+
+    monkeypatch.setattr(RankContext, "reduce", noted)
+    # Each filtration then presses on the one below, as those with the dearest blocks do.
+    monkeypatch.setattr(ResolutionStage, "priority", lambda _, s, t: -s)
+    monkeypatch.setattr(cost_model, "_LARGE_QUOTIENT", 20)
+    monkeypatch.setattr(cost_model, "_DIMENSION_FOR_A_THREAD", 1)
+    extforge.resolve("S_2", stem=stem, max_s=12, threads=1)
+    assert len(whole) > 40
+    assert not any(whole)
 
 
 def loaded(store, cache_bytes):

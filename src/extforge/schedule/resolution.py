@@ -184,7 +184,7 @@ class _Filtration:
         self._eliminated: dict[tuple[int, Profile], Eliminated | None] = {}
         """The matrices of F_(s−1) that have a task, with its result once it has ended."""
         self._cycle_ends: set[tuple[int, Profile]] = set()
-        """The matrices of F_(s−2) whose cycle ends have come."""
+        """The matrices of F_(s−2) whose cycle ends have come, or are waited for."""
         self._pivots: dict[tuple[int, Profile], Any] = {}
         self._ready: tuple[Profile, range] | None = None
         """The block whose eliminations are done, until its correction begins."""
@@ -253,9 +253,28 @@ class _Filtration:
         # B depends on counts of F_(s−1) that may not be in yet, so `_finish` checks these degrees.
         degrees = self._with_subalgebra(profile, range(t, end))
         self._stage.tell(BlockOpened(s + 1, degrees, profile))
-        inputs = [self._elimination(u, profile, self._priority()) for u in degrees]
+        inputs = [
+            self._elimination(u, profile, self._priority(), *self._clearing(u, profile))
+            for u in degrees
+        ]
         inputs += [Input(("pivots", s, u, profile)) for u in degrees]
         self._graph.add(Task(-math.inf, partial(self._add_begin, profile, degrees), inputs))
+
+    def _clearing(self, t: int, profile: Profile) -> list[Input]:
+        """Name the cycle ends that clear a large matrix, if the filtration below will find them.
+
+        Blocks need not be aligned, so it may not have opened that degree yet.
+        """
+        s, worker = self._s - 1, self._worker
+        if not (s and t in self._stage.degrees(s) and worker.is_large(s, t, profile)):
+            return []
+        if (t, profile) in self._eliminated or worker.subalgebra(s, t) != profile:
+            return []
+        ends = Input(("cycle ends", s - 1, t, profile))
+        self._cycle_ends.add((t, profile))
+        # It may pass that degree without a matrix, as where a record is saved.
+        self._graph.add(Task(-math.inf, partial(self._graph.reach, *ends), [_found(s, t)]))
+        return [ends]
 
     def _with_subalgebra(self, profile: Profile, degrees: range) -> range:
         """Return the first of these degrees, for as long as their B is this one."""
