@@ -12,7 +12,7 @@ import numpy as np
 from measure import existing_path, report
 
 from extforge.algebra import horner_plan as words
-from extforge.algebra.binary.planes import BATCH, PLANE
+from extforge.algebra.binary.planes import PLANE, WIDEST_BATCH
 from extforge.algebra.profiles import quotient_gap
 from extforge.algebra.steenrod import Batch
 from extforge.compute.context import RankContext
@@ -70,7 +70,7 @@ def horner_rate(saved, n, s):
     inverse = cache(lambda t: resolution.quasi_inverse(s - 1, t, b, reduce(t)))
     degrees = range(n + s + 1 - quotient_gap(saved.module.profile, b, 16), n + s + 1)
     cycles = {t: reduce(t).homology(resolution.reduce(s, t, b).image_pivots) for t in degrees}
-    Correction(resolution, s, b, cycles, inverse, BATCH).complete()
+    Correction(resolution, s, b, cycles, inverse, WIDEST_BATCH).complete()
 
     def timed(batch, drop, f, target, x, degrees):
         began = time.process_time()
@@ -82,7 +82,7 @@ def horner_rate(saved, n, s):
         return result
 
     Batch.image = timed
-    Correction(resolution, s, b, cycles, inverse, BATCH).complete()
+    Correction(resolution, s, b, cycles, inverse, WIDEST_BATCH).complete()
     Batch.image = image
     return sum(map(len, cycles.values())), *totals
 

@@ -51,6 +51,7 @@ def test_table_status_and_digest(small_store):
     part = run("digest", small_store, "--stem", 9, "--max-s", 4).stdout.strip()
     assert part == extforge.resolve("Joker", stem=9, max_s=4).digest() != whole.strip()
     assert "not complete for t <= 37" in refusal("digest", small_store, "--max-t", 37)
+    assert "give --max-s 11," in refusal("digest", small_store, "--max-t", 30, "--max-s", 20)
 
 
 def test_the_grid_tells_zero_from_not_computed(tmp_path):

@@ -29,7 +29,7 @@ _AT_TWO = [
     (1,), (1, 1), (2, 1), (2, 1, 1), (2, 2, 1), (3, 2, 1),
     (3, 2, 1, 1), (3, 2, 2, 1), (3, 3, 2, 1), (4, 3, 2, 1),
 ]  # fmt: skip
-_FIRST_STEMS = {1: (170, 200, 230, 260), 2: (210, 260, 300, 340)}
+_FIRST_STEMS = {1: (170, 200, 230, 260), 2: (210, 260, 320, 340)}
 """By version, the stems from which the last four pay: they shrink matrices, but add rounds."""
 _PASSED_OVER = {1: (), 2: ((1, 1), (2, 1, 1), (2, 2, 1))}
 """By version, these are not used past the common stems. The next is valid so few degrees later

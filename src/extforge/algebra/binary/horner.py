@@ -163,7 +163,10 @@ def _image(
     wanted = used + (walk_words(dims, letters, kept, t - low) if has_suffixes else 0)
     if wanted > len(room):
         return first, y, wanted
-    sums = subset_sums(np.zeros_like(f.counts) if has_suffixes else f.counts, x)
+    # A walk makes its own sums, and generators below the target's have no values on them.
+    summed = f.counts.copy()
+    summed[: len(summed) if has_suffixes else low] = 0
+    sums = subset_sums(summed, x)
     # Where the current generator of the target begins, in the planes of each degree.
     cursors = np.zeros(t + 1, np.int64)
     for degree in range(low, t + 1):
