@@ -21,7 +21,7 @@ _CORES_FOR_BANDS = 4
 _MOST_CACHED_BYTES = 1 << 29
 SWEEP_SECONDS = 0.01
 """A sweep of light bidegrees lasts this long, and then lets more urgent tasks in."""
-BATCH_AT_TWO = 64
+BATCH_AT_TWO = 256
 _BATCH = {True: BATCH_AT_TWO, False: 16}
 """At p = 2 and at odd primes, as the kernels have it. A plan does not wait to import them."""
 
@@ -68,6 +68,11 @@ def elimination_bytes(rows: float) -> float:
 def inverse_bytes(rows: float) -> float:
     """Estimate what its quasi-inverse takes, likewise."""
     return 0.6 * elimination_bytes(rows)
+
+
+def block_bytes(dimension: float, elements: float) -> float:
+    """Estimate a batch's vectors, their saved state and its products, by a fit at p = 2."""
+    return float(dimension * (130 + 48 * np.ceil(elements / 64)))
 
 
 def table_bytes(algebra: Profile, top: int) -> int:
@@ -130,12 +135,10 @@ class Rates(NamedTuple):
     multiply: tuple[float, ...]
 
 
-RATES = Rates(
-    (2.6e-4, 3e-10, 5.7e-10, 1e-15), (4.6e-4, 1.2e-4, 1.8e-8), (5.8e-5, 3.4e-8, 1.6e-8, 2.9e-11)
-)
-"""Fitted to the sphere through stem 200, on the machine of docs/benchmarks.md."""
-_SLOWDOWN = (200, 224), (1.0, 2.15)
-"""In the run to stem 256, matrices and products cost this much more for each operation, by stem."""
+RATES = Rates((3.2e-4, 5.5e-10, 1.9e-10, 0), (5.8e-4, 7.2e-5, 1.8e-8), (5.8e-5, 9e-8, 0, 8.5e-12))
+"""Fitted to the sphere through stem 280, on the machine of docs/benchmarks.md."""
+_SLOWDOWN = (160, 300), (1.0, 1.6)
+"""Matrices and products cost this much more for each operation, by stem, as they outgrow caches."""
 ROUTING_SECONDS = 7e-5
 """For each bidegree, searched or not."""
 
@@ -157,8 +160,6 @@ class RowForecast(NamedTuple):
     """Of the quotient's matrix out of F_s."""
     lowest_share: Floats
     """Of the products, on the lowest target generator, whose work cannot be divided."""
-    state_bits: Floats
-    """Of one element's products."""
     eliminate: Floats
     solve: Floats
     multiply: Floats
@@ -237,7 +238,6 @@ class CostModel:
         return RowForecast(
             own[:stems], searched, [rules.candidates[i].profile for i in chosen.tolist()], widths,
             rounds, dimension, rows, columns, lowest / np.maximum(visits, lowest),
-            self._pairs[2 : stems + 2],
             slower * np.stack([searched, terms, area, area * (rows + columns)], axis=1),
             np.stack([searched, passes, new * dimension], axis=1),
             slower * np.stack([passes, passes * dimension, searches * visits, new * bits], axis=1),

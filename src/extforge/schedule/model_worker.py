@@ -14,6 +14,7 @@ from extforge.schedule.cost_model import (
     SWEEP_SECONDS,
     Rates,
     RowForecast,
+    block_bytes,
     elimination_bytes,
     inverse_bytes,
     is_large,
@@ -27,10 +28,6 @@ _EARLY_ROUND = 1.4
 """An early round takes this many times as long, as measured at stem 200."""
 _CATCHING_UP = 0.025
 """This share of a batch's time is spent again when it catches up, likewise."""
-_FULLEST_ROUND = 3
-"""Times the mean, in lanes."""
-_LARGE_NODES, _SHARE_OF_PREFIXES = 1 << 27, 0.25
-"""Past this many bytes the products move letters onto the generators, and take about this share."""
 
 
 class RowTimes(NamedTuple):
@@ -68,9 +65,7 @@ class _ModelBlock:
         self._spend, self._t, self._lowest_share = spend, degrees[-1], row.lowest_share[n]
         self._may_be_early = set(below.subalgebras[stems][1:]) == {row.subalgebras[n]}
         self._rounds_left, self._early = [self._rounds] * self.batches, set[int]()
-        elements = max(1, count / self.batches)
-        whole = row.state_bits[n] * elements * _FULLEST_ROUND / row.rounds[n] / 8
-        self.product_bytes = min(whole, _LARGE_NODES + whole * _SHARE_OF_PREFIXES)
+        self.product_bytes = block_bytes(row.dimension[n], max(1, count / self.batches))
 
     def correct(self, number: int, parts: int, known_through: int) -> list[float] | None:
         is_early, factor = known_through < self._t - 1, 1.0

@@ -26,6 +26,8 @@ _ROUNDS = 3
 _START_SECONDS = 1.5
 _TABLE_BYTES_A_SECOND = 4e7
 _RESTING_BYTES = 200e6
+_UNCOUNTED = 1.55
+"""A rank took this many times what the model holds, at stems 256 and 280."""
 
 
 class Replay(NamedTuple):
@@ -157,7 +159,7 @@ def replay(
     start = _START_SECONDS + tables / _TABLE_BYTES_A_SECOND
     busy = [rank.busy for rank in network.ranks]
     held = coproducts + max(w.peak_bytes + threads * w.product_bytes for w in workers)
-    peak = _RESTING_BYTES + tables + max(tables, held)
+    peak = _RESTING_BYTES + tables + max(tables, _UNCOUNTED * held)
     return Replay(start + max(r.now for r in network.ranks), sum(busy), max(busy), start, peak)
 
 
