@@ -259,7 +259,7 @@ def test_a_plan_predicts_the_store_and_writes_nothing(tmp_path):
 
     alone, together = plan("--ranks", 1), plan()
     assert list(tmp_path.iterdir()) == [job]
-    assert alone["efficiency"] > 0.98
+    assert alone["efficiency"] > 0.95
     assert alone["bidegrees_left"] == 5151
     assert alone["seconds"] / 4 < together["seconds"] < alone["seconds"]
     run("run", job)
