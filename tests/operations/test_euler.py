@@ -8,6 +8,7 @@ from support import contents, run
 import extforge
 from extforge import DamageError
 from extforge.degrees import Bidegree
+from extforge.exchange import importer
 from extforge.operations.findings import Findings
 from extforge.operations.verify import Checks
 from extforge.operations.verify_euler import check_euler, saved_characteristics
@@ -113,6 +114,23 @@ def test_a_missing_class_is_found_and_is_repaired_only_by_force(lacking):
     verdict = extforge.verify(store, repair=True, force=True)
     assert (verdict.problems, reach(verdict)) == ([], 21)
     assert extforge.load(store).digest() == digest
+
+
+@pytest.mark.parametrize(
+    ("max_t", "n", "s", "message"),
+    [(11, 8, 3, "a generator is missing"), (24, 14, 4, "have length"), (24, 20, 4, "at t = 24 is")],
+)
+def test_a_copy_is_checked_deeply_to_a_stem_and_then_by_its_dimensions(
+    tmp_path, monkeypatch, max_t, n, s, message
+):
+    monkeypatch.setattr(importer, "_LAST_CHECKED_STEM", 10)
+    digest = extforge.resolve("S_2", max_t=max_t, store=tmp_path / "store").digest()
+    imported = extforge.import_store(tmp_path / "store", tmp_path / "copy")
+    assert imported.resolution.digest() == digest
+    assert [line.split(",")[0] for line in imported.skipped] == ["the deep check past stem 10"]
+    drop_class(tmp_path / "store", Bidegree(n=n, s=s))
+    with pytest.raises(extforge.FormatError, match=message):
+        extforge.import_store(tmp_path / "store", tmp_path / "wrong")
 
 
 def test_nothing_is_discarded_if_no_record_can_be_blamed(lacking, monkeypatch):

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
+from extforge.algebra.profiles import slot_degree
 from extforge.compute.precompile import fill_cache
 from extforge.compute.reporting import ProgressReporter
 from extforge.compute.settings import Settings
@@ -30,8 +31,8 @@ from extforge.modules.parsing import algebra_of, build_module
 from extforge.modules.spec import ModuleSpec, quote
 from extforge.mpi.world import World
 from extforge.operations.counts import read_counts
+from extforge.operations.verify_euler import check_euler
 from extforge.operations.verify_exactness import check_deeply
-from extforge.progress import ProgressCallback
 from extforge.records.attributes import root_attributes
 from extforge.records.map_registry import UNIT_FOLDER
 from extforge.records.payloads import Payloads
@@ -58,6 +59,8 @@ from extforge.store.upkeep import OWN_FOLDERS
 
 _READ, _CHECKED = 0.1, 0.9
 """These fractions of the work are done once the source is read, and once it is checked."""
+_LAST_CHECKED_STEM = 150
+"""A copy is checked deeply only so far, at p = 2. All of it would take longer than resolving."""
 _ADEM, _MILNOR, _WITH_PROFILE = 0, 0x8000, 0x8001
 _STORE_ENTRIES = {METADATA, CHECKPOINT, UNIT_FOLDER, *OWN_FOLDERS}
 
@@ -210,8 +213,21 @@ class _Importer:
         requests = [list(region) for region in covering_regions(bottom, widths)]
         self._builder.commit({REQUESTS_NOTE: requests, RULES_NOTE: []})
 
+    def checked_stems(self, saved: SavedResolution) -> int | None:
+        """Return how many stems the deep check is limited to, and note it if that leaves any."""
+        last = _LAST_CHECKED_STEM * slot_degree(self._module.prime, 1)
+        if not self._source.digest or max(saved.ends, default=0) <= last + 1:
+            return None
+        self._source.skipped.append(
+            f"the deep check past stem {self._module.bottom + last}, as the copy has the digest "
+            "of its original; extforge verify --deep makes it"
+        )
+        return last + 1
+
     def finish(self, saved: SavedResolution, problems: list[Problem]) -> ImportReport:
         for problem in problems[:1]:
+            if not problem.records:
+                raise self._error(problem.fault)
             key = problem.records[0]
             raise self._not_a_resolution(Bidegree(n=key.n, s=key.s), problem.fault)
         if self._converter is None:
@@ -224,13 +240,15 @@ class _Importer:
 
 
 def _check(
-    world: World, saved: SavedResolution, advance: ProgressCallback, memory: int | None
+    world: World, saved: SavedResolution, progress: ProgressReporter, stems: int | None
 ) -> list[Problem]:
-    """Check the resolution on all ranks."""
+    """Check the resolution on all ranks, and past so many stems only its shapes and dimensions."""
     if not saved.closed:
         return []
-    counts = read_counts(world, saved)
-    return check_deeply(world, saved, counts, advance, Settings(memory=memory)).problems
+    counts, settings = read_counts(world, saved), Settings(memory=progress.memory)
+    advance = progress.phase(_READ, _CHECKED)
+    problems = check_deeply(world, saved, counts, advance, settings, stems=stems).problems
+    return problems or check_euler(saved, counts).problems
 
 
 def _destination(job: Import, stop: StopRequest) -> Destination:
@@ -276,5 +294,6 @@ def import_source(
             return report
 
         saved = world.from_root(write)
-        problems = _check(world, saved, progress.phase(_READ, _CHECKED), progress.memory)
+        stems = world.from_root(lambda: importer.checked_stems(saved))
+        problems = _check(world, saved, progress, stems)
         return world.from_root(finish)

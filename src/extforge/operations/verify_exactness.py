@@ -219,10 +219,12 @@ def check_deeply(
     advance: ProgressCallback,
     settings: Settings,
     sample: Sample | None = None,
+    stems: int | None = None,
 ) -> Findings:
     """Check, on all ranks, each bidegree that depends only on `sound` ones, or a sample of them.
 
-    `sound` gives dim Ext at the undamaged records. `advance` is called often, and may raise.
+    `sound` gives dim Ext at the undamaged records. `advance` is called often, and may raise. Past
+    so many `stems`, only the records' shapes are checked.
     """
     checked, purpose = 0, resolving_purpose(saved.module)
 
@@ -243,7 +245,7 @@ def check_deeply(
 
     def own_tally() -> _Tally:
         shapely = {place: count for place, count in sound.items() if place not in misshapen}
-        done = Coverage.of(saved.module, saved.ends, shapely)
+        done = Coverage.of(saved.module, [min(end, stems or end) for end in saved.ends], shapely)
         with checking(saved, done, settings, pause) as (context, scheduler):
             checker = _Checker(world, context, scheduler, count, sample)
             checker.add_tasks()
