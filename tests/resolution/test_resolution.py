@@ -66,7 +66,7 @@ def test_the_sphere_equals_lins_table():
 
 
 def published(max_t):
-    table = read_table((PROJECT / "docs/results/sphere-stem-280.csv").read_text())
+    table = read_table((PROJECT / "docs/results/sphere-stem-300.csv").read_text())
     return {(n, s): dim for (n, s), dim in table.items() if n + s <= max_t}
 
 
@@ -77,10 +77,10 @@ def test_the_published_table_begins_as_a_new_run_does():
 def test_the_published_table_has_the_published_totals():
     text = shared("data/beyond/ext-sphere-p2-totals.csv").read_text()
     totals = {int(row["max_t"]): row["total_dim"] for row in csv.DictReader(text.splitlines())}
-    expected = {t: int(n) for t, n in totals.items() if n and t <= 280}
-    assert 275 in expected
-    # Only powers of h0 lie above filtration 142.
-    assert {t: sum(published(t).values()) + max(0, t - 142) for t in expected} == expected
+    expected = {t: int(n) for t, n in totals.items() if n and t <= 300}
+    assert {275, 299, 300} <= expected.keys()
+    # Only powers of h0 lie above filtration 152.
+    assert {t: sum(published(t).values()) + max(0, t - 152) for t in expected} == expected
 
 
 def test_the_published_table_begins_as_lins_does():
