@@ -27,7 +27,7 @@ def shape_fault(resolution: PartialResolution, s: int, t: int, new: Generators) 
         return f"its vectors have length {new.length}, not {length}"
     prime = resolution.field.prime
     entries = unpack(prime, new.vectors, length)
-    if not np.array_equal(pack(prime, entries % prime), new.vectors):
+    if entries.max(initial=0) >= prime or not np.array_equal(pack(prime, entries), new.vectors):
         return "a vector has entries past its length, or ones that are not reduced"
     if (
         s
