@@ -1,7 +1,6 @@
 """This module reports how far a long call is."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 
 class Progress(NamedTuple):
@@ -23,5 +22,31 @@ class Progress(NamedTuple):
     seconds_left: float | None
 
 
-ProgressCallback = Callable[[int, int], None]
-"""This is told how many of how many items are done. It is cheap, and may raise Stopped."""
+class ProgressCallback(Protocol):
+    """This is told how many of how many items are done. It is cheap, and may raise Stopped."""
+
+    def __call__(self, done: int, total: int, share: float | None = None, /) -> None:
+        """Take the counts, and the `share` of the work that is done if the items differ in cost."""
+
+
+class WorkCount:
+    """A work count follows one rank's part of `total` items, and takes it as typical of all."""
+
+    def __init__(self, total: int = 0) -> None:
+        self._total, self._planned, self._done = total, 0, 0
+        self._planned_work = self._done_work = 0.0
+
+    def plan(self, work: float) -> None:
+        """Add an item to this rank's part."""
+        self._planned += 1
+        self._planned_work += work
+
+    def finish(self, work: float) -> None:
+        """Count an item as done."""
+        self._done += 1
+        self._done_work += work
+
+    def report(self, advance: ProgressCallback) -> None:
+        """Tell a callback how far the work is."""
+        share = min(1.0, self._done_work / (self._planned_work or 1.0))
+        advance(self._total * self._done // (self._planned or 1), self._total, share)

@@ -34,7 +34,7 @@ def stores(tmp_path_factory):
 
 def check(store):
     saved = SavedResolution(open_snapshot(store))
-    return check_maps(World(None), saved, saved.counts, [], Settings(), lambda: None)
+    return check_maps(World(None), saved, saved.counts, [], Settings(), lambda *_: None)
 
 
 def rewrite(store, key, change):

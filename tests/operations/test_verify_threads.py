@@ -10,7 +10,7 @@ import pytest
 from support import contents, module, python, refusal, run
 
 import extforge
-from extforge.compute import maps, memory
+from extforge.compute import maps, memory, reporting
 from extforge.compute.settings import Settings
 from extforge.compute.splitting import summands_for
 from extforge.mpi.world import World
@@ -115,7 +115,7 @@ def test_a_stop_does_not_wait_for_a_check_that_never_ends(threads, tmp_path, mon
 
     monkeypatch.setattr(memory, "_BRIEF_BYTES", -1)
     monkeypatch.setattr(verify_exactness, "fault", endless)
-    with pytest.raises(extforge.Stopped, match=r"before .* was verified"):
+    with pytest.raises(extforge.Stopped, match="was not verified"):
         extforge.verify(tmp_path, deep=True, threads=threads)
     released.set()
 
@@ -168,3 +168,33 @@ def test_more_ranks_than_summands_check_every_filtration(tmp_path):
             given = OneOf(rank, size), saved, saved.counts, lambda *_: None, Settings(threads=2)
             assert verify_exactness.check_deeply(*given).problems == []
     assert checked == {0: 1} | dict.fromkeys(range(1, 5), len(summands))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_deep_checks_report_their_share_of_the_work(threads, tmp_path, monkeypatch):
+    monkeypatch.setattr(reporting, "_REPORT_SECONDS", 0)
+    extforge.resolve("S_2", stem=40, store=tmp_path).d2()
+    seen, steps = [], {}
+    extforge.verify(tmp_path, deep=True, threads=threads, progress=seen.append)
+    for now in seen:
+        steps.setdefault(now.bidegrees_total, []).append(now)
+    _, resolution, records = steps.values()
+    assert resolution[0].bidegrees_total == len(SavedResolution(open_snapshot(tmp_path)).closed)
+    for step in resolution, records:
+        fractions = [now.fraction for now in step]
+        assert fractions == sorted(fractions)
+        assert 0 <= fractions[0] < fractions[-1] <= 1
+        if threads == 1:
+            assert fractions[-1] > 0.95
+            # The low filtrations come first, and are the dearest.
+            half = step[len(step) // 2]
+            assert half.fraction > half.bidegrees_done / half.bidegrees_total
+
+
+def test_a_samples_progress_counts_the_sample(tmp_path, monkeypatch):
+    monkeypatch.setattr(reporting, "_REPORT_SECONDS", 0)
+    extforge.resolve("S_2", stem=30, store=tmp_path)
+    seen = []
+    extforge.verify(tmp_path, sample=7, threads=1, progress=seen.append)
+    # Filtration 0 is always checked whole.
+    assert seen[-1].bidegrees_total == 7 + SavedResolution(open_snapshot(tmp_path)).ends[0]

@@ -142,6 +142,7 @@ def verify(
     memory: int | None = None,
     threads: int | None = None,
     comm: "Intracomm | None" = None,
+    progress: Callable[[Progress], None] | None = None,
 ) -> Verdict:
     """Check every checksum of a store, and that nothing committed is missing.
 
@@ -154,6 +155,7 @@ def verify(
         repair: Compute again what is damaged.
         force: Let a repair discard what depends on a record that it cannot reproduce.
         memory, threads, comm: As for `resolve`.
+        progress: Likewise, for the deep check of the resolution, and then for that of the maps.
 
     Raises:
         StoreError: The store cannot be opened, or cannot be written for a repair.
@@ -180,7 +182,7 @@ def verify(
         return []
 
     with stop_on_signals() as stop:
-        checks = Checks(world, stop, memory, threads, drawn)
+        checks = Checks(world, stop, memory, threads, drawn, progress)
         maintenance = Maintenance(checks, Path(store), deep or bool(drawn), force)
         verdict = maintenance.repair() if repair else maintenance.verify()
     return replace(verdict, unfinished=world.from_root(unfinished))

@@ -82,17 +82,19 @@ def verify(
 ) -> None:
     """Check a store and print the verdict. A fault that remains raises DamageError."""
     memory, threads = memory_for_a_rank(world, settings.memory), settings.threads
-    verdict = api.verify(
-        store,
-        deep=deep,
-        sample=sample,
-        seed=seed,
-        repair=repair,
-        force=force,
-        memory=memory,
-        threads=threads,
-        comm=world.comm,
-    )
+    with ProgressDisplay() as display:
+        verdict = api.verify(
+            store,
+            deep=deep,
+            sample=sample,
+            seed=seed,
+            repair=repair,
+            force=force,
+            memory=memory,
+            threads=threads,
+            comm=world.comm,
+            progress=display.show,
+        )
     if world.rank == 0:
         lists = {"repaired": verdict.repaired, "dropped": verdict.dropped}
         for label, problems in (lists | {"damaged": verdict.problems}).items():

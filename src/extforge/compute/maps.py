@@ -81,9 +81,9 @@ def is_worth_a_thread(f: Map, s: int, t: int) -> bool:
     return cost_model.threads_worth(_MAP_WEIGHT * f.target.dimension(*f.image(s, t))) > 0
 
 
-def _work(f: Map, s: int, t: int) -> float:
-    dimension = f.target.dimension(*f.image(s, t))
-    return 1000 + dimension * math.sqrt(dimension) / 10
+def record_work(f: Map, s: int, t: int) -> float:
+    """Estimate a record's cost, beside those of others."""
+    return cost_model.relative_work(f.target.dimension(*f.image(s, t)))
 
 
 def _in_batches(row: int, by_degree: dict[int, list[MapTask]], most_bytes: int) -> Iterator[_Batch]:
@@ -135,7 +135,7 @@ class MapStage:
         for f, s, t in records:
             row, degree = f.image(s, t)
             rows[row][degree].append((f, s, t))
-        scheduler.meter.expect(0, [_work(*record) for record in records])
+        scheduler.meter.expect(0, [record_work(*record) for record in records])
         self._waiting_rows = {row for row in rows if self._is_recursive and row - 1 in rows}
         own = [row for row in rows if row % service.size == service.rank]
         self._own_waiting_rows = self._waiting_rows.intersection(own)
@@ -193,7 +193,7 @@ class MapStage:
                 self._service.put(key, payload)
                 if is_awaited:
                     sent[address] = payload
-        work = sum(_work(*record) for record in batch.records)
+        work = sum(record_work(*record) for record in batch.records)
         self._scheduler.meter.count(len(batch.records), work)
         if is_awaited:
             message, size = ValuesFound(row + 1, end, sent), sum(map(len, sent.values()))

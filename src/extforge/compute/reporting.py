@@ -38,12 +38,13 @@ class ProgressReporter:
     def phase(self, start: float = 0.0, end: float = 1.0) -> ProgressCallback:
         """Return a callback for the part of the work between these fractions."""
 
-        def advance(done: int, total: int) -> None:
+        def advance(done: int, total: int, share: float | None = None, /) -> None:
             self.pause()
             if self._report is not None and (now := time.monotonic()) >= self._next_report:
                 self._next_report, spent = now + _REPORT_SECONDS, now - self._began
                 done = min(done, total)
-                fraction = start + (end - start) * done / max(total, 1)
+                share = done / max(total, 1) if share is None else share
+                fraction = start + (end - start) * share
                 is_known = fraction > 0 and spent > _SECONDS_BEFORE_A_FORECAST
                 left = spent * (1 - fraction) / fraction if is_known else None
                 self._report(Progress(done, total, fraction, left))

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from extforge.compute.memory import MemoryCap
+from extforge.compute.reporting import ProgressReporter
 from extforge.compute.settings import Settings
 from extforge.errors import Stopped
 from extforge.mpi.world import World
@@ -14,6 +15,7 @@ from extforge.operations.findings import Findings, Sample
 from extforge.operations.session import WriteSession
 from extforge.operations.verify_euler import check_euler
 from extforge.operations.verify_files import check_files
+from extforge.progress import Progress, ProgressCallback
 from extforge.records.saved import SavedResolution, array_holding
 from extforge.stopping import StopRequest
 from extforge.store.audit import Announce, Problem
@@ -70,6 +72,8 @@ class Checks:
     threads: int | None = None
     sample: Sample | None = None
     """If there is one, the deep checks take only that."""
+    progress: Callable[[Progress], None] | None = None
+    """It follows each deep check in turn."""
 
     @property
     def settings(self) -> Settings:
@@ -78,7 +82,12 @@ class Checks:
 
     def _pause(self, root: Path | str) -> None:
         if self.stop.made:
-            raise Stopped(f"stopped before {root} was verified")
+            raise Stopped(f"stopped; {root} was not verified")
+
+    def _advance(self, saved: SavedResolution) -> ProgressCallback:
+        report = self.progress if self.world.rank == 0 else None
+        loss = f"{saved.snapshot.files.name} was not verified"
+        return ProgressReporter(self.stop, report, loss).phase()
 
     def watch(self, root: Path | str) -> tuple[Announce, Callable[[], None]]:
         """Return what a rank calls before it reads a file, and what it calls between steps.
@@ -122,10 +131,8 @@ class Checks:
         from extforge.operations.verify_exactness import check_deeply
 
         counts = read_counts(self.world, saved, damaged)
-        root, settings = saved.snapshot.files.name, self.settings.with_threads(self.world)
-        return check_deeply(
-            self.world, saved, counts, lambda *_: self._pause(root), settings, self.sample
-        )
+        settings = self.settings.with_threads(self.world)
+        return check_deeply(self.world, saved, counts, self._advance(saved), settings, self.sample)
 
     def euler(self, snapshot: Snapshot, damaged: list[Problem]) -> Findings:
         """Check the Euler characteristic, in the degrees that depend on nothing damaged."""
@@ -141,10 +148,8 @@ class Checks:
         from extforge.operations.verify_maps import check_maps
 
         counts = read_counts(self.world, saved, damaged)
-        root, settings = saved.snapshot.files.name, self.settings.with_threads(self.world)
-        return check_maps(
-            self.world, saved, counts, damaged, settings, partial(self._pause, root), self.sample
-        )
+        settings, advance = self.settings.with_threads(self.world), self._advance(saved)
+        return check_maps(self.world, saved, counts, damaged, settings, advance, self.sample)
 
     def store(self, root: Path, deep: bool) -> Verdict:
         """Check a store's files and its Euler characteristic, and if `deep`, all its equations."""

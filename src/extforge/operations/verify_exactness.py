@@ -3,7 +3,7 @@
 The ranks take the filtrations in turn, or else the summands of a wide direct sum.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from extforge.errors import DamageError
 from extforge.modules.finite import FiniteModule
 from extforge.mpi.world import World
 from extforge.operations.findings import Findings, Sample, wrong_record
-from extforge.progress import ProgressCallback
+from extforge.progress import ProgressCallback, WorkCount
 from extforge.records.saved import SavedResolution
 from extforge.resolution.boundaries import boundary_bytes
 from extforge.resolution.checks import checking_subalgebra, fault, shape_fault
@@ -81,10 +81,9 @@ class _Checker:
     """
 
     def __init__(
-        self, world: World, context: RankContext, scheduler: Scheduler, count: Callable[[], None],
-        sample: Sample | None,
-    ) -> None:  # fmt: skip
-        self._world, self._context, self._count = world, context, count
+        self, world: World, context: RankContext, scheduler: Scheduler, sample: Sample | None
+    ) -> None:
+        self._world, self._context = world, context
         self._saved, self._done = context.saved, context.coverage
         self._whole, self._cap, self._place = context.resolution, context.cap, context.place
         self._graph, self._pause = scheduler.graph, scheduler.pause
@@ -97,6 +96,7 @@ class _Checker:
             self._degrees[1:] = ([] for _ in self._degrees[1:])
             for s, t in sample.of(open_):
                 self._degrees[s].append(t)
+        self.count = WorkCount(sum(map(len, self._degrees)))
 
     def add_tasks(self) -> None:
         # Whatever the number of ranks, so that the findings do not depend on it.
@@ -109,6 +109,15 @@ class _Checker:
     def _is_long(self, s: int, summands: int = 1) -> bool:
         dimensions = (self._whole.decomposables(s - 1, t) for t in self._degrees[s])
         return s > 0 and cost_model.threads_worth(max(dimensions, default=0) / summands) > 0
+
+    def _work(self, s: int, t: int) -> float:
+        is_eliminated = s > 0 and not self._whole.rules.must_vanish(s, t)
+        return cost_model.relative_work(self._whole.decomposables(s - 1, t) if is_eliminated else 0)
+
+    def _plan(self, rows: Iterable[int]) -> None:
+        for s in rows:
+            for t in self._degrees[s]:
+                self.count.plan(self._work(s, t))
 
     def _read(self, s: int, t: int) -> Generators:
         place, count = self._place(s, t), self._whole.count(s, t)
@@ -123,7 +132,6 @@ class _Checker:
         """Check filtration s of the whole resolution or a summand's, up to its first fault."""
         tally = _Tally([], set(), set())
         for t in self._degrees[s]:
-            self._count()
             self._pause()
             place, profile, needed = self._place(s, t), resolution.trivial, 0
             if s > 0 and not resolution.rules.must_vanish(s, t):
@@ -139,6 +147,7 @@ class _Checker:
                 tally.faults.append((place, what))
                 # Everything further along was computed from this.
                 break
+            self.count.finish(self._work(s, t))
         return tally
 
     def _check_filtrations(self) -> None:
@@ -146,6 +155,7 @@ class _Checker:
         rows = [s for s, degrees in enumerate(self._degrees) if degrees]
         own = rows[self._world.rank :: self._world.size]
         is_long = {s: self._is_long(s) for s in own}
+        self._plan(own)
 
         def reach(name: Hashable, _: None) -> None:
             graph.reach(name)
@@ -188,6 +198,7 @@ class _Checker:
         module, world, add = self._saved.module, self._world, self.tally.add
         assert isinstance(module, FiniteModule)
         if world.rank == 0:
+            self._plan([0])
             check = partial(self._check, self._whole, 0, partial(self._read, 0))
             self._graph.add(Task(-1, check, then=add))
         # With more ranks than summands, those that have the same one share its filtrations.
@@ -196,6 +207,7 @@ class _Checker:
         is_long = any(self._is_long(s, len(summands)) for s in rows)
         for i, classes in enumerate(submodules(module, summands)):
             if i in parts:
+                self._plan(rows)
                 check = partial(self._check_summand, classes, parts.pop(i), rows)
                 self._graph.add(Task(i, check, (), add, is_long))
 
@@ -226,14 +238,10 @@ def check_deeply(
     `sound` gives dim Ext at the undamaged records. `advance` is called often, and may raise. Past
     so many `stems`, only the records' shapes are checked.
     """
-    checked, purpose = 0, resolving_purpose(saved.module)
-
-    def count() -> None:
-        nonlocal checked
-        checked += 1
+    count, purpose = WorkCount(), resolving_purpose(saved.module)
 
     def pause() -> None:
-        advance(checked * world.size, len(saved.closed))
+        count.report(advance)
 
     def own_shapes() -> dict[Bidegree, str]:
         load_kernels(saved.module.prime, pause, purpose)
@@ -244,10 +252,12 @@ def check_deeply(
         return faults
 
     def own_tally() -> _Tally:
+        nonlocal count
         shapely = {place: count for place, count in sound.items() if place not in misshapen}
         done = Coverage.of(saved.module, [min(end, stems or end) for end in saved.ends], shapely)
         with checking(saved, done, settings, pause) as (context, scheduler):
-            checker = _Checker(world, context, scheduler, count, sample)
+            checker = _Checker(world, context, scheduler, sample)
+            count = checker.count
             checker.add_tasks()
         return checker.tally
 

@@ -10,7 +10,7 @@ from functools import partial, reduce
 
 from extforge.compute.checking import checking
 from extforge.compute.context import RankContext
-from extforge.compute.maps import is_worth_a_thread
+from extforge.compute.maps import is_worth_a_thread, record_work
 from extforge.compute.precompile import fill_cache, load_kernels
 from extforge.compute.settings import Settings
 from extforge.degrees import Bidegree
@@ -25,6 +25,7 @@ from extforge.operations.counts import read_counts
 from extforge.operations.findings import Findings, Sample
 from extforge.operations.resolve import run_job
 from extforge.operations.workspace import job_covering
+from extforge.progress import ProgressCallback, WorkCount
 from extforge.records.map_recursions import Note, NotedMaps, Unavailable
 from extforge.records.map_registry import UNIT_FOLDER, target_spec
 from extforge.records.map_values import StoredView, encode_composite, record_keys, stored_view
@@ -128,7 +129,11 @@ def _is_right(resolution: PartialResolution, evaluator: Evaluator, f: Map, s: in
 
 
 def _check_row(
-    context: RankContext, evaluator: Evaluator, records: list[MapTask], pause: Callable[[], None]
+    context: RankContext,
+    evaluator: Evaluator,
+    records: list[MapTask],
+    pause: Callable[[], None],
+    count: WorkCount,
 ) -> dict[MapTask, bool]:
     """Tell whether each record is right. Leave out a map from where its inputs are missing."""
     verdicts, skipped, resolution = {}, set[Map](), context.resolution
@@ -142,12 +147,13 @@ def _check_row(
             skipped.add(f)
             # What it had half read would pass for zero.
             evaluator.evict()
+        count.finish(record_work(f, s, t))
     evaluator.evict()
     return verdicts
 
 
 def _check_records(
-    records: list[MapTask], settings: Settings, pause: Callable[[], None]
+    records: list[MapTask], settings: Settings, pause: Callable[[], None], count: WorkCount
 ) -> dict[MapTask, bool]:
     """Check records with one target, in a task for each of its filtrations."""
     source, target = stored_view(records[0][0].source), stored_view(records[0][0].target)
@@ -165,7 +171,7 @@ def _check_records(
         for row, own in rows.items():
             evaluator = Evaluator(algebra, values, scheduler.pause)
             evictors.append(evaluator.evict)
-            check = partial(_check_row, context, evaluator, own, scheduler.pause)
+            check = partial(_check_row, context, evaluator, own, scheduler.pause, count)
             is_long = any(is_worth_a_thread(*record) for record in own)
             scheduler.graph.add(Task(row, check, (), verdicts.update, is_long))
     return verdicts
@@ -188,12 +194,13 @@ def check_maps(
     counts: dict[Bidegree, int],
     damaged: list[Problem],
     settings: Settings,
-    pause: Callable[[], None],
+    advance: ProgressCallback,
     sample: Sample | None = None,
 ) -> Findings:
     """Check, on all ranks, each record of a map that no problem names, if its inputs are there.
 
-    `counts` gives dim Ext at the sound bidegrees of the resolution.
+    `counts` gives dim Ext at the sound bidegrees of the resolution. `advance` is called often, and
+    may raise.
     """
     snapshot, bad = saved.snapshot, {key for problem in damaged for key in problem.records}
     places = {
@@ -217,6 +224,8 @@ def check_maps(
     passed_over = len(tasks) - len(tasks := sample.of(tasks) if sample else tasks)
     is_secondary = any(f.kind is MapKind.COMPOSITE for f, _, _ in tasks)
     prime, purpose = saved.module.prime, "secondary" if is_secondary else "maps"
+    count = WorkCount(len(tasks))
+    pause = partial(count.report, advance)
     world.from_root(lambda: fill_cache(prime, pause, purpose))
 
     def own_share() -> dict[int, bool]:
@@ -225,8 +234,9 @@ def check_maps(
         for f, s, t in tasks:
             if (s - f.shift.s) % world.size == world.rank:
                 by_target[f.target].append((f, s, t))
+                count.plan(record_work(f, s, t))
         for own in by_target.values():
-            verdicts |= _check_records(own, settings, pause)
+            verdicts |= _check_records(own, settings, pause, count)
         return {number: verdicts[task] for number, task in enumerate(tasks) if task in verdicts}
 
     found = sorted(item for share in world.gather(own_share) for item in share.items())

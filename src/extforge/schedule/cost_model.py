@@ -46,6 +46,11 @@ def threads_worth(dimension: float) -> int:
     return int(dimension // _DIMENSION_FOR_A_THREAD)
 
 
+def relative_work(dimension: int) -> float:
+    """Estimate the cost of a lift or a check in this dimension, beside those in others."""
+    return float(1000 + dimension**1.5 / 10)
+
+
 def is_large(quotient: float) -> bool:
     """Tell whether a matrix with this many columns is worth a thread."""
     return quotient > _LARGE_QUOTIENT
