@@ -28,15 +28,16 @@ def rank(vectors):
     return len(by_length)
 
 
-def indecomposables(rows):
-    return Counter((int(n), int(s)) for _, n, s in rows)
+def indecomposables(rows, max_t):
+    return Counter((int(n), int(s)) for _, n, s in rows if int(n) + int(s) <= max_t)
 
 
-def ranks(rows):
+def ranks(rows, max_t):
     values = defaultdict(list)
     for source, target in rows:
-        terms = [] if target == "0" else target.split(" + ")
-        values[parts(source)[:2]].append(sum(1 << parts(term)[2] for term in terms))
+        n, s, _ = parts(source)
+        if n + s <= max_t:
+            values[n, s].append(sum(1 << parts(term)[2] for term in target.split(" + ")))
     return {place: rank(vectors) for place, vectors in values.items()}
 
 
@@ -46,19 +47,20 @@ TABLES = {("name", "n", "s"): ("count", indecomposables), ("source", "target"): 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path)
-    path = parser.parse_args().table
+    parser.add_argument("max_t", type=int, help="the largest t to keep, with no ? up to it")
+    options = parser.parse_args()
+    path = options.table
     try:
         header, *rows = csv.reader(path.read_text(encoding="utf-8-sig").splitlines())
         column, reduce = TABLES[tuple(header)]
-        found = reduce(rows)
+        found = reduce(rows, options.max_t)
     except OSError as error:
         sys.exit(f"cannot read {path}: {error.strerror}")
     except (KeyError, ValueError):
         sys.exit(f"{path} is neither a list of generators nor a table of d2 without names or ?")
     print(f"n,s,{column}")
     for (n, s), number in sorted(found.items()):
-        if number:
-            print(f"{n},{s},{number}")
+        print(f"{n},{s},{number}")
 
 
 if __name__ == "__main__":
