@@ -85,7 +85,7 @@ def test_the_published_table_has_the_published_totals():
 
 def test_the_published_table_begins_as_lins_does():
     lins = read_table(shared("data/ext-sphere-p2.csv").read_text())
-    assert published(140) == {(n, s): dim for (n, s), dim in lins.items() if s <= 130}
+    assert published(140) == lins
 
 
 @pytest.mark.parametrize("name", ["C2", "Ceta", "Joker", "RP4"])
