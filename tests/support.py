@@ -135,9 +135,9 @@ def write_module(path, *parts, **fields):
     return path
 
 
-def read_table(text):
+def read_table(text, column="dim"):
     header, *lines = text.splitlines()
-    assert header == "n,s,dim"
+    assert header == f"n,s,{column}"
     return {(n, s): dim for n, s, dim in (map(int, line.split(",")) for line in lines)}
 
 

@@ -1,25 +1,41 @@
-"""The sphere's indecomposables and ranks of d2 in docs/results, and the script that makes them."""
+"""The sphere's classical tables in docs/results, and the script that makes two of them."""
 
 import sys
 from collections import Counter
 
 import pytest
-from support import PROJECT, read_table, run, shared_rows
+from support import PROJECT, read_table, run, shared, shared_rows
 
 import extforge
 
 RESULTS = PROJECT / "docs/results"
 SCRIPT = [sys.executable, PROJECT / "jobs/invariants.py"]
-INDECOMPOSABLES, RANKS = "sphere-indecomposables-t261.csv", "sphere-d2-ranks-t200.csv"
-
-
-def numbers(text, max_t):
-    rows = (map(int, line.split(",")) for line in text.splitlines()[1:])
-    return Counter({(n, s): number for n, s, number in rows if n + s <= max_t})
+DIMENSIONS = "sphere-stem-300.csv"
+INDECOMPOSABLES = "sphere-indecomposables-t261.csv"
+RANKS = "sphere-d2-ranks-t200.csv"
+COLUMNS = {DIMENSIONS: "dim", INDECOMPOSABLES: "count", RANKS: "rank"}
 
 
 def published(name, max_t=300):
-    return numbers((RESULTS / name).read_text(), max_t)
+    table = read_table((RESULTS / name).read_text(), COLUMNS[name])
+    return Counter({(n, s): number for (n, s), number in table.items() if n + s <= max_t})
+
+
+def test_the_dimensions_begin_as_a_new_run_does():
+    assert published(DIMENSIONS, 90) == extforge.resolve("S_2", max_t=90).table()
+
+
+def test_the_dimensions_have_the_published_totals():
+    rows = shared_rows("data/beyond/ext-sphere-p2-totals.csv")
+    totals = {row["max_t"]: row["total_dim"] for row in rows}
+    expected = {t: total for t, total in totals.items() if total and t <= 300}
+    assert {275, 299, 300} <= expected.keys()
+    # Only powers of h0 lie above filtration 152.
+    assert {t: published(DIMENSIONS, t).total() + max(0, t - 152) for t in expected} == expected
+
+
+def test_the_dimensions_begin_as_lins_do():
+    assert published(DIMENSIONS, 140) == read_table(shared("data/ext-sphere-p2.csv").read_text())
 
 
 @pytest.mark.parametrize(("command", "name"), [("ring", INDECOMPOSABLES), ("d2", RANKS)])
@@ -27,7 +43,7 @@ def test_a_published_table_begins_as_a_new_run_does(command, name, tmp_path):
     extforge.resolve("S_2", max_t=71, store=tmp_path / "s.zarr")
     run(command, tmp_path / "s.zarr", "-o", tmp_path / "table.csv")
     found = run(tmp_path / "table.csv", 70, program=SCRIPT).stdout
-    assert numbers(found, 71) == published(name, 70) != {}
+    assert read_table(found, COLUMNS[name]) == published(name, 70) != {}
 
 
 def test_the_indecomposables_have_the_published_totals():
@@ -51,7 +67,7 @@ def test_d2_on_the_lowest_lines_is_that_of_the_hopf_classes():
 
 
 def test_the_published_numbers_fit_in_the_published_groups():
-    dimensions = Counter(read_table((RESULTS / "sphere-stem-300.csv").read_text()))
+    dimensions = published(DIMENSIONS)
     assert published(INDECOMPOSABLES) <= dimensions
     out = published(RANKS)
     into = Counter({(n - 1, s + 2): rank for (n, s), rank in out.items()})

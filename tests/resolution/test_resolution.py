@@ -1,13 +1,12 @@
 """Whole resolutions, against the plain algorithm and against other programs' tables."""
 
-import csv
 import os
 import random
 
 import plain
 import pytest
 import zarr
-from support import PROJECT, module, read_table, run, shared, use_subalgebras
+from support import module, read_table, run, shared, use_subalgebras
 
 import extforge
 from extforge.modules.lookup import find_spec
@@ -63,29 +62,6 @@ def test_the_sphere_equals_lins_table():
     expected = read_table(shared("data/ext-sphere-p2.csv").read_text())
     found = extforge.resolve("S_2", max_t=110).table()
     assert found == {(n, s): dim for (n, s), dim in expected.items() if n + s <= 110}
-
-
-def published(max_t):
-    table = read_table((PROJECT / "docs/results/sphere-stem-300.csv").read_text())
-    return {(n, s): dim for (n, s), dim in table.items() if n + s <= max_t}
-
-
-def test_the_published_table_begins_as_a_new_run_does():
-    assert published(90) == extforge.resolve("S_2", max_t=90).table()
-
-
-def test_the_published_table_has_the_published_totals():
-    text = shared("data/beyond/ext-sphere-p2-totals.csv").read_text()
-    totals = {int(row["max_t"]): row["total_dim"] for row in csv.DictReader(text.splitlines())}
-    expected = {t: int(n) for t, n in totals.items() if n and t <= 300}
-    assert {275, 299, 300} <= expected.keys()
-    # Only powers of h0 lie above filtration 152.
-    assert {t: sum(published(t).values()) + max(0, t - 152) for t in expected} == expected
-
-
-def test_the_published_table_begins_as_lins_does():
-    lins = read_table(shared("data/ext-sphere-p2.csv").read_text())
-    assert published(140) == lins
 
 
 @pytest.mark.parametrize("name", ["C2", "Ceta", "Joker", "RP4"])
